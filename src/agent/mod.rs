@@ -1,0 +1,1 @@
+//! Supervises one node: its compilers, its slots and the processes in them.

@@ -1,0 +1,1 @@
+//! Runs C and C++ kernels on the processor.

@@ -1,0 +1,1 @@
+//! Verifies and times a binary, on any device.

@@ -1,0 +1,10 @@
+//! The `agent` command.
+
+use super::{Exit, Options};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
+    anyhow::bail!("`agent` is not built yet")
+}

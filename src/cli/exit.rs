@@ -1,0 +1,40 @@
+//! Exit codes.
+
+use std::process::ExitCode;
+
+use super::output;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done,
+    /// No winner, a failed sub-job, or unable to run.
+    Failed,
+    BadInput,
+    /// Stopped early by a signal or Slurm's time limit, and resumable.
+    Interrupted,
+    /// That of a program which ran in our place.
+    Passed(u8),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+struct BadInput(anyhow::Error);
+
+/// Marks an error as the fault of a spec, a file or an argument.
+pub fn bad_input(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    BadInput(error.into()).into()
+}
+
+pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
+    let exit = result.unwrap_or_else(|error| {
+        output::error(format_args!("{error:#}"));
+        if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
+    });
+    ExitCode::from(match exit {
+        Exit::Done => 0,
+        Exit::Failed => 1,
+        Exit::BadInput => 2,
+        Exit::Interrupted => 3,
+        Exit::Passed(code) => code,
+    })
+}

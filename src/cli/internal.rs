@@ -1,0 +1,10 @@
+//! The `internal` command.
+
+use super::{Exit, Options};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
+    anyhow::bail!("`internal` is not built yet")
+}

@@ -1,0 +1,10 @@
+//! The `man` command.
+
+use super::{Exit, Options};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
+    anyhow::bail!("`man` is not built yet")
+}

@@ -1,0 +1,194 @@
+//! The options that may come before or after any command.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use clap::value_parser;
+
+use super::bad_input;
+use crate::gpu::{Division, SlotRequest};
+
+const SEARCH: &str = "Search";
+const SLOTS: &str = "Slots and compilers";
+const REMOTE: &str = "Agents outside Slurm";
+const OUTPUT: &str = "Output";
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Options {
+    /// The run's directory; running again with the same one resumes [default: ktune-runs/NAME]
+    #[arg(long, short, global = true, value_name = "DIR", help_heading = OUTPUT)]
+    pub output: Option<PathBuf>,
+    /// Start over; the old journal is set aside, not deleted
+    #[arg(long, global = true, help_heading = OUTPUT)]
+    pub fresh: bool,
+    /// Print one JSON document on stdout
+    #[arg(long, global = true, help_heading = OUTPUT)]
+    pub json: bool,
+    /// Print only results, warnings and errors
+    #[arg(long, short, global = true, help_heading = OUTPUT)]
+    pub quiet: bool,
+    /// Say what each process does; twice for more
+    #[arg(long, short, global = true, action = clap::ArgAction::Count, help_heading = OUTPUT)]
+    pub verbose: u8,
+
+    /// The search strategy, in place of the spec's
+    #[arg(long, global = true, value_name = "NAME", help_heading = SEARCH)]
+    pub strategy: Option<String>,
+    /// An option of the strategy; may be repeated
+    #[arg(long, global = true, value_name = "NAME=VALUE", help_heading = SEARCH)]
+    pub strategy_option: Vec<String>,
+    /// Evaluate at most this many distinct configurations
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u64).range(1..),
+          help_heading = SEARCH)]
+    pub max_evaluations: Option<u64>,
+    /// Start no more evaluations after this long, such as 90s or 10m
+    #[arg(long, global = true, value_name = "TIME", value_parser = duration, help_heading = SEARCH)]
+    pub time_limit: Option<Duration>,
+    /// Seeds the search
+    #[arg(long, global = true, value_name = "N", help_heading = SEARCH)]
+    pub seed: Option<u64>,
+    /// An earlier run or recording that guides the search
+    #[arg(long, global = true, value_name = "PATH", help_heading = SEARCH)]
+    pub prior: Option<PathBuf>,
+    /// How many of the best to measure again at the end; 0 turns that off
+    #[arg(long, global = true, value_name = "N", help_heading = SEARCH)]
+    pub finalists: Option<u32>,
+    /// Under sharing, what the winner is meant to run on
+    #[arg(long, global = true, value_enum, default_value_t, help_heading = SEARCH)]
+    pub winner_for: WinnerFor,
+    /// Whether predicted times decide the order and place of tasks
+    #[arg(long, global = true, value_enum, default_value_t, help_heading = SEARCH)]
+    pub scheduler: Scheduler,
+
+    /// Use at most this many slots
+    #[arg(long, global = true, value_name = "N", env = "KERNEL_TUNER_PARALLEL",
+          value_parser = value_parser!(u32).range(1..), help_heading = SLOTS)]
+    pub parallel: Option<u32>,
+    /// Compilers on each node [default: the cores that we may use]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=4096),
+          help_heading = SLOTS)]
+    pub compile_jobs: Option<u32>,
+    /// floor(100/P) slots a GPU under MPS, each limited to P% of its threads
+    #[arg(long, global = true, value_name = "P", value_parser = value_parser!(u32).range(1..=100),
+          help_heading = SLOTS)]
+    pub mps_share: Option<u32>,
+    /// The device memory that each MPS slot may take, such as 10G
+    #[arg(long, global = true, value_name = "SIZE", value_parser = byte_count, help_heading = SLOTS)]
+    pub mps_memory: Option<u64>,
+    /// This many slots a GPU, without MPS
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=1024),
+          help_heading = SLOTS)]
+    pub jobs_per_gpu: Option<u32>,
+    /// Give each of the --jobs-per-gpu tuning slots (default 4) its own SMs
+    #[arg(long, global = true, value_enum, value_name = "HOW", help_heading = SLOTS)]
+    pub partition: Option<Partition>,
+    /// The compile cache [default: ~/.cache/ktune-slurm]
+    #[arg(long, global = true, value_name = "DIR", env = "KTUNE_CACHE_DIR", help_heading = SLOTS)]
+    pub cache_dir: Option<PathBuf>,
+    /// The most that the compile cache holds; 0 turns it off
+    #[arg(long, global = true, value_name = "SIZE", value_parser = byte_count, default_value = "4G",
+          env = "KTUNE_CACHE_SIZE", help_heading = SLOTS)]
+    pub cache_size: u64,
+
+    /// Wait at this address for agents, and run nothing on this machine
+    #[arg(long, global = true, value_name = "ADDR", help_heading = REMOTE)]
+    pub listen: Option<String>,
+    /// With --listen, run an agent on this machine too
+    #[arg(long, global = true, help_heading = REMOTE)]
+    pub local_agent: bool,
+    /// The file, mode 0600, that holds the key of a driver and its agents
+    #[arg(long, global = true, value_name = "FILE", env = "KTUNE_KEY_FILE", help_heading = REMOTE)]
+    pub key_file: Option<PathBuf>,
+    /// How long an agent may be silent before its work moves to others
+    #[arg(long, global = true, value_name = "TIME", value_parser = duration, default_value = "30s",
+          env = "KTUNE_LEASE", help_heading = REMOTE)]
+    pub lease: Duration,
+    /// How long an agent tries to reach its driver, and a driver with no agent waits for one
+    #[arg(long, global = true, value_name = "TIME", value_parser = duration, default_value = "60s",
+          env = "KTUNE_CONNECT_TIMEOUT", help_heading = REMOTE)]
+    pub connect_timeout: Duration,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum WinnerFor {
+    /// A whole GPU
+    #[default]
+    Gpu,
+    /// One slot's share of a GPU
+    Share,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Scheduler {
+    /// Longest first, and where it will finish soonest
+    #[default]
+    Predictive,
+    /// In order, on the first free slot
+    Eager,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Partition {
+    /// With CUDA green contexts
+    Green,
+}
+
+impl Options {
+    pub fn slot_request(&self) -> anyhow::Result<SlotRequest> {
+        let refuse = |why: &str| Err(bad_input(anyhow!("{why}")));
+        let division = match (self.mps_share, self.jobs_per_gpu, self.partition) {
+            (Some(_), _, Some(Partition::Green)) => {
+                return refuse(
+                    "--partition green cannot be used with --mps-share: under a thread \
+                     percentage, kernels may spread beyond their green context. Use \
+                     --partition green --jobs-per-gpu N",
+                );
+            }
+            (Some(_), Some(_), None) => {
+                return refuse(
+                    "--mps-share and --jobs-per-gpu both set the number of slots on a GPU; \
+                     give one of them",
+                );
+            }
+            (Some(percent), None, None) => Division::Mps { percent },
+            (None, parts, Some(Partition::Green)) => Division::Green { parts: parts.unwrap_or(4) },
+            (None, None | Some(1), None) => Division::Whole,
+            (None, Some(slots), None) => Division::TimeSliced { slots },
+        };
+        let request = SlotRequest {
+            division,
+            memory_limit: self.mps_memory,
+            parallel: self.parallel,
+            compilers: self.compile_jobs,
+        };
+        request.validate().map_err(|why| bad_input(anyhow!(why)))?;
+        Ok(request)
+    }
+}
+
+/// A time with its unit. A bare number is refused: Slurm would read minutes, and others seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    match humantime::parse_duration(text) {
+        Ok(time) if time.is_zero() || time > YEAR => Err("it must be between 0 and a year".into()),
+        Ok(time) => Ok(time),
+        Err(error) => Err(format!("{error}; write a time such as 90s, 10m or 1h30m")),
+    }
+}
+
+/// A number of bytes, with K, M, G or T for powers of 1024.
+fn byte_count(text: &str) -> Result<u64, String> {
+    let upper = text.trim().to_ascii_uppercase();
+    let unit_at = upper.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(upper.len());
+    let (number, unit) = upper.split_at(unit_at);
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|&prefix| prefix == unit.trim_end_matches("IB").trim_end_matches('B'));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number >= 0.0 => {
+            Ok((number * 1024f64.powi(power as i32)) as u64)
+        }
+        _ => Err("write a size such as 512M or 10G".into()),
+    }
+}

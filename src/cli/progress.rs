@@ -1,0 +1,1 @@
+//! Shows a run while it goes on, and how it ended.

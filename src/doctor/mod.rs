@@ -1,0 +1,1 @@
+//! Checks the machine, and measures what sharing a GPU costs.

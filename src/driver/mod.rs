@@ -1,0 +1,1 @@
+//! Hands out tasks and records their results.

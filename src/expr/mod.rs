@@ -1,0 +1,5 @@
+//! The Python-like expression language of specs.
+
+mod value;
+
+pub use value::Value;

@@ -1,0 +1,270 @@
+//! The records of format version 1. `docs/formats.md` describes them for other programs.
+//!
+//! Every `at` counts seconds from the `Start` before it.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::spec::{BackendKind, Objective};
+use crate::task::{Capacity, DeviceClass, Outcome, Sharing, Timeline};
+
+/// Values by name, in the spec's order.
+pub type Parameters = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// Opens each invocation. What follows belongs to it.
+    Start(Box<Start>),
+    Agent(AgentEvent),
+    Result(Box<Entry>),
+    Verdict(Box<Verdict>),
+    Compromise(Compromise),
+    Note(Note),
+    Progress(Progress),
+    End(End),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub unix_time: f64,
+    pub program_version: String,
+    pub command: Vec<String>,
+    pub slurm_job: Option<String>,
+    /// A digest of each thing that changes results, by a name for people. Results count for the
+    /// latest invocation only if they were made with the same inputs.
+    pub inputs: BTreeMap<String, String>,
+    pub subject: Subject,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Tuning(TuningSubject),
+    Batch { jobs: u64 },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TuningSubject {
+    pub name: String,
+    pub backend: BackendKind,
+    pub parameters: Vec<ParameterValues>,
+    pub sizes: Vec<SizeEntry>,
+    pub objectives: Vec<Objective>,
+    pub strategy: String,
+    pub seed: u64,
+    /// How times are taken, in words.
+    pub method: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ParameterValues {
+    pub name: String,
+    pub values: Vec<serde_json::Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SizeEntry {
+    /// Such as `n=4096`; empty where the spec has one size.
+    pub label: String,
+    /// The constants that set this size apart from the others.
+    pub constants: Parameters,
+    pub problem_size: Vec<u64>,
+    /// The number of valid configurations, where they were counted.
+    pub valid: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentEvent {
+    pub at: f64,
+    /// Numbers the invocation's agents. One that rejoins keeps its number.
+    pub agent: u32,
+    pub node: String,
+    pub change: AgentChange,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentChange {
+    Joined(Capacity),
+    Unable(String),
+    Lost(String),
+    Left,
+    SlotsRetired { slots: Vec<u32>, reason: String },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// A task's result. A later one for the same task replaces it.
+    #[default]
+    Task,
+    /// A failed attempt that was tried again.
+    Attempt,
+    Finalist,
+    Calibration,
+    /// A binary built for another node, or for the cache.
+    Build,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: f64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub purpose: Purpose,
+    pub parameters: Parameters,
+    /// The label of its problem size.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub size: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub job: Option<JobEntry>,
+    pub outcome: Outcome,
+    /// The first objective; for a sub-job, its time.
+    pub objective: Option<f64>,
+    /// In ms, as are the samples.
+    pub time: Option<f64>,
+    pub samples: Vec<f64>,
+    /// Readings and the spec's metrics; the finite ones only.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub metrics: IndexMap<String, f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut_short: bool,
+    /// Measured as another configuration with an identical binary and launch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub borrowed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprint: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubts: Vec<String>,
+    pub agent: u32,
+    pub node: String,
+    pub gpu: Option<String>,
+    /// The class of the slots that it was meant for.
+    pub class: DeviceClass,
+    /// How it really ran, where that differs from its class.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sharing: Option<Sharing>,
+    pub timeline: Timeline,
+    /// The seconds that the cost model expected it to take, compiling included.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub predicted: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobEntry {
+    /// Its logs are `logs/NUMBER.out` and `logs/NUMBER.err` in the run's directory.
+    pub number: u64,
+    /// Names the job across invocations, wherever it stands in its file.
+    pub key: String,
+    pub command: String,
+    pub attempt: u32,
+}
+
+/// The result of one search: one class of device at one problem size.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub class: DeviceClass,
+    pub size: String,
+    /// The winner first. Empty where nothing worked.
+    pub ranking: Vec<Finalist>,
+    /// The conditions of the ranking's figures.
+    pub sharing: Sharing,
+    /// The spec's default configuration, measured beside the finalists.
+    pub default: Option<Finalist>,
+    /// With several objectives, the configurations that no other beats in all of them.
+    pub pareto: Vec<Finalist>,
+    /// Spearman's correlation between shared and solo ranks, where it was measured.
+    pub rank_agreement: Option<f64>,
+    /// Why the search stopped, in words.
+    pub stopped: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finalist {
+    pub parameters: Parameters,
+    pub objective: f64,
+    pub time: Option<f64>,
+    pub metrics: IndexMap<String, f64>,
+    /// How often it was measured again; with 0 the figures are those of the search.
+    pub rounds: u32,
+    /// The objective's standard deviation over the rounds, as a fraction of it.
+    pub spread: Option<f64>,
+    /// The rounds cannot tell it from the winner. False for the winner itself.
+    pub tied: bool,
+}
+
+/// The single configuration that does best over all problem sizes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Compromise {
+    pub class: DeviceClass,
+    pub parameters: Parameters,
+    /// By size, how much worse than that size's best it is: 0.02 is 2%.
+    pub losses: IndexMap<String, f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub at: f64,
+    pub warning: bool,
+    pub text: String,
+}
+
+/// The counts that `--json` prints.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub best: Option<Best>,
+    pub evaluated: u64,
+    pub reused: u64,
+    pub outcomes: BTreeMap<Outcome, u64>,
+    pub seconds: Seconds,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Best {
+    pub parameters: Parameters,
+    pub objective: f64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seconds {
+    pub wall: f64,
+    pub compile: f64,
+    pub measure: f64,
+}
+
+/// Written every few seconds, and whenever results are taken from the journal.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub tally: Tally,
+    /// The tasks that the run means to have results for, reused ones included.
+    pub total: Option<u64>,
+    pub seconds_left: Option<f64>,
+    /// Such as `waiting for agents`, `searching` or `timing the finalists`.
+    pub phase: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub tally: Tally,
+    pub ending: Ending,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Done,
+    /// By a signal or Slurm's time limit. Running again resumes.
+    Interrupted(String),
+    Unable(String),
+    BadSpec(String),
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,1 @@
+//! Decides this process's role in a run, and starts it.

@@ -1,0 +1,102 @@
+//! The messages between an agent and its compilers and workers.
+//!
+//! A child's standard input is a Unix socket, used in both directions, so that what a kernel
+//! prints cannot be taken for a message. Each message is its length, as four little-endian bytes,
+//! and then its postcard form. A child answers its requests one by one, in order, and exits when
+//! the socket closes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::spec::{Config, Recipe, Spec};
+use crate::task::{Binary, Measurement, Target, Trial};
+
+/// The first message to any child.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Setup {
+    pub spec: Arc<Spec>,
+    /// Holds the spec's sources under their names.
+    pub source_dir: PathBuf,
+    /// Where each of the spec's data files is on this node.
+    pub data_files: Vec<PathBuf>,
+    /// For the child's temporary files.
+    pub scratch_dir: PathBuf,
+    pub cache_dir: Option<PathBuf>,
+    pub cache_bytes: u64,
+    /// The device that a worker must find itself on.
+    pub uuid: Option<String>,
+    /// The part of the SMs that a worker keeps to, from 0, and the number of parts.
+    pub partition: Option<(u32, u32)>,
+    /// Other slots use the worker's device at the same time.
+    pub has_neighbours: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BuildRequest {
+    pub recipe: Recipe,
+    pub target: Target,
+    /// Where to leave the binary.
+    pub destination: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum FromCompiler {
+    Built {
+        binary: Binary,
+        cached: bool,
+    },
+    Rejected {
+        log: String,
+    },
+    /// The compiler itself is missing or broken, whatever the source.
+    Unable(String),
+    /// Answers no request.
+    Warning(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunRequest {
+    pub trial: Trial,
+    pub binary: Binary,
+    /// The reference, and the configuration that it was built with.
+    pub reference: Option<(Binary, Config)>,
+}
+
+/// What a worker found on opening its device.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeviceFacts {
+    /// The SMs that it may use, on a GPU.
+    pub sm_count: Option<u32>,
+    /// The SMs granted for each value of the spec's `cuda_sm_percentage`.
+    pub sm_grants: Vec<(u32, u32)>,
+    /// It is a client of an MPS server.
+    pub under_mps: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum FromWorker {
+    /// Answers `Setup`.
+    Ready(DeviceFacts),
+    /// The device cannot be used, whatever the configuration. The worker exits.
+    Unable(String),
+    /// No configuration can be judged as the spec is written.
+    BadSpec(String),
+    /// Sent before and after filling buffers and running the reference, for which the
+    /// configuration is neither timed nor blamed.
+    Preparing(bool),
+    /// Sampling is taking a while, but launches do return: the timeout starts again.
+    Alive,
+    Measured {
+        measurement: Measurement,
+        /// Seconds, as in a task's timeline.
+        transfer: f64,
+        verify: f64,
+        measure: f64,
+        /// Its context is spoilt. The worker exits, and answers no more requests.
+        poisoned: bool,
+    },
+    /// Answers no request.
+    Warning(String),
+}

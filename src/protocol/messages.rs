@@ -1,0 +1,139 @@
+//! The messages between the driver and an agent.
+//!
+//! The agent says `Hello` and is briefed. It fetches the data files that it lacks, and says
+//! `Ready` or `Unable`. Tasks and reports then flow until the driver says `Stop`. An agent whose
+//! link broke connects again with the same `instance`, drops the tasks that it held, and goes
+//! through the same steps.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::gpu::SlotRequest;
+use crate::spec::Spec;
+use crate::task::{Capacity, Report, Task, TaskId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub node: String,
+    /// The ranks of the driver's own step that this agent speaks for; none if it came from elsewhere.
+    pub ranks: Vec<u32>,
+    /// Random, and the same each time that one process connects.
+    pub instance: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Workload {
+    Tuning { spec: Arc<Spec>, stage: Stage },
+    Batch(BatchKind),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// Only fill the cache: no device is looked for, and the agent offers no slots.
+    CompileOnly,
+    Measure,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BatchKind {
+    /// Where the jobs run.
+    pub directory: PathBuf,
+    /// The run's directory. A job's logs are `logs/NUMBER.out` and `logs/NUMBER.err` in it.
+    pub output: PathBuf,
+    /// The name of a file that the driver made in `output`. An agent that sees it writes logs
+    /// there itself; any other sends them.
+    pub marker: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Briefing {
+    /// Random, and the same for all that one driver process briefs.
+    pub run: u64,
+    pub workload: Workload,
+    pub slots: SlotRequest,
+    /// With none, each node uses its user's default.
+    pub cache_dir: Option<PathBuf>,
+    pub cache_bytes: u64,
+    /// Seconds since the driver started, from which the agent sets its clock.
+    pub clock: f64,
+    /// Seconds of silence after which either side gives the other up. Each speaks at least five
+    /// times as often.
+    pub lease: f64,
+    /// Seconds for which an agent tries to reach the driver again before it exits.
+    pub rejoin: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LogStream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum ToAgent {
+    Briefing(Box<Briefing>),
+    /// Answers `Fetch`.
+    FilePart {
+        file: usize,
+        offset: u64,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+    /// Use only the first so many slots. It never shrinks, and starts at none.
+    Allow(u32),
+    /// To be built, and started, in this order as far as their placements allow.
+    Assign(Vec<Task>),
+    /// A trial whose binary another node built.
+    AssignBuilt {
+        task: Task,
+        #[serde(with = "serde_bytes")]
+        binary: Vec<u8>,
+    },
+    /// Give back those of these that have not begun to compile or run.
+    Recall(Vec<TaskId>),
+    /// Start nothing more in these slots, and give back what only they may run.
+    Retire(Vec<u32>),
+    /// Start nothing more; give back all but what is running in a slot, and let that finish.
+    Drain,
+    Heartbeat,
+    /// End everything, clean up and exit.
+    Stop,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ToDriver {
+    Hello(Hello),
+    /// Asks for the next part, of at most 1 MiB, of one of the spec's data files.
+    Fetch {
+        file: usize,
+        offset: u64,
+    },
+    Ready(Capacity),
+    /// This node cannot do the work, and why. The agent then waits for `Stop`.
+    Unable(String),
+    /// No configuration can be judged as the spec is written, for instance because its arguments
+    /// do not fit the kernel or its reference fails. This ends the run.
+    BadSpec(String),
+    Finished(Vec<Report>),
+    /// Not done, through no fault of their own.
+    Returned(Vec<TaskId>),
+    /// These slots no longer work, and why. Their tasks are returned.
+    SlotsLost {
+        slots: Vec<u32>,
+        reason: String,
+    },
+    /// Part of a job's log, sent before its report. Offset 0 starts the file afresh.
+    Log {
+        job: u64,
+        stream: LogStream,
+        offset: u64,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+    Warning(String),
+    /// It was signalled: it drains, takes nothing more, and then closes the link.
+    Leaving,
+    Heartbeat,
+}

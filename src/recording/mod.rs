@@ -1,0 +1,1 @@
+//! Finished runs, ours and other tools', read for replay and as priors.

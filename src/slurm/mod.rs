@@ -1,0 +1,1 @@
+//! What Slurm tells us about the allocation.

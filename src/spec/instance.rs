@@ -1,0 +1,214 @@
+//! A spec with every expression evaluated for one configuration: all that a back end sees.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Config, Digest};
+
+/// What a spec's expressions are evaluated at.
+#[derive(Debug, Clone, Copy)]
+pub struct Point<'a> {
+    pub config: &'a Config,
+    /// Which of the spec's problem sizes.
+    pub size: usize,
+    /// The SMs that the kernel is granted, where that is known.
+    pub sm_count: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BackendKind {
+    Cuda,
+    #[serde(rename = "opencl")]
+    OpenCl,
+    C,
+    Cpp,
+    /// Host code in a `.cu` file, built by nvcc. It needs a GPU.
+    NvccHost,
+    Command,
+}
+
+/// Whether the kernel under test is meant, or the one that gives the right answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Role {
+    Candidate,
+    Reference,
+}
+
+/// A kernel source, or a header of the user's that it may include.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// Relative to the deepest directory that holds all sources, with no `..`.
+    pub name: String,
+    pub text: String,
+}
+
+/// An input or expected output. Too large to keep in a spec, it travels to each node once.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Where the driver found it.
+    pub origin: PathBuf,
+    pub bytes: u64,
+    pub digest: Digest,
+}
+
+/// How to build one binary. Equal recipes of one spec build equal binaries.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Recipe {
+    /// The name of the source to compile.
+    pub main: String,
+    /// Names and their text, in the order that they are injected.
+    pub defines: Vec<(String, String)>,
+    /// Include directories of the user's are relative to the sources' root.
+    pub options: Vec<String>,
+    /// C++ names with parameters filled in: one for each launch of the plan.
+    pub kernels: Vec<String>,
+    /// C++ names of the `__constant__` variables that arguments are copied to.
+    pub symbols: Vec<String>,
+    /// For host code, what each kernel is called with; empty for the other back ends.
+    pub signatures: Vec<Vec<ArgumentType>>,
+    /// The host kernels return their own time in ms, as a `float`.
+    pub returns_time: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ArgumentType {
+    pub element: ElementType,
+    pub pointer: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ElementType {
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl ElementType {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+    }
+}
+
+/// What a buffer holds before each configuration.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Fill {
+    /// One element's little-endian bytes, repeated.
+    Constant(Vec<u8>),
+    /// From `low` up to, but not including, `high`.
+    Uniform {
+        low: f64,
+        high: f64,
+        seed: u64,
+    },
+    Normal {
+        mean: f64,
+        deviation: f64,
+        seed: u64,
+    },
+    /// Little-endian elements in one of the spec's data files, after a header of `offset` bytes.
+    File {
+        file: usize,
+        offset: u64,
+    },
+    /// An expression in the element's index, which `Spec::generate` evaluates.
+    Generated {
+        generator: usize,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Memory {
+    Global,
+    /// Copied to the recipe's symbol at this position. OpenCL passes it as a buffer instead.
+    Constant {
+        symbol: usize,
+    },
+    /// OpenCL's `__local`: only its size is passed.
+    Local,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ArgumentData {
+    /// Its little-endian bytes.
+    Scalar(Vec<u8>),
+    Buffer {
+        elements: u64,
+        fill: Fill,
+        memory: Memory,
+        /// What it must hold after the launches; with none, it is not checked.
+        expected: Option<Expected>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Expected {
+    /// Whatever the reference leaves in it.
+    Reference,
+    Given(Fill),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Argument {
+    pub name: String,
+    pub element: ElementType,
+    pub data: ArgumentData,
+}
+
+/// An element passes when `|got - expected| <= atol + rtol * |expected|`. Integers must be equal.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Tolerance {
+    pub atol: f64,
+    pub rtol: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct KernelLaunch {
+    /// In blocks, for OpenCL too. Host kernels ignore the geometry.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    /// The positions in the plan's arguments of those that this kernel is passed, in order.
+    pub passed: Vec<usize>,
+}
+
+/// Everything besides the binary that decides what a run of a configuration does.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LaunchPlan {
+    pub arguments: Vec<Argument>,
+    /// Run in order and timed as one. There are several only in a pipeline.
+    pub launches: Vec<KernelLaunch>,
+    pub tolerance: Tolerance,
+    /// The value of `cuda_sm_percentage`, where the spec has that parameter.
+    pub sm_percentage: Option<u32>,
+    /// A host kernel that returns its own time in ms, as a `float`.
+    pub returns_time: bool,
+}
+
+/// A program to start, with no shell.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CommandLine {
+    /// The program, then its arguments.
+    pub words: Vec<String>,
+    pub environment: Vec<(String, String)>,
+}

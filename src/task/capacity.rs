@@ -1,0 +1,69 @@
+//! What an agent has to work with.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+
+/// Who else may use the device while a task runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sharing {
+    Alone,
+    TimeSliced {
+        slots: u32,
+    },
+    /// Under our own MPS daemon, with this thread percentage.
+    Mps {
+        percent: u32,
+    },
+    /// On one of this many disjoint groups of SMs.
+    Green {
+        parts: u32,
+    },
+    /// Captured by the site's MPS daemon.
+    SiteMps,
+    /// Slurm gave us part of a GPU, as gres/mps or gres/shard.
+    Allocation,
+}
+
+impl fmt::Display for Sharing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Alone => f.write_str("alone"),
+            Self::TimeSliced { slots } => write!(f, "time-sliced between {slots}"),
+            Self::Mps { percent } => write!(f, "MPS at {percent}%"),
+            Self::Green { parts } => write!(f, "one of {parts} green contexts"),
+            Self::SiteMps => f.write_str("the site's MPS"),
+            Self::Allocation => f.write_str("shared with other jobs"),
+        }
+    }
+}
+
+/// Slots of one class give comparable timings; those of unlike classes are never ranked together.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DeviceClass {
+    /// The GPU's or processor's model.
+    pub model: String,
+    pub sharing: Sharing,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SlotInfo {
+    /// Its entry in the allocation's `CUDA_VISIBLE_DEVICES`; none for a CPU slot.
+    pub gpu: Option<String>,
+    pub uuid: Option<String>,
+    pub class: DeviceClass,
+    pub target: Target,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Capacity {
+    /// In dealing order. Empty on a node that can only compile.
+    pub slots: Vec<SlotInfo>,
+    pub compilers: u32,
+    pub cores: u32,
+    /// Versions of the GPU driver, the compiler and the like, by name.
+    pub software: Vec<(String, String)>,
+}

@@ -1,0 +1,11 @@
+//! Units of work, the places that they run in, and what comes of them.
+
+mod binary;
+mod capacity;
+mod order;
+mod result;
+
+pub use binary::{Binary, Target};
+pub use capacity::{Capacity, DeviceClass, Sharing, SlotInfo};
+pub use order::{Effort, Placement, Solitude, SubJob, Task, TaskId, Trial, Work};
+pub use result::{Measurement, Outcome, Readings, Report, Span, Timeline};

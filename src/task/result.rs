@@ -1,0 +1,118 @@
+//! What came of a task.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Sharing, TaskId};
+use crate::spec::Digest;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    CompileFailed,
+    LaunchFailed,
+    Crashed,
+    TimedOut,
+    WrongOutput,
+    /// A non-zero exit, or no usable objective.
+    Failed,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ok => "ok",
+            Self::CompileFailed => "compile_failed",
+            Self::LaunchFailed => "launch_failed",
+            Self::Crashed => "crashed",
+            Self::TimedOut => "timed_out",
+            Self::WrongOutput => "wrong_output",
+            Self::Failed => "failed",
+        })
+    }
+}
+
+/// Numbers by name that metrics may use: registers, `sm_count`, power, what a command printed.
+pub type Readings = BTreeMap<String, f64>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub outcome: Outcome,
+    /// The estimate made from the samples, in ms.
+    pub time: Option<f64>,
+    /// In ms.
+    pub samples: Vec<f64>,
+    pub readings: Readings,
+    /// Why it failed: the compiler's log, the first wrong element, the signal.
+    pub message: Option<String>,
+    pub exit_code: Option<i32>,
+    /// Sampling stopped early because it could not win.
+    pub cut_short: bool,
+    /// Reasons to doubt the time, such as `throttled`, `foreign_process` and `unsteady`.
+    pub doubts: Vec<String>,
+}
+
+impl Measurement {
+    pub fn new(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            time: None,
+            samples: Vec::new(),
+            readings: Readings::new(),
+            message: None,
+            exit_code: None,
+            cut_short: false,
+            doubts: Vec::new(),
+        }
+    }
+
+    pub fn failure(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..Self::new(outcome) }
+    }
+}
+
+/// A stretch of time in one compiler or slot, in seconds since the driver started.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    /// Which of the agent's compilers or slots.
+    pub lane: u32,
+    pub start: f64,
+    pub seconds: f64,
+}
+
+/// Where a task's time went. What the parts leave of `run` is overhead.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    /// None where a binary already on the node was used.
+    pub compile: Option<Span>,
+    /// The binary came from the compile cache.
+    pub cached: bool,
+    /// None where nothing ran.
+    pub run: Option<Span>,
+    /// Seconds of `run` spent filling and restoring buffers.
+    pub transfer: f64,
+    pub verify: f64,
+    pub measure: f64,
+}
+
+/// An agent's answer to a task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub task: TaskId,
+    pub measurement: Measurement,
+    /// The slot that it ran in or would have; none for a build, or a job with no GPU.
+    pub slot: Option<u32>,
+    /// As it really was, which a task's solitude changes.
+    pub sharing: Sharing,
+    /// Equal for trials with identical binaries and launches.
+    pub fingerprint: Option<Digest>,
+    /// The measurement is that of an earlier trial with the same fingerprint.
+    pub borrowed: bool,
+    pub timeline: Timeline,
+    /// The binary of a build that was to be shipped.
+    #[serde(with = "serde_bytes")]
+    pub binary: Option<Vec<u8>>,
+}

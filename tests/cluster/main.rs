@@ -1,0 +1,4 @@
+//! Tests on a real, throw-away Slurm cluster.
+
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,1 @@
+//! Compilers, the compile cache and OpenCL.

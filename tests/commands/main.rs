@@ -1,0 +1,14 @@
+//! Tests of the binary that need neither a GPU nor Slurm.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod compiling;
+mod measuring;
+mod remote;
+mod reports;
+mod search;
+mod slots;
+mod specs;
+mod supervising;
+mod tuning;

@@ -1,0 +1,1 @@
+//! Arguments, verification and timing.

@@ -1,0 +1,1 @@
+//! Agents that join over the network.

@@ -1,0 +1,1 @@
+//! Status, exports and the report.

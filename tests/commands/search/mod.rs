@@ -1,0 +1,1 @@
+//! Strategies, spaces and recordings.

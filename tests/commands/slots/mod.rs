@@ -1,0 +1,1 @@
+//! Slot plans and the machine check.

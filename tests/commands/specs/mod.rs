@@ -1,0 +1,1 @@
+//! Reading specs, T1 files and job lists.

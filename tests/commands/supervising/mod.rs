@@ -1,0 +1,1 @@
+//! Sub-jobs, commands, MPS, and children that crash or hang.

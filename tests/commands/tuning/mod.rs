@@ -1,0 +1,1 @@
+//! Whole runs: resuming, budgets, signals and finalists.

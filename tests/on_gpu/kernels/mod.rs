@@ -1,0 +1,1 @@
+//! CUDA kernels on a real GPU.

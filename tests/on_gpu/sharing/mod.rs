@@ -1,0 +1,1 @@
+//! MPS and green contexts on a real GPU.
