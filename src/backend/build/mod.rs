@@ -1,1 +1,5 @@
 //! Turns a recipe into a binary.
+
+mod artifact;
+
+pub use artifact::Artifact;
