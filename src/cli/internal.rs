@@ -1,10 +1,22 @@
-//! The `internal` command.
+//! The `internal` command, by which the program starts its own child processes.
 
 use super::{Exit, Options};
 
+/// Runs one of the program's own child processes.
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    child: Child,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`internal` is not built yet")
+#[derive(Debug, clap::Subcommand)]
+enum Child {
+    Runner,
+}
+
+pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    match &args.child {
+        Child::Runner => crate::worker::runner::serve(),
+    }?;
+    Ok(Exit::Done)
 }

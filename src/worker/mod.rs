@@ -1,3 +1,7 @@
 //! The loops of the child processes that compile and run users' kernels.
 
+mod channel;
 pub mod compiler;
+pub mod runner;
+
+pub use channel::Channel;

@@ -1,0 +1,247 @@
+//! Decides when a kernel has been timed enough, and what its time is. It reads no clock.
+
+use crate::task::{Effort, Measurement, Outcome};
+
+/// Samples within this fraction of each other show that a warm-up is over.
+const AGREEMENT: f64 = 0.05;
+/// A kernel that has warmed up cannot win from this far behind the best.
+const BEHIND: f64 = 1.10;
+/// No warm-up explains a second launch that is both this many times slower than the best...
+const FAR_BEHIND: f64 = 10.0;
+/// ...and this long, in ms, which a pause of the process does not explain either.
+const LONG_LAUNCH: f64 = 100.0;
+/// An estimate is steady once it is certain to this fraction.
+const STEADY: f64 = 0.01;
+/// An estimate that ends less certain than this fraction is doubted.
+const UNSTEADY: f64 = 0.05;
+
+/// How much sampling an effort is worth. Times are the kernel's own, in ms.
+struct Allowance {
+    fewest: usize,
+    most: usize,
+    shortest: f64,
+    longest: f64,
+}
+
+const SCREENING: Allowance = Allowance { fewest: 5, most: 32, shortest: 0.25, longest: 1000.0 };
+const CAREFUL: Allowance = Allowance { fewest: 7, most: 200, shortest: 20.0, longest: 250.0 };
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    More,
+    Done,
+}
+
+#[derive(Debug, Clone)]
+pub struct Sampler {
+    iterations: Option<u32>,
+    effort: Effort,
+    warm_up: Option<f64>,
+    samples: Vec<f64>,
+    spent: f64,
+    cut_short: bool,
+}
+
+impl Sampler {
+    pub fn new(iterations: Option<u32>, effort: Effort) -> Self {
+        Self {
+            iterations,
+            effort,
+            warm_up: None,
+            samples: Vec::new(),
+            spent: 0.0,
+            cut_short: false,
+        }
+    }
+
+    /// Notes the launch before the first sample. It is no sample, but it can confirm a slow one.
+    pub fn warm_up(&mut self, ms: f64) {
+        self.warm_up = Some(ms);
+    }
+
+    pub fn add(&mut self, ms: f64) -> Step {
+        self.samples.push(ms);
+        self.spent += ms;
+        let done = match self.iterations {
+            Some(count) => self.samples.len() >= count as usize,
+            None => {
+                self.cut_short = self.is_hopeless();
+                self.cut_short || self.is_enough()
+            }
+        };
+        if done { Step::Done } else { Step::More }
+    }
+
+    pub fn finish(self) -> Measurement {
+        let Some(middle) = Middle::of(warmed_up(&self.samples)) else {
+            return Measurement::failure(Outcome::Failed, "no sample was taken");
+        };
+        let mut measurement = Measurement::new(Outcome::Ok);
+        if !self.cut_short && middle.count >= 3 && middle.uncertainty() > UNSTEADY * middle.mean {
+            measurement.doubts.push("unsteady".into());
+        }
+        measurement.time = Some(middle.mean);
+        measurement.cut_short = self.cut_short;
+        measurement.samples = self.samples;
+        measurement
+    }
+
+    fn is_hopeless(&self) -> bool {
+        let Effort::Screen { may_cut_short: true, best_time: Some(best) } = self.effort else {
+            return false;
+        };
+        let fastest = self.samples.iter().copied().fold(f64::INFINITY, f64::min);
+        let far_behind = fastest > FAR_BEHIND * best && fastest > LONG_LAUNCH;
+        far_behind || (fastest > BEHIND * best && self.last_three_agree())
+    }
+
+    fn last_three_agree(&self) -> bool {
+        self.samples.last_chunk::<3>().is_some_and(|last| agree(last))
+    }
+
+    fn is_enough(&self) -> bool {
+        let allowance = match self.effort {
+            Effort::Screen { .. } => SCREENING,
+            Effort::Careful => CAREFUL,
+        };
+        let count = self.samples.len();
+        if count >= allowance.most {
+            return true;
+        }
+        if self.spent >= allowance.longest {
+            let launches: Vec<f64> = self.warm_up.iter().chain(&self.samples).copied().collect();
+            return count >= 3 || launches.last_chunk::<2>().is_some_and(|last| agree(last));
+        }
+        self.spent >= allowance.shortest
+            && Middle::of(warmed_up(&self.samples)).is_some_and(|middle| {
+                middle.count >= allowance.fewest && middle.uncertainty() <= STEADY * middle.mean
+            })
+    }
+}
+
+fn agree(samples: &[f64]) -> bool {
+    let (low, high) = samples
+        .iter()
+        .fold((f64::INFINITY, 0.0_f64), |(low, high), &ms| (low.min(ms), high.max(ms)));
+    high <= low * (1.0 + AGREEMENT)
+}
+
+/// Leaves out the leading samples that are clearly slower than the last three all are.
+fn warmed_up(samples: &[f64]) -> &[f64] {
+    let latest = samples.iter().rev().take(3).copied().fold(0.0, f64::max);
+    let cold = samples.iter().take_while(|&&ms| ms > latest * (1.0 + AGREEMENT)).count();
+    &samples[cold..]
+}
+
+/// The middle half of some samples. Its mean ignores stray samples as a median does, and is not
+/// held to the steps of a coarse timer.
+struct Middle {
+    mean: f64,
+    span: f64,
+    /// Of all the samples.
+    count: usize,
+}
+
+impl Middle {
+    fn of(samples: &[f64]) -> Option<Self> {
+        let mut sorted = samples.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let trimmed = (sorted.len() + 1) / 4;
+        let middle = &sorted[trimmed..sorted.len() - trimmed];
+        Some(Self {
+            span: middle.last()? - middle.first()?,
+            mean: middle.iter().sum::<f64>() / middle.len() as f64,
+            count: samples.len(),
+        })
+    }
+
+    /// About two standard errors of the mean.
+    fn uncertainty(&self) -> f64 {
+        2.0 * self.span / (self.count as f64).sqrt()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn against(best: f64) -> Effort {
+        Effort::Screen { may_cut_short: true, best_time: Some(best) }
+    }
+
+    /// Feeds the times, and then the last one for ever.
+    fn sample(iterations: Option<u32>, effort: Effort, times: &[f64]) -> Measurement {
+        let mut sampler = Sampler::new(iterations, effort);
+        let mut times = times.iter().chain(std::iter::repeat(times.last().unwrap()));
+        while sampler.add(*times.next().unwrap()) == Step::More {}
+        sampler.finish()
+    }
+
+    #[test]
+    fn a_steady_contender_takes_few_samples() {
+        let measurement = sample(None, against(1.0), &[1.0]);
+        assert_eq!((measurement.time, measurement.samples.len()), (Some(1.0), 5));
+        assert!(!measurement.cut_short && measurement.doubts.is_empty());
+    }
+
+    #[test]
+    fn a_steady_loser_is_cut_short_after_three() {
+        let measurement = sample(None, against(1.0), &[1.3]);
+        assert_eq!((measurement.cut_short, measurement.samples.len()), (true, 3));
+    }
+
+    #[test]
+    fn a_very_slow_kernel_is_cut_short_at_once() {
+        let measurement = sample(None, against(1.0), &[2000.0]);
+        assert_eq!((measurement.cut_short, measurement.samples.len()), (true, 1));
+    }
+
+    #[test]
+    fn a_slow_warm_up_neither_loses_the_winner_nor_enters_its_time() {
+        let measurement = sample(None, against(1.0), &[40.0, 6.0, 4.0, 3.0, 2.0, 1.4, 0.9]);
+        assert_eq!((measurement.cut_short, measurement.time), (false, Some(0.9)));
+    }
+
+    #[test]
+    fn nothing_is_cut_short_unless_slower_is_worse() {
+        let effort = Effort::Screen { may_cut_short: false, best_time: Some(1.0) };
+        assert!(!sample(None, effort, &[2000.0]).cut_short);
+    }
+
+    #[test]
+    fn a_fixed_count_is_kept_to() {
+        assert_eq!(sample(Some(9), against(1.0), &[2000.0]).samples.len(), 9);
+        assert_eq!(sample(Some(1), Effort::Careful, &[1.0]).samples.len(), 1);
+    }
+
+    #[test]
+    fn a_stray_sample_does_not_move_the_estimate() {
+        assert_eq!(sample(None, against(2.0), &[2.0, 2.0, 9.0, 2.0]).time, Some(2.0));
+    }
+
+    #[test]
+    fn noise_that_never_settles_is_doubted() {
+        let times: Vec<f64> = (0..40).map(|at| 1.0 + f64::from(at % 4)).collect();
+        let measurement = sample(None, against(1.0), &times);
+        assert_eq!((measurement.samples.len(), measurement.doubts), (32, vec!["unsteady".into()]));
+    }
+
+    #[test]
+    fn a_careful_round_lasts_tens_of_milliseconds_at_most_for_a_fast_kernel() {
+        assert_eq!(sample(None, Effort::Careful, &[0.5]).samples.len(), 40);
+        assert_eq!(sample(None, Effort::Careful, &[0.005]).samples.len(), 200);
+    }
+
+    #[test]
+    fn a_long_launch_that_its_warm_up_confirms_is_not_repeated() {
+        let effort = Effort::Screen { may_cut_short: true, best_time: None };
+        let mut sampler = Sampler::new(None, effort);
+        sampler.warm_up(2010.0);
+        assert_eq!(sampler.add(2000.0), Step::Done);
+    }
+
+    #[test]
+    fn a_time_of_zero_ends() {
+        assert_eq!(sample(None, against(0.0), &[0.0]).time, Some(0.0));
+    }
+}

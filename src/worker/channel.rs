@@ -1,0 +1,98 @@
+//! A child's end of the socket to its agent.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const LENGTH_BYTES: usize = 4;
+
+/// Blocking messages in the framing of `protocol::child`.
+pub struct Channel {
+    socket: BufReader<UnixStream>,
+    frame: Vec<u8>,
+}
+
+impl Channel {
+    /// Takes over the socket that is standard input, and leaves `/dev/null` in its place, so that
+    /// users' code that reads its input cannot swallow a request.
+    pub fn of_stdin() -> io::Result<Self> {
+        let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        if socket.local_addr().is_err() {
+            return Err(io::Error::other(
+                "standard input is not a socket: only ktune-slurm itself starts this command",
+            ));
+        }
+        socket.set_nonblocking(false)?;
+        nix::unistd::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+        Ok(Self::new(socket))
+    }
+
+    pub fn new(socket: UnixStream) -> Self {
+        Self { socket: BufReader::with_capacity(1 << 16, socket), frame: Vec::new() }
+    }
+
+    /// The next message, or none once the agent has closed the socket.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        if self.is_closed()? {
+            return Ok(None);
+        }
+        let mut length = [0; LENGTH_BYTES];
+        self.socket.read_exact(&mut length)?;
+        let length = u64::from(u32::from_le_bytes(length));
+        self.frame.clear();
+        if (&mut self.socket).take(length).read_to_end(&mut self.frame)? as u64 != length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        postcard::from_bytes(&self.frame).map(Some).map_err(io::Error::other)
+    }
+
+    pub fn send<T: Serialize>(&mut self, message: &T) -> io::Result<()> {
+        let mut frame = std::mem::take(&mut self.frame);
+        frame.clear();
+        frame.resize(LENGTH_BYTES, 0);
+        self.frame = postcard::to_extend(message, frame).map_err(io::Error::other)?;
+        let length = u32::try_from(self.frame.len() - LENGTH_BYTES).map_err(io::Error::other)?;
+        self.frame[..LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+        self.socket.get_mut().write_all(&self.frame)
+    }
+
+    /// Waits for the first byte of a message.
+    fn is_closed(&mut self) -> io::Result<bool> {
+        loop {
+            match self.socket.fill_buf() {
+                Ok(waiting) => return Ok(waiting.is_empty()),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => return Ok(true),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_arrive_in_order_and_then_the_end() {
+        let (near, far) = UnixStream::pair().unwrap();
+        let (mut near, mut far) = (Channel::new(near), Channel::new(far));
+        near.send(&"first").unwrap();
+        near.send(&vec![7_u32; 1000]).unwrap();
+        drop(near);
+        assert_eq!(far.receive::<String>().unwrap().unwrap(), "first");
+        assert_eq!(far.receive::<Vec<u32>>().unwrap().unwrap(), vec![7; 1000]);
+        assert_eq!(far.receive::<String>().unwrap(), None);
+    }
+
+    #[test]
+    fn a_torn_message_is_an_error() {
+        let (mut near, far) = UnixStream::pair().unwrap();
+        near.write_all(&[200, 0, 0, 0, 1, 2]).unwrap();
+        drop(near);
+        assert!(Channel::new(far).receive::<u8>().is_err());
+    }
+}
