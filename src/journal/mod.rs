@@ -1,9 +1,25 @@
 //! The journal: whole, versioned records, one a line, appended as they arrive.
 
+mod error;
+mod line;
+mod lock;
+mod reader;
 mod record;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod writer;
 
+pub use error::JournalError;
+pub use line::TaskKey;
+pub use lock::Owner;
+pub use reader::{Reader, read};
 pub use record::{
     AgentChange, AgentEvent, Best, Compromise, End, Ending, Entry, Finalist, JobEntry, Note,
     ParameterValues, Parameters, Progress, Purpose, Record, Seconds, SizeEntry, Start, Subject,
     Tally, TuningSubject, Verdict,
 };
+pub use writer::{Earlier, Journal};
+
+/// The journal's name in a run's directory.
+pub const FILE_NAME: &str = "journal.jsonl";

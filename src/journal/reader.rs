@@ -1,0 +1,171 @@
+//! Reads a run, finished or live, without taking its lock.
+
+use std::path::{Path, PathBuf};
+
+use super::line::{InputsTag, Kind, Line, TaskKey};
+use super::scan::{Damage, Scanner};
+use super::{Entry, FILE_NAME, JournalError, Record, Start, lock};
+
+/// What counts for a run's latest invocation. It holds a few words for each task, and no record.
+#[derive(Debug)]
+pub struct Reader {
+    scanner: Scanner,
+    directory: PathBuf,
+    live: bool,
+    damage: Damage,
+    inputs: InputsTag,
+    start: Option<Start>,
+    /// Where the latest invocation begins.
+    latest: u64,
+    /// Where each task's latest result is, in the order that the tasks first finished.
+    results: Vec<u64>,
+}
+
+/// Opens a run's directory or its journal.
+pub fn read(path: &Path) -> Result<Reader, JournalError> {
+    let file = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
+    if !file.try_exists().map_err(JournalError::io("read", &file))? {
+        return Err(JournalError::Missing(path.to_owned()));
+    }
+    let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let directory = directory.unwrap_or(Path::new(".")).to_owned();
+    // Asked first: a run that ends in between has then written its end, and does not seem killed.
+    let live = file.ends_with(FILE_NAME) && lock::is_held(&directory);
+    let mut scanner = Scanner::open(&file)?;
+    let mut index = Index::default();
+    let mut damage = scanner.scan(0, |place, line| index.add(place.offset, &line))?;
+    if live {
+        // The rest of that line is on its way.
+        damage.torn_bytes = 0;
+    }
+    let (inputs, latest) = (index.inputs, index.latest);
+    let start = match index.starts.iter().rfind(|(tag, _)| *tag == inputs) {
+        Some(&(_, offset)) => match scanner.line_at(offset)?.and_then(|line| line.parse()) {
+            Some(Record::Start(start)) => Some(*start),
+            _ => None,
+        },
+        None => None,
+    };
+    Ok(Reader { scanner, directory, live, damage, inputs, start, latest, results: index.finish() })
+}
+
+impl Reader {
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Whether a process was writing the journal when it was opened.
+    pub fn is_live(&self) -> bool {
+        self.live
+    }
+
+    pub fn damage(&self) -> Option<String> {
+        self.damage.describe(self.scanner.path())
+    }
+
+    /// That of the latest invocation or, where that line is damaged, of one with the same inputs.
+    pub fn start(&self) -> Option<&Start> {
+        self.start.as_ref()
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.results.len()
+    }
+
+    /// The latest result of each task, reused ones included, in the order they first finished.
+    pub fn results(&mut self) -> impl Iterator<Item = Result<Entry, JournalError>> {
+        let Self { scanner, results, .. } = self;
+        results.iter().filter_map(|&offset| {
+            scanner.line_at(offset).map(|line| line.and_then(|line| line.entry())).transpose()
+        })
+    }
+
+    /// One of `results`, by its position, and whether the latest invocation made it.
+    pub fn result(&mut self, position: usize) -> Result<Option<(Entry, bool)>, JournalError> {
+        let Some(&offset) = self.results.get(position) else { return Ok(None) };
+        let entry = self.scanner.line_at(offset)?.and_then(|line| line.entry());
+        Ok(entry.map(|entry| (entry, offset >= self.latest)))
+    }
+
+    /// The records of the latest invocation as it wrote them.
+    pub fn invocation(&mut self, mut visit: impl FnMut(Record)) -> Result<(), JournalError> {
+        let inputs = self.inputs;
+        self.scanner.scan(self.latest, |_, line| {
+            if line.inputs == inputs
+                && matches!(line.kind, Kind::Start | Kind::Result | Kind::Event)
+                && let Some(record) = line.parse()
+            {
+                visit(record);
+            }
+        })?;
+        Ok(())
+    }
+
+    /// The records other than results, of earlier invocations with the same inputs.
+    pub fn earlier_events(&mut self, mut visit: impl FnMut(Record)) -> Result<(), JournalError> {
+        let (inputs, latest) = (self.inputs, self.latest);
+        if latest == 0 {
+            return Ok(());
+        }
+        self.scanner.scan(0, |place, line| {
+            if place.offset < latest
+                && line.inputs == inputs
+                && matches!(line.kind, Kind::Start | Kind::Event)
+                && let Some(record) = line.parse()
+            {
+                visit(record);
+            }
+        })?;
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Index {
+    inputs: InputsTag,
+    latest: u64,
+    starts: Vec<(InputsTag, u64)>,
+    /// Each stretch of results with equal inputs: those, and the number of results before it.
+    stretches: Vec<(InputsTag, usize)>,
+    tasks: Vec<(TaskKey, u64)>,
+    dropped: Vec<TaskKey>,
+}
+
+impl Index {
+    fn add(&mut self, offset: u64, line: &Line) {
+        if matches!(line.kind, Kind::Header | Kind::Unknown) {
+            return;
+        }
+        if line.kind == Kind::Start || line.inputs != self.inputs {
+            self.latest = if self.stretches.is_empty() { 0 } else { offset };
+            self.inputs = line.inputs;
+            self.stretches.push((line.inputs, self.tasks.len()));
+            self.dropped.clear();
+        }
+        match line.kind {
+            Kind::Start => self.starts.push((line.inputs, offset)),
+            Kind::Dropped => self.dropped.extend(line.dropped()),
+            _ => self.tasks.extend(line.task.map(|task| (task, offset))),
+        }
+    }
+
+    fn finish(mut self) -> Vec<u64> {
+        self.dropped.sort_unstable();
+        let mut stretches = self.stretches.iter().peekable();
+        let (mut position, mut counts) = (0, false);
+        self.tasks.retain(|&(task, offset)| {
+            while let Some((inputs, _)) = stretches.next_if(|(_, before)| *before <= position) {
+                counts = *inputs == self.inputs;
+            }
+            position += 1;
+            counts && (offset >= self.latest || self.dropped.binary_search(&task).is_err())
+        });
+        self.tasks.sort_unstable();
+        let of_each_task = self.tasks.chunk_by(|a, b| a.0 == b.0);
+        let mut first_and_last: Vec<_> =
+            of_each_task.filter_map(|all| Some((all.first()?.1, all.last()?.1))).collect();
+        drop(self.tasks);
+        first_and_last.sort_unstable();
+        first_and_last.iter().map(|&(_, last)| last).collect()
+    }
+}

@@ -1,0 +1,271 @@
+//! The journal of the run that this process leads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use super::line::{self, InputsTag, Kind, Line, TaskKey};
+use super::lock::Lock;
+use super::scan::{Damage, Scanner};
+use super::{Entry, FILE_NAME, JournalError, Record};
+
+const FLUSH_AT_BYTES: usize = 1 << 18;
+const SYNC_EVERY: Duration = Duration::from_secs(3);
+const DROPPED_IN_A_LINE: usize = 1000;
+
+/// What earlier invocations left.
+#[derive(Debug, Default, PartialEq)]
+pub struct Earlier {
+    /// The names of the inputs that differ from the last invocation's.
+    pub changed: Vec<String>,
+    /// How many results were made with that invocation's inputs, and so are not reused.
+    pub set_aside: u64,
+    pub damage: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Journal {
+    path: PathBuf,
+    file: File,
+    /// Of the file, which always ends with a whole line.
+    length: u64,
+    unwritten: Vec<u8>,
+    inputs: InputsTag,
+    dropped: Vec<TaskKey>,
+    torn_bytes: u64,
+    set_aside: Option<PathBuf>,
+    syncer: Syncer,
+    lock: Lock,
+}
+
+impl Journal {
+    pub fn open(directory: &Path, fresh: bool) -> Result<Self, JournalError> {
+        fs::create_dir_all(directory)
+            .map_err(JournalError::io("create the directory", directory))?;
+        let lock = Lock::take(directory)?;
+        let path = directory.join(FILE_NAME);
+        let failed = JournalError::io("write", &path);
+        let mut set_aside = None;
+        if path.exists() && fresh {
+            let spare = spare_name(directory);
+            fs::rename(&path, &spare).map_err(JournalError::io("set aside", &path))?;
+            set_aside = Some(spare);
+        } else if path.exists() {
+            Scanner::open(&path)?;
+        }
+        let mut options = File::options();
+        let file = options.read(true).write(true).create(true).open(&path).map_err(&failed)?;
+        let torn_bytes = mend_tail(&file, &path).map_err(&failed)?;
+        let mut journal = Self {
+            path: path.clone(),
+            length: file.metadata().map_err(&failed)?.len(),
+            syncer: file.try_clone().and_then(Syncer::start).map_err(&failed)?,
+            file,
+            unwritten: Vec::new(),
+            inputs: InputsTag::default(),
+            dropped: Vec::new(),
+            torn_bytes,
+            set_aside,
+            lock,
+        };
+        if journal.length == 0 {
+            line::write_header(&mut journal.unwritten).map_err(&failed)?;
+            journal.flush().map_err(&failed)?;
+        }
+        Ok(journal)
+    }
+
+    /// Where `fresh` moved the old journal.
+    pub fn set_aside(&self) -> Option<&Path> {
+        self.set_aside.as_deref()
+    }
+
+    /// Streams every result that was made with these inputs, in order. Call it before appending
+    /// the `Start`. `belongs` says whether the task is still part of the run; the others stay in
+    /// the journal, but not in this invocation's reports.
+    pub fn earlier(
+        &mut self,
+        inputs: &BTreeMap<String, String>,
+        mut belongs: impl FnMut(Entry) -> bool,
+    ) -> Result<Earlier, JournalError> {
+        let wanted = InputsTag::of(inputs);
+        let mut last_inputs = None;
+        let mut others: Vec<(InputsTag, u64)> = Vec::new();
+        let mut unreadable = Vec::new();
+        let mut damage = Scanner::open(&self.path)?.scan(0, |place, line| match line.kind {
+            Kind::Start => match line.parse() {
+                Some(Record::Start(start)) => last_inputs = Some(start.inputs),
+                _ => unreadable.push(place.number),
+            },
+            Kind::Result if line.inputs == wanted => match line.entry().map(&mut belongs) {
+                Some(true) => {}
+                Some(false) => self.dropped.extend(line.task),
+                None => unreadable.push(place.number),
+            },
+            Kind::Result if line.task.is_some() => match others.last_mut() {
+                Some((tag, count)) if *tag == line.inputs => *count += 1,
+                _ => others.push((line.inputs, 1)),
+            },
+            _ => {}
+        })?;
+        unreadable.into_iter().for_each(|number| damage.add_line(number));
+        let mut earlier = Earlier { damage: self.describe(damage), ..Earlier::default() };
+        if let Some(last) = last_inputs {
+            let names: BTreeSet<_> = last.keys().chain(inputs.keys()).collect();
+            let changed = names.into_iter().filter(|&name| last.get(name) != inputs.get(name));
+            earlier.changed = changed.cloned().collect();
+            let tag = InputsTag::of(&last);
+            earlier.set_aside = others.iter().filter(|run| run.0 == tag).map(|run| run.1).sum();
+        }
+        Ok(earlier)
+    }
+
+    fn describe(&self, mut damage: Damage) -> Option<String> {
+        damage.torn_bytes = self.torn_bytes;
+        let mut text = damage.describe(&self.path)?;
+        if self.torn_bytes > 0 {
+            text +=
+                &format!(", and the torn bytes are kept in {}", torn_path(&self.path).display());
+        }
+        Some(text)
+    }
+
+    /// Streams every result, whatever its inputs.
+    pub fn history(&self, mut visit: impl FnMut(Entry)) -> Result<(), JournalError> {
+        Scanner::open(&self.path)?.scan(0, |_, line| {
+            if line.kind == Kind::Result {
+                line.entry().into_iter().for_each(&mut visit);
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Buffers the record. After an error it is still in the buffer, for a later flush.
+    pub fn append(&mut self, record: &Record) -> io::Result<()> {
+        if let Record::Start(start) = record {
+            self.inputs = InputsTag::of(&start.inputs);
+        }
+        line::write_record(&mut self.unwritten, record, self.inputs)?;
+        for tasks in std::mem::take(&mut self.dropped).chunks(DROPPED_IN_A_LINE) {
+            line::write_dropped(&mut self.unwritten, tasks, self.inputs)?;
+        }
+        if self.unwritten.len() >= FLUSH_AT_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Hands the buffered records to the operating system, so that they outlive this process.
+    /// A failed write leaves the records that fitted, and no part of another.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.unwritten.is_empty() {
+            return Ok(());
+        }
+        self.lock.check()?;
+        let result = self.file.write_all_at(&self.unwritten, self.length);
+        let mut kept = self.unwritten.len();
+        if result.is_err() {
+            let fitted = self.file.metadata()?.len().saturating_sub(self.length) as usize;
+            let last_break = self.unwritten.iter().take(fitted).rposition(|&byte| byte == b'\n');
+            kept = last_break.map_or(0, |position| position + 1);
+            // Should this fail too, the next open mends the tail.
+            let _ = self.file.set_len(self.length + kept as u64);
+        }
+        self.length += kept as u64;
+        self.unwritten.drain(..kept);
+        result.and_then(|()| self.syncer.note_write())
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        let _ = self.flush();
+        // Before the lock goes, so that a run on another node finds everything.
+        self.syncer.finish();
+    }
+}
+
+fn spare_name(directory: &Path) -> PathBuf {
+    let mut names = (1u64..).map(|number| directory.join(format!("journal.{number}.jsonl")));
+    names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
+}
+
+fn torn_path(journal: &Path) -> PathBuf {
+    journal.with_extension("torn")
+}
+
+/// Makes the file end with a whole line, and returns how many bytes it had to move out.
+fn mend_tail(file: &File, path: &Path) -> io::Result<u64> {
+    let length = file.metadata()?.len();
+    let mut start = length;
+    let mut block = [0; 8192];
+    while start > 0 {
+        let block = &mut block[..start.min(8192) as usize];
+        start -= block.len() as u64;
+        file.read_exact_at(block, start)?;
+        if let Some(position) = block.iter().rposition(|&byte| byte == b'\n') {
+            start += position as u64 + 1;
+            break;
+        }
+    }
+    if start == length {
+        return Ok(0);
+    }
+    let mut tail = vec![0; (length - start).min(64 << 20) as usize];
+    file.read_exact_at(&mut tail, start)?;
+    let is_whole = Line::check(&tail).is_some();
+    if is_whole || (tail.len() as u64) < length - start {
+        return file.write_all_at(b"\n", length).map(|()| 0);
+    }
+    tail.push(b'\n');
+    File::options().append(true).create(true).open(torn_path(path))?.write_all(&tail)?;
+    file.set_len(start)?;
+    Ok(length - start)
+}
+
+/// Syncs to disk on a thread of its own, since a shared file system may take seconds over it.
+#[derive(Debug)]
+struct Syncer {
+    written: Option<SyncSender<()>>,
+    closing: Option<SyncSender<()>>,
+    errors: Receiver<io::Error>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Syncer {
+    fn start(file: File) -> io::Result<Self> {
+        let (written, writes) = mpsc::sync_channel(1);
+        let (closing, closed) = mpsc::sync_channel::<()>(0);
+        let (report, errors) = mpsc::sync_channel(1);
+        let thread = thread::Builder::new().name("journal-sync".into()).spawn(move || {
+            while writes.recv().is_ok() {
+                let _ = closed.recv_timeout(SYNC_EVERY);
+                let _ = writes.try_recv();
+                // NFS tells of a full disk only now. Some file systems cannot sync at all.
+                if let Err(error) = file.sync_data()
+                    && !matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS))
+                {
+                    let _ = report.try_send(error);
+                }
+            }
+        })?;
+        Ok(Self { written: Some(written), closing: Some(closing), errors, thread: Some(thread) })
+    }
+
+    /// Asks for a sync, and returns the error of an earlier one.
+    fn note_write(&self) -> io::Result<()> {
+        if let Some(written) = &self.written {
+            let _ = written.try_send(());
+        }
+        self.errors.try_recv().map_or(Ok(()), Err)
+    }
+
+    fn finish(&mut self) {
+        (self.written, self.closing) = (None, None);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}
