@@ -1,6 +1,21 @@
 //! What the driver, the agents and their child processes say to each other.
 
 pub mod child;
+mod dial;
+mod frames;
+mod handshake;
+mod hub;
+mod key;
+mod link;
 mod messages;
+#[cfg(test)]
+mod tests;
+mod uplink;
 
+pub use dial::ConnectError;
+pub use frames::MAX_MESSAGE_BYTES;
+pub use hub::{Hub, LinkEvent, LinkId};
+pub use key::{Key, KeyError};
+pub use link::LinkError;
 pub use messages::{BatchKind, Briefing, Hello, LogStream, Stage, ToAgent, ToDriver, Workload};
+pub use uplink::Uplink;

@@ -1,0 +1,150 @@
+//! One authenticated connection: messages both ways, heartbeats, and the judgement of silence.
+
+use std::io;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::mpsc;
+use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
+use tokio_util::codec::FramedRead;
+
+use super::frames::{self, FRAME_PAYLOAD_BYTES, MAX_MESSAGE_BYTES, Opener, Sealer};
+use super::handshake::Session;
+
+/// How many messages may wait to be written. A peer that falls further behind loses its link.
+pub const QUEUE_LENGTH: usize = 1 << 16;
+/// How long a side that has said all waits for the other to close.
+pub const LINGER: Duration = Duration::from_secs(3);
+const BEATS_A_LEASE: u32 = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("the connection was closed")]
+    Closed,
+    #[error("nothing was heard for {}", humantime::format_duration(*.0))]
+    Silent(Duration),
+    #[error("the other side fell {QUEUE_LENGTH} messages behind")]
+    Congested,
+    #[error("a message of {0} bytes is over the limit of {limit} MiB", limit = MAX_MESSAGE_BYTES >> 20)]
+    TooLarge(usize),
+    #[error("a frame was damaged or forged")]
+    Forged,
+    #[error("a message could not be understood ({0}); use the same binary on both sides")]
+    Garbled(postcard::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<snow::Error> for LinkError {
+    fn from(_: snow::Error) -> Self {
+        Self::Forged
+    }
+}
+
+impl From<postcard::Error> for LinkError {
+    fn from(error: postcard::Error) -> Self {
+        Self::Garbled(error)
+    }
+}
+
+pub fn split(stream: TcpStream, session: Session) -> (Reader, Writer) {
+    let (read, write) = stream.into_split();
+    let (sealer, opener) = frames::halves(session.cipher);
+    let beat = (session.lease / BEATS_A_LEASE).max(Duration::from_millis(1));
+    let mut beats = interval(beat);
+    beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let frames = FramedRead::new(read, opener);
+    (Reader { frames, beats, lease: session.lease }, Writer { socket: write, sealer, beat })
+}
+
+pub struct Reader {
+    frames: FramedRead<OwnedReadHalf, Opener>,
+    beats: Interval,
+    lease: Duration,
+}
+
+impl Reader {
+    /// Silence is counted in beats that this process lived through, not read from the clock.
+    /// However long it was itself stopped or starved, that is one beat.
+    pub async fn receive<M: DeserializeOwned>(&mut self) -> Result<M, LinkError> {
+        let mut silent_beats = 0;
+        loop {
+            if let Some(message) = self.frames.decoder_mut().message()? {
+                return Ok(message);
+            }
+            tokio::select! {
+                biased;
+                frame = self.frames.next() => {
+                    frame.ok_or(LinkError::Closed)??;
+                    silent_beats = 0;
+                }
+                _ = self.beats.tick() => silent_beats += 1,
+            }
+            if silent_beats > BEATS_A_LEASE {
+                return Err(LinkError::Silent(self.lease));
+            }
+        }
+    }
+}
+
+pub struct Writer {
+    socket: OwnedWriteHalf,
+    sealer: Sealer,
+    beat: Duration,
+}
+
+impl Writer {
+    pub async fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
+        self.sealer.push(message)?;
+        self.flush().await
+    }
+
+    /// Writes until the queue is closed, and tells `written` how many messages each write held.
+    pub async fn serve<M: Serialize>(
+        mut self,
+        mut queue: mpsc::Receiver<M>,
+        written: impl Fn(u64),
+    ) -> LinkError {
+        match self.write_all(&mut queue, written).await {
+            // What the peer sent before it closed is still to be read.
+            Ok(()) | Err(LinkError::Io(_)) => {
+                drop(self);
+                sleep(LINGER).await;
+                LinkError::Closed
+            }
+            Err(error) => error,
+        }
+    }
+
+    async fn write_all<M: Serialize>(
+        &mut self,
+        queue: &mut mpsc::Receiver<M>,
+        written: impl Fn(u64),
+    ) -> Result<(), LinkError> {
+        loop {
+            let mut next = match timeout(self.beat, queue.recv()).await {
+                Ok(None) => return Ok(()),
+                Ok(message) => message,
+                Err(_) => None,
+            };
+            let mut count = 0;
+            while let Some(message) = next {
+                self.sealer.push(&message)?;
+                count += 1;
+                let has_room = self.sealer.pending_bytes() < FRAME_PAYLOAD_BYTES;
+                next = if has_room { queue.try_recv().ok() } else { None };
+            }
+            self.flush().await?;
+            written(count);
+        }
+    }
+
+    async fn flush(&mut self) -> Result<(), LinkError> {
+        Ok(self.socket.write_all(&self.sealer.seal()?).await?)
+    }
+}
