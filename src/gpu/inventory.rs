@@ -1,0 +1,249 @@
+//! Finds the allocated GPUs, without starting CUDA in this process.
+
+use std::{io, thread};
+
+use serde::{Deserialize, Serialize};
+
+use super::nvml::{self, Card};
+use super::probe::{self, Sight};
+use super::share::CUDA;
+use super::{Share, amd, mps};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// Its entry in the allocation's list.
+    pub name: String,
+    /// `GPU-...` or `MIG-...`, in full. Known only with NVIDIA's driver, as is `arch`.
+    pub uuid: Option<String>,
+    pub model: String,
+    /// Such as `sm_90`.
+    pub arch: Option<String>,
+    /// In bytes.
+    pub memory: Option<u64>,
+    pub pci_address: Option<String>,
+    /// Its compute mode admits one process at a time.
+    pub exclusive: bool,
+}
+
+impl Gpu {
+    /// A GPU of which only the name is known.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            uuid: None,
+            model: "GPU".into(),
+            arch: None,
+            memory: None,
+            pci_address: None,
+            exclusive: false,
+        }
+    }
+
+    /// The name that means this GPU however devices are numbered.
+    pub fn identity(&self) -> &str {
+        self.uuid.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn is_mig(&self) -> bool {
+        self.identity().starts_with("MIG-")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Inventory {
+    pub gpus: Vec<Gpu>,
+    /// The version of NVIDIA's driver, or what was looked for.
+    pub driver: Result<String, String>,
+    /// An MPS daemon that is not ours would capture our children.
+    pub site_mps: bool,
+    /// Entries of the allocation's list that name no GPU of this node, or follow one such.
+    pub unknown: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot list the GPUs: {0}. If `nvidia-smi` fails too, tell the node's administrator")]
+pub struct DiscoveryError(#[from] io::Error);
+
+pub fn discover(share: &Share) -> Result<Inventory, DiscoveryError> {
+    let entries = share.entries();
+    let site_mps = mps::is_listening(&share.mps_directory);
+    let (driver, gpus) = match nvidia(share, entries.as_deref(), site_mps)? {
+        Ok(sight) => (Ok(sight.driver), sight.gpus),
+        Err(why) => (Err(why), without_nvidia(entries.as_deref())),
+    };
+    let unknown =
+        entries.unwrap_or_default().into_iter().skip(gpus.len()).map(Into::into).collect();
+    tracing::debug!(?driver, ?gpus, site_mps, "looked for GPUs");
+    Ok(Inventory { gpus, driver, site_mps, unknown })
+}
+
+fn without_nvidia(entries: Option<&[&str]>) -> Vec<Gpu> {
+    let known = if amd::has_driver() { amd::list() } else { Vec::new() };
+    let find = |name: &&str| known.iter().find(|gpu| gpu.name == *name).cloned();
+    match entries {
+        Some(names) => names.iter().map(|name| find(name).unwrap_or(Gpu::named(*name))).collect(),
+        None => known,
+    }
+}
+
+fn nvidia(
+    share: &Share,
+    entries: Option<&[&str]>,
+    site_mps: bool,
+) -> io::Result<Result<Sight, String>> {
+    let listing = nvml::list();
+    // Under gres/mps the entry may count within the GPUs of the site's daemon.
+    if site_mps
+        && share.shared_gres
+        && probe::load_driver().is_ok()
+        && let Ok(sight) = ask_cuda(share, entries, true)?
+        && !sight.gpus.is_empty()
+    {
+        return Ok(Ok(sight));
+    }
+    let Some(listing) = listing else {
+        return match probe::load_driver() {
+            Ok(_) => ask_cuda(share, entries, false),
+            Err(why) => Ok(Err(why)),
+        };
+    };
+    let gpus = match resolve(&listing.cards, entries, share.pci_order) {
+        Some(gpus) => Ok(gpus),
+        None => ask_cuda(share, entries, false)?.map(|sight| sight.gpus),
+    };
+    Ok(gpus.map(|gpus| Sight { driver: listing.driver, gpus }))
+}
+
+/// The GPUs that CUDA would take the entries for; none where only CUDA can tell.
+fn resolve(cards: &[Card], entries: Option<&[&str]>, pci_order: bool) -> Option<Vec<Gpu>> {
+    let has_mig = cards.iter().any(|card| card.instances.is_some());
+    let devices = cards.iter().flat_map(|card| match &card.instances {
+        Some(instances) => instances.as_slice(),
+        None => std::slice::from_ref(&card.gpu),
+    });
+    let named = |gpu: &Gpu, name: &str| Gpu { name: name.into(), ..gpu.clone() };
+    let Some(entries) = entries else {
+        let name =
+            |at: usize, gpu: &Gpu| if has_mig { gpu.identity().into() } else { at.to_string() };
+        return Some(devices.enumerate().map(|(at, gpu)| named(gpu, &name(at, gpu))).collect());
+    };
+    let mut gpus: Vec<Gpu> = Vec::new();
+    for entry in entries {
+        let found = match entry.parse::<usize>() {
+            Ok(_) if has_mig || (!pci_order && cards.len() > 1) => return None,
+            Ok(index) => cards.get(index).map(|card| &card.gpu),
+            Err(_) => {
+                let mut matches = devices.clone().filter(|gpu| gpu.identity().starts_with(entry));
+                Some(matches.next().filter(|_| matches.next().is_none())?)
+            }
+        };
+        match found.filter(|found| gpus.iter().all(|gpu| gpu.uuid != found.uuid)) {
+            Some(gpu) => gpus.push(named(gpu, entry)),
+            None => break,
+        }
+    }
+    Some(gpus)
+}
+
+fn ask_cuda(
+    share: &Share,
+    entries: Option<&[&str]>,
+    through_site_mps: bool,
+) -> io::Result<Result<Sight, String>> {
+    let look = |list: Option<String>| {
+        let mut environment = vec![(CUDA.to_owned(), list)];
+        if share.pci_order || entries.is_none() {
+            environment.push(("CUDA_DEVICE_ORDER".into(), Some("PCI_BUS_ID".into())));
+        }
+        if !through_site_mps {
+            environment.push(mps::bypass());
+        }
+        probe::look(&environment)
+    };
+    // A process sees only one MIG instance.
+    let lists: Vec<Option<String>> = match entries {
+        Some(names) if names.iter().any(|name| name.starts_with("MIG-")) => {
+            names.iter().map(|name| Some((*name).into())).collect()
+        }
+        _ => vec![entries.map(|names| names.join(","))],
+    };
+    let sights: Vec<_> = thread::scope(|scope| {
+        let asking: Vec<_> = lists.into_iter().map(|list| scope.spawn(|| look(list))).collect();
+        asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
+    });
+    let mut all = Sight { driver: String::new(), gpus: Vec::new() };
+    for sight in sights {
+        let sight = match sight? {
+            Ok(sight) => sight,
+            Err(why) => return Ok(Err(why)),
+        };
+        all.driver = sight.driver;
+        if sight.gpus.is_empty() {
+            break;
+        }
+        all.gpus.extend(sight.gpus);
+    }
+    for (at, gpu) in all.gpus.iter_mut().enumerate() {
+        let entry = entries.and_then(|names| names.get(at));
+        gpu.name = entry.map_or(at.to_string(), |name| (*name).into());
+        if gpu.name.starts_with("MIG-") || gpu.model.contains(" MIG ") {
+            gpu.uuid = gpu.uuid.take().map(|uuid| uuid.replacen("GPU-", "MIG-", 1));
+        }
+    }
+    Ok(Ok(all))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn device(uuid: &str) -> Gpu {
+        Gpu { uuid: Some(uuid.into()), ..Gpu::named("") }
+    }
+
+    fn cards() -> Vec<Card> {
+        ["GPU-aa", "GPU-ab", "GPU-cc"]
+            .map(|uuid| Card { gpu: device(uuid), instances: None })
+            .into()
+    }
+
+    fn found(cards: &[Card], entries: Option<&[&str]>, pci_order: bool) -> Option<String> {
+        let gpus = resolve(cards, entries, pci_order)?;
+        let pairs: Vec<_> =
+            gpus.iter().map(|gpu| format!("{}={}", gpu.name, gpu.identity())).collect();
+        Some(pairs.join(" "))
+    }
+
+    #[test]
+    fn indices_and_prefixes_become_uuids() {
+        assert_eq!(
+            found(&cards(), Some(&["2", "GPU-ab"]), true).unwrap(),
+            "2=GPU-cc GPU-ab=GPU-ab"
+        );
+        assert_eq!(found(&cards(), Some(&["GPU-c"]), false).unwrap(), "GPU-c=GPU-cc");
+        assert_eq!(found(&cards(), None, false).unwrap(), "0=GPU-aa 1=GPU-ab 2=GPU-cc");
+    }
+
+    #[test]
+    fn the_list_ends_at_a_missing_or_repeated_gpu() {
+        assert_eq!(found(&cards(), Some(&["1", "7", "0"]), true).unwrap(), "1=GPU-ab");
+        assert_eq!(found(&cards(), Some(&["2", "GPU-cc"]), true).unwrap(), "2=GPU-cc");
+    }
+
+    #[test]
+    fn doubtful_entries_are_left_to_cuda() {
+        assert_eq!(found(&cards(), Some(&["1"]), false), None);
+        assert_eq!(found(&cards(), Some(&["GPU-a"]), true), None);
+        assert_eq!(found(&cards(), Some(&["MIG-GPU-aa/1/0"]), true), None);
+    }
+
+    #[test]
+    fn mig_instances_stand_in_their_cards_place() {
+        let mut cards = cards();
+        cards.truncate(2);
+        cards[0].instances = Some(vec![device("MIG-1"), device("MIG-2")]);
+        assert_eq!(found(&cards, None, true).unwrap(), "MIG-1=MIG-1 MIG-2=MIG-2 GPU-ab=GPU-ab");
+        assert_eq!(found(&cards, Some(&["MIG-2"]), true).unwrap(), "MIG-2=MIG-2");
+        assert_eq!(found(&cards, Some(&["0"]), true), None);
+    }
+}

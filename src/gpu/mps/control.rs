@@ -1,0 +1,124 @@
+//! Speaks to one of our daemons through NVIDIA's control program.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use nix::unistd::{AccessFlags, access};
+
+use super::{MpsError, PIPE_DIRECTORY, PROGRAM, THREAD_PERCENTAGE};
+use crate::gpu::{self, Environment, deadline};
+
+pub const MEMORY_LIMIT: &str = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
+const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+
+pub fn find_program() -> Result<PathBuf, MpsError> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path)
+        .filter_map(|directory| std::path::absolute(directory.join(PROGRAM)).ok())
+        .find(|file| file.is_file() && access(file, AccessFlags::X_OK).is_ok())
+        .ok_or_else(|| MpsError::Missing(path.to_string_lossy().into_owned()))
+}
+
+/// Any process can make one from a daemon's directory. Each call blocks, and has a deadline.
+#[derive(Debug, Clone)]
+pub struct Control {
+    /// Ours alone; it holds the pipe and log directories.
+    pub(super) directory: PathBuf,
+}
+
+pub fn pipes(directory: &Path) -> PathBuf {
+    directory.join("pipe")
+}
+
+pub fn logs(directory: &Path) -> PathBuf {
+    directory.join("log")
+}
+
+impl Control {
+    pub fn at(directory: impl AsRef<Path>) -> Self {
+        Self { directory: directory.as_ref().into() }
+    }
+
+    /// The processes that are attached now.
+    pub fn clients(&self) -> Result<Vec<u32>, MpsError> {
+        let mut clients = Vec::new();
+        for server in self.servers()? {
+            clients.extend(self.clients_of(server)?);
+        }
+        Ok(clients)
+    }
+
+    /// Whether any client has attached: the server starts with the first, and outlives it.
+    pub fn has_served(&self) -> Result<bool, MpsError> {
+        Ok(!self.servers()?.is_empty())
+    }
+
+    /// Ends a process's work on the GPU, after which it may be killed without harm to the other
+    /// clients. If this fails, kill it and restart the daemon. A process that is no client is no
+    /// failure.
+    pub fn terminate_client(&self, pid: u32) -> Result<(), MpsError> {
+        for server in self.servers()? {
+            // It is sent unasked, as a process may attach between a question and the kill.
+            if let Err(error) = self.terminate(server, pid)
+                && self.clients_of(server)?.contains(&pid)
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// What leads the daemon, its control program and its clients to each other.
+    pub(super) fn environment(&self) -> Environment {
+        let text = |path: PathBuf| Some(path.to_string_lossy().into_owned());
+        vec![
+            (PIPE_DIRECTORY.into(), text(pipes(&self.directory))),
+            ("CUDA_MPS_LOG_DIRECTORY".into(), text(logs(&self.directory))),
+            // The commands below are those of the default protocol.
+            ("CUDA_MPS_PROTOCOL_VERSION".into(), None),
+        ]
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(PROGRAM);
+        gpu::apply(&self.environment(), &mut command);
+        // A daemon would make these the ceiling of all its clients.
+        command.env_remove(THREAD_PERCENTAGE).env_remove(MEMORY_LIMIT);
+        command
+    }
+
+    pub(super) fn tell(&self, line: &str, limit: Duration) -> Result<String, MpsError> {
+        let failure = |why: String| MpsError::Command { command: line.into(), why };
+        let answer = deadline::run(&mut self.command(), &format!("{line}\n"), limit)
+            .map_err(|error| failure(error.to_string()))?;
+        tracing::debug!("MPS in {}: {line}: {:?}", self.directory.display(), answer.text());
+        if answer.success { Ok(answer.stdout) } else { Err(failure(answer.text())) }
+    }
+
+    pub(super) fn servers(&self) -> Result<Vec<u32>, MpsError> {
+        self.pids("get_server_list")
+    }
+
+    fn clients_of(&self, server: u32) -> Result<Vec<u32>, MpsError> {
+        self.pids(&format!("get_client_list {server}"))
+    }
+
+    fn terminate(&self, server: u32, client: u32) -> Result<(), MpsError> {
+        let command = format!("terminate_client {server} {client}");
+        match self.tell(&command, ANSWER_LIMIT)?.trim() {
+            "0" | "CUDA_SUCCESS" | "" => Ok(()),
+            status => Err(MpsError::Command { command, why: format!("it answered {status}") }),
+        }
+    }
+
+    fn pids(&self, line: &str) -> Result<Vec<u32>, MpsError> {
+        let answer = self.tell(line, ANSWER_LIMIT)?;
+        // A sentence, such as that a server was not found, may hold a number too.
+        let numbers = |line: &str| -> Option<Vec<u32>> {
+            line.split_whitespace().map(|word| word.parse().ok()).collect()
+        };
+        Ok(answer.lines().filter_map(numbers).flatten().collect())
+    }
+}

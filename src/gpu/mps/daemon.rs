@@ -1,0 +1,182 @@
+//! A private MPS daemon for one GPU.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+use nix::sys::signal::Signal;
+
+use super::control::{self, Control, MEMORY_LIMIT};
+use super::logs::OUTPUT;
+use super::{MpsError, SOCKET, THREAD_PERCENTAGE, teardown};
+use crate::gpu::share::CUDA;
+use crate::gpu::{Environment, Gpu, deadline};
+
+const START_LIMIT: Duration = Duration::from_secs(15);
+/// How long a daemon that makes no socket must live to count as started.
+const SETTLING: Duration = Duration::from_millis(300);
+/// A socket's path holds 107 bytes, and the daemon's own names take some of them.
+const LONGEST_PARENT: usize = 48;
+
+/// It is quit when dropped. Every method blocks, and has a deadline.
+#[derive(Debug)]
+pub struct Daemon {
+    control: Control,
+    gpu: Gpu,
+    process: Mutex<Option<Process>>,
+}
+
+#[derive(Debug)]
+struct Process {
+    pid: u32,
+    exit: Arc<OnceLock<ExitStatus>>,
+}
+
+impl Daemon {
+    pub fn start(gpu: &Gpu) -> Result<Self, MpsError> {
+        control::find_program()?;
+        let directory = make_directory().map_err(MpsError::NoDirectory)?;
+        let control = Control::at(directory);
+        let daemon = Self { control, gpu: gpu.clone(), process: Mutex::new(None) };
+        daemon.launch(&mut daemon.process())?;
+        Ok(daemon)
+    }
+
+    /// Makes a child a client, held to this percentage of the threads and these bytes of memory.
+    pub fn client_environment(&self, percent: Option<u32>, memory: Option<u64>) -> Environment {
+        let mut environment = self.control.environment();
+        environment.push((CUDA.into(), Some(self.gpu.identity().into())));
+        environment.push((THREAD_PERCENTAGE.into(), percent.map(|percent| percent.to_string())));
+        let megabytes = memory.map(|bytes| bytes.div_ceil(1 << 20));
+        environment.push((MEMORY_LIMIT.into(), megabytes.map(|limit| format!("0={limit}M"))));
+        environment
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.control
+    }
+
+    /// Replaces the daemon and its server, once the clients are gone. The directory stays.
+    pub fn restart(&self) -> Result<(), MpsError> {
+        let mut process = self.process();
+        if let Some(old) = process.take() {
+            teardown::stop(&self.control.directory, old.pid);
+        }
+        self.launch(&mut process)
+    }
+
+    /// Ends the daemon and its server, and removes the directory.
+    pub fn quit(&self) {
+        let mut process = self.process();
+        match process.take() {
+            Some(process) => teardown::clean_up(&self.control.directory, process.pid),
+            None => drop(fs::remove_dir_all(&self.control.directory)),
+        }
+    }
+
+    /// It changes on `restart`, and is 0 after `quit`.
+    pub fn pid(&self) -> u32 {
+        self.process().as_ref().map_or(0, |process| process.pid)
+    }
+
+    /// A child that starts after the daemon has died runs without MPS, and says nothing.
+    pub fn is_running(&self) -> bool {
+        self.process().as_ref().is_some_and(|process| !self.has_died(process))
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.control.directory
+    }
+
+    fn process(&self) -> MutexGuard<'_, Option<Process>> {
+        self.process.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A wrapper may put the daemon in the background and return.
+    fn has_died(&self, process: &Process) -> bool {
+        let listening = || super::is_listening(&control::pipes(self.directory()));
+        process.exit.get().is_some_and(|status| !(status.success() && listening()))
+    }
+
+    fn launch(&self, place: &mut Option<Process>) -> Result<(), MpsError> {
+        let failure = |what: String| MpsError::Start { gpu: self.gpu.name.clone(), what };
+        let process = self.spawn().map_err(|error| failure(format!("cannot start: {error}")))?;
+        let process = place.insert(process);
+        let socket = control::pipes(self.directory()).join(SOCKET);
+        let start = Instant::now();
+        let settled = deadline::wait(START_LIMIT, || {
+            self.has_died(process)
+                || ((socket.exists() || start.elapsed() > SETTLING)
+                    && self.control.servers().is_ok())
+        });
+        let what = match process.exit.get().filter(|_| self.has_died(process)) {
+            Some(status) => format!("died at start ({status})"),
+            None if settled => return Ok(()),
+            None => format!("did not answer within {} s", START_LIMIT.as_secs()),
+        };
+        let log = self.control.log_tail();
+        Err(failure(if log.is_empty() { what } else { format!("{what}: {log}") }))
+    }
+
+    fn spawn(&self) -> io::Result<Process> {
+        let (pipes, logs) = (control::pipes(self.directory()), control::logs(self.directory()));
+        // The logs outlast a restart, so that marks in them stay true.
+        let _ = fs::remove_dir_all(&pipes);
+        for directory in [&pipes, &logs] {
+            DirBuilder::new().mode(0o700).recursive(true).create(directory)?;
+        }
+        let output = File::create(logs.join(OUTPUT))?;
+        let mut command = self.control.command();
+        command.arg("-f").env(CUDA, self.gpu.identity()).env(teardown::MARK, self.directory());
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        // SAFETY: both are plain system calls, which are safe between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                nix::unistd::setsid()?;
+                Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?)
+            });
+        }
+        keep(command)
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.quit();
+    }
+}
+
+/// Runs the command from a thread that lasts as long as it does, because the parent-death signal
+/// is sent when the starting thread ends.
+fn keep(mut command: Command) -> io::Result<Process> {
+    let exit = Arc::new(OnceLock::new());
+    let (sender, receiver) = mpsc::channel();
+    let record = Arc::clone(&exit);
+    thread::Builder::new().name("mps".into()).spawn(move || match command.spawn() {
+        Ok(mut child) => {
+            let _ = sender.send(Ok(child.id()));
+            let _ = record.set(child.wait().unwrap_or_default());
+        }
+        Err(error) => drop(sender.send(Err(error))),
+    })?;
+    Ok(Process { pid: receiver.recv().map_err(io::Error::other)??, exit })
+}
+
+/// `TMPDIR` comes last: on a cluster it is often long, or on a shared file system.
+fn make_directory() -> io::Result<PathBuf> {
+    let make = |parent: &Path| {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(teardown::PREFIX).permissions(Permissions::from_mode(0o700));
+        Ok(builder.tempdir_in(parent)?.keep())
+    };
+    make(Path::new("/tmp")).or_else(|error: io::Error| {
+        let parents = [PathBuf::from("/dev/shm"), env::temp_dir()];
+        let mut short = parents.iter().filter(|parent| parent.as_os_str().len() <= LONGEST_PARENT);
+        short.find_map(|parent| make(parent).ok()).ok_or(error)
+    })
+}

@@ -1,0 +1,76 @@
+//! NVIDIA's Multi-Process Service: our own private daemons, and noticing a site's.
+
+mod control;
+mod daemon;
+mod logs;
+mod teardown;
+
+use std::path::Path;
+use std::{fs, io};
+
+pub use control::{Control, find_program};
+pub use daemon::Daemon;
+pub use teardown::clean_up;
+
+pub const PIPE_DIRECTORY: &str = "CUDA_MPS_PIPE_DIRECTORY";
+pub const THREAD_PERCENTAGE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
+
+const PROGRAM: &str = "nvidia-cuda-mps-control";
+/// What a daemon makes in its pipe directory.
+const SOCKET: &str = "control";
+const PID_FILE: &str = "nvidia-cuda-mps-control.pid";
+
+#[derive(Debug, thiserror::Error)]
+pub enum MpsError {
+    #[error(
+        "MPS needs {PROGRAM}, which is in no directory of PATH ({0}). It comes with NVIDIA's \
+         driver: load the site's module or bind it into the container, or share GPUs without MPS \
+         with --jobs-per-gpu N"
+    )]
+    Missing(String),
+    #[error("cannot make a directory for the MPS daemon in /tmp, /dev/shm or TMPDIR: {0}")]
+    NoDirectory(io::Error),
+    #[error(
+        "the MPS daemon for GPU {gpu} {what}. `ktune-slurm doctor` checks this node, and \
+         --jobs-per-gpu N shares GPUs without MPS"
+    )]
+    Start { gpu: String, what: String },
+    #[error("the MPS daemon did not carry out `{command}`: {why}")]
+    Command { command: String, why: String },
+}
+
+/// Whether a daemon serves this pipe directory. It may be a site's, so it is not spoken to.
+pub fn is_listening(pipes: &Path) -> bool {
+    let socket = pipes.join(SOCKET);
+    let recorded = fs::read_to_string(pipes.join(PID_FILE)).ok();
+    match recorded.and_then(|text| text.trim().parse::<u32>().ok()) {
+        Some(pid) if Path::new(&format!("/proc/{pid}")).exists() => true,
+        // A container, or hidepid, hides the process but not its socket.
+        Some(_) => fs::read_to_string("/proc/net/unix").is_ok_and(|sockets| {
+            socket.exists()
+                && sockets.lines().any(|line| line.ends_with(&*socket.to_string_lossy()))
+        }),
+        None => socket.exists(),
+    }
+}
+
+/// The variable that keeps a child from finding any daemon.
+pub fn bypass() -> (String, Option<String>) {
+    (PIPE_DIRECTORY.into(), Some("/nonexistent".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_files_of_a_dead_daemon_do_not_count() {
+        let pipes = tempfile::tempdir().unwrap();
+        assert!(!is_listening(pipes.path()));
+        fs::write(pipes.path().join(SOCKET), "").unwrap();
+        fs::write(pipes.path().join(PID_FILE), std::process::id().to_string()).unwrap();
+        assert!(is_listening(pipes.path()));
+        fs::write(pipes.path().join(PID_FILE), u32::MAX.to_string()).unwrap();
+        assert!(!is_listening(pipes.path()));
+    }
+}

@@ -1,0 +1,78 @@
+//! Ends a daemon of ours and all that it started. It needs no state but the directory and the
+//! process id, so another process can do it after the agent was killed.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::control::Control;
+use crate::gpu::deadline;
+
+/// Begins the name of each daemon's directory.
+pub const PREFIX: &str = "ktune-mps-";
+/// Holds the directory in the environment of the daemon and its server, and of nothing else.
+pub const MARK: &str = "KTUNE_MPS_DAEMON";
+
+const QUIT_LIMIT: Duration = Duration::from_secs(3);
+const SIGNAL_LIMIT: Duration = Duration::from_secs(2);
+
+/// Ends the daemon and removes its directory. A directory that is not ours is left alone.
+pub fn clean_up(directory: &Path, daemon_pid: u32) {
+    let ours =
+        directory.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
+    if ours {
+        stop(directory, daemon_pid);
+        let _ = fs::remove_dir_all(directory);
+    }
+}
+
+pub fn stop(directory: &Path, daemon_pid: u32) {
+    let gone = || members(directory, daemon_pid).is_empty();
+    if directory.exists()
+        && Control::at(directory).tell("quit", QUIT_LIMIT).is_ok()
+        && deadline::wait(SIGNAL_LIMIT, gone)
+    {
+        return;
+    }
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        for pid in members(directory, daemon_pid) {
+            tracing::debug!("sending {signal} to MPS process {pid}");
+            let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
+        }
+        if deadline::wait(SIGNAL_LIMIT, gone) {
+            return;
+        }
+    }
+}
+
+/// The live processes that bear the mark or are in the daemon's session.
+fn members(directory: &Path, daemon_pid: u32) -> Vec<u32> {
+    let mark = [MARK.as_bytes(), b"=", directory.as_os_str().as_bytes()].concat();
+    let is_marked = |pid: u32| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|entry| entry == mark)
+    };
+    // Once the daemon is gone, its id may come to be a stranger's.
+    let session_is_ours =
+        daemon_pid > 1 && (session(daemon_pid).is_none() || is_marked(daemon_pid));
+    let entries = fs::read_dir("/proc").into_iter().flatten();
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .filter(|&pid| match session(pid) {
+            Some(session) => (session_is_ours && session == daemon_pid) || is_marked(pid),
+            None => false,
+        })
+        .collect()
+}
+
+/// None for a process that has ended.
+fn session(pid: u32) -> Option<u32> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
+    fields.nth(2)?.parse().ok()
+}

@@ -1,0 +1,289 @@
+//! Divides a node's GPUs and cores into slots.
+
+use super::{Division, Environment, Gpu, Inventory, Share, SlotRequest, cores, mps};
+use crate::task::Sharing;
+
+/// However large `--parallel` is.
+const CPU_SLOT_LIMIT: usize = 4096;
+
+/// What the work runs on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// CUDA kernels.
+    Gpu,
+    /// Host kernels, timed one at a time.
+    Cpu,
+    /// Commands and OpenCL kernels. Without a GPU they are timed one at a time.
+    Either,
+    /// Sub-jobs. Without a GPU there is a slot for each core.
+    Jobs,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Slot {
+    /// A position in the plan's GPUs.
+    pub gpu: Option<usize>,
+    /// Slots have cores in common only where there are too few to go round.
+    pub cores: Vec<usize>,
+    pub sharing: Sharing,
+    /// Its part of the SMs, from 0, and the number of parts.
+    pub partition: Option<(u32, u32)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SlotPlan {
+    /// In dealing order: each GPU's first slot comes before any GPU's second.
+    pub slots: Vec<Slot>,
+    pub compilers: u32,
+    /// Those of the inventory, or none if the slots are the processor's.
+    pub gpus: Vec<Gpu>,
+    /// The sharing of a task that has its device's other slots idle, and no share.
+    pub solo_sharing: Sharing,
+    pub warnings: Vec<String>,
+    division: Division,
+    share: Share,
+    site_mps: bool,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PlanError {
+    #[error("{wanted} needs an NVIDIA GPU, and {why}")]
+    NoGpu { wanted: &'static str, why: String },
+    #[error(
+        "--partition green is for tuning CUDA kernels: another program makes its own context, \
+         which we cannot confine. Use --mps-share"
+    )]
+    GreenForPrograms,
+    #[error(
+        "--partition green cannot be used under CUDA_MPS_ACTIVE_THREAD_PERCENTAGE={0}: kernels \
+         may then spread beyond their green context. Unset it, or ask Slurm for a whole GPU"
+    )]
+    GreenUnderPercentage(u32),
+    #[error(
+        "--mps-share {asked} is more than the {given}% of a GPU that Slurm gave this job; ask \
+         for whole GPUs with --gres=gpu:N"
+    )]
+    BeyondAllocation { asked: u32, given: u32 },
+    #[error(
+        "this job has part of a GPU under the site's MPS daemon, and a second daemon would escape \
+         its limits. Divide the part with --jobs-per-gpu N, or ask for --gres=gpu:N"
+    )]
+    SecondDaemon,
+    #[error(
+        "GPU {0} is in exclusive-process mode, so it admits one process at a time; use \
+         --mps-share in place of --jobs-per-gpu"
+    )]
+    Exclusive(String),
+}
+
+impl SlotPlan {
+    pub fn new(
+        share: &Share,
+        inventory: &Inventory,
+        request: &SlotRequest,
+        need: Need,
+    ) -> Result<Self, PlanError> {
+        let mut plan = Self::without_slots(share, request);
+        if need != Need::Cpu {
+            check(share, inventory, request.division, need)?;
+            plan.gpus.clone_from(&inventory.gpus);
+            if !inventory.unknown.is_empty() {
+                plan.warnings.push(format!(
+                    "CUDA finds no GPU for {} in CUDA_VISIBLE_DEVICES; `nvidia-smi -L` lists them",
+                    inventory.unknown.join(",")
+                ));
+            }
+        }
+        if plan.gpus.is_empty() {
+            plan.divide_processor(request, need);
+        } else {
+            plan.divide_gpus(request, inventory.site_mps);
+        }
+        Ok(plan)
+    }
+
+    /// For a node that only compiles.
+    pub fn without_slots(share: &Share, request: &SlotRequest) -> Self {
+        Self {
+            slots: Vec::new(),
+            compilers: request.compilers.unwrap_or(share.core_count.max(1) as u32),
+            gpus: Vec::new(),
+            solo_sharing: Sharing::Alone,
+            warnings: Vec::new(),
+            division: Division::Whole,
+            share: share.clone(),
+            site_mps: false,
+        }
+    }
+
+    fn divide_processor(&mut self, request: &SlotRequest, need: Need) {
+        let parallel = request.parallel.map(|slots| slots as usize);
+        let count = match (request.division, need) {
+            (Division::TimeSliced { slots }, _) => {
+                parallel.unwrap_or(usize::MAX).min(slots as usize)
+            }
+            (_, Need::Jobs) => parallel.unwrap_or(self.share.core_count),
+            (_, Need::Either) => parallel.unwrap_or(1),
+            (_, Need::Cpu | Need::Gpu) => 1,
+        };
+        let count = count.clamp(1, CPU_SLOT_LIMIT);
+        if let Some(option) = mps_option(request.division) {
+            self.warnings.push(format!("{option} has no effect on work that uses no GPU"));
+        }
+        // Even on their own cores, timed programs share caches and memory.
+        let sharing = if count == 1 || (need == Need::Jobs && count <= self.share.core_count) {
+            Sharing::Alone
+        } else {
+            Sharing::TimeSliced { slots: count as u32 }
+        };
+        let parts = cores::split(&cores::siblings_together(&self.share.cores), count);
+        let slot = |cores| Slot { gpu: None, cores, sharing, partition: None };
+        self.slots = parts.into_iter().map(slot).collect();
+    }
+
+    fn divide_gpus(&mut self, request: &SlotRequest, site_mps: bool) {
+        self.division = request.division;
+        self.site_mps = site_mps;
+        self.solo_sharing = match (self.share.shared_gres, site_mps) {
+            (true, _) => Sharing::Allocation,
+            (false, true) => Sharing::SiteMps,
+            (false, false) => Sharing::Alone,
+        };
+        let (per_gpu, sharing) = match request.division {
+            Division::Whole => (1, self.solo_sharing),
+            Division::TimeSliced { slots } if self.solo_sharing == Sharing::Alone => {
+                (slots, Sharing::TimeSliced { slots })
+            }
+            Division::TimeSliced { slots } => (slots, self.solo_sharing),
+            Division::Mps { percent } => {
+                let whole = allocated_percent(&self.share).unwrap_or(100);
+                (whole / percent.max(1), Sharing::Mps { percent })
+            }
+            Division::Green { parts } => (parts, Sharing::Green { parts }),
+        };
+        let count = (per_gpu as usize * self.gpus.len())
+            .min(request.parallel.map_or(usize::MAX, |slots| slots as usize));
+        let used = self.gpus.len().min(count);
+        let near = |gpu: &Gpu| gpu.pci_address.as_deref().map(cores::near_device);
+        let near: Vec<_> =
+            self.gpus[..used].iter().map(|gpu| near(gpu).unwrap_or_default()).collect();
+        let near: Vec<_> = near.iter().map(Vec::as_slice).collect();
+        let of_gpu = cores::deal(&cores::siblings_together(&self.share.cores), &near);
+        let of_slot: Vec<_> = (of_gpu.iter().enumerate())
+            .map(|(gpu, cores)| cores::split(cores, (count - gpu).div_ceil(used)))
+            .collect();
+        let green = matches!(request.division, Division::Green { .. });
+        let slot = |at: usize| Slot {
+            gpu: Some(at % used),
+            cores: of_slot[at % used][at / used].clone(),
+            sharing,
+            partition: green.then_some(((at / used) as u32, per_gpu)),
+        };
+        self.slots = (0..count).map(slot).collect();
+    }
+
+    /// Whether each GPU with a slot needs a daemon of ours. Green contexts of separate processes
+    /// run side by side only under one.
+    pub fn needs_mps(&self) -> bool {
+        mps_option(self.division).is_some()
+    }
+
+    /// For a child on these GPUs, or on none. With `whole`, it is not held to one slot's share.
+    /// A daemon's client environment goes on top of this.
+    pub fn environment(&self, gpus: &[usize], whole: bool) -> Environment {
+        let gpus: Vec<_> = gpus.iter().filter_map(|&at| self.gpus.get(at)).collect();
+        let names: Vec<_> = gpus.iter().map(|gpu| gpu.name.as_str()).collect();
+        // A daemon renumbers its devices.
+        let cuda_names = if self.needs_mps() || self.site_mps {
+            gpus.iter().map(|gpu| gpu.identity()).collect()
+        } else {
+            names.clone()
+        };
+        let mut environment = self.share.selection(&names, &cuda_names);
+        if !gpus.is_empty() && (self.share.pci_order || self.share.visible.is_none()) {
+            environment.push(("CUDA_DEVICE_ORDER".into(), Some("PCI_BUS_ID".into())));
+        }
+        let allocated = allocated_percent(&self.share);
+        let percent = match self.division {
+            Division::Mps { percent } if !whole && !gpus.is_empty() => Some(percent),
+            Division::Mps { .. } | Division::Green { .. } => allocated,
+            Division::TimeSliced { slots } if !whole && allocated.is_some() => {
+                allocated.map(|percent| (percent / slots.max(1)).max(1))
+            }
+            Division::TimeSliced { .. } | Division::Whole => return environment,
+        };
+        environment.push((mps::THREAD_PERCENTAGE.into(), percent.map(|value| value.to_string())));
+        environment
+    }
+}
+
+/// The part of its GPU that gres/mps gave the job.
+fn allocated_percent(share: &Share) -> Option<u32> {
+    share.thread_percentage.filter(|_| share.shared_gres)
+}
+
+fn mps_option(division: Division) -> Option<&'static str> {
+    match division {
+        Division::Mps { .. } => Some("--mps-share"),
+        Division::Green { .. } => Some("--partition green"),
+        Division::Whole | Division::TimeSliced { .. } => None,
+    }
+}
+
+fn check(
+    share: &Share,
+    inventory: &Inventory,
+    division: Division,
+    need: Need,
+) -> Result<(), PlanError> {
+    let no_gpu = |wanted| Err(PlanError::NoGpu { wanted, why: why_no_gpu(share, inventory) });
+    if need == Need::Gpu && (inventory.gpus.is_empty() || inventory.driver.is_err()) {
+        return no_gpu("a CUDA kernel");
+    }
+    match (division, share.thread_percentage) {
+        (Division::Green { .. }, _) if need != Need::Gpu => {
+            return Err(PlanError::GreenForPrograms);
+        }
+        (Division::Green { .. }, Some(percent)) => {
+            return Err(PlanError::GreenUnderPercentage(percent));
+        }
+        (Division::Mps { percent: asked }, Some(given)) if share.shared_gres && asked > given => {
+            return Err(PlanError::BeyondAllocation { asked, given });
+        }
+        (Division::TimeSliced { .. }, _) if !inventory.site_mps => {
+            if let Some(gpu) = inventory.gpus.iter().find(|gpu| gpu.exclusive) {
+                return Err(PlanError::Exclusive(gpu.name.clone()));
+            }
+        }
+        _ => {}
+    }
+    match mps_option(division) {
+        Some(option) if inventory.gpus.is_empty() => no_gpu(option),
+        Some(_) if inventory.site_mps && share.shared_gres => Err(PlanError::SecondDaemon),
+        _ => Ok(()),
+    }
+}
+
+/// Why CUDA has no GPU here, and the cure.
+pub fn why_no_gpu(share: &Share, inventory: &Inventory) -> String {
+    let given_none = share.entries().is_some_and(|entries| entries.is_empty());
+    match (&share.visible, &inventory.driver) {
+        (Some(_), _) if given_none && share.under_slurm => {
+            "Slurm gave this step no GPU; ask for one with --gres=gpu:1".into()
+        }
+        (Some(list), _) if given_none => {
+            format!("CUDA_VISIBLE_DEVICES={list:?} hides every GPU; unset it, or name one")
+        }
+        (_, Err(why)) => format!(
+            "there is no working NVIDIA driver: {why}. Run on a GPU node (srun --gres=gpu:1), or \
+             give the container the GPU (apptainer --nv, docker --gpus)"
+        ),
+        (Some(list), Ok(_)) => {
+            format!("CUDA_VISIBLE_DEVICES={list:?} names no GPU here; `nvidia-smi -L` lists them")
+        }
+        (None, Ok(_)) => "the driver finds no GPU that we may use; see `nvidia-smi -L`".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests;
