@@ -12,11 +12,13 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Child {
     Runner,
+    Probe,
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
     match &args.child {
         Child::Runner => crate::worker::runner::serve(),
+        Child::Probe => crate::gpu::probe_main(),
     }?;
     Ok(Exit::Done)
 }
