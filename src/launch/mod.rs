@@ -1,1 +1,127 @@
 //! Decides this process's role in a run, and starts it.
+
+pub mod agent;
+mod invitation;
+mod lead;
+mod member;
+mod muster;
+mod seats;
+mod srun;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use lead::Lead;
+
+use crate::gpu::Share;
+use crate::launch::agent::{AgentEnd, AgentError};
+use crate::protocol::KeyError;
+use crate::slurm::rendezvous::NoWord;
+use crate::slurm::{AllocationError, Place};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub listen: Option<String>,
+    pub local_agent: bool,
+    pub key_file: Option<PathBuf>,
+    pub lease: Duration,
+    pub connect_timeout: Duration,
+}
+
+pub enum Part {
+    /// This process is to run the driver.
+    Lead(Box<Lead>),
+    /// It was an agent or a bystander, or it ran `srun`; this is its exit code.
+    Done(u8),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error(transparent)]
+    Allocation(#[from] AllocationError),
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error("there is no home directory to keep the key in; name a file with --key-file")]
+    NoHome,
+    #[error("{0:?} is not HOST:PORT, such as login1:7000 or [::1]:7000")]
+    Address(String),
+    #[error("cannot listen at {0}: {1}; give --listen a free port of this machine, or 0.0.0.0:0")]
+    Listen(String, io::Error),
+    #[error("{0}: {1}")]
+    NoWord(String, NoWord),
+    #[error("{0}: {1}")]
+    Agent(String, AgentError),
+    #[error("cannot {0}: {1}")]
+    Io(&'static str, io::Error),
+}
+
+impl LaunchError {
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::Allocation(_) | Self::Key(_) | Self::NoHome | Self::Address(_))
+    }
+}
+
+/// Every process of a run calls this first; only the one that is to drive comes back at once.
+pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
+    let place = Place::of_process()?;
+    let works_here = settings.listen.is_none() || settings.local_agent;
+    if let Place::Job(job) = &place
+        && works_here
+        && let Some(code) = srun::run_as_step(job)?
+    {
+        return Ok(Part::Done(code));
+    }
+    match &place {
+        Place::Step(_, step) if step.rank != 0 => {
+            member::serve_step(&place, step, settings).map(|()| Part::Done(0))
+        }
+        _ => Ok(Part::Lead(Box::new(Lead::new(place, settings)?))),
+    }
+}
+
+/// How `agent --connect` ended.
+pub enum Joined {
+    Here(AgentEnd),
+    /// The exit code of the `srun` that ran an agent on each node of the job.
+    AsStep(u8),
+}
+
+/// Works for a driver that was started elsewhere.
+pub fn join(
+    addresses: &[String],
+    cache_dir: Option<PathBuf>,
+    settings: &Settings,
+) -> Result<Joined, LaunchError> {
+    addresses.iter().try_for_each(|address| invitation::check_address(address))?;
+    let key = member::lasting_key(&settings.key_path()?)?;
+    let place = Place::of_process()?;
+    if let Place::Job(job) = &place
+        && let Some(code) = srun::run_as_step(job)?
+    {
+        return Ok(Joined::AsStep(code));
+    }
+    member::serve_remote(&place, addresses, key, cache_dir, settings).map(Joined::Here)
+}
+
+/// The nodes that a run would use, and what it would use of this one. It starts nothing.
+pub fn survey() -> Result<(Vec<String>, Share), LaunchError> {
+    let place = Place::of_process()?;
+    let nodes = place.job().map(|job| job.nodes.clone()).filter(|nodes| !nodes.is_empty());
+    Ok((nodes.unwrap_or_else(|| vec![node_name(&place)]), Share::of_process()))
+}
+
+impl Settings {
+    fn key_path(&self) -> Result<PathBuf, LaunchError> {
+        let usual = || Some(std::env::home_dir()?.join(".config/ktune-slurm/key"));
+        self.key_file.clone().or_else(usual).ok_or(LaunchError::NoHome)
+    }
+}
+
+fn node_name(place: &Place) -> String {
+    place.job().and_then(|job| job.node.clone()).unwrap_or_else(host_name)
+}
+
+fn host_name() -> String {
+    nix::unistd::gethostname().map_or("localhost".into(), |name| name.to_string_lossy().into())
+}

@@ -75,6 +75,11 @@ impl Key {
         Self::read(path)
     }
 
+    /// The same key, for agents that end with the driver process which now listens.
+    pub fn for_this_driver(&self) -> Self {
+        Self { single_use: true, ..*self }
+    }
+
     /// A name that only holders of the key can predict, and that tells nothing of it.
     pub fn derive_name(&self, purpose: &str) -> String {
         hex::encode(&blake3::derive_key(purpose, &self.secret)[..16])

@@ -1,0 +1,202 @@
+//! The part of the process that drives: it listens, invites the other ranks, and runs an agent.
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use super::invitation::{self, Invitation};
+use super::member::Call;
+use super::{LaunchError, Settings, host_name};
+use crate::protocol::{Hub, Key, LinkEvent};
+use crate::slurm::rendezvous::{AllCame, Publication};
+use crate::slurm::{self, Place};
+
+/// How long the local agent gets to clean up once the hub has finished.
+const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
+
+/// The other ranks are invited at once, so that they connect while the spec loads. If this is
+/// dropped unopened they find the port closed, and exit.
+pub struct Lead {
+    place: Place,
+    key: Key,
+    lease: Duration,
+    listener: Option<TcpListener>,
+    all_came: AllCame,
+    local: Option<LocalAgent>,
+    remarks: Vec<String>,
+    _publication: Option<Publication>,
+}
+
+struct LocalAgent {
+    start: mpsc::Sender<()>,
+    ended: mpsc::Receiver<()>,
+}
+
+impl Lead {
+    pub(super) fn new(place: Place, settings: &Settings) -> Result<Self, LaunchError> {
+        let peers = place.job().zip(place.step()).filter(|(_, step)| step.tasks > 1);
+        let other_nodes =
+            peers.is_some_and(|(_, step)| step.local_ranks.len() < step.tasks as usize);
+        let listener = match &settings.listen {
+            Some(address) => {
+                invitation::check_address(address)?;
+                TcpListener::bind(address).map_err(|e| LaunchError::Listen(address.clone(), e))?
+            }
+            None if other_nodes => invitation::listen_everywhere().map_err(cannot_listen)?,
+            None => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(cannot_listen)?,
+        };
+        let bound = listener.local_addr().map_err(cannot_listen)?;
+        let mut remarks = Vec::new();
+        let key = if settings.listen.is_some() {
+            let path = settings.key_path()?;
+            remarks.push(how_to_join(bound, &path));
+            Key::create(&path)?
+        } else {
+            Key::random()
+        };
+
+        let invitation = Invitation::new(&key, bound);
+        let all_came = AllCame::default();
+        let publication = peers.map(|(job, step)| {
+            Publication::start(job, step, serde_json::to_vec(&invitation)?, all_came.clone())
+        });
+        let publication =
+            publication.transpose().map_err(|e| LaunchError::Io("invite the other ranks", e))?;
+        let works_here = settings.listen.is_none() || settings.local_agent || peers.is_some();
+        let local = works_here.then(|| {
+            LocalAgent::prepare(Call::within_step(&invitation, &place, settings), place.clone())
+        });
+        if matches!(&place, Place::Job(job) if job.nodes.len() > 1) && works_here {
+            remarks.push("srun is not on the PATH, so only this node of the job is used".into());
+        }
+        Ok(Self {
+            place,
+            key,
+            lease: settings.lease,
+            listener: Some(listener),
+            all_came,
+            local: local.transpose()?,
+            remarks,
+            _publication: publication,
+        })
+    }
+
+    /// Lets the agents in, once.
+    pub fn open(
+        &mut self,
+        deliver: impl Fn(LinkEvent) + Send + 'static,
+    ) -> Result<Hub, LaunchError> {
+        let listener = self.listener.take();
+        let listener =
+            listener.ok_or_else(|| cannot_listen(std::io::ErrorKind::AddrInUse.into()))?;
+        let absent = Mutex::new(BTreeSet::from_iter(self.expected_ranks()));
+        let all_came = self.all_came.clone();
+        let hub = Hub::start(listener, self.key.clone(), self.lease, move |event| {
+            if let LinkEvent::Opened(_, hello) = &event
+                && let Ok(mut absent) = absent.lock()
+            {
+                for rank in &hello.ranks {
+                    absent.remove(rank);
+                }
+                if absent.is_empty() {
+                    all_came.set();
+                }
+            }
+            deliver(event);
+        });
+        let hub = hub.map_err(cannot_listen)?;
+        if let Some(local) = &self.local {
+            let _ = local.start.send(());
+        }
+        Ok(hub)
+    }
+
+    /// Empty if all agents come from elsewhere.
+    pub fn expected_ranks(&self) -> Vec<u32> {
+        let tasks = self.place.step().map_or(1, |step| step.tasks);
+        if self.local.is_some() { (0..tasks).collect() } else { Vec::new() }
+    }
+
+    /// One a node; there are more only where Slurm confines each task to its own GPUs.
+    pub fn expected_agents(&self) -> usize {
+        match (&self.local, &self.place) {
+            (None, _) => 0,
+            (Some(_), Place::Step(job, _)) => job.nodes.len().max(1),
+            (Some(_), _) => 1,
+        }
+    }
+
+    /// When Slurm will end the job. This may ask the controller.
+    pub fn end_time(&self) -> Option<SystemTime> {
+        slurm::end_time(self.place.job()?)
+    }
+
+    pub fn slurm_job(&self) -> Option<String> {
+        self.place.job().map(|job| job.id.to_string())
+    }
+
+    /// Whether Slurm requeued the job.
+    pub fn is_restart(&self) -> bool {
+        self.place.job().is_some_and(|job| job.restarts > 0)
+    }
+
+    /// What keeps the default directories of an array's elements apart.
+    pub fn run_suffix(&self) -> Option<String> {
+        Some(self.place.job()?.array_element?.to_string())
+    }
+
+    pub fn remarks(&self) -> Vec<String> {
+        self.remarks.clone()
+    }
+
+    /// Waits for the local agent; the hub must have finished.
+    pub fn finish(self) {}
+}
+
+impl Drop for Lead {
+    fn drop(&mut self) {
+        self.listener = None;
+        if let Some(LocalAgent { start, ended }) = self.local.take() {
+            drop(start);
+            let _ = ended.recv_timeout(CLEAN_UP_LIMIT);
+        }
+    }
+}
+
+impl LocalAgent {
+    /// The node's other tasks are met at once, for they wait only briefly.
+    fn prepare(call: Call, place: Place) -> Result<Self, LaunchError> {
+        let (start, started) = mpsc::channel();
+        let (end, ended) = mpsc::channel();
+        let thread = thread::Builder::new().name("agent".into()).spawn(move || {
+            let outcome = call.muster(&place).and_then(|muster| match started.recv() {
+                Ok(()) => call.answer(&place, muster).map(drop),
+                Err(_) => Ok(()),
+            });
+            if let Err(error) = outcome {
+                tracing::warn!("{error}");
+            }
+            drop(end);
+        });
+        thread.map_err(|error| LaunchError::Io("start the agent", error))?;
+        Ok(Self { start, ended })
+    }
+}
+
+fn cannot_listen(error: std::io::Error) -> LaunchError {
+    LaunchError::Io("listen for agents", error)
+}
+
+fn how_to_join(bound: SocketAddr, key_file: &Path) -> String {
+    let address = match bound.ip().is_unspecified() {
+        true => format!("{}:{}", host_name(), bound.port()),
+        false => bound.to_string(),
+    };
+    let key_file = std::path::absolute(key_file).unwrap_or_else(|_| key_file.into());
+    let words = ["ktune-slurm", "agent", "--connect", &address, "--key-file"];
+    let command = shlex::try_join(words.into_iter().chain([&*key_file.to_string_lossy()]));
+    format!("agents can join with: {}", command.unwrap_or_default())
+}

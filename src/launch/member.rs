@@ -1,0 +1,104 @@
+//! The part of a process that does not drive: an agent, or a bystander beside one.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, Signal};
+
+use super::invitation::Invitation;
+use super::muster::Muster;
+use super::{LaunchError, Settings, node_name};
+use crate::launch::agent::{self, AgentEnd, AgentSettings};
+use crate::protocol::{Key, KeyError};
+use crate::slurm::rendezvous::Places;
+use crate::slurm::{Place, Step};
+
+/// A driver and what an agent needs to work for it.
+pub struct Call {
+    pub addresses: Vec<String>,
+    pub key: Key,
+    /// The driver is rank 0 of this process's step, and expects its ranks.
+    pub same_step: bool,
+    pub cache_dir: Option<PathBuf>,
+    pub connect_timeout: Duration,
+}
+
+impl Call {
+    pub fn within_step(invitation: &Invitation, place: &Place, settings: &Settings) -> Self {
+        let beside_driver = place.step().is_none_or(|step| step.local_ranks.contains(&0));
+        Self {
+            addresses: invitation.addresses(beside_driver),
+            key: invitation.key.clone(),
+            same_step: true,
+            cache_dir: None,
+            connect_timeout: settings.connect_timeout,
+        }
+    }
+
+    pub fn muster(&self, place: &Place) -> Result<Muster, LaunchError> {
+        let muster = Muster::gather(place, &self.key)
+            .map_err(|error| LaunchError::Io("meet the other tasks on this node", error))?;
+        if let Some(step) = place.step().filter(|_| self.same_step && muster.all_came) {
+            Places::of(step).clear_node();
+        }
+        Ok(muster)
+    }
+
+    /// Returns when this node has no more to do.
+    pub fn answer(self, place: &Place, mut muster: Muster) -> Result<AgentEnd, LaunchError> {
+        let Some((ranks, share)) = muster.seat.take() else {
+            // Slurm signals every task, and a bystander's death could end the step.
+            let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGUSR1];
+            let _ = SigSet::from_iter(drains).thread_block();
+            muster.stand_by();
+            return Ok(AgentEnd::Stopped);
+        };
+        let node = node_name(place);
+        let end = agent::run(AgentSettings {
+            addresses: self.addresses,
+            key: self.key,
+            node: node.clone(),
+            ranks: if self.same_step { ranks } else { Vec::new() },
+            share,
+            connect_timeout: self.connect_timeout,
+            cache_dir: self.cache_dir,
+        });
+        end.map_err(|error| LaunchError::Agent(node, error))
+    }
+}
+
+/// However the run ends, rank 0's exit code is the one that `srun` should give.
+pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(), LaunchError> {
+    let invitation: Invitation = Places::of(step)
+        .wait(settings.connect_timeout, |note| serde_json::from_slice(note).ok())
+        .map_err(|error| LaunchError::NoWord(node_name(place), error))?;
+    let call = Call::within_step(&invitation, place, settings);
+    let muster = call.muster(place)?;
+    call.answer(place, muster).map(drop)
+}
+
+pub fn serve_remote(
+    place: &Place,
+    addresses: &[String],
+    key: Key,
+    cache_dir: Option<PathBuf>,
+    settings: &Settings,
+) -> Result<AgentEnd, LaunchError> {
+    let connect_timeout = settings.connect_timeout;
+    let call =
+        Call { addresses: addresses.into(), key, same_step: false, cache_dir, connect_timeout };
+    let muster = call.muster(place)?;
+    call.answer(place, muster)
+}
+
+/// Waits a little for the file, which a driver started just before may be about to make.
+pub fn lasting_key(path: &Path) -> Result<Key, KeyError> {
+    for _ in 0..40 {
+        if path.exists() {
+            break;
+        }
+        thread::sleep(Duration::from_millis(50));
+    }
+    Key::read(path)
+}

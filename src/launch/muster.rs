@@ -1,0 +1,174 @@
+//! Gathers the tasks that Slurm started on one node, so that they can share it out.
+//!
+//! The first to bind an abstract socket, which leaves no file behind, is the host. The others
+//! show their cards and are told their seats. Those with none stay until the agents have ended,
+//! because a task that ends early makes `srun --wait` kill the step.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::signal::SigSet;
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::{AccessFlags, Pid, access, geteuid};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::seats::{self, Card, Seat};
+use crate::gpu::Share;
+use crate::protocol::Key;
+use crate::slurm::{Place, Step};
+
+/// Slurm starts a node's tasks together, so one that is later than this is not waited for.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Muster {
+    /// The ranks that this task's agent speaks for and what it uses; none for a bystander.
+    pub seat: Option<(Vec<u32>, Share)>,
+    pub all_came: bool,
+    /// Each closes when a task ends that a bystander must outlast.
+    awaited: Vec<UnixStream>,
+    _bystanders: Vec<UnixStream>,
+}
+
+impl Muster {
+    /// The calling thread, and so its children, may then run on all the cores of its seat.
+    pub fn gather(place: &Place, key: &Key) -> io::Result<Self> {
+        let mut share = Share::of_process();
+        let Some(step) = place.step().filter(|step| step.local_ranks.len() > 1) else {
+            let seat = Some((vec![place.step().map_or(0, |step| step.rank)], share));
+            return Ok(Self { seat, all_came: true, awaited: vec![], _bystanders: vec![] });
+        };
+        let card = Card {
+            rank: step.rank,
+            gpus: share.entries().map(|names| names.into_iter().map(String::from).collect()),
+            devices: usable_devices(),
+            cores: share.cores.clone(),
+            core_count: share.core_count,
+        };
+        let purpose = format!("ktune-slurm muster {} {:?}", step.name, step.local_ranks.first());
+        let address = SocketAddr::from_abstract_name(key.derive_name(&purpose))?;
+        let cpus = place.job().and_then(|job| job.cpus_on_node);
+        let (seat, mut muster) = match UnixListener::bind_addr(&address) {
+            Ok(listener) => host(listener, card, step, cpus)?,
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => visit(&address, &card)?,
+            Err(error) => return Err(error),
+        };
+        muster.seat = seat.map(|seat| {
+            share.visible = seat.gpus.map(|names| names.join(","));
+            share.cores = widen(&seat.cores).unwrap_or(share.cores);
+            share.core_count = seat.core_count.min(share.cores.len()).max(1);
+            (seat.ranks, share)
+        });
+        Ok(muster)
+    }
+
+    /// Returns when the node's agents have ended.
+    pub fn stand_by(self) {
+        for mut stream in self.awaited {
+            let _ = io::copy(&mut stream, &mut io::sink());
+        }
+    }
+}
+
+fn host(
+    listener: UnixListener,
+    own: Card,
+    step: &Step,
+    cpus: Option<usize>,
+) -> io::Result<(Option<Seat>, Muster)> {
+    let (arrive, arrivals) = mpsc::channel();
+    thread::Builder::new().name("muster".into()).spawn(move || {
+        // Signals are for the thread that knows whether this task is a bystander.
+        let _ = SigSet::all().thread_block();
+        let mut latecomers = Vec::new();
+        for stream in listener.incoming().map_while(Result::ok).filter(is_ours) {
+            if let Ok(card) = read::<Card>(&stream)
+                && let Err(mpsc::SendError((_, stream))) = arrive.send((card, stream))
+            {
+                let _ = write(&stream, &None::<Seat>);
+                latecomers.push(stream);
+            }
+        }
+    })?;
+    let deadline = Instant::now() + PATIENCE;
+    let next = || arrivals.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
+    let guests: Vec<_> = std::iter::from_fn(next).take(step.local_ranks.len() - 1).collect();
+    drop(arrivals);
+
+    let cards: Vec<_> = guests.iter().map(|(card, _)| card.clone()).chain([own]).collect();
+    let seats = seats::deal(&cards, cpus);
+    let seat_of = |rank| seats.iter().find(|seat| seat.ranks.first() == Some(&rank));
+    let (mut awaited, mut bystanders) = (Vec::new(), Vec::new());
+    for (card, stream) in guests {
+        let seat = seat_of(card.rank);
+        let _ = write(&stream, &seat);
+        if seat.is_some() { &mut awaited } else { &mut bystanders }.push(stream);
+    }
+    let all_came = cards.len() == step.local_ranks.len();
+    let muster = Muster { seat: None, all_came, awaited, _bystanders: bystanders };
+    Ok((seat_of(step.rank).cloned(), muster))
+}
+
+fn visit(address: &SocketAddr, card: &Card) -> io::Result<(Option<Seat>, Muster)> {
+    // The host may have bound the socket and not yet listen on it.
+    let deadline = Instant::now() + PATIENCE;
+    let stream = loop {
+        match UnixStream::connect_addr(address) {
+            Err(_) if Instant::now() < deadline => thread::sleep(Duration::from_millis(2)),
+            connected => break connected?,
+        }
+    };
+    if !is_ours(&stream) {
+        return Err(io::Error::other("another user holds their socket"));
+    }
+    // A host that hangs up has seen the run end.
+    let seat = write(&stream, card).and_then(|()| read(&stream)).unwrap_or(None);
+    Ok((seat, Muster { seat: None, all_came: false, awaited: vec![stream], _bystanders: vec![] }))
+}
+
+fn is_ours(stream: &UnixStream) -> bool {
+    getsockopt(stream, sockopt::PeerCredentials).is_ok_and(|peer| peer.uid() == geteuid().as_raw())
+}
+
+fn write(mut stream: &UnixStream, value: &impl Serialize) -> io::Result<()> {
+    stream.write_all(format!("{}\n", serde_json::to_string(value)?).as_bytes())
+}
+
+fn read<T: DeserializeOwned>(stream: &UnixStream) -> io::Result<T> {
+    let mut line = String::new();
+    BufReader::new(stream).read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+/// `access` obeys the control group's device rules, and wakes no GPU as opening one would.
+fn usable_devices() -> Vec<String> {
+    let of_vendor = |directory: &str, prefix: &str| {
+        let mut found: Vec<(u32, String)> = Vec::new();
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            if let Some(name) = entry.file_name().to_str()
+                && let Some(Ok(number)) = name.strip_prefix(prefix).map(str::parse)
+                && access(&entry.path(), AccessFlags::R_OK | AccessFlags::W_OK).is_ok()
+            {
+                found.push((number, name.into()));
+            }
+        }
+        found.sort();
+        found.into_iter().map(|(_, name)| name)
+    };
+    // The last are what tells one MIG instance from another.
+    let whole = of_vendor("/dev", "nvidia").chain(of_vendor("/dev/dri", "renderD"));
+    whole.chain(of_vendor("/dev/nvidia-caps", "nvidia-cap")).collect()
+}
+
+/// Slurm binds each task to its own cores, but lets it move to any of the step's.
+fn widen(cores: &[usize]) -> nix::Result<Vec<usize>> {
+    let mut set = CpuSet::new();
+    cores.iter().try_for_each(|&core| set.set(core))?;
+    sched_setaffinity(Pid::from_raw(0), &set)?;
+    Ok(Share::of_process().cores)
+}

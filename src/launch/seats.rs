@@ -1,0 +1,159 @@
+//! Decides which of a node's tasks run an agent, and with what.
+//!
+//! Tasks that can open the same devices pool their GPUs and cores under one agent. Where Slurm
+//! confines each task to devices of its own, each needs its own agent.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+/// What one task was given.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Card {
+    pub rank: u32,
+    /// The names of its GPUs; none if it may use all that it can open.
+    pub gpus: Option<Vec<String>>,
+    /// The GPU device files that it can open, in the order that indices count them.
+    pub devices: Vec<String>,
+    pub cores: Vec<usize>,
+    pub core_count: usize,
+}
+
+/// What one agent is to use. Its own rank is the first.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub ranks: Vec<u32>,
+    pub gpus: Option<Vec<String>>,
+    pub cores: Vec<usize>,
+    pub core_count: usize,
+}
+
+/// `cpus` is what the step holds of the node.
+pub fn deal(cards: &[Card], cpus: Option<usize>) -> Vec<Seat> {
+    let mut cards: Vec<_> = cards.iter().collect();
+    cards.sort_by_key(|card| card.rank);
+    let mut groups: Vec<Vec<&Card>> = Vec::new();
+    for card in cards {
+        match groups.iter_mut().find(|group| group[0].devices == card.devices) {
+            Some(group) => group.push(card),
+            None => groups.push(vec![card]),
+        }
+    }
+
+    let mut taken = BTreeSet::new();
+    let (mut agents, mut idle) = (Vec::new(), Vec::new());
+    for group in groups {
+        match claim_gpus(&group, &mut taken) {
+            Some(gpus) if gpus.is_empty() => idle.extend(group),
+            gpus => agents.push((group, gpus)),
+        }
+    }
+    match agents.first_mut() {
+        Some((group, _)) => group.extend(idle),
+        None if idle.is_empty() => {}
+        None => agents.push((idle, Some(Vec::new()))),
+    }
+
+    let everyone: Vec<_> = agents.iter().flat_map(|(group, _)| group).copied().collect();
+    let usable = core_count(&everyone).min(cpus.unwrap_or(usize::MAX));
+    let mut seated = 0;
+    let seats = agents.into_iter().map(|(group, gpus)| {
+        // Rounding the running total leaves no core out.
+        let before = usable * seated / everyone.len();
+        seated += group.len();
+        let portion = usable * seated / everyone.len() - before;
+        Seat {
+            ranks: group.iter().map(|card| card.rank).collect(),
+            gpus,
+            cores: cores(&group),
+            core_count: portion.min(core_count(&group)).max(1),
+        }
+    });
+    seats.collect()
+}
+
+/// The group's GPUs that no earlier group has; none if that is all that it can open.
+fn claim_gpus(group: &[&Card], taken: &mut BTreeSet<String>) -> Option<Vec<String>> {
+    let devices = &group[0].devices;
+    let listed: Option<Vec<_>> = group.iter().map(|card| card.gpus.clone()).collect();
+    if listed.is_none() && !devices.iter().any(|device| taken.contains(device)) {
+        taken.extend(devices.iter().cloned());
+        return None;
+    }
+    let all = || (0..devices.len()).map(|index| index.to_string()).collect();
+    let mut names: Vec<String> = listed.map_or_else(all, |lists| lists.concat());
+    // Under confinement every task calls its own GPU "0", so the device file tells them apart.
+    names.retain(|name| {
+        let device = name.parse().ok().and_then(|index: usize| devices.get(index));
+        taken.insert(device.unwrap_or(name).clone())
+    });
+    Some(names)
+}
+
+fn cores(group: &[&Card]) -> Vec<usize> {
+    let cores: BTreeSet<_> = group.iter().flat_map(|card| &card.cores).copied().collect();
+    cores.into_iter().collect()
+}
+
+fn core_count(group: &[&Card]) -> usize {
+    group.iter().map(|card| card.core_count).sum::<usize>().min(cores(group).len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn list(text: &str) -> Vec<String> {
+        text.split_terminator(',').map(String::from).collect()
+    }
+
+    /// Each task's GPUs (`*` for unlisted), device files and cores, by rank.
+    fn seats(tasks: &[(&str, &str, &[usize])], cpus: usize) -> Vec<String> {
+        let cards = (0..).zip(tasks).map(|(rank, &(gpus, devices, cores))| Card {
+            rank,
+            gpus: (gpus != "*").then(|| list(gpus)),
+            devices: list(devices),
+            cores: cores.into(),
+            core_count: cores.len().min(cpus),
+        });
+        let mut cards: Vec<_> = cards.collect();
+        cards.reverse();
+        let seats = deal(&cards, Some(cpus)).into_iter().map(|seat| {
+            let gpus = seat.gpus.map_or("*".into(), |gpus| gpus.join(","));
+            format!("ranks {:?} gpus {gpus} {} of {:?}", seat.ranks, seat.core_count, seat.cores)
+        });
+        seats.collect()
+    }
+
+    #[test]
+    fn tasks_that_reach_the_same_devices_pool_everything() {
+        let shared = seats(&[("0,1", "a,b", &[0]), ("0,1", "a,b", &[1])], 2);
+        assert_eq!(shared, ["ranks [0, 1] gpus 0,1 2 of [0, 1]"]);
+        let separate = seats(&[("2", "a,b,c,d", &[0, 1, 2]), ("3", "a,b,c,d", &[0, 1, 2])], 2);
+        assert_eq!(separate, ["ranks [0, 1] gpus 2,3 2 of [0, 1, 2]"]);
+        let none = seats(&[("", "", &[0]), ("", "", &[1])], 2);
+        assert_eq!(none, ["ranks [0, 1] gpus  2 of [0, 1]"]);
+    }
+
+    #[test]
+    fn confined_tasks_that_all_see_gpu_0_each_get_an_agent() {
+        let bound = seats(&[("0", "a", &[0, 1]), ("0", "b", &[2, 3])], 4);
+        assert_eq!(bound, ["ranks [0] gpus 0 2 of [0, 1]", "ranks [1] gpus 0 2 of [2, 3]"]);
+        let unbound = seats(&[("*", "a", &[0, 1, 2]), ("*", "b", &[0, 1, 2])], 3);
+        assert_eq!(unbound, ["ranks [0] gpus * 1 of [0, 1, 2]", "ranks [1] gpus * 2 of [0, 1, 2]"]);
+    }
+
+    #[test]
+    fn a_gpu_that_two_confined_tasks_reach_goes_to_one() {
+        for second in ["0,1", "*"] {
+            let dealt = seats(&[("0,1", "a,b", &[0]), (second, "b,c", &[1])], 2);
+            assert_eq!(dealt, ["ranks [0] gpus 0,1 1 of [0]", "ranks [1] gpus 1 1 of [1]"]);
+        }
+    }
+
+    #[test]
+    fn a_task_without_a_gpu_lends_its_cores() {
+        let dealt = seats(&[("", "", &[0]), ("0", "a", &[1])], 2);
+        assert_eq!(dealt, ["ranks [1, 0] gpus 0 2 of [0, 1]"]);
+    }
+}

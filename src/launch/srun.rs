@@ -1,0 +1,60 @@
+//! Runs this same command line as a step, from a batch script or salloc's shell.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::LaunchError;
+use crate::slurm::{self, Job};
+
+/// srun passes this on to its tasks. On TERM or HUP, or a second INT, it kills them unwarned.
+const DRAIN: Signal = Signal::SIGUSR1;
+const INTERRUPTED: u8 = 3;
+
+/// The step's exit code; none if there is no `srun`, as in a container.
+pub fn run_as_step(job: &Job) -> Result<Option<u8>, LaunchError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.and_then(|runtime| runtime.block_on(supervise(job))) {
+        Ok(code) => Ok(Some(code)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(LaunchError::Io("run srun", error)),
+    }
+}
+
+async fn supervise(job: &Job) -> io::Result<u8> {
+    let mut srun = slurm::step_command(job);
+    srun.arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
+    // In a group of its own, it does not get the terminal's Ctrl-C.
+    srun.process_group(0).stdin(std::process::Stdio::null());
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { srun.pre_exec(|| Ok(prctl::set_pdeathsig(DRAIN)?)) };
+    tracing::debug!("starting {srun:?}");
+
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut warning = signal(SignalKind::user_defined1())?;
+    let mut child = tokio::process::Command::from(srun).spawn()?;
+    let mut signalled = false;
+    let status = loop {
+        tokio::select! {
+            biased;
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+            _ = warning.recv() => {}
+            status = child.wait() => break status?,
+        }
+        signalled = true;
+        if let Some(pid) = child.id() {
+            let _ = kill(Pid::from_raw(pid as i32), DRAIN);
+        }
+    };
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
+    // The signal may have come before the tasks could handle it.
+    Ok(if signalled && code > 128 { INTERRUPTED } else { code })
+}
