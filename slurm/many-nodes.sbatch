@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Tunes a spec, or runs a list of jobs, on every GPU of several nodes. Submit it again to resume.
+#SBATCH --job-name=ktune
+#SBATCH --output=ktune-%j.log
+#SBATCH --time=01:00:00
+#SBATCH --nodes=4
+#SBATCH --ntasks-per-node=1
+# GPUs and cores are for each node. Most of the time goes to compiling, so ask for many cores.
+#SBATCH --gres=gpu:1
+#SBATCH --cpus-per-task=16
+# If a node fails, its work moves to the others.
+#SBATCH --no-kill
+
+ktune=ktune-slurm
+arguments=(python-free spec.yaml)
+
+# It starts its own srun step on all the nodes.
+"$ktune" "${arguments[@]}"

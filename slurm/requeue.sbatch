@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# A run that is longer than one job may be: it stops before the time limit, goes back into the
+# queue, and resumes. After preemption or a node's failure, Slurm requeues it by itself.
+#SBATCH --job-name=ktune
+#SBATCH --output=ktune-%j.log
+#SBATCH --time=01:00:00
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --gres=gpu:1
+# Most of the time goes to compiling, and Slurm's default is one core.
+#SBATCH --cpus-per-task=16
+# If one of several nodes fails, its work moves to the others.
+#SBATCH --no-kill
+#SBATCH --requeue
+#SBATCH --open-mode=append
+# Stops the run, even in a long task, while this script still has time to requeue it.
+#SBATCH --signal=USR1@60
+
+ktune=ktune-slurm
+arguments=(python-free spec.yaml)
+
+"$ktune" "${arguments[@]}"
+status=$?
+
+# Exit code 3 means stopped early and resumable. A job that was cancelled is no longer RUNNING.
+job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
+if ((status == 3 && ${SLURM_RESTART_COUNT:-0} < 20)) &&
+    [[ $(squeue --noheader --jobs="$job" --format=%T) == RUNNING ]]; then
+    scontrol requeue "$job"
+fi
+exit "$status"
