@@ -11,12 +11,16 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Child {
+    Compiler,
+    OpenclDevices,
     Runner,
     Probe,
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
     match &args.child {
+        Child::Compiler => crate::worker::compiler::serve(),
+        Child::OpenclDevices => crate::backend::opencl::devices_main(),
         Child::Runner => crate::worker::runner::serve(),
         Child::Probe => crate::gpu::probe_main(),
     }?;

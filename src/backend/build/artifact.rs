@@ -32,6 +32,11 @@ impl Artifact {
         Self::from_bytes(&bytes).ok_or_else(|| io::Error::other(damaged()))
     }
 
+    /// Equal for equal code, whatever it was built from.
+    pub fn digest(&self) -> Digest {
+        Digest::of(self)
+    }
+
     /// Writes the file, and names it by its content.
     pub fn write(&self, path: &Path) -> io::Result<Binary> {
         let body = postcard::to_stdvec(self).map_err(io::Error::other)?;

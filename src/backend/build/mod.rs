@@ -1,5 +1,52 @@
 //! Turns a recipe into a binary.
 
 mod artifact;
+mod builder;
+mod cache;
+mod host;
+mod inject;
+mod nvrtc;
+mod reach;
+mod scan;
+mod sources;
+mod toolchain;
+mod visibility;
 
 pub use artifact::Artifact;
+pub use builder::{Builder, Job};
+pub use cache::default_cache_dir;
+pub use host::host_target;
+pub use inject::macros;
+pub use nvrtc::{compile_cuda, find_nvrtc};
+pub use sources::write_sources;
+pub use toolchain::{Surroundings, toolchain};
+pub use visibility::Visibility;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum BuildError {
+    /// The compiler refused this source. A `lasting` refusal would be given again.
+    #[error("{log}")]
+    Rejected { log: String, lasting: bool },
+    /// The compiler is missing or broken, whatever the source.
+    #[error("{0}")]
+    Unable(String),
+}
+
+impl BuildError {
+    /// Keeps a log's beginning, where the first error is.
+    pub fn rejected(log: &str, lasting: bool) -> Self {
+        const LIMIT: usize = 16 << 10;
+        let log = log.trim_end();
+        let log = match log.char_indices().nth(LIMIT) {
+            Some((end, _)) => format!("{}\n[{} more bytes]", &log[..end], log.len() - end),
+            None => log.to_owned(),
+        };
+        Self::Rejected { log, lasting }
+    }
+
+    fn of_scratch(error: std::io::Error) -> Self {
+        Self::Unable(format!(
+            "cannot use the compiler's temporary files: {error}; set TMPDIR to a directory with room"
+        ))
+    }
+}

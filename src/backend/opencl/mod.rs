@@ -1,1 +1,7 @@
-//! Builds and runs OpenCL kernels.
+//! Compiles and runs OpenCL kernels, through whichever loader the machine has.
+
+mod compiler;
+mod discovery;
+
+pub use compiler::{compile, surroundings};
+pub use discovery::{OpenClDevice, choose, devices, devices_main, find_loader};

@@ -1,0 +1,207 @@
+//! The compile cache: one checksummed file for each key.
+//!
+//! Entries appear by renaming and are never changed, so any number of processes and nodes can share
+//! a directory with no lock. A reader checks the key and the checksum, and trusts nothing else.
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{env, fs};
+
+use super::Artifact;
+use crate::spec::Digest;
+
+/// Versions the layout. Caches of other versions can lie beside it.
+const LAYOUT: &str = "v1";
+const PARTIAL_PREFIX: &str = "partial-";
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+/// How often the size is checked, on average, while the limit's worth of bytes is written.
+const SWEEPS_PER_FILL: u64 = 100;
+
+/// A binary, or the log of a refusal that would be given again.
+pub type Entry = Result<Artifact, String>;
+
+pub fn default_cache_dir() -> Option<PathBuf> {
+    let directory = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let caches = directory("XDG_CACHE_HOME").or_else(|| Some(directory("HOME")?.join(".cache")))?;
+    Some(caches.join("ktune-slurm"))
+}
+
+pub struct Cache {
+    directory: PathBuf,
+    limit_bytes: u64,
+    sweep_is_due: bool,
+}
+
+impl Cache {
+    pub fn new(directory: PathBuf, limit_bytes: u64) -> Self {
+        Self { directory, limit_bytes, sweep_is_due: false }
+    }
+
+    /// The error is a warning for the user.
+    pub fn get(&self, key: Digest) -> Result<Option<Entry>, String> {
+        use io::ErrorKind::{NotADirectory, NotFound, StaleNetworkFileHandle};
+        let path = self.path(key);
+        let bytes = match fs::read(&path) {
+            Ok(bytes) => bytes,
+            Err(e) if matches!(e.kind(), NotFound | NotADirectory | StaleNetworkFileHandle) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(self.warning(&format!("cannot be read ({error})"))),
+        };
+        let entry = bytes.split_first_chunk().and_then(|(sum, body)| {
+            (checksum(key, body) == *sum).then(|| postcard::from_bytes(body).ok())?
+        });
+        if entry.is_none() {
+            return Err(self.warning("has a damaged entry"));
+        }
+        // The date orders eviction. A read-only cache works without it.
+        let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Ok(entry)
+    }
+
+    /// The error is a warning for the user.
+    pub fn put(&mut self, key: Digest, entry: &Entry) -> Result<(), String> {
+        let written = self.write(key, entry).map_err(|error| {
+            let problem = self.warning(&format!("cannot be written ({})", error.kind()));
+            format!("{problem}; choose another with --cache-dir")
+        })?;
+        // The key serves as a random number, so that processes need share no count of bytes.
+        let draw = u64::from_le_bytes(std::array::from_fn(|at| key.0[at + 16]));
+        self.sweep_is_due |= draw % (self.limit_bytes / SWEEPS_PER_FILL).max(1) < written;
+        Ok(())
+    }
+
+    /// Now and then, removes the entries that have gone longest without use.
+    pub fn tidy(&mut self) {
+        if !std::mem::take(&mut self.sweep_is_due) {
+            return;
+        }
+        let mut entries = Vec::new();
+        for file in list(&self.directory.join(LAYOUT)).flat_map(|shard| list(&shard.path())) {
+            let Ok(facts) = file.metadata() else { continue };
+            let used = facts.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+            let name = file.file_name().to_string_lossy().into_owned();
+            if name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                entries.push((used, facts.len(), file.path()));
+            } else if name.starts_with(PARTIAL_PREFIX)
+                && used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
+            {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+        entries.sort();
+        // The margin holds what is written before the next sweep.
+        let mut room = self.limit_bytes / 10 * 9;
+        for (_, bytes, path) in entries.into_iter().rev() {
+            if bytes > room {
+                // Another process may have removed it first.
+                let _ = fs::remove_file(path);
+            }
+            room = room.saturating_sub(bytes);
+        }
+    }
+
+    fn write(&self, key: Digest, entry: &Entry) -> io::Result<u64> {
+        let body = postcard::to_stdvec(entry).map_err(io::Error::other)?;
+        let path = self.path(key);
+        let shard = path.parent().unwrap_or(&self.directory);
+        fs::create_dir_all(shard)?;
+        // The umask decides who shares the cache.
+        let mut file = tempfile::Builder::new()
+            .prefix(PARTIAL_PREFIX)
+            .rand_bytes(12)
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(shard)?;
+        let bytes = [&checksum(key, &body)[..], &body].concat();
+        file.write_all(&bytes)?;
+        // NFS sends a file's content when it is closed, which must come before it has its name.
+        file.into_temp_path().persist(&path)?;
+        Ok(bytes.len() as u64)
+    }
+
+    fn path(&self, key: Digest) -> PathBuf {
+        let name = hex::encode(key.0);
+        self.directory.join(LAYOUT).join(&name[..2]).join(&name)
+    }
+
+    fn warning(&self, problem: &str) -> String {
+        format!(
+            "the compile cache {} {problem}, so kernels are compiled again",
+            self.directory.display()
+        )
+    }
+}
+
+/// Covers the key too, so that a sound entry under the wrong name is refused.
+fn checksum(key: Digest, body: &[u8]) -> [u8; 32] {
+    blake3::keyed_hash(&key.0, body).into()
+}
+
+fn list(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(fill: u8) -> Entry {
+        Ok(Artifact { image: vec![fill; 1000], ..Artifact::default() })
+    }
+
+    #[test]
+    fn damage_is_a_warning_and_is_mended() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut cache = Cache::new(directory.path().into(), 1 << 20);
+        let (key, other) = (Digest::of(&1), Digest::of(&2));
+        assert_eq!(cache.get(key), Ok(None));
+        cache.put(other, &entry(2)).unwrap();
+        cache.put(key, &entry(1)).unwrap();
+        let sound = fs::read(cache.path(key)).unwrap();
+        let mut flipped = sound.clone();
+        flipped[500] ^= 1;
+        for damaged in [&flipped, &sound[..900], &[], &fs::read(cache.path(other)).unwrap()] {
+            fs::write(cache.path(key), damaged).unwrap();
+            assert!(cache.get(key).unwrap_err().contains("damaged"));
+            cache.put(key, &entry(1)).unwrap();
+            assert_eq!(cache.get(key), Ok(Some(entry(1))));
+        }
+    }
+
+    #[test]
+    fn the_size_is_bounded_and_used_entries_stay() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut cache = Cache::new(directory.path().into(), 20_000);
+        let favourite = Digest::of(&0);
+        cache.put(favourite, &entry(0)).unwrap();
+        let foreign = cache.path(favourite).with_file_name("notes.txt");
+        fs::write(&foreign, "not ours").unwrap();
+        for number in 1..60 {
+            cache.put(Digest::of(&number), &entry(1)).unwrap();
+            assert_eq!(cache.get(favourite), Ok(Some(entry(0))));
+            cache.tidy();
+            let files = list(&directory.path().join(LAYOUT)).flat_map(|shard| list(&shard.path()));
+            assert!(files.map(|file| file.metadata().unwrap().len()).sum::<u64>() <= 20_000);
+        }
+        assert!(foreign.exists());
+    }
+
+    #[test]
+    fn racing_writers_never_show_half_an_entry() {
+        let directory = tempfile::tempdir().unwrap();
+        let key = Digest::of(&1);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    let mut cache = Cache::new(directory.path().into(), 1 << 20);
+                    for _ in 0..50 {
+                        cache.put(key, &entry(1)).unwrap();
+                        assert_eq!(cache.get(key), Ok(Some(entry(1))));
+                    }
+                });
+            }
+        });
+    }
+}

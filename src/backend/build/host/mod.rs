@@ -1,0 +1,226 @@
+//! Builds C, C++ and CUDA host code into shared objects with the system's compilers.
+
+mod c_wrapper;
+mod cpp_wrapper;
+mod probe;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+pub use probe::host_target;
+
+use super::builder::Job;
+use super::toolchain::find_program;
+use super::{Artifact, BuildError, inject};
+use crate::spec::{ArgumentType, ElementType};
+
+const ENTRY_PREFIX: &str = "ktune_entry_";
+/// Signs that a failure came from the machine, and might not come again.
+const TRANSIENT: [&str; 7] =
+    ["fatal error", "internal compiler error", "Killed", "signal", "memory", "No space", "quota"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Language {
+    C,
+    Cpp,
+    Cuda,
+}
+
+pub struct HostCompiler {
+    language: Language,
+    program: PathBuf,
+    /// What follows the program in a setting such as `CC="ccache gcc"`.
+    leading: Vec<String>,
+}
+
+impl HostCompiler {
+    pub fn for_c() -> Result<Self, BuildError> {
+        Self::find(Language::C, "CC", &["cc", "gcc", "clang"])
+    }
+
+    pub fn for_cpp() -> Result<Self, BuildError> {
+        Self::find(Language::Cpp, "CXX", &["c++", "g++", "clang++"])
+    }
+
+    pub fn for_cuda() -> Result<Self, BuildError> {
+        let in_home = std::env::var("CUDA_HOME").map(|home| format!("{home}/bin/nvcc"));
+        let names: Vec<_> = in_home
+            .iter()
+            .map(String::as_str)
+            .chain(["nvcc", "/usr/local/cuda/bin/nvcc"])
+            .collect();
+        Self::find(Language::Cuda, "NVCC", &names)
+    }
+
+    fn find(language: Language, variable: &str, names: &[&str]) -> Result<Self, BuildError> {
+        let setting = std::env::var(variable).ok().filter(|setting| !setting.trim().is_empty());
+        let Some(setting) = setting else {
+            let program = names.iter().find_map(|name| find_program(name)).ok_or_else(|| {
+                BuildError::Unable(format!(
+                    "no compiler was found. Looked for {} on the PATH; install one, load its module, or set {variable}",
+                    names.join(", ")
+                ))
+            })?;
+            return Ok(Self { language, program, leading: Vec::new() });
+        };
+        let whole = find_program(&setting).map(|program| (program, Vec::new()));
+        let split = || {
+            let words = shlex::split(&setting)?;
+            let (name, leading) = words.split_first()?;
+            Some((find_program(name)?, leading.to_vec()))
+        };
+        let (program, leading) = whole.or_else(split).ok_or_else(|| {
+            BuildError::Unable(format!(
+                "the compiler {setting:?}, which {variable} names, is neither a program's path nor on the PATH; correct or unset {variable}"
+            ))
+        })?;
+        Ok(Self { language, program, leading })
+    }
+
+    pub fn role(&self) -> &'static str {
+        match self.language {
+            Language::C => "C compiler",
+            Language::Cpp => "C++ compiler",
+            Language::Cuda => "nvcc",
+        }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        // Diagnostics are read, so they must be in English.
+        command.args(&self.leading).env("LC_ALL", "C").stdin(Stdio::null());
+        command
+    }
+
+    pub(super) fn compile(&self, job: &Job) -> Result<Artifact, BuildError> {
+        let recipe = job.recipe;
+        let (unit, wrappers) = match self.language {
+            Language::C => ("configuration.c", c_wrapper::write(recipe)),
+            Language::Cpp => ("configuration.cpp", cpp_wrapper::write(recipe)),
+            Language::Cuda => ("configuration.cu", cpp_wrapper::write(recipe)),
+        };
+        let [unit, exports, output] =
+            [unit, "exports", "kernel.so"].map(|name| job.scratch.join(name));
+        let main = job.root.join(&recipe.main);
+        let text = format!(
+            "{}#include \"{}\"\n{wrappers}",
+            inject::macros(&recipe.defines),
+            main.display()
+        );
+        // With all else local, a kernel called `step` or `index` is not mistaken for libc's.
+        fs::write(&exports, format!("{{ global: {ENTRY_PREFIX}*; local: *; }};\n"))
+            .and_then(|()| fs::write(&unit, text))
+            .and_then(|()| fs::write(&output, ""))
+            .map_err(BuildError::of_scratch)?;
+
+        let mut command = self.command();
+        command.current_dir(job.root).env("TMPDIR", job.scratch).args(self.default_options(job));
+        command.args(["-Xlinker", &format!("--version-script={}", exports.display())]);
+        command.args(
+            job.shields.iter().flat_map(|shields| ["-isystem".as_ref(), shields.as_os_str()]),
+        );
+        // Libraries count only after the code that needs them.
+        command.arg(&unit).args(recipe.options.iter().filter(|option| !option.is_empty()));
+        let finished = command.arg("-lm").arg("-o").arg(&output).output().map_err(|error| {
+            BuildError::Unable(format!(
+                "cannot start the compiler {}: {error}",
+                self.program.display()
+            ))
+        })?;
+
+        let log =
+            String::from_utf8_lossy(&[finished.stderr, finished.stdout].concat()).into_owned();
+        let mismatch = match self.language {
+            Language::C => c_wrapper::mismatch(recipe, &log),
+            Language::Cpp | Language::Cuda => cpp_wrapper::mismatch(&log),
+        };
+        if let Some(mismatch) = mismatch {
+            return Err(BuildError::rejected(&mismatch, true));
+        }
+        let image = fs::read(&output).unwrap_or_default();
+        if !finished.status.success() || !image.starts_with(b"\x7fELF") {
+            let lasting = finished.status.code() == Some(1)
+                && log.contains(": error: ")
+                && !["collect2", "linker command"]
+                    .iter()
+                    .chain(&TRANSIENT)
+                    .any(|sign| log.contains(sign));
+            let silence = format!(
+                "{} made no library and said nothing ({})",
+                self.program.display(),
+                finished.status
+            );
+            return Err(BuildError::rejected(
+                if log.trim().is_empty() { &silence } else { &log },
+                lasting,
+            ));
+        }
+        let kernels = (0..recipe.kernels.len()).map(|at| format!("{ENTRY_PREFIX}{at}")).collect();
+        Ok(Artifact { image, kernels, ..Artifact::default() })
+    }
+
+    /// They come before the user's, which therefore win.
+    fn default_options(&self, job: &Job) -> Vec<String> {
+        let is_given = |part: &str| job.recipe.options.iter().any(|option| option.contains(part));
+        let mentions = |word| job.reach.own_files_mention(word);
+        let mut host = vec!["-fPIC", "-fvisibility=hidden"];
+        // A source that tests `_OPENMP` leaves the choice to its options.
+        if mentions("omp") && !mentions("_OPENMP") && !is_given("openmp") {
+            host.push("-fopenmp");
+        }
+        let mut options = vec!["-shared".to_owned()];
+        if !job.recipe.options.iter().any(|option| option.starts_with("-O")) {
+            options.push("-O3".into());
+        }
+        if !is_given("-fsanitize") {
+            options.extend(["-Xlinker".into(), "--no-undefined".into()]);
+        }
+        if self.language == Language::Cuda {
+            options.push(format!("-Xcompiler={}", host.join(",")));
+            if job.target.0.starts_with("sm_")
+                && !["-arch", "-gencode", "--gpu-arch", "--generate-code"].into_iter().any(is_given)
+            {
+                options.push(format!("-arch={}", job.target.0));
+            }
+        } else {
+            options.extend(host.into_iter().map(str::to_owned));
+        }
+        options
+    }
+}
+
+/// Spelt with no header, which a parameter's name might break.
+fn c_type(element: ElementType) -> &'static str {
+    match element {
+        ElementType::I8 => "signed char",
+        ElementType::I16 => "short",
+        ElementType::I32 => "int",
+        ElementType::I64 => "long",
+        ElementType::U8 => "unsigned char",
+        ElementType::U16 | ElementType::F16 | ElementType::Bf16 => "unsigned short",
+        ElementType::U32 => "unsigned",
+        ElementType::U64 => "unsigned long",
+        ElementType::F32 => "float",
+        ElementType::F64 => "double",
+    }
+}
+
+/// The expression that takes an argument from an entry's array, with the spec's type.
+fn typed_argument(at: usize, argument: ArgumentType) -> String {
+    let dereference = if argument.pointer { "" } else { "*" };
+    format!("{dereference}({} *)ktune_arguments[{at}]", c_type(argument.element))
+}
+
+fn wrong_type(kernel: &str, at: usize, argument: ArgumentType) -> String {
+    let kind = if argument.pointer { "a buffer" } else { "a scalar" };
+    let element = format!("{:?}", argument.element).to_lowercase();
+    format!(
+        "argument {} of the spec is {kind} of {element}, which does not fit that parameter of {kernel}",
+        at + 1
+    )
+}
+
+fn wrong_count(kernel: &str, given: usize) -> String {
+    format!("{kernel} does not take the {given} argument(s) that the spec gives it")
+}

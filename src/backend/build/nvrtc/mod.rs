@@ -1,0 +1,196 @@
+//! Compiles CUDA kernels to cubins, with no GPU and no driver.
+
+mod library;
+mod locate;
+mod options;
+mod standard_headers;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use library::Nvrtc;
+use library::{Compiled, Refusal};
+pub use options::architecture_warning;
+
+use super::builder::Job;
+use super::sources::write_below;
+use super::{Artifact, BuildError, inject};
+use crate::spec::Digest;
+use crate::task::{Readings, Target};
+
+/// The library's path and version.
+pub fn find_nvrtc() -> Result<(PathBuf, String), BuildError> {
+    Nvrtc::get().map(|nvrtc| (nvrtc.path.clone(), nvrtc.version()))
+}
+
+/// Compiles a source of our own, in this process.
+pub fn compile_cuda(
+    source: &str,
+    target: &Target,
+    kernels: &[&str],
+) -> Result<Artifact, BuildError> {
+    let nvrtc = Nvrtc::get()?;
+    let kernels: Vec<_> = kernels.iter().map(|name| name.to_string()).collect();
+    let mut options = vec![format!("-arch={}", target.0)];
+    options.extend(nvrtc.include_dirs.iter().map(|directory| include(directory)));
+    Unit { source, options, kernels: &kernels, symbols: &[], may_be_minimal: true }.compile(nvrtc)
+}
+
+pub(super) fn compile(nvrtc: &Nvrtc, job: &Job) -> Result<Artifact, BuildError> {
+    let recipe = job.recipe;
+    let root = sources_for(job).map_err(BuildError::of_scratch)?;
+    let standard = job.scratch.join("standard");
+    if !standard.exists() {
+        standard_headers::write(&standard).map_err(BuildError::of_scratch)?;
+    }
+    let mut options = options::translate(&recipe.options, job.target, &root);
+    let system_dirs =
+        job.shields.into_iter().chain(nvrtc.include_dirs.iter().map(PathBuf::as_path));
+    options.extend(system_dirs.chain([standard.as_path()]).map(include));
+    let main = root.join(&recipe.main);
+    let source =
+        format!("{}#include \"{}\"\n", inject::cuda_prelude(&recipe.defines), main.display());
+    let own_words = job.reach.own.iter().flat_map(|file| &file.words);
+    let may_be_minimal = !own_words.into_iter().any(|word| is_of_runtime(word));
+    let (kernels, symbols) = (&recipe.kernels[..], &recipe.symbols[..]);
+    Unit { source: &source, options, kernels, symbols, may_be_minimal }.compile(nvrtc)
+}
+
+/// The sources' root, or that of a copy without the pragmas whose unroll factor is 0.
+fn sources_for(job: &Job) -> io::Result<PathBuf> {
+    let names = inject::zero_unroll_factors(&job.recipe.defines);
+    if names.is_empty() {
+        return Ok(job.root.to_owned());
+    }
+    let root = job.scratch.join(Digest::of(&names).to_string());
+    if !root.exists() {
+        for source in job.sources {
+            let text =
+                inject::without_unroll_pragmas(source.text.trim_start_matches('\u{feff}'), &names);
+            let original = job.root.join(&source.name);
+            write_below(
+                &root,
+                &source.name,
+                &format!("#line 1 \"{}\"\n{text}", original.display()),
+            )?;
+        }
+    }
+    Ok(root)
+}
+
+/// `--minimal` leaves out the runtime's macros, which a source could test without failing.
+fn is_of_runtime(word: &str) -> bool {
+    let after_prefix = word.strip_prefix("cuda").unwrap_or_default();
+    after_prefix.starts_with(char::is_uppercase)
+        || word.starts_with("CUDA")
+        || word.ends_with("_H__")
+}
+
+fn include(directory: &Path) -> String {
+    format!("--include-path={}", directory.display())
+}
+
+struct Unit<'a> {
+    source: &'a str,
+    options: Vec<String>,
+    kernels: &'a [String],
+    symbols: &'a [String],
+    may_be_minimal: bool,
+}
+
+impl Unit<'_> {
+    fn compile(mut self, nvrtc: &Nvrtc) -> Result<Artifact, BuildError> {
+        let addresses = self.symbols.iter().map(|symbol| format!("&{symbol}"));
+        let names: Vec<_> = self.kernels.iter().cloned().chain(addresses).collect();
+        self.options.push("-Xptxas=-v".into());
+        if nvrtc.release >= (12, 9) {
+            self.options.push("--no-cache".into());
+        }
+        // `--minimal` skips the declarations of textures and the runtime, which is a third of a
+        // small kernel's compile time. A source that needs them fails early, before ptxas.
+        let minimal = (self.may_be_minimal && nvrtc.release >= (12, 4)).then(|| {
+            nvrtc.compile(self.source, &[&self.options[..], &["--minimal".into()]].concat(), &names)
+        });
+        let outcome = minimal
+            .filter(|outcome| {
+                outcome.as_ref().err().is_none_or(|refusal| refusal.log.contains("ptxas error"))
+            })
+            .unwrap_or_else(|| nvrtc.compile(self.source, &self.options, &names));
+        let Compiled { cubin, mut lowered, log } =
+            outcome.map_err(|refusal| self.explain(nvrtc, refusal))?;
+        if cubin.is_empty() {
+            return Err(BuildError::rejected(
+                "NVRTC made no machine code: remove -dlto and -optix-ir from the options",
+                true,
+            ));
+        }
+        let symbols = lowered.split_off(self.kernels.len());
+        Ok(Artifact { image: cubin, readings: readings(&log, &lowered), kernels: lowered, symbols })
+    }
+
+    fn explain(&self, nvrtc: &Nvrtc, Refusal { status, log }: Refusal) -> BuildError {
+        let which = format!("NVRTC {} at {}", nvrtc.version(), nvrtc.path.display());
+        if status == library::BUILTINS_FAILED {
+            return BuildError::Unable(format!("{which} is incomplete: {}", log.trim()));
+        }
+        if status == library::INVALID_OPTION && log.contains("--gpu-architecture") {
+            let architecture =
+                self.options.first().map_or("", |option| option.trim_start_matches("-arch="));
+            return BuildError::Unable(format!(
+                "{which} cannot compile for {architecture}; set {} to a release that can (CUDA 13 needs sm_75 or later)",
+                locate::OVERRIDE
+            ));
+        }
+        let lacks_file = log.contains("open source file");
+        let hint = if log.contains("__nv_name_map") {
+            "the spec names a kernel or a constant that the source lacks; give its namespace and template arguments too\n"
+        } else if lacks_file && nvrtc.include_dirs.is_empty() {
+            "the CUDA headers were not found beside NVRTC; set CUDA_HOME, or add -I to the options\n"
+        } else {
+            ""
+        };
+        let is_transient = lacks_file
+            || ["out of memory", "nternal", "allocation"].iter().any(|sign| log.contains(sign));
+        let lines = log
+            .lines()
+            .filter(|line| !line.starts_with("ptxas info") && !line.starts_with("ptxas  "));
+        let log = lines.collect::<Vec<_>>().join("\n");
+        let (before, after) = if log.starts_with("__nv_name_map") {
+            (hint, "")
+        } else if lacks_file {
+            ("", hint)
+        } else {
+            ("", "")
+        };
+        BuildError::rejected(
+            &format!("{before}{log}\n{after}"),
+            status == library::COMPILATION_FAILED && !is_transient,
+        )
+    }
+}
+
+/// What ptxas says of these kernels; of several, the most.
+fn readings(log: &str, kernels: &[String]) -> Readings {
+    let mut readings = Readings::new();
+    for report in log.split("Compiling entry function '").skip(1) {
+        if !report
+            .split_once('\'')
+            .is_some_and(|(name, _)| kernels.iter().any(|kernel| kernel == name))
+        {
+            continue;
+        }
+        for (name, unit) in [
+            ("registers", " registers"),
+            ("spill_bytes", " bytes spill stores"),
+            ("local_bytes", " bytes stack frame"),
+            ("shared_bytes", " bytes smem"),
+        ] {
+            let number = report
+                .split_once(unit)
+                .and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok());
+            let most = readings.entry(name.into()).or_insert(0.0);
+            *most = most.max(number.unwrap_or(0.0));
+        }
+    }
+    readings
+}

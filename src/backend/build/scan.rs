@@ -1,0 +1,216 @@
+//! What a C-like file may mention and include, under any choice of macros.
+//!
+//! Every answer errs on the side of too much: both arms of each `#if` count, and so do the words
+//! in strings, which `_Pragma` can turn into code.
+
+use rustc_hash::FxHashSet;
+
+use crate::spec::Digest;
+
+#[derive(Debug)]
+pub struct Scan {
+    pub digest: Digest,
+    /// Identifiers and numbers.
+    pub words: FxHashSet<Box<str>>,
+    /// The names after `#undef`.
+    pub undefined: Vec<String>,
+    /// The files that it includes or asks about, in order.
+    pub includes: Vec<String>,
+    /// It includes a file that a macro names.
+    pub computes_include: bool,
+    /// It may paste tokens together.
+    pub pastes: bool,
+}
+
+impl Scan {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut scan = Self {
+            digest: Digest::of_bytes(bytes),
+            words: FxHashSet::default(),
+            undefined: Vec::new(),
+            includes: Vec::new(),
+            computes_include: false,
+            pastes: false,
+        };
+        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.trim_start_matches('\u{feff}');
+        scan.read(text);
+        if text.contains("??/") || text.contains("??=") {
+            scan.read(&text.replace("??/", "\\").replace("??=", "#"));
+        }
+        scan
+    }
+
+    fn read(&mut self, text: &str) {
+        let spliced = splice(text);
+        let (code, certain) = strip_comments(&spliced);
+        self.read_code(&code);
+        if !certain {
+            self.read_code(&spliced);
+        }
+    }
+
+    fn read_code(&mut self, code: &str) {
+        for word in words(code) {
+            if !self.words.contains(word) {
+                self.words.insert(word.into());
+            }
+        }
+        self.pastes |= code.contains("##") || code.contains("%:%:");
+        for line in code.lines().map(str::trim_start) {
+            if let Some(directive) = line.strip_prefix('#').or_else(|| line.strip_prefix("%:")) {
+                self.read_directive(directive.trim_start());
+            }
+        }
+    }
+
+    fn read_directive(&mut self, directive: &str) {
+        let (name, rest) = directive.split_at(directive.find(|c| !is_word(c)).unwrap_or(0));
+        match name {
+            "include" | "include_next" | "import" | "embed" => match header_name(rest) {
+                Some(header) => self.includes.push(header.to_owned()),
+                None => self.computes_include = true,
+            },
+            "undef" => self.undefined.extend(words(rest).next().map(str::to_owned)),
+            // `__has_include`, or a library's macro around it.
+            "if" | "elif" | "define" if rest.to_ascii_lowercase().contains("has_include") => {
+                let asked = rest.split('(').skip(1).filter_map(header_name);
+                self.includes.extend(asked.map(str::to_owned));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_word(c)).filter(|word| !word.is_empty())
+}
+
+fn header_name(text: &str) -> Option<&str> {
+    let text = text.trim_start();
+    let (rest, end) =
+        text.strip_prefix('"').zip(Some('"')).or_else(|| text.strip_prefix('<').zip(Some('>')))?;
+    Some(rest.split_once(end)?.0)
+}
+
+/// Joins the lines that end in a backslash. Compilers allow blanks after it.
+pub fn splice(text: &str) -> String {
+    let mut joined = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        joined.push_str(line.trim_ascii_end().strip_suffix('\\').unwrap_or(line));
+    }
+    joined
+}
+
+/// The text with a blank for each comment, and whether every dialect would agree. They differ on
+/// raw strings, digit separators and stray quotes, any of which can hide a comment's start.
+fn strip_comments(text: &str) -> (String, bool) {
+    let mut code = String::with_capacity(text.len());
+    let mut certain = true;
+    let mut rest = text;
+    while let Some(at) = rest.find(['/', '"', '\'']) {
+        code.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let line = rest.split('\n').next().unwrap_or(rest);
+        let length = if rest.starts_with("//") || rest.starts_with("/*") {
+            let this_line = code.rsplit('\n').next().unwrap_or_default();
+            certain &=
+                !(this_line.contains("include") && this_line.rfind('<') > this_line.rfind('>'));
+            code.push(' ');
+            match rest.strip_prefix("/*") {
+                Some(body) => body.find("*/").map_or(rest.len(), |end| end + 4),
+                None => line.len(),
+            }
+        } else {
+            let length = if rest.starts_with('/') { Some(1) } else { literal_length(line) };
+            let is_raw = rest.starts_with('"') && code.ends_with('R');
+            let is_separator = rest.starts_with('\'') && code.ends_with(is_word);
+            certain &= !is_raw && !((is_separator || length.is_none()) && line.contains('/'));
+            let length = length.unwrap_or(1);
+            code.push_str(&rest[..length]);
+            length
+        };
+        rest = &rest[length..];
+    }
+    code.push_str(rest);
+    (code, certain)
+}
+
+/// Of the string or character literal that starts the line, if it ends there.
+fn literal_length(line: &str) -> Option<usize> {
+    let mut bytes = line.bytes().enumerate();
+    let (_, quote) = bytes.next()?;
+    while let Some((at, byte)) = bytes.next() {
+        if byte == quote {
+            return Some(at + 1);
+        } else if byte == b'\\' {
+            bytes.next();
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn mentions(text: &str) -> bool {
+        Scan::of(text.as_bytes()).words.contains("tile")
+    }
+
+    #[test]
+    fn comments_and_longer_words_are_no_mention() {
+        for text in ["// tile", "/* a\ntile */", "tile_x subtile", "// a \\\ntile", "'\"' // tile"]
+        {
+            assert!(!mentions(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn nothing_hides_a_mention() {
+        for text in [
+            "ti\\\nle",
+            "ti\\ \r\nle",
+            "ti??/\nle",
+            "// a\rtile",
+            "_Pragma(\"unroll tile\")",
+            "\"/*\" tile \"*/\"",
+            "\"\\\"//\" tile",
+            "R\"(\" /* )\" tile /* */",
+            "R\"(\n/*\n)\" tile /* */",
+            "1'0 + '/*' + tile /* */",
+            "#error don't /*\ntile /* */",
+            "#include <a/*b>\ntile /* */",
+            "a/**/tile",
+            "/* *\\\n/ tile",
+        ] {
+            assert!(mentions(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn includes_are_found_however_written() {
+        let text = "\u{feff}#include<a>\n /**/ # /**/ include \"b c.h\"\n%:include_next <d>\n\
+                    #if X && __has_include(<e>)\n// #include <no>\n#inc\\\nlude <f>";
+        let scan = Scan::of(text.as_bytes());
+        assert_eq!(scan.includes, ["a", "b c.h", "d", "e", "f"]);
+        assert!(!scan.computes_include);
+        assert!(Scan::of(b"#include HEADER").computes_include);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+        #[test]
+        fn any_text_can_be_scanned(text in "(#include|[/*\"'\\\\\n <>?=Ré1]){0,40}") {
+            let scan = Scan::of(format!("tile {text}").as_bytes());
+            prop_assert!(scan.words.contains("tile"));
+        }
+    }
+}

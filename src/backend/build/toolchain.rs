@@ -1,0 +1,93 @@
+//! Finds the compiler of each back end.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::BuildError;
+use super::host::HostCompiler;
+use super::nvrtc::Nvrtc;
+use crate::backend::opencl;
+use crate::spec::{BackendKind, Digest, Spec};
+
+pub enum Toolchain {
+    Nvrtc(&'static Nvrtc),
+    Host(HostCompiler),
+    /// The compiler is part of the device's driver, which only child processes open.
+    OpenCl,
+}
+
+/// What a compiler adds to a source and its options.
+pub struct Surroundings {
+    /// Changes with the compiler and with what `-march=native` means.
+    pub identity: Digest,
+    pub include_dirs: Vec<PathBuf>,
+    pub implied_options: Vec<String>,
+}
+
+impl Default for Surroundings {
+    fn default() -> Self {
+        Self { identity: Digest([0; 32]), include_dirs: Vec::new(), implied_options: Vec::new() }
+    }
+}
+
+/// The name and version of what would compile the spec on this node.
+pub fn toolchain(spec: &Spec) -> Result<Vec<(String, String)>, BuildError> {
+    if spec.backend == BackendKind::Command {
+        return Ok(Vec::new());
+    }
+    Ok(match Toolchain::find(spec.backend)? {
+        Toolchain::Nvrtc(nvrtc) => vec![("NVRTC".into(), nvrtc.version())],
+        Toolchain::Host(compiler) => vec![(compiler.role().into(), compiler.version()?)],
+        Toolchain::OpenCl => {
+            opencl::find_loader().map(|()| Vec::new()).map_err(BuildError::Unable)?
+        }
+    })
+}
+
+impl Toolchain {
+    pub fn find(backend: BackendKind) -> Result<Self, BuildError> {
+        match backend {
+            BackendKind::Cuda => Nvrtc::get().map(Self::Nvrtc),
+            BackendKind::OpenCl => Ok(Self::OpenCl),
+            BackendKind::C => HostCompiler::for_c().map(Self::Host),
+            BackendKind::Cpp => HostCompiler::for_cpp().map(Self::Host),
+            BackendKind::NvccHost => HostCompiler::for_cuda().map(Self::Host),
+            BackendKind::Command => {
+                Err(BuildError::Unable("a command has no kernel to compile".into()))
+            }
+        }
+    }
+
+    /// None if the compiler will not say.
+    pub fn surroundings(&self, options: &[String], root: &Path) -> Option<Surroundings> {
+        match self {
+            Self::Nvrtc(nvrtc) => Some(nvrtc.surroundings()),
+            Self::Host(compiler) => compiler.surroundings(options, root),
+            Self::OpenCl => Some(opencl::surroundings()),
+        }
+    }
+}
+
+/// Tells builds of a program apart without reading all of it: the build id is near the start.
+pub fn identify_program(path: &Path) -> Digest {
+    let identify = || {
+        let file = std::fs::File::open(path).ok()?;
+        let (length, mut start) = (file.metadata().ok()?.len(), Vec::new());
+        file.take(64 << 10).read_to_end(&mut start).ok()?;
+        Some((length, Digest::of_bytes(&start)))
+    };
+    Digest::of(&identify())
+}
+
+/// The executable that a shell would start for this name, as an absolute path.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    use nix::unistd::{AccessFlags, access};
+    let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+    let path = if name.contains('/') {
+        Some(PathBuf::from(name)).filter(is_program)
+    } else {
+        let path = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
+        std::env::split_paths(&path).map(|directory| directory.join(name)).find(is_program)
+    };
+    std::path::absolute(path?).ok()
+}

@@ -1,0 +1,90 @@
+//! Builds an OpenCL program from source, and takes out its binary.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use opencl3::context::Context;
+use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
+use opencl3::program::Program;
+
+use super::discovery;
+use crate::backend::build::{Artifact, BuildError, Job, Surroundings, macros};
+use crate::task::Target;
+
+thread_local! {
+    /// Making a context takes longer than many a compilation.
+    static CONTEXT: RefCell<Option<(Target, Context)>> = const { RefCell::new(None) };
+}
+
+/// The target names the driver, and with it the compiler.
+pub fn surroundings() -> Surroundings {
+    let flags = ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
+    let flags = flags.map(|name| std::env::var(name).unwrap_or_default());
+    let implied_options: Vec<_> =
+        flags.iter().flat_map(|flags| flags.split_whitespace().map(str::to_owned)).collect();
+    let identity = crate::spec::Digest::of(&implied_options);
+    Surroundings { identity, include_dirs: Vec::new(), implied_options }
+}
+
+pub fn compile(job: &Job) -> Result<Artifact, BuildError> {
+    CONTEXT.with_borrow_mut(|kept| {
+        let context = match kept.take().filter(|(target, _)| target == job.target) {
+            Some((_, context)) => context,
+            None => open_context(job.target).map_err(BuildError::Unable)?,
+        };
+        let outcome = build(&context, job);
+        *kept = Some((job.target.clone(), context));
+        outcome
+    })
+}
+
+fn open_context(target: &Target) -> Result<Context, String> {
+    let device = discovery::open(&format!("device {:?}", target.0), |devices| {
+        devices.iter().find(|device| device.target == *target)
+    })?;
+    Context::from_device(&device).map_err(|error| format!("cannot open {}: {error}", target.0))
+}
+
+fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
+    let recipe = job.recipe;
+    let broken = |error| {
+        BuildError::Unable(format!("the OpenCL compiler of {} failed: {error}", job.target.0))
+    };
+    let main = job.sources.iter().find(|source| source.name == recipe.main);
+    let text = main.map_or("", |main| main.text.trim_start_matches('\u{feff}'));
+    // A driver's own cache may not look into headers, so the source changes whenever they do.
+    let headers = crate::spec::Digest::of(&(job.sources, job.reach.digest));
+    let source =
+        format!("// {headers}\n{}#line 1 \"{}\"\n{text}\n", macros(&recipe.defines), recipe.main);
+    let beside = job.root.join(Path::new(&recipe.main).parent().unwrap_or(Path::new("")));
+    let options =
+        format!("-cl-kernel-arg-info -I {} {}", beside.display(), recipe.options.join(" "));
+    if options.contains('\0') {
+        return Err(BuildError::rejected("an option holds a NUL character", true));
+    }
+    let mut program = Program::create_from_source(context, &source).map_err(broken)?;
+    match program.build(context.devices(), &options) {
+        Ok(()) => {}
+        Err(error) if [CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS].contains(&error.0) => {
+            let log = program.get_build_log(context.default_device()).unwrap_or_default();
+            // Drivers do not say whether the source or the machine was at fault.
+            return Err(BuildError::rejected(&format!("{}\n{error}", log.trim()), false));
+        }
+        Err(error) => return Err(broken(error)),
+    }
+    let names = program.get_kernel_names().unwrap_or_default();
+    if let Some(missing) =
+        recipe.kernels.iter().find(|kernel| !names.split(';').any(|name| name == *kernel))
+    {
+        let names = names.replace(';', ", ");
+        return Err(BuildError::rejected(
+            &format!("{} has no kernel {missing}; it has: {names}", recipe.main),
+            true,
+        ));
+    }
+    let image = program.get_binaries().map_err(broken)?.into_iter().next().unwrap_or_default();
+    if image.is_empty() {
+        return Err(BuildError::Unable(format!("{} does not give out its binaries", job.target.0)));
+    }
+    Ok(Artifact { image, kernels: recipe.kernels.clone(), ..Artifact::default() })
+}
