@@ -72,4 +72,37 @@ impl Node {
         slots.dedup();
         slots
     }
+
+    /// A copy in which each slot that `replace` has a node for is replaced by it.
+    pub fn with_slots(&self, replace: &dyn Fn(usize) -> Option<Node>) -> Node {
+        let copy = |node: &Node| node.with_slots(replace);
+        let boxed = |node: &Node| Box::new(copy(node));
+        let all = |nodes: &[Node]| nodes.iter().map(copy).collect();
+        match self {
+            Self::Slot(slot) => replace(*slot).unwrap_or(Self::Slot(*slot)),
+            Self::Const(_) | Self::Local(_) => self.clone(),
+            Self::Unary(op, operand) => Self::Unary(*op, boxed(operand)),
+            Self::Binary(op, left, right) => Self::Binary(*op, boxed(left), boxed(right)),
+            Self::Compare(first, rest) => Self::Compare(
+                boxed(first),
+                rest.iter().map(|(op, node)| (*op, copy(node))).collect(),
+            ),
+            Self::And(nodes) => Self::And(all(nodes)),
+            Self::Or(nodes) => Self::Or(all(nodes)),
+            Self::List(nodes) => Self::List(all(nodes)),
+            Self::Call(function, nodes) => Self::Call(*function, all(nodes)),
+            Self::If { condition, then, otherwise } => Self::If {
+                condition: boxed(condition),
+                then: boxed(then),
+                otherwise: boxed(otherwise),
+            },
+            Self::Comprehension { element, clauses } => {
+                let clauses = clauses.iter().map(|clause| match clause {
+                    Clause::For(node) => Clause::For(copy(node)),
+                    Clause::If(node) => Clause::If(copy(node)),
+                });
+                Self::Comprehension { element: boxed(element), clauses: clauses.collect() }
+            }
+        }
+    }
 }

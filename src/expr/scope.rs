@@ -34,7 +34,12 @@ impl Scope {
     }
 
     pub fn is_bound(&self, name: &str) -> bool {
-        matches!(self.get(name), Some(Ok(_)))
+        self.meaning(name).is_some()
+    }
+
+    /// The slot or constant that a name is bound to.
+    pub fn meaning(&self, name: &str) -> Option<&Node> {
+        self.get(name)?.as_ref().ok()
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Result<Node, String>> {

@@ -134,6 +134,8 @@ pub enum Fill {
     /// An expression in the element's index, which `Spec::generate` evaluates.
     Generated {
         generator: usize,
+        /// Covers the other values that it reads, so that equal fills have equal elements.
+        inputs: Digest,
     },
 }
 

@@ -1,16 +1,33 @@
 //! Reads YAML and T1 files into one validated problem.
 
+mod argument;
+mod bindings;
+mod command;
+mod data_file;
 mod digest;
+mod element;
+mod error;
+mod geometry;
+mod inputs;
 mod instance;
+mod kernel;
+mod metrics;
 mod model;
 mod parameter;
+mod read;
 mod settings;
+mod sources;
+mod template;
+mod text;
+mod yaml;
 
 pub use digest::Digest;
+pub use error::{EvalError, SpecError};
 pub use instance::{
     Argument, ArgumentData, ArgumentType, BackendKind, CommandLine, DataFile, ElementType,
     Expected, Fill, KernelLaunch, LaunchPlan, Memory, Point, Recipe, Role, SourceFile, Tolerance,
 };
-pub use model::Spec;
+pub use model::{Size, SpaceSpec, Spec};
 pub use parameter::{Config, Parameter};
+pub use read::{Loaded, load, load_space};
 pub use settings::{CacheState, Direction, Measuring, Objective, Observer, StrategySpec};

@@ -1,11 +1,20 @@
 //! A validated spec.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackendKind, DataFile, Measuring, Objective, Parameter, SourceFile, StrategySpec};
+use super::bindings::Layout;
+use super::command::CommandSpec;
+use super::kernel::KernelSpec;
+use super::metrics::Metric;
+use super::{
+    BackendKind, Config, DataFile, Measuring, Objective, Parameter, SourceFile, StrategySpec,
+};
+use crate::expr::{Expr, Value};
 
+/// All that agents and workers need: they never read the user's spec or sources.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spec {
     /// The kernel's or the program's.
@@ -20,4 +29,90 @@ pub struct Spec {
     pub objectives: Vec<Objective>,
     pub strategy: StrategySpec,
     pub measuring: Measuring,
+    pub(super) subject: Subject,
+    pub(super) sizes: Vec<Size>,
+    /// One for each size.
+    pub(super) spaces: Vec<SpaceSpec>,
+    pub(super) default: Config,
+    pub(super) has_default: bool,
+    pub(super) metrics: Vec<Metric>,
+    pub(super) layout: Layout,
+    pub(super) uses_sm_count: bool,
+    pub(super) inputs: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Subject {
+    Kernel(Box<KernelSpec>),
+    Command(CommandSpec),
+}
+
+/// The configurations that may be tried. Slot `n` of its expressions is parameter `n`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SpaceSpec {
+    pub parameters: Vec<Parameter>,
+    /// With the limit on a block's threads, where there is one.
+    pub restrictions: Vec<Expr>,
+    /// Quantities of the launch that vary with the parameters, as hints for a search: a block's
+    /// threads, each axis's block, grid divisor and grid, and the shared bytes.
+    pub geometry: Vec<Expr>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Size {
+    /// Such as `n=1024,f=3`; empty where the spec has no `sizes`.
+    pub label: String,
+    /// Those that differ between sizes.
+    pub constants: Vec<(String, Value)>,
+    /// At the default configuration; empty where the spec states none.
+    pub problem_size: Vec<u64>,
+}
+
+impl Spec {
+    /// At least one.
+    pub fn sizes(&self) -> &[Size] {
+        &self.sizes
+    }
+
+    /// The space at a position in `sizes`.
+    pub fn space(&self, size: usize) -> &SpaceSpec {
+        &self.spaces[size]
+    }
+
+    /// The spec's `default`, or else each parameter's first value. It may break a restriction.
+    pub fn default_config(&self) -> Config {
+        self.default.clone()
+    }
+
+    /// Whether the spec states a `default`.
+    pub fn has_default(&self) -> bool {
+        self.has_default
+    }
+
+    pub fn has_reference(&self) -> bool {
+        self.kernel().is_some_and(|kernel| kernel.reference.is_some())
+    }
+
+    pub fn uses_sm_count(&self) -> bool {
+        self.uses_sm_count
+    }
+
+    /// A digest of each thing that changes a result, under a name for people.
+    pub fn inputs(&self) -> BTreeMap<String, String> {
+        self.inputs.clone()
+    }
+
+    pub(super) fn kernel(&self) -> Option<&KernelSpec> {
+        match &self.subject {
+            Subject::Kernel(kernel) => Some(kernel),
+            Subject::Command(_) => None,
+        }
+    }
+
+    pub(super) fn command_spec(&self) -> Option<&CommandSpec> {
+        match &self.subject {
+            Subject::Command(command) => Some(command),
+            Subject::Kernel(_) => None,
+        }
+    }
 }

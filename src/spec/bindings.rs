@@ -1,0 +1,87 @@
+//! The slots that a spec's expressions read, and their values at one point.
+
+use smallvec::SmallVec;
+
+use super::{EvalError, Point, Spec};
+use crate::expr::{Expr, Value};
+
+/// The order of slots: parameters, the constants that differ between sizes, `sm_count`, an
+/// element's index, and last the readings and metrics.
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct Layout {
+    pub parameters: usize,
+    pub size_constants: usize,
+}
+
+impl Layout {
+    pub fn sm_count(self) -> usize {
+        self.parameters + self.size_constants
+    }
+
+    pub fn index(self) -> usize {
+        self.sm_count() + 1
+    }
+
+    pub fn first_measured(self) -> usize {
+        self.index() + 1
+    }
+}
+
+pub struct Bindings {
+    pub values: SmallVec<[Value; 24]>,
+    /// The slot of `sm_count`, if the spec reads it and its value is not known.
+    unknown: Option<usize>,
+}
+
+impl Bindings {
+    pub fn new(spec: &Spec, point: Point) -> Result<Self, EvalError> {
+        let mut values: SmallVec<_> =
+            point.config.values(&spec.parameters).map(|(_, value)| value.clone()).collect();
+        let size = spec.sizes.get(point.size).filter(|_| values.len() == spec.parameters.len());
+        let size = size.ok_or_else(|| EvalError("the configuration is not of this spec".into()))?;
+        values.extend(size.constants.iter().map(|(_, value)| value.clone()));
+        values.extend([Value::Int(point.sm_count.unwrap_or(0).into()), Value::Int(0)]);
+        let is_unknown = spec.uses_sm_count && point.sm_count.is_none();
+        Ok(Self { values, unknown: is_unknown.then(|| spec.layout.sm_count()) })
+    }
+
+    pub fn slot(&self, slot: usize) -> Result<&Value, EvalError> {
+        let value = self.values.get(slot).filter(|_| self.unknown != Some(slot));
+        value.ok_or_else(|| EvalError("`sm_count` is known only where the GPU is".into()))
+    }
+
+    /// `what` names the expression's place in the spec, for messages.
+    pub fn value(&self, what: &str, expr: &Expr) -> Result<Value, EvalError> {
+        if let Some(slot) = self.unknown.filter(|slot| expr.slots().contains(slot)) {
+            self.slot(slot)?;
+        }
+        expr.eval(&self.values).map_err(|cause| fault(what, expr, cause))
+    }
+
+    pub fn number(&self, what: &str, expr: &Expr) -> Result<f64, EvalError> {
+        let value = self.value(what, expr)?;
+        value.as_f64().ok_or_else(|| fault(what, expr, value.is_not("a number")))
+    }
+
+    /// A count within a range. A fraction is cut off, as Kernel Tuner does.
+    pub fn count(
+        &self,
+        what: &str,
+        expr: &Expr,
+        range: std::ops::RangeInclusive<u64>,
+    ) -> Result<u64, EvalError> {
+        let count =
+            self.value(what, expr)?.truncated().map_err(|cause| fault(what, expr, cause))?;
+        u64::try_from(count).ok().filter(|count| range.contains(count)).ok_or_else(|| {
+            let cause = match u64::try_from(count) {
+                Ok(count) if count > *range.end() => format!("{count} is over {}", range.end()),
+                _ => format!("it is {count}, and must be at least {}", range.start()),
+            };
+            fault(what, expr, cause)
+        })
+    }
+}
+
+pub fn fault(what: &str, expr: &Expr, cause: impl std::fmt::Display) -> EvalError {
+    EvalError(format!("{what} `{expr}`: {cause}"))
+}

@@ -1,0 +1,87 @@
+//! What can be wrong with a spec, and how that is shown.
+
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use thiserror::Error;
+
+use super::text::TextFile;
+use crate::expr::nearest;
+
+/// A whole message: the cause, the file and place, a snippet and the likely cure.
+#[derive(Debug, Clone, Error)]
+#[error("{0}")]
+pub struct SpecError(String);
+
+impl SpecError {
+    pub(super) fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+
+    pub(super) fn of_file(path: &Path, cause: impl std::fmt::Display) -> Self {
+        Self(format!("{}: {cause}", path.display()))
+    }
+}
+
+/// A part of a valid spec has no usable value for one configuration.
+#[derive(Debug, Clone, PartialEq, Error)]
+#[error("{0}")]
+pub struct EvalError(pub(super) String);
+
+/// A fault at some bytes of a file.
+#[derive(Debug, Clone)]
+pub struct Flaw {
+    span: Range<usize>,
+    message: String,
+    help: Option<String>,
+}
+
+pub type Checked<T> = Result<T, Flaw>;
+
+impl Flaw {
+    pub fn new(span: Range<usize>, message: impl Into<String>) -> Self {
+        Self { span, message: message.into(), help: None }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Suggests the nearest known word, or else lists them.
+    pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        const MOST_LISTED: usize = 40;
+        let known: Vec<_> = known.into_iter().collect();
+        match nearest(wrong, known.iter().copied()) {
+            Some(near) => self.help(format!("did you mean `{near}`?")),
+            None if known.is_empty() || known.len() > MOST_LISTED => self,
+            None => self.help(format!("the choices are {}", known.join(", "))),
+        }
+    }
+
+    pub fn into_error(self, file: &TextFile) -> SpecError {
+        let start = file.boundary(self.span.start);
+        let line_end = file.text[start..].find('\n').map_or(file.text.len(), |at| start + at);
+        let span = start..file.boundary(self.span.end).clamp(start, line_end);
+        let path = file.path.display().to_string();
+        let snippet =
+            Snippet::source(&file.text).path(&path).annotation(AnnotationKind::Primary.span(span));
+        let title = Level::ERROR.no_name().primary_title(shortened(&self.message));
+        let help = self.help.as_deref().map(|help| Level::HELP.message(shortened(help)));
+        SpecError(Renderer::plain().render(&[title.element(snippet).elements(help)]))
+    }
+
+    pub fn into_warning(self, file: &TextFile) -> String {
+        let line = file.text[..file.boundary(self.span.start)].matches('\n').count() + 1;
+        let help = self.help.map(|help| format!("; {help}")).unwrap_or_default();
+        format!("{}:{line}: {}", file.path.display(), shortened(&(self.message + &help)))
+    }
+}
+
+/// Messages quote the user's text, which may be of any length and hold control characters.
+fn shortened(message: &str) -> String {
+    const LONGEST: usize = 600;
+    let mut characters = message.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let shown: String = characters.by_ref().take(LONGEST).collect();
+    if characters.next().is_some() { shown + "..." } else { shown }
+}

@@ -1,0 +1,173 @@
+//! Reads launch geometry.
+
+use super::keys;
+use super::reader::Reader;
+use crate::expr::{Expr, Node, Value};
+use crate::spec::error::Checked;
+use crate::spec::geometry::{Geometry, Grid};
+use crate::spec::yaml::Yaml;
+
+const BLOCK_NAMES: [&str; 3] = ["block_size_x", "block_size_y", "block_size_z"];
+const DEFAULT_BLOCK: [i64; 3] = [256, 1, 1];
+const DIVISOR_KEYS: [&str; 3] = ["grid_div_x", "grid_div_y", "grid_div_z"];
+
+fn int(value: i64) -> Expr {
+    Expr::constant(Value::Int(value))
+}
+
+/// The geometry of a stage, which takes what it does not state from the top of the spec.
+pub fn read(reader: &mut Reader, stage: &Yaml, root: &Yaml) -> Checked<Option<Geometry>> {
+    let owner =
+        |keys: &[&str]| if keys.iter().any(|key| stage.get(key).is_some()) { stage } else { root };
+    let (block, tuned) = read_block(reader, owner(&["block", "block_size_names"]))?;
+    let shared_bytes = shared_bytes(reader, owner(&["shared_memory"]))?;
+    let extent = owner(&["grid", "problem_size"]);
+    let grid = if let Some(grid) = extent.get("grid") {
+        let rivals = [&["problem_size"][..], &DIVISOR_KEYS].concat();
+        keys::refuse(extent, &rivals, "has no effect beside `grid`; give one or the other")?;
+        Grid::Stated(Box::new(three_axes(reader, grid)?))
+    } else if let Some(size) = extent.get("problem_size") {
+        let problem_size = axes(reader, size)?;
+        let mut divisors =
+            [0, 1, 2].map(|axis| Vec::from_iter(tuned[axis].then(|| block[axis].clone())));
+        for (key, divisors) in DIVISOR_KEYS.into_iter().zip(&mut divisors) {
+            if let Some(list) = owner(&[key]).get(key) {
+                *divisors = factors(reader, list)?;
+            }
+        }
+        Grid::Divided { problem_size, divisors: Box::new(divisors) }
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Geometry { block, grid, shared_bytes }))
+}
+
+/// A reference has the kernel's block and one thread for each element, unless it states otherwise.
+pub fn of_reference(reader: &mut Reader, stage: &Yaml, kernel: &Geometry) -> Checked<Geometry> {
+    let block = match stage.get("block").or(stage.get("block_size_names")) {
+        Some(_) => read_block(reader, stage)?.0,
+        None => kernel.block.clone(),
+    };
+    let problem_size = stage.optional("problem_size", |size| axes(reader, size))?;
+    let problem_size = problem_size.unwrap_or_else(|| kernel.problem_size().to_vec());
+    let grid = match stage.get("grid") {
+        Some(grid) => Grid::Stated(Box::new(three_axes(reader, grid)?)),
+        None if problem_size.is_empty() => kernel.grid.clone(),
+        None => {
+            let mut divisors = block.clone().map(|axis| vec![axis]);
+            for (key, divisors) in DIVISOR_KEYS.into_iter().zip(&mut divisors) {
+                if let Some(list) = stage.get(key) {
+                    *divisors = factors(reader, list)?;
+                }
+            }
+            Grid::Divided { problem_size, divisors: Box::new(divisors) }
+        }
+    };
+    Ok(Geometry { block, grid, shared_bytes: shared_bytes(reader, stage)? })
+}
+
+fn shared_bytes(reader: &mut Reader, map: &Yaml) -> Checked<Expr> {
+    Ok(map.optional("shared_memory", |bytes| reader.quantity(bytes, 0))?.unwrap_or_else(|| int(0)))
+}
+
+fn factors(reader: &mut Reader, list: &Yaml) -> Checked<Vec<Expr>> {
+    const MOST: usize = 16;
+    if list.items().len() > MOST {
+        return Err(list.flaw(format!("a divisor has {MOST} factors at most")));
+    }
+    list.items().iter().map(|factor| reader.quantity(factor, 1)).collect()
+}
+
+fn axes(reader: &mut Reader, list: &Yaml) -> Checked<Vec<Expr>> {
+    let items = list.items();
+    if items.is_empty() || items.len() > 3 || items.iter().any(Yaml::is_list) {
+        return Err(list
+            .flaw("expected 1 to 3 numbers, for x, y and z")
+            .help("several problem sizes go under `sizes`"));
+    }
+    // A Python tuple, or a constant that is a list.
+    if let [only] = items
+        && let Some(Value::List(values)) = reader.expression(only)?.as_constant()
+        && (1..=3).contains(&values.len())
+    {
+        return Ok(values.iter().cloned().map(Expr::constant).collect());
+    }
+    items.iter().map(|axis| reader.quantity(axis, 1)).collect()
+}
+
+fn three_axes(reader: &mut Reader, list: &Yaml) -> Checked<[Expr; 3]> {
+    let given = axes(reader, list)?;
+    Ok([0, 1, 2].map(|axis| given.get(axis).cloned().unwrap_or_else(|| int(1))))
+}
+
+/// The block, and for each axis whether it divides the problem by default.
+fn read_block(reader: &mut Reader, map: &Yaml) -> Checked<([Expr; 3], [bool; 3])> {
+    if let Some(block) = map.get("block") {
+        return Ok((three_axes(reader, block)?, [true; 3]));
+    }
+    let names = block_names(reader, map)?;
+    let slots = names
+        .each_ref()
+        .map(|name| reader.names.parameters.iter().position(|parameter| parameter.name == *name));
+    reader.used.extend(slots.iter().flatten());
+    let block = [0, 1, 2].map(|axis| match slots[axis] {
+        Some(slot) => Expr::from_node(&names[axis], Node::Slot(slot)),
+        None => int(DEFAULT_BLOCK[axis]),
+    });
+    Ok((block, slots.map(|slot| slot.is_some())))
+}
+
+pub fn block_names(reader: &Reader, map: &Yaml) -> Checked<[String; 3]> {
+    let parameters = || reader.names.parameters.iter().map(|parameter| parameter.name.as_str());
+    let mut names = Vec::new();
+    if let Some(list) = map.get("block_size_names") {
+        if list.items().len() > 3 {
+            return Err(list.flaw("expected 1 to 3 names, for x, y and z"));
+        }
+        for item in list.items() {
+            let name = item.text()?;
+            if !BLOCK_NAMES.contains(&name) && parameters().all(|known| known != name) {
+                return Err(item
+                    .flaw(format!("`{name}` is not a parameter"))
+                    .suggest(name, parameters()));
+            }
+            names.push(name);
+        }
+    } else {
+        let is_respelled = |name: &&str| {
+            !BLOCK_NAMES.contains(name) && BLOCK_NAMES.contains(&name.to_lowercase().as_str())
+        };
+        names.extend(parameters().filter(is_respelled));
+        names.sort_by_key(|name| name.to_lowercase());
+    }
+    Ok([0, 1, 2].map(|axis| names.get(axis).unwrap_or(&BLOCK_NAMES[axis]).to_string()))
+}
+
+/// Warns of the two places where Kernel Tuner's rules surprise people.
+pub fn warn_of_surprises(reader: &mut Reader, root: &Yaml) -> Checked<()> {
+    if root.get("block").is_some() {
+        return Ok(());
+    }
+    let names = block_names(reader, root)?;
+    if let Some(size) = root.get("problem_size")
+        && root.get("grid_div_x").is_none()
+        && reader.names.parameters.iter().all(|parameter| parameter.name != names[0])
+    {
+        let flaw = size
+            .flaw("no parameter is the block size, so each element gets a block of 256 threads");
+        reader.warnings.push(
+            flaw.help("name a parameter `block_size_x`, or set `block` or `block_size_names`"),
+        );
+    }
+    for (name, axis) in
+        names.iter().zip(BLOCK_NAMES).filter(|_| root.get("block_size_names").is_none())
+    {
+        if !name.eq_ignore_ascii_case(axis) {
+            let flaw = root
+                .required("parameters")?
+                .flaw(format!("`{name}` is taken as {axis}, as in Kernel Tuner"));
+            reader.warnings.push(flaw.help("set `block` to say otherwise"));
+        }
+    }
+    Ok(())
+}

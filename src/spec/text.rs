@@ -1,0 +1,115 @@
+//! Reads text files however an editor saved them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::SpecError;
+
+/// A file's text, with no byte-order mark and with `\n` for every kind of line end.
+pub struct TextFile {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl TextFile {
+    pub fn read(path: &Path, most_mib: u64) -> Result<Self, SpecError> {
+        let text = read_bytes(path, most_mib).and_then(|bytes| decode(&bytes));
+        let text = text.map_err(|cause| SpecError::of_file(path, cause))?;
+        Ok(Self { path: path.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") })
+    }
+
+    /// The nearest offset at or before this one at which the text can be cut.
+    pub fn boundary(&self, offset: usize) -> usize {
+        (0..=offset.min(self.text.len())).rfind(|&at| self.text.is_char_boundary(at)).unwrap_or(0)
+    }
+}
+
+/// Reads source code. Bytes that are not UTF-8 can only matter in comments, so they are let by.
+pub fn read_source(path: &Path, most_mib: u64) -> Result<String, String> {
+    let bytes = read_bytes(path, most_mib)?;
+    decode(&bytes).or_else(|cause| {
+        if bytes.contains(&0) { Err(cause) } else { Ok(String::from_utf8_lossy(&bytes).into()) }
+    })
+}
+
+fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>, String> {
+    if path.is_dir() {
+        return Err("it is a directory; name a file in it".into());
+    }
+    let most = most_mib << 20;
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read it: {error}"))?;
+    if bytes.len() as u64 > most {
+        return Err(format!("it is larger than the limit of {most_mib} MiB"));
+    }
+    Ok(bytes)
+}
+
+const BINARY_FORMATS: &[(&[u8], &str)] = &[
+    (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
+    (b"PK\x03\x04", "it is a zip archive or a spreadsheet; save it as plain text or CSV"),
+    (b"\xd0\xcf\x11\xe0", "it is an Office document; save it as plain text or CSV"),
+    (b"\x7fELF", "it is a compiled program, not text"),
+    (b"\x93NUMPY", "it is a NumPy array, not text"),
+    (b"\xff\xfe\0\0", "it is UTF-32; save it as UTF-8"),
+    (b"\0\0\xfe\xff", "it is UTF-32; save it as UTF-8"),
+];
+
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    if let Some((_, cause)) = BINARY_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+        return Err((*cause).into());
+    }
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            format!("line {line} is not UTF-8, and its encoding cannot be told; save it as UTF-8")
+        })?,
+    };
+    if text.contains('\0') {
+        return Err("it holds NUL bytes, so it is not text".into());
+    }
+    // Old DOS tools end a file with Ctrl-Z.
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
+    let (pairs, odd) = bytes.as_chunks();
+    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+    text.ok()
+        .filter(|_| odd.is_empty())
+        .ok_or_else(|| "it starts like UTF-16 but is not; save it as UTF-8".into())
+}
+
+pub fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// Whether it can name a macro and an environment variable.
+pub fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.is_ascii()
+        && name.chars().all(is_in_word)
+}
+
+/// Cuts text into whole words and the runs between them.
+pub fn split_words(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let in_word = is_in_word(rest.chars().next()?);
+        let (piece, after) =
+            rest.split_at(rest.find(|c| is_in_word(c) != in_word).unwrap_or(rest.len()));
+        rest = after;
+        Some(piece)
+    })
+}
+
+pub fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(is_in_word) && !text[at + word.len()..].starts_with(is_in_word)
+    })
+}

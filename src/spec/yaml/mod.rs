@@ -1,0 +1,230 @@
+//! A YAML or JSON document as a tree that remembers where each part was written.
+
+mod parse;
+
+use std::ops::{Range, RangeInclusive};
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use parse::parse;
+
+use super::error::{Checked, Flaw};
+use crate::expr::{Expr, Scope, Value};
+
+#[derive(Debug, Clone)]
+pub struct Yaml {
+    pub content: Content,
+    pub span: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    Null,
+    Scalar {
+        text: Rc<str>,
+        quoted: bool,
+        /// Where the text starts in the file, if it stands there letter for letter.
+        offset: Option<usize>,
+    },
+    List(Rc<[Yaml]>),
+    Map(Rc<[Entry]>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub name: Rc<str>,
+    pub key: Range<usize>,
+    pub value: Yaml,
+}
+
+impl Entry {
+    pub fn flaw(&self, message: impl Into<String>) -> Flaw {
+        Flaw::new(self.key.clone(), message)
+    }
+}
+
+impl Yaml {
+    /// Text that the program made from what stands at this place.
+    pub fn scalar(text: &str, span: &Range<usize>) -> Self {
+        let content = Content::Scalar { text: text.into(), quoted: false, offset: None };
+        Self { content, span: span.clone() }
+    }
+
+    pub fn flaw(&self, message: impl Into<String>) -> Flaw {
+        Flaw::new(self.span.clone(), message)
+    }
+
+    pub fn is_not(&self, wanted: &str) -> Flaw {
+        let found = match &self.content {
+            Content::Null => "empty".into(),
+            Content::Scalar { text, .. } => format!("`{text}`"),
+            Content::List(_) => "a list".into(),
+            Content::Map(_) => "a mapping".into(),
+        };
+        self.flaw(format!("expected {wanted}, but this is {found}"))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.content, Content::Map(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.content, Content::List(_))
+    }
+
+    pub fn is_quoted(&self) -> bool {
+        matches!(self.content, Content::Scalar { quoted: true, .. })
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.content {
+            Content::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Checked<&str> {
+        self.as_text().ok_or_else(|| match self.content {
+            Content::Map(_) => self
+                .is_not("one value")
+                .help("put text in quotes if it starts with `{` or holds `: `"),
+            _ => self.is_not("one value"),
+        })
+    }
+
+    /// A list's items. One value stands for a list of one, and nothing for an empty list.
+    pub fn items(&self) -> &[Yaml] {
+        match &self.content {
+            Content::List(items) => items,
+            Content::Null => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn entries(&self) -> Checked<&[Entry]> {
+        match &self.content {
+            Content::Map(entries) => Ok(entries),
+            Content::Null => Ok(&[]),
+            _ => Err(self.is_not("a mapping of `name: value`")),
+        }
+    }
+
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries().ok()?.iter().find(|entry| &*entry.name == name)
+    }
+
+    /// A key's value. One left empty counts as absent.
+    pub fn get(&self, name: &str) -> Option<&Yaml> {
+        let value = &self.entry(name)?.value;
+        (!matches!(value.content, Content::Null)).then_some(value)
+    }
+
+    pub fn items_of(&self, name: &str) -> &[Yaml] {
+        self.get(name).map_or(&[], Self::items)
+    }
+
+    pub fn entries_of(&self, name: &str) -> Checked<&[Entry]> {
+        self.get(name).map_or(Ok(&[]), Self::entries)
+    }
+
+    pub fn optional<'a, T>(
+        &'a self,
+        name: &str,
+        read: impl FnOnce(&'a Yaml) -> Checked<T>,
+    ) -> Checked<Option<T>> {
+        self.get(name).map(read).transpose()
+    }
+
+    pub fn required(&self, name: &str) -> Checked<&Yaml> {
+        self.entries()?;
+        self.get(name).ok_or_else(|| match self.entry(name) {
+            Some(entry) => entry.flaw(format!("`{name}` has no value")),
+            None => self.flaw(format!("`{name}` is missing here")),
+        })
+    }
+
+    pub fn allow_keys(&self, known: &[&str]) -> Checked<()> {
+        match self.entries()?.iter().find(|entry| !known.contains(&&*entry.name)) {
+            Some(entry) if entry.name.contains(':') => Err(entry
+                .flaw(format!("unknown key `{}`", entry.name))
+                .help("put a space after the colon")),
+            Some(entry) => Err(entry
+                .flaw(format!("unknown key `{}`", entry.name))
+                .suggest(&entry.name, known.iter().copied())),
+            None => Ok(()),
+        }
+    }
+
+    /// One of some words, in any letter case.
+    pub fn choice<T: Copy>(&self, what: &str, choices: &[(&str, T)]) -> Checked<T> {
+        let text = self.text()?.trim();
+        let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+        found.map(|&(_, choice)| choice).ok_or_else(|| {
+            self.flaw(format!("unknown {what} `{text}`"))
+                .suggest(text, choices.iter().map(|&(word, _)| word))
+        })
+    }
+
+    pub fn flag(&self) -> Checked<bool> {
+        match self.text()?.trim().to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(true),
+            "false" | "no" | "off" | "0" => Ok(false),
+            _ => Err(self.is_not("true or false")),
+        }
+    }
+
+    pub fn expression(&self, scope: &Scope) -> Checked<Expr> {
+        Expr::parse(self.text()?, scope).map_err(|error| {
+            let span = match self.content {
+                Content::Scalar { offset: Some(offset), .. } => {
+                    offset + error.span.start..offset + error.span.end
+                }
+                _ => self.span.clone(),
+            };
+            let flaw = Flaw::new(span, error.message);
+            match error.help {
+                Some(help) => flaw.help(help),
+                None => flaw,
+            }
+        })
+    }
+
+    fn literal(&self) -> Option<Value> {
+        self.expression(&Scope::default()).ok()?.as_constant().cloned()
+    }
+
+    pub fn number(&self) -> Checked<f64> {
+        let number = self.literal().and_then(|value| value.as_f64());
+        number.filter(|number| number.is_finite()).ok_or_else(|| self.is_not("a number"))
+    }
+
+    pub fn whole<T>(&self, range: RangeInclusive<T>) -> Checked<T>
+    where
+        T: TryFrom<i64> + std::str::FromStr + PartialOrd + std::fmt::Display,
+    {
+        let computed = || {
+            let value = self.literal()?;
+            let whole = value.truncated().ok().filter(|&whole| value.equals(&Value::Int(whole)))?;
+            T::try_from(whole).ok()
+        };
+        let whole = self.text()?.trim().parse().ok().or_else(computed);
+        whole.filter(|whole| range.contains(whole)).ok_or_else(|| {
+            self.is_not(&format!("a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    pub fn duration(&self) -> Checked<Duration> {
+        parse_duration(self.text()?).map_err(|cause| self.flaw(cause))
+    }
+}
+
+/// A time with its unit. A bare number is refused: Slurm would read minutes, and others seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    // The parser's `M` is a month, which nobody means here.
+    match humantime::parse_duration(&text.trim().to_lowercase()) {
+        Ok(time) if !time.is_zero() && time <= YEAR => Ok(time),
+        Ok(_) => Err(format!("`{text}` must be more than 0 and at most a year")),
+        Err(_) => Err(format!("`{text}` is not a time with its unit, such as 500ms, 10s or 1h30m")),
+    }
+}
