@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 use crate::spec::{Config, Recipe, Spec};
 use crate::task::{Binary, Measurement, Target, Trial};
 
+/// The parameter that confines a kernel to a part of the SMs.
+pub const SM_PERCENTAGE: &str = "cuda_sm_percentage";
+
 /// The first message to any child.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
@@ -75,13 +78,25 @@ pub struct DeviceFacts {
     pub under_mps: bool,
 }
 
+impl DeviceFacts {
+    /// The SMs that a configuration is granted.
+    pub fn sm_count_for(&self, spec: &Spec, config: &Config) -> Option<u32> {
+        let grant = self.sm_grants.iter().find(|(percentage, _)| {
+            config.values(&spec.parameters).any(|(name, value)| {
+                name == SM_PERCENTAGE && value.as_f64() == Some(f64::from(*percentage))
+            })
+        });
+        grant.map(|&(_, sm_count)| sm_count).or(self.sm_count)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FromWorker {
     /// Answers `Setup`.
     Ready(DeviceFacts),
     /// The device cannot be used, whatever the configuration. The worker exits.
     Unable(String),
-    /// No configuration can be judged as the spec is written.
+    /// No configuration can be judged as the spec is written. Answers `Setup` or a request.
     BadSpec(String),
     /// Sent before and after filling buffers and running the reference, for which the
     /// configuration is neither timed nor blamed.

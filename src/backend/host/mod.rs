@@ -1,1 +1,133 @@
-//! Runs C and C++ kernels on the processor.
+//! Runs C and C++ kernels on this machine's processors, inside the worker.
+
+mod library;
+mod memory;
+
+use std::ffi::c_void;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use self::library::{Library, Loader};
+use self::memory::Guarded;
+use super::build::Artifact;
+use super::run::{Call, Comparison, Device, Fault, Purpose};
+use crate::protocol::child::DeviceFacts;
+use crate::spec::{ArgumentData, ElementType, Fill, Tolerance};
+
+pub struct HostDevice {
+    loader: Loader,
+    /// The bound call's scalars, each aligned for any type.
+    scalars: Vec<u64>,
+    /// What each of its kernels is passed.
+    addresses: Vec<Vec<*mut c_void>>,
+}
+
+impl HostDevice {
+    pub fn new(scratch_dir: PathBuf) -> Self {
+        Self { loader: Loader::new(scratch_dir), scalars: Vec::new(), addresses: Vec::new() }
+    }
+}
+
+impl Device for HostDevice {
+    type Buffer = Guarded;
+    type Program = Library;
+
+    fn facts(&self) -> DeviceFacts {
+        DeviceFacts::default()
+    }
+
+    /// Slurm limits a job's memory, and the compilers need their part of it.
+    fn spare_bytes(&self) -> u64 {
+        512 << 20
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Guarded, Fault> {
+        Guarded::new(bytes)
+            .map_err(|error| Fault::OutOfMemory(format!("cannot allocate {bytes} bytes: {error}")))
+    }
+
+    fn write(&mut self, to: &mut Guarded, offset: usize, bytes: &[u8]) -> Result<(), Fault> {
+        to.bytes_mut()[offset..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&mut self, from: &Guarded, offset: usize, bytes: &mut [u8]) -> Result<(), Fault> {
+        bytes.copy_from_slice(&from.bytes()[offset..][..bytes.len()]);
+        Ok(())
+    }
+
+    fn copy(&mut self, from: &Guarded, to: &mut Guarded) -> Result<(), Fault> {
+        self.write(to, 0, from.bytes())
+    }
+
+    fn fill(&mut self, to: &mut Guarded, _: ElementType, fill: &Fill) -> Result<bool, Fault> {
+        let Fill::Constant(pattern) = fill else { return Ok(false) };
+        let bytes = to.bytes_mut();
+        let Some(first) = bytes.get_mut(..pattern.len()).filter(|first| !first.is_empty()) else {
+            return Ok(false);
+        };
+        first.copy_from_slice(pattern);
+        let mut filled = pattern.len();
+        while filled < bytes.len() {
+            let count = filled.min(bytes.len() - filled).min(1 << 16);
+            bytes.copy_within(..count, filled);
+            filled += count;
+        }
+        Ok(true)
+    }
+
+    fn compare(
+        &mut self,
+        got: &Guarded,
+        expected: &Guarded,
+        element: ElementType,
+        tolerance: Tolerance,
+    ) -> Result<Option<Comparison>, Fault> {
+        let mut comparison = Comparison::default();
+        comparison.extend(element, 0, (got.bytes(), expected.bytes()), tolerance);
+        Ok(Some(comparison))
+    }
+
+    fn load(&mut self, artifact: &Artifact) -> Result<Library, Fault> {
+        self.loader.load(artifact)
+    }
+
+    fn bind(&mut self, call: &Call<Self>) -> Result<(), Fault> {
+        self.scalars.clear();
+        self.scalars.extend(call.plan.arguments.iter().map(|argument| {
+            let mut word = [0; size_of::<u64>()];
+            if let ArgumentData::Scalar(bytes) = &argument.data {
+                word.iter_mut().zip(bytes).for_each(|(place, byte)| *place = *byte);
+            }
+            u64::from_ne_bytes(word)
+        }));
+        let scalars = self.scalars.as_mut_ptr();
+        let address = |&position: &usize| match call.buffers.get(position)? {
+            Some(buffer) => Some(buffer.address()),
+            None => Some(scalars.wrapping_add(position).cast()),
+        };
+        let launches = call.plan.launches.iter();
+        self.addresses = launches
+            .map(|launch| launch.passed.iter().map(address).collect())
+            .collect::<Option<_>>()
+            .filter(|addresses: &Vec<_>| addresses.len() == call.program.entries().len())
+            .ok_or_else(|| Fault::Launch("the binary does not fit the spec's kernels".into()))?;
+        Ok(())
+    }
+
+    fn launch(&mut self, call: &Call<Self>, _: Purpose) -> Result<f64, Fault> {
+        let mut own_time = 0.0;
+        let start = Instant::now();
+        for (entry, addresses) in call.program.entries().iter().zip(&mut self.addresses) {
+            // SAFETY: the entry was generated for these arguments, and they outlive the call.
+            // Nobody can vouch for the kernel behind it, which is why this process is expendable.
+            own_time += f64::from(unsafe { entry(addresses.as_mut_ptr()) });
+        }
+        let elapsed = start.elapsed();
+        Ok(if call.plan.returns_time { own_time } else { elapsed.as_secs_f64() * 1e3 })
+    }
+
+    fn is_overrun(&mut self, buffer: &Guarded) -> Result<bool, Fault> {
+        Ok(buffer.is_overrun())
+    }
+}

@@ -53,6 +53,11 @@ pub trait Device {
 
     fn facts(&self) -> DeviceFacts;
 
+    /// The GPU's name to NVML, where the device knows it.
+    fn uuid(&self) -> Option<String> {
+        None
+    }
+
     /// How many bytes of buffers may be kept for later trials.
     fn spare_bytes(&self) -> u64 {
         1 << 30
@@ -98,6 +103,16 @@ pub trait Device {
 
     /// Runs the call's kernels in order, waits for them, and gives their time in ms.
     fn launch(&mut self, call: &Call<Self>, purpose: Purpose) -> Result<f64, Fault>;
+
+    /// Launches a call several times with as little between the launches as can be, and waits.
+    fn repeat(&mut self, call: &Call<Self>, times: u32) -> Result<(), Fault> {
+        (0..times).try_for_each(|_| self.launch(call, Purpose::First).map(drop))
+    }
+
+    /// Whether a kernel has written just outside a buffer.
+    fn is_overrun(&mut self, _: &Self::Buffer) -> Result<bool, Fault> {
+        Ok(false)
+    }
 
     /// Adds readings and doubts to the measurement of the call that has just been sampled.
     fn observe(&mut self, _call: &Call<Self>, _: &mut Measurement) -> Result<(), Fault> {

@@ -1,10 +1,19 @@
 //! Verifies and times one configuration, in the same way on every kind of device.
 
+mod buffers;
 mod comparison;
 mod device;
 mod element;
+mod fill;
+mod monitor;
+mod observers;
+mod programs;
 mod sampler;
+mod trial;
+mod verification;
 
 pub use comparison::Comparison;
 pub use device::{Call, Device, Fault, Purpose};
+pub use fill::Uniform;
 pub use sampler::{Sampler, Step};
+pub use trial::Runner;

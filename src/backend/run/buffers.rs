@@ -1,0 +1,160 @@
+//! Keeps buffers from one trial to the next.
+
+use super::fill::{self, Origin};
+use super::{Device, Fault};
+use crate::spec::{Argument, ArgumentData, Digest, ElementType, Fill, Memory};
+
+/// Idle buffers beyond this many are freed, however small, which keeps look-ups short.
+const MOST_IDLE: usize = 128;
+
+/// What a buffer is kept for.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Use {
+    /// Passed to kernels as the argument at this position.
+    Argument(usize),
+    /// Never passed: it holds a fill, to restore from or to compare with.
+    Original(ElementType, Fill),
+    /// What the reference left in the argument at this position, given these arguments.
+    Answer(usize, Digest),
+}
+
+/// A buffer's place among those kept. It holds until the next trial begins.
+#[derive(Debug, Clone, Copy)]
+pub struct Place(usize);
+
+struct Kept<B> {
+    buffer: B,
+    purpose: Use,
+    bytes: usize,
+    last_trial: u64,
+}
+
+pub struct Buffers<D: Device> {
+    kept: Vec<Kept<D::Buffer>>,
+    trial: u64,
+}
+
+/// The size of an argument's buffer, if it has one.
+pub fn bytes_of(argument: &Argument) -> Option<usize> {
+    match argument.data {
+        ArgumentData::Scalar(_) | ArgumentData::Buffer { memory: Memory::Local, .. } => None,
+        ArgumentData::Buffer { elements, .. } => {
+            let elements = usize::try_from(elements).unwrap_or(usize::MAX);
+            Some(elements.saturating_mul(argument.element.bytes()))
+        }
+    }
+}
+
+impl<D: Device> Buffers<D> {
+    pub fn new() -> Self {
+        Self { kept: Vec::new(), trial: 0 }
+    }
+
+    /// Frees the longest idle of the buffers that the last trial did not use, until the rest fit.
+    pub fn begin_trial(&mut self, spare_bytes: u64) {
+        let last_trial = self.trial;
+        self.trial += 1;
+        self.kept.sort_by_key(|kept| std::cmp::Reverse(kept.last_trial));
+        let (mut idle, mut idle_bytes) = (0, 0);
+        self.kept.retain(|kept| {
+            if kept.last_trial < last_trial {
+                idle += 1;
+                idle_bytes += kept.bytes as u64;
+            }
+            idle <= MOST_IDLE && idle_bytes <= spare_bytes
+        });
+    }
+
+    pub fn has_idle(&self) -> bool {
+        self.kept.iter().any(|kept| kept.last_trial < self.trial)
+    }
+
+    pub fn clear(&mut self) {
+        self.kept.clear();
+    }
+
+    pub fn get(&self, place: Place) -> &D::Buffer {
+        &self.kept[place.0].buffer
+    }
+
+    pub fn find(&mut self, purpose: &Use, bytes: usize) -> Option<Place> {
+        let at =
+            self.kept.iter().position(|kept| kept.bytes == bytes && kept.purpose == *purpose)?;
+        self.kept[at].last_trial = self.trial;
+        Some(Place(at))
+    }
+
+    /// Gives every buffer of the arguments its fill, and tells where each is. `making` hears of
+    /// each buffer that has to be made first.
+    pub fn restore(
+        &mut self,
+        device: &mut D,
+        origin: Origin,
+        arguments: &[Argument],
+        making: &mut dyn FnMut(),
+    ) -> Result<Vec<Option<Place>>, Fault> {
+        let mut places = Vec::with_capacity(arguments.len());
+        for (position, argument) in arguments.iter().enumerate() {
+            let (Some(bytes), ArgumentData::Buffer { fill, .. }) =
+                (bytes_of(argument), &argument.data)
+            else {
+                places.push(None);
+                continue;
+            };
+            let place = match self.find(&Use::Argument(position), bytes) {
+                Some(place) => place,
+                None => {
+                    making();
+                    let buffer = device.allocate(bytes)?;
+                    self.keep(buffer, Use::Argument(position), bytes)
+                }
+            };
+            if bytes > 0 && !device.fill(&mut self.kept[place.0].buffer, argument.element, fill)? {
+                let original = self.original(device, origin, argument, fill, making)?;
+                if let Ok([from, to]) = self.kept.get_disjoint_mut([original.0, place.0]) {
+                    device.copy(&from.buffer, &mut to.buffer)?;
+                }
+            }
+            places.push(Some(place));
+        }
+        device.settle()?;
+        Ok(places)
+    }
+
+    /// A buffer like the argument's that holds this fill.
+    pub fn original(
+        &mut self,
+        device: &mut D,
+        origin: Origin,
+        argument: &Argument,
+        fill: &Fill,
+        making: &mut dyn FnMut(),
+    ) -> Result<Place, Fault> {
+        let (element, bytes) = (argument.element, bytes_of(argument).unwrap_or(0));
+        let purpose = Use::Original(element, fill.clone());
+        if let Some(place) = self.find(&purpose, bytes) {
+            return Ok(place);
+        }
+        making();
+        let mut buffer = device.allocate(bytes)?;
+        if bytes > 0 && !device.fill(&mut buffer, element, fill)? {
+            let mut write = |offset, chunk: &[u8]| device.write(&mut buffer, offset, chunk);
+            fill::produce(origin, element, bytes, fill, &mut write)?;
+        }
+        Ok(self.keep(buffer, purpose, bytes))
+    }
+
+    pub fn keep_copy(&mut self, device: &mut D, of: Place, purpose: Use) -> Result<Place, Fault> {
+        let bytes = self.kept[of.0].bytes;
+        let mut buffer = device.allocate(bytes)?;
+        if bytes > 0 {
+            device.copy(self.get(of), &mut buffer)?;
+        }
+        Ok(self.keep(buffer, purpose, bytes))
+    }
+
+    fn keep(&mut self, buffer: D::Buffer, purpose: Use, bytes: usize) -> Place {
+        self.kept.push(Kept { buffer, purpose, bytes, last_trial: self.trial });
+        Place(self.kept.len() - 1)
+    }
+}

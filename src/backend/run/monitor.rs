@@ -1,0 +1,134 @@
+//! Watches a GPU for throttling and for other people's processes.
+//!
+//! NVML is slow to start and to answer, so a thread of its own asks it, and no trial waits.
+
+use std::fs;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::Clock;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
+
+const PERIOD: Duration = Duration::from_millis(250);
+/// A busy GPU often touches its power cap. That counts once the clock is below this fraction.
+const CAPPED_CLOCK: f64 = 0.9;
+
+/// When each doubt was last seen to hold.
+type Sightings = Mutex<[Option<Instant>; DOUBTS.len()]>;
+const DOUBTS: [&str; 2] = ["throttled", "foreign_process"];
+
+/// Its thread ends soon after it is dropped.
+pub struct Monitor(Arc<Sightings>);
+
+impl Monitor {
+    /// `is_shared` says that other users of the GPU are expected, and no cause for doubt.
+    pub fn start(uuid: String, is_shared: bool) -> Self {
+        let sightings = Arc::default();
+        let weak = Arc::downgrade(&sightings);
+        let thread = std::thread::Builder::new().spawn(move || {
+            if let Err(error) = watch(&uuid, is_shared, &weak) {
+                tracing::debug!("NVML cannot watch {uuid}: {error}");
+            }
+        });
+        if let Err(error) = thread {
+            tracing::debug!("no thread can watch the GPU: {error}");
+        }
+        Self(sightings)
+    }
+
+    /// What held at the last look before `start`, or at one since.
+    pub fn doubts_since(&self, start: Instant) -> impl Iterator<Item = String> {
+        let sightings = self.0.lock().map(|sightings| *sightings).unwrap_or_default();
+        DOUBTS
+            .into_iter()
+            .zip(sightings)
+            .filter(move |(_, seen)| seen.is_some_and(|seen| seen + PERIOD + PERIOD / 4 >= start))
+            .map(|(doubt, _)| doubt.into())
+    }
+}
+
+fn watch(uuid: &str, is_shared: bool, sightings: &Weak<Sightings>) -> Result<(), NvmlError> {
+    let nvml = Nvml::init()?;
+    let gpu = nvml.device_by_uuid(uuid)?;
+    while let Some(sightings) = sightings.upgrade() {
+        let holds = [is_throttled(&gpu), !is_shared && has_foreign_process(&gpu)];
+        if let Ok(mut sightings) = sightings.lock() {
+            for (seen, _) in sightings.iter_mut().zip(holds).filter(|(_, holds)| *holds) {
+                *seen = Some(Instant::now());
+            }
+        }
+        std::thread::sleep(PERIOD);
+    }
+    Ok(())
+}
+
+fn is_throttled(gpu: &Device) -> bool {
+    let Ok(reasons) = gpu.current_throttle_reasons() else { return false };
+    let severe = ThrottleReasons::HW_SLOWDOWN
+        | ThrottleReasons::SW_THERMAL_SLOWDOWN
+        | ThrottleReasons::HW_THERMAL_SLOWDOWN
+        | ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN;
+    let is_slow = || match (gpu.clock_info(Clock::SM), gpu.max_clock_info(Clock::SM)) {
+        (Ok(clock), Ok(most)) => f64::from(clock) < CAPPED_CLOCK * f64::from(most),
+        _ => false,
+    };
+    reasons.intersects(severe) || (reasons.contains(ThrottleReasons::SW_POWER_CAP) && is_slow())
+}
+
+fn has_foreign_process(gpu: &Device) -> bool {
+    let listed = gpu.running_compute_processes().unwrap_or_default();
+    let mut pids: Vec<u32> = listed.iter().map(|process| process.pid).collect();
+    pids.sort_unstable();
+    pids.dedup();
+    if pids.len() < 2 {
+        return false;
+    }
+    if pids.contains(&std::process::id()) {
+        return !pids.into_iter().all(is_ours);
+    }
+    // In a container NVML gives the host's process ids, and only their number tells anything.
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let visible = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.len() > visible.filter(|&pid| is_ours(pid) && has_nvidia_driver(pid)).count()
+}
+
+/// A child of our agent, as its other workers and its MPS daemons are, or a daemon's server.
+fn is_ours(pid: u32) -> bool {
+    let agent = Some(std::os::unix::process::parent_id());
+    let parent = parent_of(pid);
+    let is_server = || {
+        let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+        name.starts_with("nvidia-cuda-mps") && parent.and_then(parent_of) == agent
+    };
+    parent == agent || is_server()
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+}
+
+fn has_nvidia_driver(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/maps")).is_ok_and(|maps| maps.contains("/dev/nvidia"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_doubt_lasts_until_the_next_look_is_due() {
+        let seen = Instant::now();
+        let monitor = Monitor(Arc::new(Mutex::new([None, Some(seen)])));
+        assert_eq!(monitor.doubts_since(seen + PERIOD).collect::<Vec<_>>(), ["foreign_process"]);
+        assert_eq!(monitor.doubts_since(seen + 2 * PERIOD).count(), 0);
+    }
+
+    #[test]
+    fn only_the_children_of_our_parent_are_ours() {
+        assert!(is_ours(std::process::id()));
+        assert!(!is_ours(std::os::unix::process::parent_id()));
+    }
+}
