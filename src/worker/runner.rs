@@ -5,6 +5,7 @@ use std::io;
 use nix::sys::resource::{Resource, setrlimit};
 
 use super::Channel;
+use crate::backend::cuda::CudaDevice;
 use crate::backend::host::HostDevice;
 use crate::backend::run::{Device, Fault, Runner};
 use crate::protocol::child::{FromWorker, RunRequest, Setup};
@@ -20,7 +21,8 @@ pub fn serve() -> io::Result<()> {
         BackendKind::C | BackendKind::Cpp | BackendKind::NvccHost => {
             serve_on(Ok(HostDevice::new(setup.scratch_dir.clone())), setup, channel)
         }
-        BackendKind::Cuda | BackendKind::OpenCl | BackendKind::Command => {
+        BackendKind::Cuda => serve_on(CudaDevice::open(&setup), setup, channel),
+        BackendKind::OpenCl | BackendKind::Command => {
             channel.send(&FromWorker::Unable("a command has no kernel to run".into()))
         }
     }

@@ -32,6 +32,8 @@ struct Kept<B> {
 pub struct Buffers<D: Device> {
     kept: Vec<Kept<D::Buffer>>,
     trial: u64,
+    /// The most bytes that one trial has used.
+    largest_trial: u64,
 }
 
 /// The size of an argument's buffer, if it has one.
@@ -47,13 +49,17 @@ pub fn bytes_of(argument: &Argument) -> Option<usize> {
 
 impl<D: Device> Buffers<D> {
     pub fn new() -> Self {
-        Self { kept: Vec::new(), trial: 0 }
+        Self { kept: Vec::new(), trial: 0, largest_trial: 0 }
     }
 
     /// Frees the longest idle of the buffers that the last trial did not use, until the rest fit.
+    /// There is always room for a few problem sizes to take turns.
     pub fn begin_trial(&mut self, spare_bytes: u64) {
         let last_trial = self.trial;
         self.trial += 1;
+        let used = self.kept.iter().filter(|kept| kept.last_trial == last_trial);
+        self.largest_trial = self.largest_trial.max(used.map(|kept| kept.bytes as u64).sum());
+        let spare_bytes = spare_bytes.max(2 * self.largest_trial);
         self.kept.sort_by_key(|kept| std::cmp::Reverse(kept.last_trial));
         let (mut idle, mut idle_bytes) = (0, 0);
         self.kept.retain(|kept| {

@@ -100,7 +100,7 @@ impl Observers {
 
     /// NVML numbers all of a node's GPUs, whatever CUDA may see, so only the UUID finds ours.
     fn gpu(&self) -> Result<Device<'_>, NvmlError> {
-        self.nvml.device_by_uuid(&self.uuid)
+        self.nvml.device_by_uuid(self.uuid.as_str())
     }
 
     fn unable(&self, error: &dyn std::error::Error) -> Fault {

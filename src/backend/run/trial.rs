@@ -167,7 +167,10 @@ impl<D: Device> Runner<D> {
             let why = format!("launched again, the kernel wrote outside the buffer `{name}`");
             return Ok(Measurement::failure(Outcome::Crashed, why));
         }
-        measurement.readings.extend(loaded.readings.clone());
+        // The driver knows more than the compiler said.
+        for (name, &value) in &loaded.readings {
+            measurement.readings.entry(name.clone()).or_insert(value);
+        }
         measurement.readings.extend(verdict.readings);
         measurement.readings.extend(sm_count.map(|count| ("sm_count".into(), count.into())));
         Ok(measurement)

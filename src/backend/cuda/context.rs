@@ -1,0 +1,157 @@
+//! The driver, and a context on the one GPU that this process may see.
+
+use std::rc::Rc;
+
+use cudarc::driver::result::{self, DriverError};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+
+use crate::backend::run::Fault;
+
+/// CUDA 12.0. Every function that is called without asking `has_symbol` is older.
+const OLDEST_DRIVER: i32 = 12_000;
+
+/// It is current on the thread that opened it. Whatever is made in it keeps it alive.
+#[derive(Clone)]
+pub struct Context(Rc<Primary>);
+
+struct Primary {
+    device: sys::CUdevice,
+}
+
+impl Drop for Primary {
+    fn drop(&mut self) {
+        // SAFETY: it was retained once, and all that was made in it has been dropped.
+        let _ = unsafe { result::primary_ctx::release(self.device) };
+    }
+}
+
+impl Context {
+    /// Opens the first visible GPU, which must be the one with this UUID if one is given.
+    pub fn open(uuid: Option<&str>) -> Result<Self, Fault> {
+        start_driver()?;
+        let unable = |error| Fault::Unable(format!("cannot open the GPU: {}", describe(error)));
+        let device = result::device::get(0).map_err(unable)?;
+        // SAFETY: the driver has just given the device.
+        let handle = unsafe { result::primary_ctx::retain(device) }.map_err(unable)?;
+        let context = Self(Rc::new(Primary { device }));
+        // SAFETY: the context is retained until the last clone of `context` is dropped.
+        unsafe { result::ctx::set_current(handle) }.map_err(unable)?;
+        let found = context.uuid().map_err(unable)?;
+        if let Some(wanted) = uuid
+            && !wanted.to_ascii_lowercase().ends_with(&found)
+            && !is_old_mig_name(wanted)
+        {
+            return Err(Fault::Unable(format!(
+                "CUDA opened GPU-{found} in place of {wanted}; something, perhaps the site's MPS \
+                 daemon, has renumbered the GPUs"
+            )));
+        }
+        Ok(context)
+    }
+
+    /// In lower case, without `GPU-` or `MIG-`.
+    pub fn uuid(&self) -> Result<String, DriverError> {
+        let mut uuid = sys::CUuuid { bytes: [0; 16] };
+        // SAFETY: the device is valid, and the driver writes one UUID.
+        unsafe { sys::cuDeviceGetUuid_v2(&mut uuid, self.device()) }.result()?;
+        let digits = hex::encode(uuid.bytes.map(|byte| byte.to_ne_bytes()[0]));
+        Ok([0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-"))
+    }
+
+    /// Under an MPS thread percentage, only those of the share.
+    pub fn sm_count(&self) -> u32 {
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    }
+
+    pub fn under_mps(&self) -> bool {
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0
+    }
+
+    /// 0 where the driver is too old to know it.
+    pub(super) fn attribute(&self, attribute: Attribute) -> u32 {
+        // SAFETY: the device is valid.
+        let value = unsafe { result::device::get_attribute(self.device(), attribute) };
+        value.map_or(0, |value| value.try_into().unwrap_or(0))
+    }
+
+    pub(super) fn device(&self) -> sys::CUdevice {
+        self.0.device
+    }
+
+    /// Sorts a call's error by whom it blames. Codes alone cannot tell which errors spoil a
+    /// context, but a spoilt one fails every later call too.
+    pub(super) fn check<T>(&self, doing: &str, result: Result<T, DriverError>) -> Result<T, Fault> {
+        result.map_err(|error| match (error.0, result::ctx::synchronize()) {
+            (
+                CUresult::CUDA_ERROR_ECC_UNCORRECTABLE | CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE,
+                _,
+            ) => Fault::Unable(format!("the GPU is faulty: {}", describe(error))),
+            (_, Err(lasting)) => Fault::Crash(describe(lasting)),
+            (CUresult::CUDA_ERROR_OUT_OF_MEMORY, _) => {
+                Fault::OutOfMemory(format!("cannot {doing}: {}", describe(error)))
+            }
+            _ => Fault::Launch(format!("cannot {doing}: {}", describe(error))),
+        })
+    }
+}
+
+/// `MIG-GPU-<uuid>/<instance>/<compute instance>` holds its parent's UUID, and not its own.
+fn is_old_mig_name(name: &str) -> bool {
+    name.starts_with("MIG-GPU-")
+}
+
+/// cudarc panics on a function that the driver lacks. Call this only once a context is open.
+pub(super) fn has_symbol(name: &str) -> bool {
+    // SAFETY: the library has been loaded, and the symbol is looked up but not used.
+    unsafe { sys::culib().get::<*const ()>(name.as_bytes()) }.is_ok()
+}
+
+pub(super) fn describe(error: DriverError) -> String {
+    match (error.error_string(), error.error_name()) {
+        (Ok(text), Ok(name)) => format!("{} ({})", text.to_string_lossy(), name.to_string_lossy()),
+        _ => format!("CUDA error {}", error.0 as u32),
+    }
+}
+
+/// The newest CUDA that the driver runs, as `12.4`.
+pub(super) fn driver_version() -> String {
+    let number = driver_number();
+    format!("{}.{}", number / 1000, number % 1000 / 10)
+}
+
+fn driver_number() -> i32 {
+    let mut number = 0;
+    // SAFETY: the driver writes one integer, and needs no initialisation for it.
+    unsafe { sys::cuDriverGetVersion(&mut number) };
+    number
+}
+
+fn start_driver() -> Result<(), Fault> {
+    // SAFETY: loading NVIDIA's driver library has no preconditions.
+    let is_present = unsafe { sys::is_culib_present() };
+    if !is_present
+        || !["cuDriverGetVersion", "cuInit", "cuGetErrorName"].into_iter().all(has_symbol)
+    {
+        return Err(Fault::Unable(
+            "no NVIDIA driver: libcuda.so and libcuda.so.1 were looked for on LD_LIBRARY_PATH and \
+             in the system's library directories; run on a GPU node, and in a container pass the \
+             driver in (--nv or --gpus)"
+                .into(),
+        ));
+    }
+    result::init().map_err(|error| {
+        let cure = match error.0 {
+            CUresult::CUDA_ERROR_NO_DEVICE => "; check CUDA_VISIBLE_DEVICES and the job's --gres",
+            CUresult::CUDA_ERROR_STUB_LIBRARY => "; take the toolkit's stubs off LD_LIBRARY_PATH",
+            _ => "",
+        };
+        Fault::Unable(format!("the NVIDIA driver does not start: {}{cure}", describe(error)))
+    })?;
+    if driver_number() < OLDEST_DRIVER {
+        return Err(Fault::Unable(format!(
+            "the NVIDIA driver is for CUDA {}, and 12.0 or later is needed",
+            driver_version()
+        )));
+    }
+    Ok(())
+}
