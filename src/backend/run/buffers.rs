@@ -22,6 +22,9 @@ pub enum Use {
 #[derive(Debug, Clone, Copy)]
 pub struct Place(usize);
 
+/// For each argument, its buffer of some kind, if it has one.
+pub type Places = Vec<Option<Place>>;
+
 struct Kept<B> {
     buffer: B,
     purpose: Use,
@@ -83,6 +86,10 @@ impl<D: Device> Buffers<D> {
         &self.kept[place.0].buffer
     }
 
+    pub fn at(&self, places: &Places) -> Vec<Option<&D::Buffer>> {
+        places.iter().map(|place| place.map(|place| self.get(place))).collect()
+    }
+
     pub fn find(&mut self, purpose: &Use, bytes: usize) -> Option<Place> {
         let at =
             self.kept.iter().position(|kept| kept.bytes == bytes && kept.purpose == *purpose)?;
@@ -98,7 +105,7 @@ impl<D: Device> Buffers<D> {
         origin: Origin,
         arguments: &[Argument],
         making: &mut dyn FnMut(),
-    ) -> Result<Vec<Option<Place>>, Fault> {
+    ) -> Result<Places, Fault> {
         let mut places = Vec::with_capacity(arguments.len());
         for (position, argument) in arguments.iter().enumerate() {
             let (Some(bytes), ArgumentData::Buffer { fill, .. }) =

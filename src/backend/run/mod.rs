@@ -8,6 +8,7 @@ mod fill;
 mod monitor;
 mod observers;
 mod programs;
+mod progress;
 mod sampler;
 mod trial;
 mod verification;

@@ -1,24 +1,21 @@
 //! Takes one configuration from its binary to its measurement.
 
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
+mod expectations;
 
-use super::buffers::{Buffers, Place, Use, bytes_of};
+use std::collections::HashMap;
+use std::time::Instant;
+
+use super::buffers::{Buffers, Places};
 use super::fill::Origin;
 use super::monitor::Monitor;
 use super::observers::Observers;
 use super::programs::Programs;
+use super::progress::Progress;
 use super::verification::{Output, Verdict, verify};
 use super::{Call, Device, Fault, Purpose, Sampler, Step};
 use crate::protocol::child::{DeviceFacts, FromWorker, RunRequest, Setup};
-use crate::spec::{Argument, ArgumentData, Digest, Expected, LaunchPlan, Point, Role};
+use crate::spec::{LaunchPlan, Point, Role};
 use crate::task::{Effort, Measurement, Outcome, Trial};
-
-/// The least time between two signs of life.
-const HEARTBEAT: Duration = Duration::from_millis(25);
-
-/// For each argument, its buffer if it has one of the kind in question.
-type Places = Vec<Option<Place>>;
 
 /// Runs trials on one device, and keeps what the next can use again.
 pub struct Runner<D: Device> {
@@ -33,38 +30,6 @@ pub struct Runner<D: Device> {
     /// For each problem size. A request may have waited long, and not know of it.
     best_times: HashMap<usize, f64>,
     has_tried_verification: bool,
-}
-
-/// Tells the agent how a trial is getting on, and counts where its seconds go.
-struct Progress<'a> {
-    notify: &'a mut dyn FnMut(FromWorker),
-    preparing: bool,
-    last_sign: Instant,
-    last_lap: Instant,
-    transfer: f64,
-    verify: f64,
-    measure: f64,
-}
-
-impl Progress<'_> {
-    fn set_preparing(&mut self, preparing: bool) {
-        if std::mem::replace(&mut self.preparing, preparing) != preparing {
-            (self.notify)(FromWorker::Preparing(preparing));
-        }
-    }
-
-    fn launch_returned(&mut self) {
-        if self.last_sign.elapsed() >= HEARTBEAT {
-            (self.notify)(FromWorker::Alive);
-            self.last_sign = Instant::now();
-        }
-    }
-
-    /// The seconds since the last lap.
-    fn lap(&mut self) -> f64 {
-        let start = std::mem::replace(&mut self.last_lap, Instant::now());
-        (self.last_lap - start).as_secs_f64()
-    }
 }
 
 impl<D: Device> Runner<D> {
@@ -93,16 +58,7 @@ impl<D: Device> Runner<D> {
 
     /// Gives the answer to a request. `notify` takes the messages that come before it.
     pub fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromWorker)) -> FromWorker {
-        let now = Instant::now();
-        let mut progress = Progress {
-            notify,
-            preparing: false,
-            last_sign: now,
-            last_lap: now,
-            transfer: 0.0,
-            verify: 0.0,
-            measure: 0.0,
-        };
+        let mut progress = Progress::new(notify);
         self.buffers.begin_trial(self.device.spare_bytes());
         let mut result = self.attempt(request, &mut progress);
         if matches!(result, Err(Fault::OutOfMemory(_))) && self.buffers.has_idle() {
@@ -193,7 +149,7 @@ impl<D: Device> Runner<D> {
         plan: &LaunchPlan,
         places: &Places,
     ) -> Result<f64, Fault> {
-        let buffers = buffers_at(&self.buffers, places);
+        let buffers = self.buffers.at(places);
         let call = Call { program, plan, buffers: &buffers };
         self.device.bind(&call)?;
         self.device.launch(&call, Purpose::First)
@@ -214,82 +170,6 @@ impl<D: Device> Runner<D> {
             }
         }
         Ok(None)
-    }
-
-    /// The buffers that hold what the outputs should. The reference runs if its answer to these
-    /// arguments is not kept.
-    fn expectations(
-        &mut self,
-        request: &RunRequest,
-        point: Point,
-        plan: &LaunchPlan,
-        progress: &mut Progress,
-    ) -> Result<Places, Fault> {
-        let mut question = None;
-        let mut reference_outputs = None;
-        let mut places = Vec::with_capacity(plan.arguments.len());
-        for (position, argument) in plan.arguments.iter().enumerate() {
-            places.push(match expectation_of(argument) {
-                None => None,
-                Some((_, Expected::Given(fill))) => {
-                    let origin = Origin { setup: &self.setup, point };
-                    let making = &mut || progress.set_preparing(true);
-                    Some(self.buffers.original(&mut self.device, origin, argument, fill, making)?)
-                }
-                Some((bytes, Expected::Reference)) => {
-                    let question = question.get_or_insert_with(|| {
-                        let binary = request.reference.as_ref().map(|(binary, _)| binary.digest);
-                        Digest::of(&(binary, point.size, &plan.arguments))
-                    });
-                    let answer = Use::Answer(position, *question);
-                    let kept = self.buffers.find(&answer, bytes);
-                    if kept.is_none() && reference_outputs.is_none() {
-                        reference_outputs = Some(self.run_reference(request, point, progress)?);
-                    }
-                    let fresh =
-                        reference_outputs.as_ref().and_then(|places| *places.get(position)?);
-                    match (kept, fresh) {
-                        (None, Some(fresh)) => {
-                            Some(self.buffers.keep_copy(&mut self.device, fresh, answer)?)
-                        }
-                        _ => kept,
-                    }
-                }
-            });
-        }
-        Ok(places)
-    }
-
-    fn run_reference(
-        &mut self,
-        request: &RunRequest,
-        point: Point,
-        progress: &mut Progress,
-    ) -> Result<Places, Fault> {
-        progress.set_preparing(true);
-        let Some((binary, config)) = &request.reference else {
-            return Err(Fault::Unable("the reference kernel has not been built".into()));
-        };
-        let plan = self.setup.spec.reference_plan(Point { config, ..point }, point);
-        let plan = plan.map_err(|error| Fault::BadSpec(error.to_string()))?;
-        let places = self.restore(point, &plan, progress)?;
-        let loaded = self.programs.load(&mut self.device, binary);
-        let ran = loaded.and_then(|loaded| self.launch_once(&loaded.program, &plan, &places));
-        let failed = |why| format!("the reference kernel failed: {why}");
-        match ran {
-            // Under MPS the fault may be a neighbour's, which the agent finds out.
-            Err(Fault::Crash(why)) if self.facts.under_mps => Err(Fault::Crash(failed(why))),
-            Err(Fault::Crash(why) | Fault::Launch(why) | Fault::BadSpec(why)) => {
-                Err(Fault::BadSpec(failed(why)))
-            }
-            Err(other) => Err(other),
-            Ok(_) => match self.find_overrun(&plan, &places)? {
-                Some(name) => Err(Fault::BadSpec(failed(format!(
-                    "it wrote outside the buffer `{name}`; check its bounds and the buffer's size"
-                )))),
-                None => Ok(places),
-            },
-        }
     }
 
     fn verify(
@@ -322,11 +202,10 @@ impl<D: Device> Runner<D> {
             && expected.iter().any(Option::is_some)
             && self.verify(plan, places, expected)?.complaints.is_empty()
         {
-            (progress.notify)(FromWorker::Warning(
+            progress.warn(
                 "a kernel that writes nothing would pass verification, because the outputs start \
-                 as they are expected to end; give the inputs `fill: random`, or lower `atol`"
-                    .into(),
-            ));
+                 as they are expected to end; give the inputs `fill: random`, or lower `atol`",
+            );
         }
         Ok(())
     }
@@ -340,7 +219,7 @@ impl<D: Device> Runner<D> {
         first: f64,
         progress: &mut Progress,
     ) -> Result<Measurement, Fault> {
-        let buffers = buffers_at(&self.buffers, places);
+        let buffers = self.buffers.at(places);
         let call = Call { program, plan, buffers: &buffers };
         let mut effort = trial.effort;
         if let Effort::Screen { best_time, .. } = &mut effort {
@@ -378,22 +257,5 @@ impl<D: Device> Runner<D> {
             measurement.readings.extend(observers.read(time, keep_busy)?);
         }
         Ok(measurement)
-    }
-}
-
-fn buffers_at<'a, D: Device>(
-    buffers: &'a Buffers<D>,
-    places: &Places,
-) -> Vec<Option<&'a D::Buffer>> {
-    places.iter().map(|place| place.map(|place| buffers.get(place))).collect()
-}
-
-/// The size of an argument that is checked, and what it must hold.
-fn expectation_of(argument: &Argument) -> Option<(usize, &Expected)> {
-    match &argument.data {
-        ArgumentData::Buffer { expected: Some(expected), .. } => {
-            Some((bytes_of(argument)?, expected))
-        }
-        _ => None,
     }
 }

@@ -1,0 +1,56 @@
+//! Tells the agent how a trial is getting on, and counts where its seconds go.
+
+use std::time::{Duration, Instant};
+
+use crate::protocol::child::FromWorker;
+
+/// The least time between two signs of life.
+const HEARTBEAT: Duration = Duration::from_millis(25);
+
+pub struct Progress<'a> {
+    notify: &'a mut dyn FnMut(FromWorker),
+    preparing: bool,
+    last_sign: Instant,
+    last_lap: Instant,
+    pub transfer: f64,
+    pub verify: f64,
+    pub measure: f64,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(notify: &'a mut dyn FnMut(FromWorker)) -> Self {
+        let now = Instant::now();
+        Self {
+            notify,
+            preparing: false,
+            last_sign: now,
+            last_lap: now,
+            transfer: 0.0,
+            verify: 0.0,
+            measure: 0.0,
+        }
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        (self.notify)(FromWorker::Warning(warning.into()));
+    }
+
+    pub fn set_preparing(&mut self, preparing: bool) {
+        if std::mem::replace(&mut self.preparing, preparing) != preparing {
+            (self.notify)(FromWorker::Preparing(preparing));
+        }
+    }
+
+    pub fn launch_returned(&mut self) {
+        if self.last_sign.elapsed() >= HEARTBEAT {
+            (self.notify)(FromWorker::Alive);
+            self.last_sign = Instant::now();
+        }
+    }
+
+    /// The seconds since the last lap.
+    pub fn lap(&mut self) -> f64 {
+        let start = std::mem::replace(&mut self.last_lap, Instant::now());
+        (self.last_lap - start).as_secs_f64()
+    }
+}
