@@ -15,7 +15,7 @@ mod visibility;
 pub use artifact::Artifact;
 pub use builder::{Builder, Job};
 pub use cache::default_cache_dir;
-pub use host::host_target;
+pub use host::{HostCompiler, host_target};
 pub use inject::macros;
 pub use nvrtc::{compile_cuda, find_nvrtc};
 pub use sources::write_sources;

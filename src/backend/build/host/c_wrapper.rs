@@ -87,7 +87,7 @@ pub fn mismatch(recipe: &Recipe, log: &str) -> Option<String> {
         let at = rest.split_once(':')?.0.parse::<usize>().ok()?.checked_sub(2)?;
         let argument = *signature.get(at)?;
         let mut diagnostic =
-            lines[position + 1..].iter().take_while(|line| !line.starts_with(CHECK));
+            lines[position + 1..].iter().take_while(|line| !line.contains(": warning: "));
         let expected =
             expected_type(line).or_else(|| diagnostic.find_map(|line| expected_type(line)));
         let is_wrong = rest.contains(": error: ")

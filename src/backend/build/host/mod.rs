@@ -3,6 +3,8 @@
 mod c_wrapper;
 mod cpp_wrapper;
 mod probe;
+#[cfg(test)]
+mod tests;
 
 use std::fs;
 use std::path::PathBuf;
