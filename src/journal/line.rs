@@ -101,10 +101,18 @@ pub enum Kind {
     Start,
     Result,
     Dropped,
-    /// A record that tells of the invocation: its agents, progress, verdicts and end.
+    /// A verdict or a compromise.
+    Conclusion,
+    /// A record that tells of the invocation: its agents, notes, progress and end.
     Event,
     /// Added by a later release, which left the version as it is because it can be ignored.
     Unknown,
+}
+
+impl Kind {
+    pub fn is_record(self) -> bool {
+        matches!(self, Self::Start | Self::Result | Self::Conclusion | Self::Event)
+    }
 }
 
 /// A line whose checksum holds.
@@ -135,7 +143,8 @@ impl<'a> Line<'a> {
             b"start" => Kind::Start,
             b"result" => Kind::Result,
             b"dropped" => Kind::Dropped,
-            b"agent" | b"verdict" | b"compromise" | b"note" | b"progress" | b"end" => Kind::Event,
+            b"verdict" | b"compromise" => Kind::Conclusion,
+            b"agent" | b"note" | b"progress" | b"end" => Kind::Event,
             _ => Kind::Unknown,
         };
         Some(Self { kind, inputs: InputsTag(inputs), task, body })

@@ -19,6 +19,7 @@ pub struct Reader {
     latest: u64,
     /// Where each task's latest result is, in the order that the tasks first finished.
     results: Vec<u64>,
+    conclusions: Vec<u64>,
 }
 
 /// Opens a run's directory or its journal.
@@ -46,7 +47,9 @@ pub fn read(path: &Path) -> Result<Reader, JournalError> {
         },
         None => None,
     };
-    Ok(Reader { scanner, directory, live, damage, inputs, start, latest, results: index.finish() })
+    let conclusions = std::mem::take(&mut index.conclusions);
+    let results = index.finish();
+    Ok(Reader { scanner, directory, live, damage, inputs, start, latest, results, conclusions })
 }
 
 impl Reader {
@@ -80,19 +83,12 @@ impl Reader {
         })
     }
 
-    /// One of `results`, by its position, and whether the latest invocation made it.
-    pub fn result(&mut self, position: usize) -> Result<Option<(Entry, bool)>, JournalError> {
-        let Some(&offset) = self.results.get(position) else { return Ok(None) };
-        let entry = self.scanner.line_at(offset)?.and_then(|line| line.entry());
-        Ok(entry.map(|entry| (entry, offset >= self.latest)))
-    }
-
     /// The records of the latest invocation as it wrote them.
     pub fn invocation(&mut self, mut visit: impl FnMut(Record)) -> Result<(), JournalError> {
         let inputs = self.inputs;
         self.scanner.scan(self.latest, |_, line| {
             if line.inputs == inputs
-                && matches!(line.kind, Kind::Start | Kind::Result | Kind::Event)
+                && line.kind.is_record()
                 && let Some(record) = line.parse()
             {
                 visit(record);
@@ -101,22 +97,32 @@ impl Reader {
         Ok(())
     }
 
-    /// The records other than results, of earlier invocations with the same inputs.
-    pub fn earlier_events(&mut self, mut visit: impl FnMut(Record)) -> Result<(), JournalError> {
-        let (inputs, latest) = (self.inputs, self.latest);
-        if latest == 0 {
-            return Ok(());
-        }
+    /// The records of every invocation with the latest one's inputs, in the order written, each
+    /// with whether it is one of `results`.
+    pub fn records(&mut self, mut visit: impl FnMut(Record, bool)) -> Result<(), JournalError> {
+        let mut counting = self.results.clone();
+        counting.sort_unstable();
+        let mut counting = counting.into_iter().peekable();
+        let inputs = self.inputs;
         self.scanner.scan(0, |place, line| {
-            if place.offset < latest
-                && line.inputs == inputs
-                && matches!(line.kind, Kind::Start | Kind::Event)
+            let counts = counting.next_if_eq(&place.offset).is_some();
+            if line.inputs == inputs
+                && line.kind.is_record()
                 && let Some(record) = line.parse()
             {
-                visit(record);
+                visit(record, counts);
             }
         })?;
         Ok(())
+    }
+
+    /// The latest invocation's verdicts and compromises.
+    pub fn conclusions(&mut self) -> Result<Vec<Record>, JournalError> {
+        let mut records = Vec::new();
+        for &offset in &self.conclusions {
+            records.extend(self.scanner.line_at(offset)?.and_then(|line| line.parse()));
+        }
+        Ok(records)
     }
 }
 
@@ -129,6 +135,7 @@ struct Index {
     stretches: Vec<(InputsTag, usize)>,
     tasks: Vec<(TaskKey, u64)>,
     dropped: Vec<TaskKey>,
+    conclusions: Vec<u64>,
 }
 
 impl Index {
@@ -141,9 +148,11 @@ impl Index {
             self.inputs = line.inputs;
             self.stretches.push((line.inputs, self.tasks.len()));
             self.dropped.clear();
+            self.conclusions.clear();
         }
         match line.kind {
             Kind::Start => self.starts.push((line.inputs, offset)),
+            Kind::Conclusion => self.conclusions.push(offset),
             Kind::Dropped => self.dropped.extend(line.dropped()),
             _ => self.tasks.extend(line.task.map(|task| (task, offset))),
         }
