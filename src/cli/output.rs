@@ -1,15 +1,23 @@
-//! Writes to the terminal or the log. A closed pipe loses the text, and never the run.
+//! Writes to the terminal or the log. A closed pipe loses the text, and never the run. Whatever
+//! people will read has its control characters spelled out, since it may quote users' text.
 
+use std::env;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, IsTerminal, LineWriter, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
+use indicatif::ProgressBar;
 use serde::Serialize;
 use tracing::Level;
 
 use super::Options;
+use crate::report::Palette;
+use crate::report::text::printable;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
+/// The live view, which must make way for every other line.
+static LIVE_VIEW: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 pub fn set_up(options: &Options) {
     QUIET.store(options.quiet, Ordering::Relaxed);
@@ -19,16 +27,17 @@ pub fn set_up(options: &Options) {
         _ => Level::TRACE,
     };
     tracing_subscriber::fmt()
-        .with_writer(io::stderr)
+        .with_writer(|| Printable(to_stderr))
         .with_max_level(level)
         .with_timer(tracing_subscriber::fmt::time::uptime())
         .log_internal_errors(false)
         .init();
 }
 
-/// What the command was run for, on stdout.
+/// What the command was run for, on stdout. A pipe or a file gets it exactly as it is.
 pub fn result(text: impl Display) {
-    let _ = writeln!(io::stdout(), "{text}");
+    let text = format!("{text}\n");
+    to_stdout(&if io::stdout().is_terminal() { printable(&text) } else { text.as_str().into() });
 }
 
 pub fn json(document: &impl Serialize) -> anyhow::Result<()> {
@@ -36,22 +45,86 @@ pub fn json(document: &impl Serialize) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Progress, on stderr, unless `--quiet`.
-pub fn remark(text: impl Display) {
-    if !QUIET.load(Ordering::Relaxed) {
-        to_stderr(&format!("{text}\n"));
+/// Stdout for a result too large to hold. The caller flushes it, and decides on `BrokenPipe`.
+pub fn stream() -> Box<dyn Write> {
+    match io::stdout().is_terminal() {
+        true => Box::new(LineWriter::with_capacity(1 << 20, Printable(to_stdout))),
+        false => Box::new(BufWriter::with_capacity(1 << 16, io::stdout())),
     }
 }
 
+/// A result from `report`, which makes users' text printable before it paints it.
+pub fn painted_result(paint: impl FnOnce(Palette) -> String) {
+    to_stdout(&(paint(palette(&io::stdout())) + "\n"));
+}
+
+/// Likewise, on stderr, unless `--quiet`.
+pub fn painted_remark(paint: impl FnOnce(Palette) -> String) {
+    if !QUIET.load(Ordering::Relaxed) {
+        to_stderr(&(paint(palette(&io::stderr())) + "\n"));
+    }
+}
+
+/// Progress, on stderr, unless `--quiet`.
+pub fn remark(text: impl Display) {
+    painted_remark(|_| printable(&text.to_string()).into());
+}
+
 pub fn warning(text: impl Display) {
-    to_stderr(&format!("warning: {text}\n"));
+    let label = palette(&io::stderr()).doubtful("warning:");
+    to_stderr(&format!("{label} {}\n", printable(&text.to_string())));
 }
 
 pub fn error(text: impl Display) {
-    to_stderr(&format!("error: {text}\n"));
+    let label = palette(&io::stderr()).bad("error:");
+    to_stderr(&format!("{label} {}\n", printable(&text.to_string())));
+}
+
+pub fn palette(stream: &impl IsTerminal) -> Palette {
+    let refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let able = env::var_os("TERM").is_some_and(|terminal| terminal != "dumb");
+    Palette { colour: stream.is_terminal() && able && !refused }
+}
+
+pub fn set_live_view(view: Option<ProgressBar>) {
+    *LIVE_VIEW.lock().unwrap_or_else(PoisonError::into_inner) = view;
+}
+
+fn beside_live_view<T>(write: impl FnOnce() -> T) -> T {
+    let view = LIVE_VIEW.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    match view {
+        Some(view) => view.suspend(write),
+        None => write(),
+    }
+}
+
+fn to_stdout(text: &str) {
+    let written = beside_live_view(|| {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+    });
+    if let Err(cause) = written
+        && cause.kind() != io::ErrorKind::BrokenPipe
+    {
+        error(format_args!("cannot write to stdout: {cause}"));
+    }
 }
 
 /// One write, so that the lines of several ranks do not mix.
-fn to_stderr(line: &str) {
-    let _ = io::stderr().write_all(line.as_bytes());
+fn to_stderr(text: &str) {
+    let _ = beside_live_view(|| io::stderr().write_all(text.as_bytes()));
+}
+
+/// Takes whole lines.
+struct Printable(fn(&str));
+
+impl Write for Printable {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0(&printable(&String::from_utf8_lossy(bytes)));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

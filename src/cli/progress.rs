@@ -1,34 +1,163 @@
 //! Shows a run as it goes, and sums it up at its end.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Options, output};
-use crate::journal::{Record, Tally};
+use crate::journal::{self, Ending, Record};
+use crate::report::live::{self, Pace};
+use crate::report::text::one_line;
+use crate::report::{Overview, Palette, html, summary};
+
+const REDRAW: Duration = Duration::from_millis(100);
+/// The gaps between a log's lines grow from the first to the longest.
+const FIRST_GAP: Duration = Duration::from_secs(5);
+const LONGEST_GAP: Duration = Duration::from_secs(600);
 
 pub struct Watcher {
     json: bool,
-    tally: Tally,
+    quiet: bool,
+    directory: Option<PathBuf>,
+    overview: Overview,
+    pace: Pace,
+    view: Option<LiveView>,
+    next_update: Instant,
+    next_line: Instant,
+    gap: Duration,
 }
 
 impl Watcher {
-    pub fn new(options: &Options, _directory: Option<&Path>) -> Self {
-        Self { json: options.json, tally: Tally::default() }
+    pub fn new(options: &Options, directory: Option<&Path>) -> Self {
+        Self {
+            json: options.json,
+            quiet: options.quiet,
+            directory: directory.map(Path::to_owned),
+            overview: Overview::default(),
+            pace: Pace::default(),
+            view: if options.quiet { None } else { LiveView::open() },
+            next_update: Instant::now(),
+            next_line: Instant::now() + FIRST_GAP,
+            gap: FIRST_GAP,
+        }
     }
 
     pub fn see(&mut self, record: &Record) {
         match record {
             Record::Note(note) if note.warning => output::warning(&note.text),
             Record::Note(note) => output::remark(&note.text),
-            Record::End(end) => self.tally = end.tally.clone(),
             _ => {}
+        }
+        self.overview.see(record);
+        let now = Instant::now();
+        // Results can come by the thousand. Anything else may be the last news for a while.
+        if self.quiet || (now < self.next_update && matches!(record, Record::Result(_))) {
+            return;
+        }
+        self.next_update = now + REDRAW;
+        if matches!(record, Record::Result(_) | Record::Progress(_)) {
+            self.pace.observe(&self.overview);
+        }
+        match &self.view {
+            Some(view) => view.show(&self.overview, &self.pace),
+            None if now >= self.next_line && self.overview.ending.is_none() => {
+                output::remark(live::log_line(&self.overview, &self.pace));
+                self.gap = LONGEST_GAP.min(self.gap * 2);
+                self.next_line = now + self.gap;
+            }
+            None => {}
         }
     }
 
-    pub fn close(self) -> anyhow::Result<()> {
-        if self.json {
-            return output::json(&self.tally);
+    /// Call it once the `End` has been seen and the journal flushed.
+    pub fn close(mut self) -> anyhow::Result<()> {
+        self.view = None;
+        let mut reader = self.directory.as_deref().and_then(|path| journal::read(path).ok());
+        if let Some(reader) = &mut reader
+            && let Err(error) = self.overview.recall_failures(reader)
+        {
+            output::warning(error);
         }
-        output::result(serde_json::to_string_pretty(&self.tally)?);
+        self.sum_up();
+        if self.json {
+            output::json(&self.overview.tally)?;
+        }
+        if let Some(reader) = &mut reader {
+            let path = reader.directory().join(html::FILE_NAME);
+            match html::save(reader, &path) {
+                Ok(()) => output::remark(format_args!("Report: {}", path.display())),
+                Err(error) => output::warning(error),
+            }
+        }
+        self.tell_of_ending();
         Ok(())
     }
+
+    fn sum_up(&self) {
+        let overview = &self.overview;
+        if overview.finished() == 0 && !matches!(overview.ending, Some(Ending::Done)) {
+            return;
+        }
+        let paint = |palette| {
+            let results = summary::results(overview, self.directory.as_deref(), palette);
+            let account = summary::account(overview, !self.quiet, palette);
+            if results.is_empty() { account } else { format!("\n{results}\n\n{account}") }
+        };
+        if self.json { output::painted_remark(paint) } else { output::painted_result(paint) }
+    }
+
+    fn tell_of_ending(&self) {
+        match &self.overview.ending {
+            Some(Ending::Unable(why) | Ending::BadSpec(why)) => output::error(why),
+            Some(Ending::Interrupted(why)) => {
+                let mut text =
+                    format!("stopped early: {}.", one_line(why.trim_end_matches('.'), 300));
+                if self.directory.is_some() {
+                    text = format!("{text} {}", summary::how_to_resume(&self.overview));
+                }
+                output::warning(text);
+            }
+            Some(Ending::Done) | None => {}
+        }
+        summary::why_no_winner(&self.overview).into_iter().for_each(output::error);
+    }
+}
+
+/// A few lines at the foot of a terminal, redrawn in place.
+struct LiveView {
+    bar: ProgressBar,
+    palette: Palette,
+}
+
+impl LiveView {
+    fn open() -> Option<Self> {
+        let style = ProgressStyle::with_template("{spinner} {msg}").ok()?;
+        let bar = ProgressBar::new_spinner().with_style(style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "));
+        if bar.is_hidden() {
+            return None;
+        }
+        bar.enable_steady_tick(REDRAW);
+        output::set_live_view(Some(bar.clone()));
+        Some(Self { bar, palette: output::palette(&io::stderr()) })
+    }
+
+    fn show(&self, overview: &Overview, pace: &Pace) {
+        self.bar.set_message(live::panel(overview, pace, self.palette, terminal_width()));
+    }
+}
+
+impl Drop for LiveView {
+    fn drop(&mut self) {
+        output::set_live_view(None);
+        self.bar.finish_and_clear();
+    }
+}
+
+fn terminal_width() -> usize {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: this request writes one `winsize`, and leaves it as it is if it fails.
+    unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) };
+    if size.ws_col == 0 { 80 } else { size.ws_col.into() }
 }

@@ -1,10 +1,48 @@
 //! The `report` command.
 
-use super::{Exit, Options};
+use std::path::PathBuf;
 
+use anyhow::anyhow;
+
+use super::status::open_run;
+use super::{Exit, Options, bad_input, output};
+use crate::report::html;
+
+/// Write a run's report, one HTML file that works offline, and print its path
+///
+/// Every run writes its report when it ends. This command writes it again, also for a run that is
+/// still going or was killed. It goes to report.html in the run's directory, or to the file or
+/// directory that --output names.
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  ktune-slurm report ktune-runs/convolution
+  ktune-slurm report ktune-runs/convolution --output ~/convolution.html")]
+pub struct Args {
+    /// The run's directory, or its journal
+    #[arg(value_name = "DIR", value_hint = clap::ValueHint::AnyPath)]
+    directory: PathBuf,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`report` is not built yet")
+pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    let mut reader = open_run(&args.directory)?;
+    let is_page =
+        |path: &PathBuf| path.extension().is_some_and(|end| end == "html" || end == "htm");
+    let path = match &options.output {
+        Some(directory) if directory.is_dir() => directory.join(html::FILE_NAME),
+        Some(file) if is_page(file) => file.clone(),
+        Some(other) => {
+            let other = other.display();
+            return Err(bad_input(anyhow!(
+                "--output {other} is neither a directory nor an .html file"
+            )));
+        }
+        None => reader.directory().join(html::FILE_NAME),
+    };
+    html::save(&mut reader, &path)?;
+    if options.json {
+        output::json(&serde_json::json!({"report": path.to_string_lossy()}))?;
+    } else {
+        output::result(path.display());
+    }
+    Ok(Exit::Done)
 }

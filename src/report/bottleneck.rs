@@ -1,0 +1,173 @@
+//! Names what held a run back, and its cure, in one sentence.
+
+use super::Overview;
+use super::text::{counted, duration, percent};
+use super::usage::share;
+use crate::task::Sharing::Alone;
+
+/// A worker that is busy for more of its time than this is the limit.
+const BUSY: f64 = 0.6;
+/// A task shorter than this many seconds can be outweighed by the work of starting it.
+const SMALL_TASK: f64 = 0.05;
+/// Waits shorter than this many seconds are not worth a cure.
+const WORTH_CURING: f64 = 2.0;
+
+pub fn sentence(overview: &Overview) -> Option<String> {
+    let usage = &overview.usage;
+    if usage.runs == 0 || usage.offered.slots <= 0.0 {
+        return None;
+    }
+    outside_the_search(overview)
+        .or_else(|| compilers(overview))
+        .or_else(|| small_tasks(overview))
+        .or_else(|| busy_slots(overview))
+        .or_else(|| Some(idle_slots(overview)))
+}
+
+fn slots_word(overview: &Overview) -> &'static str {
+    let slots = || overview.capacities().flat_map(|capacity| &capacity.slots);
+    match (slots().count(), overview.has_gpus()) {
+        (1, true) => "The GPU was",
+        (1, false) => "The one slot was",
+        _ if slots().all(|slot| slot.gpu.is_some() && slot.class.sharing == Alone) => {
+            "The GPUs were"
+        }
+        _ => "The slots were",
+    }
+}
+
+fn under_slurm(overview: &Overview) -> bool {
+    overview.start.as_ref().is_some_and(|start| start.slurm_job.is_some())
+}
+
+fn outside_the_search(overview: &Overview) -> Option<String> {
+    let usage = &overview.usage;
+    let dominates = |seconds: f64| seconds > WORTH_CURING && seconds > overview.wall() / 2.0;
+    let waiting = usage.first_join.unwrap_or_default();
+    let finalists = usage.last_finalist - usage.search_end;
+    if dominates(waiting) {
+        Some(format!(
+            "Starting up and waiting for the first agent took {} of the run, so give each run \
+             more work, or start its agents sooner.",
+            percent(share(waiting, overview.wall()))
+        ))
+    } else if dominates(finalists) {
+        Some(format!(
+            "Timing the finalists again took {} of the run, so ask for fewer with --finalists if \
+             a rough winner will do.",
+            percent(share(finalists, overview.wall()))
+        ))
+    } else {
+        None
+    }
+}
+
+fn compilers(overview: &Overview) -> Option<String> {
+    let usage = &overview.usage;
+    if usage.compiler_use() < BUSY * 0.75 || usage.compiler_use() < usage.slot_use() {
+        return None;
+    }
+    let fewest = overview.capacities().min_by_key(|capacity| capacity.compilers)?;
+    let most = overview.capacities().map(|capacity| capacity.compilers).max()?;
+    let compilers = match (fewest.compilers, most) {
+        (1, 1) => "one compiler".to_owned(),
+        (fewest, most) if fewest == most => format!("{most} compilers"),
+        (fewest, most) => format!("{fewest} to {most} compilers"),
+    };
+    let place = if overview.nodes.len() > 1 || under_slurm(overview) { " a node" } else { "" };
+    let cure = if fewest.compilers <= fewest.cores / 2 {
+        format!(
+            "raise --compile-jobs to the {} that a node has",
+            counted(fewest.cores.into(), "core")
+        )
+    } else if under_slurm(overview) {
+        "ask Slurm for more cores with -c".to_owned()
+    } else {
+        "use more cores or more nodes".to_owned()
+    };
+    Some(format!(
+        "{} idle {} of the time, waiting for {compilers}{place}, so {cure}.",
+        slots_word(overview),
+        percent(1.0 - usage.slot_use())
+    ))
+}
+
+fn small_tasks(overview: &Overview) -> Option<String> {
+    let usage = &overview.usage;
+    let each = usage.measure / usage.runs as f64;
+    let useful = usage.measure + usage.verify + usage.transfer + usage.timed_out + usage.crashed;
+    // Starting a process is inside a sub-job's own time, so only its length can tell.
+    let outweighed = share(useful, usage.offered.slots) < 0.5
+        || (overview.is_batch() && each < SMALL_TASK / 10.0);
+    if usage.runs < 20 || each > SMALL_TASK || !outweighed || usage.compiler_use() > 0.1 {
+        return None;
+    }
+    let cure = if overview.is_batch() {
+        "put several in each line of the list"
+    } else {
+        "more slots will gain little"
+    };
+    Some(format!(
+        "At {} each, the tasks are too small to outweigh their overhead, so {cure}.",
+        duration(each)
+    ))
+}
+
+fn busy_slots(overview: &Overview) -> Option<String> {
+    let usage = &overview.usage;
+    if usage.slot_use() < BUSY {
+        return None;
+    }
+    let (busy, slots) = (percent(usage.slot_use()), slots_word(overview));
+    let costs = [
+        (usage.timed_out, "waiting for tasks that timed out", "lower the timeout"),
+        (usage.crashed, "on configurations that crashed", "rule them out with a restriction"),
+        (usage.verify, "verifying results", "verify fewer or smaller outputs"),
+        (usage.transfer, "filling and restoring buffers", "tune on smaller arguments"),
+    ];
+    let (seconds, what, cure) = costs.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let part = share(seconds, usage.running);
+    if part > 0.4 {
+        return Some(format!(
+            "{slots} busy {busy} of the time, {} of it {what}, so {cure}.",
+            percent(part)
+        ));
+    }
+    let is_alone = overview.capacities().flat_map(|c| &c.slots).all(|s| s.class.sharing == Alone);
+    let cure = match (overview.has_gpus(), overview.is_batch()) {
+        (true, true) if is_alone => "add GPUs, or try --mps-share if one sub-job cannot fill one",
+        (true, _) => "only more GPUs will make it much faster",
+        (false, true) => "only more cores or nodes will make it much faster",
+        (false, false) => "only more nodes will make it much faster",
+    };
+    Some(format!("{slots} busy {busy} of the time, so {cure}."))
+}
+
+fn idle_slots(overview: &Overview) -> String {
+    let usage = &overview.usage;
+    let idle =
+        format!("{} idle {} of the time", slots_word(overview), percent(1.0 - usage.slot_use()));
+    let slots: u64 = overview.capacities().map(|capacity| capacity.slots.len() as u64).sum();
+    let half = usage.search_seconds() / 2.0;
+    if usage.runs < slots {
+        format!(
+            "{idle}, with only {} for {}, so a smaller allocation will do.",
+            counted(usage.runs, overview.noun()),
+            counted(slots, "slot")
+        )
+    } else if usage.longest_compile > half.max(WORTH_CURING) {
+        format!(
+            "{idle}, waiting for one compile of {}, so lower compile_timeout or rule it out.",
+            duration(usage.longest_compile)
+        )
+    } else if usage.longest_run > half.max(WORTH_CURING) {
+        format!(
+            "{idle}, waiting for one task of {}, so split it, limit its time or use fewer slots.",
+            duration(usage.longest_run)
+        )
+    } else if usage.search_seconds() < WORTH_CURING {
+        format!("{idle}, in a run too short for more hardware to help.")
+    } else {
+        format!("{idle}, waiting for work, so a smaller allocation would do as well.")
+    }
+}

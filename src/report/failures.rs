@@ -1,0 +1,143 @@
+//! Failures grouped by cause, each with its first few examples.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use super::text;
+use crate::journal::Entry;
+use crate::task::Outcome;
+
+const CAUSES_KEPT: usize = 40;
+const EXAMPLES_KEPT: usize = 10;
+const LOG_CHARACTERS: usize = 8000;
+const LOG_TAIL_BYTES: u64 = 4000;
+
+#[derive(Debug, Default)]
+pub struct Failures {
+    causes: IndexMap<(Outcome, Option<i32>, String), Cause>,
+}
+
+#[derive(Debug)]
+pub struct Cause {
+    pub outcome: Outcome,
+    /// The telling line of the first example's message.
+    pub headline: String,
+    pub count: u64,
+    pub examples: Vec<Example>,
+}
+
+#[derive(Debug)]
+pub struct Example {
+    pub task: String,
+    pub node: String,
+    pub message: String,
+    pub job: Option<u64>,
+}
+
+impl Failures {
+    /// Counts a failed task, and returns the position of its cause.
+    pub fn add(&mut self, entry: &Entry) -> Option<usize> {
+        if entry.outcome == Outcome::Ok {
+            return None;
+        }
+        let message = entry.message.as_deref().unwrap_or_default();
+        let mut headline = headline(message, entry.exit_code);
+        let mut key = (entry.outcome, entry.exit_code, without_numbers(&headline));
+        if self.causes.len() >= CAUSES_KEPT && !self.causes.contains_key(&key) {
+            headline = "other causes".into();
+            key = (entry.outcome, None, headline.clone());
+        }
+        let place = self.causes.entry(key);
+        let position = place.index();
+        let cause =
+            place.or_insert(Cause { outcome: entry.outcome, headline, count: 0, examples: vec![] });
+        cause.count += 1;
+        if cause.examples.len() < EXAMPLES_KEPT {
+            cause.examples.push(Example {
+                task: text::shortened(&text::task(entry), 1000).into(),
+                node: entry.node.clone(),
+                message: text::shortened(message, LOG_CHARACTERS).into(),
+                job: entry.job.as_ref().map(|job| job.number),
+            });
+        }
+        Some(position)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.causes.values().map(|cause| cause.count).sum()
+    }
+
+    /// In the order that they first appeared.
+    pub fn causes(&self) -> impl Iterator<Item = &Cause> {
+        self.causes.values()
+    }
+
+    pub fn commonest_first(&self) -> Vec<&Cause> {
+        let mut causes: Vec<_> = self.causes().collect();
+        causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
+        causes
+    }
+}
+
+impl Example {
+    /// A sub-job's log and its end: stderr, or stdout if that alone has anything.
+    pub fn log(&self, directory: &Path) -> Option<(PathBuf, String)> {
+        let number = self.job?;
+        ["err", "out"].into_iter().find_map(|stream| {
+            let path = directory.join("logs").join(format!("{number}.{stream}"));
+            tail(&path).filter(|tail| !tail.trim().is_empty()).map(|tail| (path, tail))
+        })
+    }
+}
+
+fn tail(path: &Path) -> Option<String> {
+    let length = path.metadata().ok().filter(|file| file.is_file())?.len();
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES))).ok()?;
+    let mut bytes = Vec::new();
+    file.take(LOG_TAIL_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+/// A compiler's first error without its place, or else the first line.
+fn headline(message: &str, exit_code: Option<i32>) -> String {
+    let markers = ["error:", "error #", "error   :"];
+    let error = message.lines().find_map(|line| {
+        let start = markers.iter().filter_map(|marker| line.find(marker)).min()?;
+        line.get(start..)
+    });
+    match (error.or(message.lines().find(|line| !line.trim().is_empty())), exit_code) {
+        (Some(line), _) => text::shortened(line.trim(), 200).into(),
+        (None, Some(code)) => format!("exit code {code}"),
+        (None, None) => "no message".into(),
+    }
+}
+
+/// Messages that differ only in an index, a size or an address have one cause.
+fn without_numbers(line: &str) -> String {
+    let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let words = words.filter(|word| !word.is_empty() && !word.starts_with(char::is_numeric));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compiler_log_is_named_by_its_first_error() {
+        let log = "k.cu(2): warning: unused\nk.cu(7): error: identifier \"y\" is undefined\n";
+        assert_eq!(headline(log, None), "error: identifier \"y\" is undefined");
+        assert_eq!(headline("\n", Some(3)), "exit code 3");
+    }
+
+    #[test]
+    fn numbers_do_not_part_causes_but_words_do() {
+        let cause = without_numbers("out[17] is -0.5, not 1e-3 (0xc400 bytes)");
+        assert_eq!(cause, without_numbers("out[4] is 2, not 7 (0x10 bytes)"));
+        assert_ne!(without_numbers("killed by SIGSEGV"), without_numbers("killed by SIGFPE"));
+    }
+}

@@ -1,0 +1,261 @@
+//! Gathers the report's data in one pass over the journal.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::rows::{Placed, Rows};
+use super::timeline::Timeline;
+use crate::journal::{Finalist, JournalError, Reader, Record, TuningSubject, Verdict};
+use crate::report::course::Course;
+use crate::report::failures::Failures;
+use crate::report::status::{self, NodeStatus, State};
+use crate::report::{Overview, bottleneck, export, live, summary, text};
+use crate::spec::BackendKind;
+
+const FRONT_KEPT: usize = 2000;
+
+pub struct Page {
+    latest: Overview,
+    /// The earlier invocation that did the most work, if it did more than the latest.
+    busiest: Option<Overview>,
+    invocations: u32,
+    course: Course,
+    rows: Rows,
+    timeline: Timeline,
+    failures: Failures,
+    live: bool,
+    damage: Option<String>,
+    directory: PathBuf,
+    task_count: usize,
+}
+
+impl Page {
+    pub fn read(reader: &mut Reader) -> Result<Self, JournalError> {
+        let mut latest = Overview::default();
+        latest.start = reader.start().cloned();
+        let mut page = Self {
+            rows: Rows::new(latest.tuning(), reader.task_count()),
+            latest,
+            busiest: None,
+            invocations: 0,
+            course: Course::default(),
+            timeline: Timeline::default(),
+            failures: Failures::default(),
+            live: reader.is_live(),
+            damage: reader.damage(),
+            directory: reader.directory().to_owned(),
+            task_count: reader.task_count(),
+        };
+        reader.records(|record, counts| page.see(record, counts))?;
+        page.rows.finish();
+        page.busiest.take_if(|busiest| busiest.tally.evaluated <= page.latest.tally.evaluated);
+        Ok(page)
+    }
+
+    fn see(&mut self, record: Record, counts: bool) {
+        if let Record::Start(_) = record {
+            self.invocations += 1;
+            let most = self.busiest.as_ref().map_or(0, |busiest| busiest.tally.evaluated);
+            if self.latest.tally.evaluated > most {
+                self.busiest = Some(std::mem::take(&mut self.latest));
+            }
+        }
+        self.latest.see(&record);
+        let host = self.course.see(&record);
+        if let (Record::Result(entry), Some(host)) = (record, host) {
+            let (spans, mut row) = (entry.timeline, None);
+            if counts {
+                let (at, cause) = (self.course.offset + entry.at, self.failures.add(&entry));
+                row = self.rows.add(Placed { entry: *entry, at, cause });
+            }
+            self.timeline.add(&self.course, host, &spans, row);
+        }
+    }
+
+    pub fn write_json(self, out: &mut impl Write) -> io::Result<()> {
+        write!(out, r#"{{"run":{},"rows":"#, self.run())?;
+        self.rows.write_json(out)?;
+        write!(out, r#","timeline":"#)?;
+        out.write_all(&serde_json::to_vec(&self.timeline.finish(&self.course))?)?;
+        write!(out, "}}")
+    }
+
+    fn run(&self) -> Value {
+        let (latest, rows) = (&self.latest, &self.rows);
+        let worker = self.busiest.as_ref().unwrap_or(latest);
+        let state = State::of(latest, self.live);
+        let objectives = latest
+            .tuning()
+            .iter()
+            .flat_map(|tuning| &tuning.objectives)
+            .map(|each| json!({"name": each.name, "maximize": each.cost(1.0) < 0.0}))
+            .collect::<Vec<_>>();
+        let names = rows.metrics.iter().map(String::as_str).chain(["time"]);
+        let units: serde_json::Map<_, _> =
+            names.map(|n| (n.into(), text::unit(n).into())).collect();
+        let is_resumable = matches!(state, State::Interrupted | State::Killed);
+        json!({
+            "name": latest.name(),
+            "batch": latest.is_batch(),
+            "state": state,
+            "reason": status::reason(latest),
+            "resume": is_resumable.then(|| summary::how_to_resume(latest)),
+            "damage": self.damage,
+            "warnings": latest.warnings.iter().map(|note| &note.text).collect::<Vec<_>>(),
+            "started": latest.start.as_ref().map(|start| start.unix_time),
+            "seconds": self.course.now,
+            "invocations": self.invocations,
+            "tasks": self.task_count,
+            "planned": latest.planned(),
+            "hardware": live::hardware(worker),
+            "has_gpus": worker.has_gpus(),
+            "slot_use": (worker.usage.runs > 0).then(|| worker.usage.slot_use()),
+            "compiler_use": (worker.usage.compiling > 0.0).then(|| worker.usage.compiler_use()),
+            "bottleneck": bottleneck::sentence(worker),
+            "objectives": objectives,
+            "units": units,
+            "parameters": rows.parameters.iter().collect::<Vec<_>>(),
+            "metrics": rows.metrics,
+            "words": rows.words,
+            "searches": self.searches(),
+            "compromises": latest.compromises.iter().map(|compromise| json!({
+                "device": text::class(&compromise.class),
+                "parameters": text::assignments(&compromise.parameters),
+                "losses": summary::losses(compromise),
+            })).collect::<Vec<_>>(),
+            "causes": self.causes(),
+            "conditions": conditions(latest, worker),
+            "nodes": worker.nodes.values().map(|node| {
+                NodeStatus::of(node, State::of(worker, self.live && self.busiest.is_none()))
+            }).collect::<Vec<_>>(),
+        })
+    }
+
+    fn searches(&self) -> Vec<Value> {
+        let tuning = self.latest.tuning();
+        let each = self.rows.searches.iter().map(|((class, size), search)| {
+            let verdicts = &self.latest.verdicts;
+            let verdict = verdicts.iter().rfind(|v| (&v.class, &v.size) == (class, size));
+            let sizes = tuning.map_or(&[][..], |tuning| &tuning.sizes);
+            let place = sizes.iter().position(|each| each.label == *size);
+            json!({
+                "device": text::class(class),
+                "size": size,
+                "order": place,
+                "valid": place.and_then(|place| sizes[place].valid),
+                "count": search.count,
+                "steps": search.steps,
+                "verdict": verdict.zip(tuning).and_then(|(verdict, tuning)| describe(verdict, tuning)),
+            })
+        });
+        each.collect()
+    }
+
+    fn causes(&self) -> Vec<Value> {
+        let each = self.failures.causes().map(|cause| {
+            let examples = cause.examples.iter().map(|example| {
+                let log = example.log(&self.directory);
+                let name =
+                    log.as_ref().and_then(|(path, _)| path.strip_prefix(&self.directory).ok());
+                json!({
+                    "task": example.task,
+                    "node": example.node,
+                    "job": example.job,
+                    "message": text::printable(&example.message),
+                    "log_name": name.map(|name| name.to_string_lossy()),
+                    "log": log.as_ref().map(|(_, tail)| text::printable(tail)),
+                })
+            });
+            json!({
+                "outcome": cause.outcome,
+                "headline": text::printable(&cause.headline),
+                "count": cause.count,
+                "examples": examples.collect::<Vec<_>>(),
+            })
+        });
+        each.collect()
+    }
+}
+
+fn describe(verdict: &Verdict, tuning: &TuningSubject) -> Option<Value> {
+    let (winner, objective) = (verdict.ranking.first()?, tuning.objectives.first()?);
+    let finalist = |finalist: &Finalist| {
+        let values = finalist.parameters.iter().map(|(name, value)| (name, text::value(value)));
+        let figures = tuning.objectives.iter();
+        let figures = figures.map(|each| summary::figure(finalist, &tuning.objectives, &each.name));
+        json!({
+            "values": values.collect::<Vec<_>>(),
+            "figures": figures.collect::<Vec<_>>(),
+            "spread": finalist.spread,
+            "rounds": finalist.rounds,
+            "tied": finalist.tied,
+        })
+    };
+    Some(json!({
+        "ranking": verdict.ranking.iter().map(finalist).collect::<Vec<_>>(),
+        "default": verdict.default.as_ref().map(finalist),
+        "front": verdict.pareto.iter().take(FRONT_KEPT).map(finalist).collect::<Vec<_>>(),
+        "gain": summary::gain(verdict, objective),
+        "evidence": summary::evidence(verdict, objective),
+        "snippets": snippets(winner, tuning.backend),
+    }))
+}
+
+/// The winner, ready to paste.
+fn snippets(winner: &Finalist, backend: BackendKind) -> Vec<(&'static str, String)> {
+    let parameters = || winner.parameters.iter();
+    let words = |prefix: &[&str], joined: &str| {
+        let each = parameters().flat_map(|(name, value)| {
+            let last = format!("{joined}{name}={}", text::value(value));
+            prefix.iter().map(|&word| word.to_owned()).chain([last])
+        });
+        // Quoted only where a shell needs it, which `=` does not.
+        let plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || "=_-+.".contains(c));
+        let quoted = each.map(|word| if plain(&word) { word } else { text::command_line([&word]) });
+        quoted.collect::<Vec<_>>().join(" ")
+    };
+    let mut snippets = Vec::new();
+    if backend != BackendKind::Command {
+        let defines = parameters().map(|(name, value)| export::definition(backend, name, value));
+        let defines = defines.collect::<Result<Vec<_>, _>>().ok();
+        snippets.extend(defines.map(|lines| ("C defines", lines.join("\n"))));
+        snippets.push(("Compiler flags", words(&[], "-D")));
+    }
+    snippets.push(("JSON", serde_json::to_string_pretty(&winner.parameters).unwrap_or_default()));
+    snippets.push(("Run it once", format!("ktune-slurm once SPEC {}", words(&["--set"], ""))));
+    snippets
+}
+
+fn conditions(latest: &Overview, worker: &Overview) -> Vec<(String, String)> {
+    let mut facts = indexmap::IndexSet::new();
+    let mut add = |name: &str, fact: String| {
+        if !fact.is_empty() && facts.len() < 200 {
+            facts.insert((name.to_owned(), fact));
+        }
+    };
+    if let Some(start) = &latest.start {
+        add("Command", text::command_line(&start.command));
+        add("Slurm job", start.slurm_job.clone().unwrap_or_default());
+        add("ktune-slurm", start.program_version.clone());
+    }
+    if let Some(tuning) = latest.tuning() {
+        add("Strategy", format!("{}, seed {}", tuning.strategy, tuning.seed));
+        add("Timing", tuning.method.clone());
+        for size in &tuning.sizes {
+            let lengths: Vec<_> = size.problem_size.iter().map(u64::to_string).collect();
+            add("Problem size", format!("{} {}", lengths.join(" × "), size.label).trim().into());
+        }
+    }
+    for capacity in worker.capacities() {
+        for slot in &capacity.slots {
+            add("Device", slot.class.model.clone());
+            add("Sharing", slot.class.sharing.to_string());
+        }
+        for (name, version) in &capacity.software {
+            add(name, version.clone());
+        }
+    }
+    facts.into_iter().collect()
+}

@@ -1,0 +1,155 @@
+//! What each compiler and slot did when, in a bounded number of blocks.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::rows::Rounded;
+use crate::report::course::{Course, Lane};
+use crate::task;
+
+const BLOCKS_KEPT: usize = 40_000;
+const LANES_KEPT: usize = 400;
+
+/// One task's stay in a lane or, in a long run, that of several neighbours.
+#[derive(Debug, Clone, Copy)]
+struct Block {
+    start: f64,
+    end: f64,
+    /// Seconds of compile, overhead, transfer, verify and measure.
+    parts: [f64; 5],
+    tasks: u64,
+    /// Its row in the table.
+    row: Option<usize>,
+}
+
+impl Block {
+    fn absorb(&mut self, next: &Self, quantum: f64) -> bool {
+        let (start, end) = (self.start.min(next.start), self.end.max(next.end));
+        if end - start > quantum {
+            return false;
+        }
+        self.parts.iter_mut().zip(next.parts).for_each(|(sum, part)| *sum += part);
+        *self = Self { start, end, tasks: self.tasks + next.tasks, row: None, ..*self };
+        true
+    }
+}
+
+impl Serialize for Block {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let start = (self.start * 1e6).round() / 1e6;
+        let length = Rounded(self.end - self.start);
+        (start, length, self.parts.map(Rounded), self.tasks, self.row).serialize(serializer)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Timeline {
+    lanes: BTreeMap<(usize, Lane), Vec<Block>>,
+    blocks: usize,
+    /// Blocks that fit in this many seconds together are merged.
+    quantum: f64,
+    /// Hosts from this one on have no lanes.
+    hosts_shown: usize,
+    lanes_promised: usize,
+}
+
+#[derive(Serialize)]
+pub struct Drawing {
+    lanes: Vec<DrawnLane>,
+    hosts_left_out: usize,
+    seconds: f64,
+}
+
+#[derive(Serialize)]
+struct DrawnLane {
+    host: String,
+    name: String,
+    compiler: bool,
+    blocks: Vec<Block>,
+}
+
+impl Timeline {
+    /// Whole hosts are shown, in the order they came, for as long as there is room.
+    fn shows(&mut self, course: &Course, host: usize) -> bool {
+        while self.hosts_shown <= host && self.lanes_promised < LANES_KEPT {
+            let capacity = course.capacity(self.hosts_shown);
+            self.lanes_promised += capacity.map_or(1, |c| c.slots.len() + c.compilers as usize);
+            self.hosts_shown += 1;
+        }
+        host < self.hosts_shown
+    }
+
+    pub fn add(
+        &mut self,
+        course: &Course,
+        host: usize,
+        timeline: &task::Timeline,
+        row: Option<usize>,
+    ) {
+        if !self.shows(course, host) {
+            return;
+        }
+        let compile = timeline
+            .compile
+            .map(|span| (Lane::Compiler(span.lane), span, [span.seconds, 0.0, 0.0, 0.0, 0.0]));
+        let run = timeline.run.map(|span| {
+            let known = timeline.transfer + timeline.verify + timeline.measure;
+            let overhead = (span.seconds - known).max(0.0);
+            let parts = [0.0, overhead, timeline.transfer, timeline.verify, timeline.measure];
+            (Lane::Slot(span.lane), span, parts)
+        });
+        for (lane, span, parts) in compile.into_iter().chain(run) {
+            let start = course.offset + span.start;
+            let block = Block { start, end: start + span.seconds, parts, tasks: 1, row };
+            if self.lanes.len() >= 4 * LANES_KEPT && !self.lanes.contains_key(&(host, lane)) {
+                continue;
+            }
+            let blocks = self.lanes.entry((host, lane)).or_default();
+            if !blocks.last_mut().is_some_and(|last| last.absorb(&block, self.quantum)) {
+                blocks.push(block);
+                self.blocks += 1;
+            }
+        }
+        if self.blocks > BLOCKS_KEPT {
+            self.coarsen(course.now);
+        }
+    }
+
+    fn coarsen(&mut self, now: f64) {
+        while self.blocks > BLOCKS_KEPT * 3 / 4 && self.quantum.is_finite() {
+            self.quantum = (self.quantum * 1.5).max(now / BLOCKS_KEPT as f64).max(1e-6);
+            for blocks in self.lanes.values_mut() {
+                blocks.sort_by(|a, b| a.start.total_cmp(&b.start));
+                blocks.dedup_by(|next, kept| kept.absorb(next, self.quantum));
+            }
+            self.blocks = self.lanes.values().map(Vec::len).sum();
+        }
+    }
+
+    pub fn finish(mut self, course: &Course) -> Drawing {
+        let compiled = self.lanes.keys().any(|(_, lane)| matches!(lane, Lane::Compiler(_)));
+        // A lane that got no work is part of the story.
+        for host in 0..course.host_count() {
+            if let Some(capacity) = course.capacity(host).filter(|_| self.shows(course, host)) {
+                let slots = (0..capacity.slots.len() as u32).map(Lane::Slot);
+                let compilers =
+                    (0..capacity.compilers).map(Lane::Compiler).take_while(|_| compiled);
+                for lane in slots.chain(compilers).take(LANES_KEPT) {
+                    self.lanes.entry((host, lane)).or_default();
+                }
+            }
+        }
+        let mut lanes: Vec<_> = (self.lanes.into_iter())
+            .map(|((host, lane), blocks)| DrawnLane {
+                host: course.host_name(host),
+                name: course.lane_name(host, lane),
+                compiler: matches!(lane, Lane::Compiler(_)),
+                blocks,
+            })
+            .collect();
+        lanes.sort_by_cached_key(|lane| (lane.host.len(), lane.host.clone()));
+        let hosts_left_out = course.host_count().saturating_sub(self.hosts_shown);
+        Drawing { lanes, hosts_left_out, seconds: course.now }
+    }
+}

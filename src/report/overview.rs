@@ -1,0 +1,261 @@
+//! An invocation as far as its records have told it, in bounded memory.
+
+use std::collections::BTreeMap;
+
+use super::failures::Failures;
+use super::usage::Usage;
+use crate::journal::{
+    AgentChange, AgentEvent, Best, Compromise, Ending, Entry, JournalError, Note, Purpose, Reader,
+    Record, Start, Subject, Tally, TuningSubject, Verdict,
+};
+use crate::spec::{BackendKind, Objective};
+use crate::task::{Capacity, DeviceClass, Outcome};
+
+const WARNINGS_KEPT: usize = 50;
+
+#[derive(Debug, Default)]
+pub struct Overview {
+    pub start: Option<Start>,
+    /// The driver's last count, and the results that came after it.
+    pub tally: Tally,
+    pub total: Option<u64>,
+    pub phase: String,
+    /// When the driver expected to finish, in seconds from the start.
+    expected_end: Option<f64>,
+    pub nodes: BTreeMap<u32, Node>,
+    pub verdicts: Vec<Verdict>,
+    pub compromises: Vec<Compromise>,
+    pub warnings: Vec<Note>,
+    pub failures: Failures,
+    pub usage: Usage,
+    /// Results whose time was doubted, by the reason.
+    pub doubts: BTreeMap<String, u64>,
+    pub ending: Option<Ending>,
+    /// The one search that all results so far belong to.
+    only_search: Option<(DeviceClass, String)>,
+    several_searches: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub name: String,
+    pub state: NodeState,
+    pub capacity: Option<Capacity>,
+    pub retired_slots: Vec<u32>,
+    pub finished: u64,
+    pub last_result: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum NodeState {
+    Joined,
+    Unable(String),
+    Lost(String),
+    Left,
+}
+
+impl Node {
+    /// The slots and compilers that can take work.
+    fn workers(&self) -> (f64, f64) {
+        match (&self.state, &self.capacity) {
+            (NodeState::Joined, Some(capacity)) => (
+                capacity.slots.len().saturating_sub(self.retired_slots.len()) as f64,
+                capacity.compilers.into(),
+            ),
+            _ => (0.0, 0.0),
+        }
+    }
+}
+
+impl Overview {
+    /// Of a run's latest invocation, with the failures of reused results too.
+    pub fn read(reader: &mut Reader) -> Result<Self, JournalError> {
+        let mut overview = Self { start: reader.start().cloned(), ..Self::default() };
+        reader.invocation(|record| overview.see(&record))?;
+        overview.recall_failures(reader)?;
+        Ok(overview)
+    }
+
+    /// Whether some failures were reused or replaced, so that only the journal knows them all.
+    pub fn misses_failures(&self) -> bool {
+        self.failed() != self.failures.count()
+    }
+
+    pub fn recall_failures(&mut self, reader: &mut Reader) -> Result<(), JournalError> {
+        if self.misses_failures() {
+            self.failures = Failures::default();
+            for entry in reader.results() {
+                self.failures.add(&entry?);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn see(&mut self, record: &Record) {
+        match record {
+            Record::Start(start) => {
+                *self = Self { start: Some((**start).clone()), ..Self::default() };
+            }
+            Record::Agent(event) => self.see_agent(event),
+            Record::Result(entry) => self.see_result(entry),
+            Record::Verdict(verdict) => self.verdicts.push((**verdict).clone()),
+            Record::Compromise(compromise) => self.compromises.push(compromise.clone()),
+            Record::Note(note) if note.warning && self.warnings.len() < WARNINGS_KEPT => {
+                self.warnings.push(note.clone());
+            }
+            Record::Note(_) => {}
+            Record::Progress(progress) => {
+                self.tally = progress.tally.clone();
+                self.total = progress.total;
+                self.phase.clone_from(&progress.phase);
+                self.expected_end = progress.seconds_left.map(|left| self.wall() + left);
+            }
+            Record::End(end) => {
+                self.tally = end.tally.clone();
+                self.ending = Some(end.ending.clone());
+            }
+        }
+    }
+
+    fn see_agent(&mut self, event: &AgentEvent) {
+        self.tally.seconds.wall = self.wall().max(event.at);
+        let node = self.nodes.entry(event.agent).or_insert_with(|| Node {
+            name: event.node.clone(),
+            state: NodeState::Joined,
+            capacity: None,
+            retired_slots: Vec::new(),
+            finished: 0,
+            last_result: None,
+        });
+        let before = node.workers();
+        match &event.change {
+            AgentChange::Joined(capacity) => {
+                node.capacity = Some(capacity.clone());
+                node.state = NodeState::Joined;
+            }
+            AgentChange::Unable(why) => node.state = NodeState::Unable(why.clone()),
+            AgentChange::Lost(why) => node.state = NodeState::Lost(why.clone()),
+            AgentChange::Left => node.state = NodeState::Left,
+            AgentChange::SlotsRetired { slots, .. } => {
+                node.retired_slots.extend(slots);
+                node.retired_slots.sort_unstable();
+                node.retired_slots.dedup();
+            }
+        }
+        let after = node.workers();
+        self.usage.change_workers(event.at, after.0 - before.0, after.1 - before.1);
+    }
+
+    fn see_result(&mut self, entry: &Entry) {
+        self.usage.add(entry);
+        let seconds = &mut self.tally.seconds;
+        seconds.wall = seconds.wall.max(entry.at);
+        seconds.compile += entry.timeline.compile.map_or(0.0, |span| span.seconds);
+        seconds.measure += entry.timeline.measure;
+        if entry.purpose != Purpose::Task {
+            return;
+        }
+        self.tally.evaluated = self.tally.evaluated.saturating_add(1);
+        let of_its_kind = self.tally.outcomes.entry(entry.outcome).or_default();
+        *of_its_kind = of_its_kind.saturating_add(1);
+        self.failures.add(entry);
+        for doubt in &entry.doubts {
+            if self.doubts.len() < WARNINGS_KEPT || self.doubts.contains_key(doubt) {
+                *self.doubts.entry(doubt.clone()).or_default() += 1;
+            }
+        }
+        if let Some(node) = self.nodes.get_mut(&entry.agent) {
+            node.finished += 1;
+            node.last_result = Some(entry.at);
+        }
+        self.challenge_best(entry);
+    }
+
+    /// With several searches only the driver knows which one its best belongs to.
+    fn challenge_best(&mut self, entry: &Entry) {
+        let (class, size) =
+            self.only_search.get_or_insert_with(|| (entry.class.clone(), entry.size.clone()));
+        self.several_searches |= (&*class, &*size) != (&entry.class, &entry.size);
+        let Some(tuning) = self.tuning() else { return };
+        let (Some(objective), Some(value)) = (tuning.objectives.first(), entry.objective) else {
+            return;
+        };
+        let wins = self.tally.best.as_ref().is_none_or(|best| {
+            let comparable = !self.several_searches && tuning.sizes.len() <= 1;
+            comparable && objective.cost(value) < objective.cost(best.objective)
+        });
+        if wins && entry.outcome == Outcome::Ok {
+            self.tally.best = Some(Best { parameters: entry.parameters.clone(), objective: value });
+        }
+    }
+
+    pub fn tuning(&self) -> Option<&TuningSubject> {
+        match &self.start.as_ref()?.subject {
+            Subject::Tuning(tuning) => Some(tuning),
+            Subject::Batch { .. } => None,
+        }
+    }
+
+    pub fn is_batch(&self) -> bool {
+        matches!(self.start, Some(Start { subject: Subject::Batch { .. }, .. }))
+    }
+
+    pub fn compiles(&self) -> bool {
+        self.usage.compiling > 0.0
+            || self.tuning().is_some_and(|tuning| tuning.backend != BackendKind::Command)
+    }
+
+    pub fn objective(&self) -> Option<&Objective> {
+        self.tuning()?.objectives.first()
+    }
+
+    pub fn name(&self) -> &str {
+        self.tuning().map_or(if self.is_batch() { "sub-jobs" } else { "run" }, |t| &t.name)
+    }
+
+    /// What one task is called.
+    pub fn noun(&self) -> &'static str {
+        if self.is_batch() { "sub-job" } else { "configuration" }
+    }
+
+    pub fn wall(&self) -> f64 {
+        self.tally.seconds.wall
+    }
+
+    pub fn finished(&self) -> u64 {
+        self.tally.evaluated.saturating_add(self.tally.reused)
+    }
+
+    pub fn failed(&self) -> u64 {
+        let failures = self.tally.outcomes.iter().filter(|&(&outcome, _)| outcome != Outcome::Ok);
+        failures.fold(0, |sum, (_, &count)| sum.saturating_add(count))
+    }
+
+    pub fn planned(&self) -> Option<u64> {
+        let jobs = match self.start.as_ref().map(|start| &start.subject) {
+            Some(&Subject::Batch { jobs }) => Some(jobs),
+            _ => None,
+        };
+        self.total.or(jobs).map(|total| total.max(self.finished()))
+    }
+
+    pub fn seconds_left(&self) -> Option<f64> {
+        let end = self.expected_end.filter(|_| self.ending.is_none())?;
+        Some((end - self.wall()).max(0.0))
+    }
+
+    pub fn capacities(&self) -> impl Iterator<Item = &Capacity> {
+        self.nodes.values().filter_map(|node| node.capacity.as_ref())
+    }
+
+    pub fn has_gpus(&self) -> bool {
+        self.capacities().flat_map(|capacity| &capacity.slots).any(|slot| slot.gpu.is_some())
+    }
+
+    /// Such as `88 ok, 2 crashed`.
+    pub fn outcomes(&self) -> String {
+        let seen = self.tally.outcomes.iter().filter(|&(_, &count)| count > 0);
+        let each = seen.map(|(outcome, &count)| format!("{} {outcome}", super::text::count(count)));
+        each.collect::<Vec<_>>().join(", ")
+    }
+}

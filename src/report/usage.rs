@@ -1,0 +1,105 @@
+//! How much of their time the slots and compilers spent working, and on what.
+
+use crate::journal::{Entry, Purpose};
+use crate::task::Outcome;
+
+/// Times are in seconds, summed over processes. The finalists are counted apart, since they are
+/// meant to have their devices to themselves.
+#[derive(Debug, Clone, Default)]
+pub struct Usage {
+    pub slots: f64,
+    pub compilers: f64,
+    pub first_join: Option<f64>,
+    /// The time of the last change of workers, and what they had on offer until then.
+    changed_at: f64,
+    offered_by_then: Offer,
+    /// The time of the search's last result, and what was on offer until then.
+    pub search_end: f64,
+    pub offered: Offer,
+    pub runs: u64,
+    pub running: f64,
+    pub compiling: f64,
+    pub transfer: f64,
+    pub verify: f64,
+    pub measure: f64,
+    pub timed_out: f64,
+    pub crashed: f64,
+    pub longest_run: f64,
+    pub longest_compile: f64,
+    /// Spent in slots on finalists and calibration.
+    pub remeasuring: f64,
+    pub last_finalist: f64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Offer {
+    pub slots: f64,
+    pub compilers: f64,
+}
+
+impl Usage {
+    pub fn change_workers(&mut self, at: f64, slots: f64, compilers: f64) {
+        self.offered_by_then = self.offered_until(at);
+        self.changed_at = self.changed_at.max(at);
+        self.slots += slots;
+        self.compilers += compilers;
+        if slots + compilers > 0.0 {
+            self.first_join.get_or_insert(at);
+        }
+    }
+
+    pub fn offered_until(&self, at: f64) -> Offer {
+        let since = (at - self.changed_at).max(0.0);
+        Offer {
+            slots: self.offered_by_then.slots + self.slots * since,
+            compilers: self.offered_by_then.compilers + self.compilers * since,
+        }
+    }
+
+    pub fn add(&mut self, entry: &Entry) {
+        let timeline = &entry.timeline;
+        let run = timeline.run.map_or(0.0, |span| span.seconds);
+        if matches!(entry.purpose, Purpose::Finalist | Purpose::Calibration) {
+            self.remeasuring += run;
+            self.last_finalist = self.last_finalist.max(entry.at);
+            return;
+        }
+        if timeline.run.is_none() && timeline.compile.is_none() {
+            return;
+        }
+        let compile = timeline.compile.map_or(0.0, |span| span.seconds);
+        self.search_end = self.search_end.max(entry.at);
+        self.offered = self.offered_until(self.search_end);
+        self.runs += u64::from(timeline.run.is_some());
+        self.running += run;
+        self.compiling += compile;
+        self.longest_run = self.longest_run.max(run);
+        self.longest_compile = self.longest_compile.max(compile);
+        match entry.outcome {
+            Outcome::TimedOut => self.timed_out += run,
+            Outcome::Crashed if entry.job.is_none() => self.crashed += run,
+            _ => {
+                self.transfer += timeline.transfer;
+                self.verify += timeline.verify;
+                self.measure += timeline.measure;
+            }
+        }
+    }
+
+    pub fn slot_use(&self) -> f64 {
+        share(self.running, self.offered.slots)
+    }
+
+    pub fn compiler_use(&self) -> f64 {
+        share(self.compiling, self.offered.compilers)
+    }
+
+    /// The seconds from the first agent to the search's last result.
+    pub fn search_seconds(&self) -> f64 {
+        self.search_end - self.first_join.unwrap_or_default()
+    }
+}
+
+pub fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 }
+}
