@@ -1,10 +1,26 @@
 //! The `completions` command.
 
-use super::{Exit, Options};
+use clap::CommandFactory;
+use clap_complete::Shell;
 
+use super::{Cli, Exit, Options, output};
+
+/// Print the script that completes commands and options in a shell
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  source <(ktune-slurm completions bash)
+  ktune-slurm completions zsh > ~/.zfunc/_ktune-slurm
+  ktune-slurm completions fish > ~/.config/fish/completions/ktune-slurm.fish")]
+pub struct Args {
+    /// The shell to complete in
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`completions` is not built yet")
+pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    // Into memory first, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "ktune-slurm", &mut script);
+    output::result(String::from_utf8_lossy(&script).trim_end());
+    Ok(Exit::Done)
 }
