@@ -1,1 +1,74 @@
-//! Supervises one node: its compilers, its slots and the processes in them.
+//! Supervises one node: its compilers, its workers and its sub-jobs.
+//!
+//! `supervisor` makes every decision and does no I/O. `session` and the modules beside it carry
+//! those decisions out. `shepherd` and `janitor` are child processes.
+
+mod children;
+mod data_files;
+mod errand;
+mod exit;
+mod framing;
+mod janitor;
+mod mail;
+mod node;
+mod placing;
+mod processes;
+mod scratch;
+mod session;
+mod shell;
+mod shepherd;
+mod supervisor;
+mod survey;
+mod tail;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use janitor::janitor_main;
+pub use shepherd::shepherd_main;
+
+use crate::gpu::Share;
+use crate::protocol::{ConnectError, Key};
+
+/// How long the end waits for set-up work that was cut short.
+const STRAGGLERS: Duration = Duration::from_secs(1);
+
+pub struct AgentSettings {
+    /// The driver's, as `host:port`.
+    pub addresses: Vec<String>,
+    pub key: Key,
+    pub node: String,
+    /// The ranks of the driver's own step that this agent speaks for.
+    pub ranks: Vec<u32>,
+    pub share: Share,
+    pub connect_timeout: Duration,
+    /// Overrides the briefing's.
+    pub cache_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AgentEnd {
+    /// The run is over.
+    Stopped,
+    /// By INT, TERM or USR1.
+    Signalled,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AgentError {
+    #[error(transparent)]
+    Connect(ConnectError),
+    #[error("lost the driver ({why}), and {rejoining}")]
+    Lost { why: String, rejoining: ConnectError },
+    #[error("cannot start the agent: {0}")]
+    Start(#[from] io::Error),
+}
+
+/// Works for the driver until the run ends, and leaves no process or file behind.
+pub fn run(settings: AgentSettings) -> Result<AgentEnd, AgentError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let end = runtime.block_on(session::attend(&settings));
+    runtime.shutdown_timeout(STRAGGLERS);
+    end
+}

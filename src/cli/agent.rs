@@ -1,7 +1,7 @@
 //! The `agent` command.
 
 use super::{Exit, Options, bad_input};
-use crate::launch::agent::AgentEnd;
+use crate::agent::AgentEnd;
 use crate::launch::{self, Joined, Settings};
 
 /// Work for a driver that was started with --listen

@@ -15,6 +15,8 @@ enum Child {
     OpenclDevices,
     Runner,
     Probe,
+    Shepherd,
+    Janitor,
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
@@ -23,6 +25,8 @@ pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
         Child::OpenclDevices => crate::backend::opencl::devices_main(),
         Child::Runner => crate::worker::runner::serve(),
         Child::Probe => crate::gpu::probe_main(),
+        Child::Shepherd => crate::agent::shepherd_main(),
+        Child::Janitor => crate::agent::janitor_main(),
     }?;
     Ok(Exit::Done)
 }

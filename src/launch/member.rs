@@ -9,7 +9,7 @@ use nix::sys::signal::{SigSet, Signal};
 use super::invitation::Invitation;
 use super::muster::Muster;
 use super::{LaunchError, Settings, node_name};
-use crate::launch::agent::{self, AgentEnd, AgentSettings};
+use crate::agent::{self, AgentEnd, AgentSettings};
 use crate::protocol::{Key, KeyError};
 use crate::slurm::rendezvous::Places;
 use crate::slurm::{Place, Step};

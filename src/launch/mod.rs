@@ -1,6 +1,5 @@
 //! Decides this process's role in a run, and starts it.
 
-pub mod agent;
 mod invitation;
 mod lead;
 mod member;
@@ -14,8 +13,8 @@ use std::time::Duration;
 
 pub use lead::Lead;
 
+use crate::agent::{AgentEnd, AgentError};
 use crate::gpu::Share;
-use crate::launch::agent::{AgentEnd, AgentError};
 use crate::protocol::KeyError;
 use crate::slurm::rendezvous::NoWord;
 use crate::slurm::{AllocationError, Place};

@@ -1,0 +1,81 @@
+//! The messages between an agent and its shepherds, framed as in `protocol::child`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::gpu::Environment;
+use crate::spec::{CommandLine, Spec};
+use crate::task::Measurement;
+
+/// The first message to a shepherd.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Induction {
+    /// Where its programs run.
+    pub directory: PathBuf,
+    /// Holds the logs of sub-jobs.
+    pub logs: PathBuf,
+    pub spec: Option<Arc<Spec>>,
+    /// It is in the compile pool, whose process groups are paused as one.
+    pub is_builder: bool,
+}
+
+/// Why a program is run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Chore {
+    Job { number: u64, attempt: u32 },
+    Trial { number: u64 },
+    Build { directory: PathBuf },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Errand {
+    pub chore: Chore,
+    pub command: CommandLine,
+    /// Goes on top of the command's own.
+    pub environment: Environment,
+    pub cores: Vec<usize>,
+    /// The directory of the MPS daemon that it is meant to be a client of.
+    pub mps: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum FromShepherd {
+    /// One of several iterations is over: the timeout starts again.
+    Alive,
+    Done(Done),
+}
+
+/// Answers an errand once every process of it has ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Done {
+    pub measurement: Measurement,
+    /// It ended as it would have, had Slurm or the terminal signalled it.
+    pub may_be_interruption: bool,
+    /// The end of its standard error, if it failed.
+    pub last_output: String,
+    /// The MPS server met a fatal fault meanwhile, or would not let a client go.
+    pub server_faulted: bool,
+    pub never_attached: bool,
+    /// What a build step left in its directory.
+    pub bytes_built: u64,
+}
+
+impl Done {
+    pub fn new(measurement: Measurement) -> Self {
+        Self {
+            measurement,
+            may_be_interruption: false,
+            last_output: String::new(),
+            server_faulted: false,
+            never_attached: false,
+            bytes_built: 0,
+        }
+    }
+}
+
+/// The names of a sub-job's logs: standard output, then standard error.
+pub fn log_names(job: u64) -> [String; 2] {
+    [format!("{job}.out"), format!("{job}.err")]
+}

@@ -1,0 +1,90 @@
+//! A child that cleans up when its agent ends, however it ends.
+//!
+//! It reads its duties from a pipe, and does them when the pipe closes.
+
+use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+use std::{fs, thread};
+
+use nix::sys::signal::{SigSet, Signal};
+use serde::{Deserialize, Serialize};
+
+use super::processes::{self, Signaller};
+use super::scratch;
+use crate::gpu::mps::{self, Control};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Duty {
+    /// End the processes whose mark begins so.
+    Processes(String),
+    /// Quit the MPS daemon with this directory and process id.
+    Daemon(PathBuf, u32),
+    Scratch(PathBuf),
+}
+
+/// Dropping it has the duties done, and waits for that.
+pub struct Janitor(Child);
+
+impl Janitor {
+    pub fn hire() -> io::Result<Self> {
+        let mut command = processes::internal("janitor");
+        // Whoever reads the agent's output would wait for any other process that held it open.
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.spawn().map(Self)
+    }
+
+    pub fn entrust(&self, duty: &Duty) {
+        if let (Some(mut pipe), Ok(line)) = (self.0.stdin.as_ref(), serde_json::to_string(duty)) {
+            let _ = pipe.write_all(format!("{line}\n").as_bytes());
+        }
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+/// `ktune-slurm internal janitor`.
+pub fn janitor_main() -> io::Result<()> {
+    // It must outlive whatever is sent to the agent's process group or to the whole step.
+    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
+    SigSet::from_iter(signals).thread_block()?;
+    let _ = nix::unistd::setsid();
+
+    let (mut marks, mut daemons, mut directories) = (Vec::new(), Vec::new(), Vec::new());
+    for line in io::stdin().lock().lines().map_while(Result::ok) {
+        match serde_json::from_str(&line) {
+            Ok(Duty::Processes(mark)) => marks.push(mark),
+            Ok(Duty::Daemon(directory, pid)) => {
+                daemons.retain(|(earlier, _)| *earlier != directory);
+                daemons.push((directory, pid));
+            }
+            Ok(Duty::Scratch(directory)) => {
+                if let Some(parent) = directory.parent().map(PathBuf::from) {
+                    let _ =
+                        thread::Builder::new().spawn(move || scratch::remove_abandoned(&parent));
+                }
+                directories.push(directory);
+            }
+            Err(_) => {}
+        }
+    }
+
+    daemons.retain(|(directory, _): &(PathBuf, u32)| directory.exists());
+    let mut signaller = Signaller::new(daemons.iter().map(|(directory, _)| Control::at(directory)));
+    for mark in marks {
+        signaller.kill_all(|| processes::marked(&mark, None));
+    }
+    thread::scope(|scope| {
+        for (directory, pid) in &daemons {
+            scope.spawn(|| mps::clean_up(directory, *pid));
+        }
+        for directory in directories {
+            let _ = fs::remove_dir_all(directory);
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,184 @@
+//! All that an agent sets up for a run. It outlasts a broken link.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use super::AgentSettings;
+use super::data_files::{self, Courier};
+use super::errand::Induction;
+use super::janitor::{Duty, Janitor};
+use super::scratch::Scratch;
+use super::supervisor::{Layout, SlotLayout, Subject};
+use super::survey::Survey;
+use crate::backend::build::{self, Visibility};
+use crate::gpu::Share;
+use crate::protocol::child::Setup;
+use crate::protocol::{Briefing, Stage, Workload};
+use crate::spec::{BackendKind, Spec};
+use crate::task::Sharing;
+
+pub struct Node {
+    pub briefing: Briefing,
+    pub share: Share,
+    /// Begins the mark of every process that the agent starts.
+    pub mark: String,
+    /// What compilers and workers are told, before what depends on the slot.
+    setup: Option<(Setup, Arc<Visibility>)>,
+    pub logs: PathBuf,
+    /// The driver cannot see `logs`.
+    pub sends_logs: bool,
+    // These three are dropped, and so cleaned up, in this order.
+    pub survey: Survey,
+    pub janitor: Arc<Janitor>,
+    scratch: Scratch,
+}
+
+impl Node {
+    /// The error is for the user.
+    pub async fn set_up(
+        settings: &AgentSettings,
+        briefing: Briefing,
+        mark: String,
+        courier: Courier,
+    ) -> Result<Self, String> {
+        let spec = spec_of(&briefing).cloned();
+        let holds_programs = spec.as_ref().is_some_and(|spec| match spec.backend {
+            BackendKind::Command => spec.has_build_step(),
+            backend => backend != BackendKind::Cuda,
+        });
+        let janitor =
+            Janitor::hire().map_err(|error| format!("cannot start a process: {error}"))?;
+        let janitor = Arc::new(janitor);
+        let scratch = Scratch::create(holds_programs)?;
+        janitor.entrust(&Duty::Scratch(scratch.root().into()));
+        janitor.entrust(&Duty::Processes(mark.clone()));
+
+        let survey = spawn_blocking({
+            let (briefing, share) = (briefing.clone(), settings.share.clone());
+            let janitor = janitor.clone();
+            move || Survey::take(&briefing, &share, &janitor)
+        });
+        let setup = match spec.filter(|spec| spec.backend != BackendKind::Command) {
+            Some(spec) => unpack(spec, settings, &briefing, &scratch, courier).await.map(Some),
+            None => Ok(None),
+        };
+        let survey = survey.await.map_err(|error| error.to_string())??;
+        let shared_logs = match &briefing.workload {
+            Workload::Batch(batch) if batch.output.join(&batch.marker).exists() => {
+                Some(batch.output.join("logs")).filter(|logs| fs::create_dir_all(logs).is_ok())
+            }
+            _ => None,
+        };
+        Ok(Self {
+            briefing,
+            share: settings.share.clone(),
+            mark,
+            setup: setup?,
+            sends_logs: shared_logs.is_none(),
+            logs: shared_logs.map_or_else(|| scratch.fresh("logs"), Ok)?,
+            survey,
+            janitor,
+            scratch,
+        })
+    }
+
+    pub fn spec(&self) -> Option<&Arc<Spec>> {
+        spec_of(&self.briefing)
+    }
+
+    pub fn subject(&self) -> Subject {
+        match (&self.setup, self.spec()) {
+            (Some((setup, visibility)), _) => {
+                Subject::Kernels(setup.spec.clone(), visibility.clone())
+            }
+            (None, Some(spec)) => Subject::Commands(spec.clone()),
+            (None, None) => Subject::Jobs,
+        }
+    }
+
+    /// For a new supervisor, which knows nothing of what an earlier one built.
+    pub fn layout(&self) -> Result<Layout, String> {
+        let Survey { plan, capacity, .. } = &self.survey;
+        let slots = plan.slots.iter().zip(&capacity.slots).map(|(slot, info)| SlotLayout {
+            gpu: slot.gpu,
+            class: info.class.clone(),
+            target: info.target.clone(),
+        });
+        let parallel = self.briefing.slots.parallel.map_or(usize::MAX, |slots| slots as usize);
+        Ok(Layout {
+            slots: slots.collect(),
+            compilers: plan.compilers as usize,
+            cores: self.share.core_count.min(parallel),
+            builds: self.scratch.fresh("builds")?,
+        })
+    }
+
+    /// For a compiler, or for the worker of a slot, with or without the whole device.
+    pub fn setup(&self, worker: Option<(usize, bool)>) -> Option<Setup> {
+        let mut setup = self.setup.as_ref()?.0.clone();
+        if let Some((at, whole)) = worker {
+            let slots = &self.survey.plan.slots;
+            let on_device = slots.iter().filter(|slot| slot.gpu == slots[at].gpu).count();
+            setup.uuid.clone_from(&self.survey.capacity.slots[at].uuid);
+            setup.partition = slots[at].partition.filter(|_| !whole);
+            let has_strangers = self.survey.plan.solo_sharing != Sharing::Alone;
+            setup.has_neighbours = has_strangers || (on_device > 1 && !whole);
+        }
+        Some(setup)
+    }
+
+    pub fn induction(&self, is_builder: bool) -> Induction {
+        let directory = match &self.briefing.workload {
+            Workload::Tuning { spec, .. } => spec.directory.clone(),
+            Workload::Batch(batch) => batch.directory.clone(),
+        };
+        Induction { directory, logs: self.logs.clone(), spec: self.spec().cloned(), is_builder }
+    }
+}
+
+fn spec_of(briefing: &Briefing) -> Option<&Arc<Spec>> {
+    match &briefing.workload {
+        Workload::Tuning { spec, .. } => Some(spec),
+        Workload::Batch(_) => None,
+    }
+}
+
+/// Puts a kernel's sources and data files where its compilers and workers can read them.
+async fn unpack(
+    spec: Arc<Spec>,
+    settings: &AgentSettings,
+    briefing: &Briefing,
+    scratch: &Scratch,
+    courier: Courier,
+) -> Result<(Setup, Arc<Visibility>), String> {
+    let source_dir = scratch.fresh("sources")?;
+    build::write_sources(&spec, &source_dir).map_err(|error| {
+        format!("cannot write the sources to {}: {error}", source_dir.display())
+    })?;
+    let visibility = spawn_blocking({
+        let (spec, source_dir) = (spec.clone(), source_dir.clone());
+        move || Arc::new(Visibility::new(&spec, &source_dir))
+    });
+    let needed = match briefing.workload {
+        Workload::Tuning { stage: Stage::Measure, .. } => &spec.data_files[..],
+        _ => &[],
+    };
+    let data_files = data_files::gather(needed, &scratch.fresh("data")?, courier).await?;
+    let chosen = settings.cache_dir.clone().or_else(|| briefing.cache_dir.clone());
+    let cache_dir = chosen.or_else(build::default_cache_dir).filter(|_| briefing.cache_bytes > 0);
+    let setup = Setup {
+        spec,
+        source_dir,
+        data_files,
+        scratch_dir: scratch.fresh("tmp")?,
+        cache_dir,
+        cache_bytes: briefing.cache_bytes,
+        uuid: None,
+        partition: None,
+        has_neighbours: false,
+    };
+    Ok((setup, visibility.await.map_err(|error| error.to_string())?))
+}

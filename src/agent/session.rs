@@ -1,0 +1,186 @@
+//! The agent's life: connect, be briefed, set up, work, and connect again if the link breaks.
+
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use super::data_files::{Courier, Part};
+use super::node::Node;
+use super::shell::Shell;
+use super::supervisor::Notice;
+use super::{AgentEnd, AgentError, AgentSettings};
+use crate::protocol::{Briefing, ConnectError, Hello, ToAgent, ToDriver, Uplink};
+
+/// Keeps an agent from spinning against a driver that drops it at once.
+const REJOIN_PAUSE: Duration = Duration::from_millis(100);
+
+/// Why one link's work is over.
+pub enum Parting {
+    Ended(AgentEnd),
+    Lost(String),
+}
+
+pub struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    warning: Signal,
+}
+
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            warning: signal(SignalKind::user_defined1())?,
+        })
+    }
+
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> Notice {
+        tokio::select! {
+            biased;
+            _ = self.interrupt.recv() => Notice::Terminate,
+            _ = self.terminate.recv() => Notice::Terminate,
+            _ = self.warning.recv() => Notice::EndIsNear,
+        }
+    }
+}
+
+/// Seconds since the driver started.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    set_at: Instant,
+    set_to: f64,
+}
+
+impl Clock {
+    pub fn now(self) -> f64 {
+        self.set_to + self.set_at.elapsed().as_secs_f64()
+    }
+
+    pub fn instant(self, time: f64) -> Instant {
+        self.set_at + Duration::try_from_secs_f64(time - self.set_to).unwrap_or_default()
+    }
+}
+
+struct Attendance<'a> {
+    settings: &'a AgentSettings,
+    signals: Signals,
+    instance: u64,
+    node: Option<Node>,
+    /// How long to try once the present link breaks; none until it has been briefed.
+    rejoin: Option<Duration>,
+}
+
+pub async fn attend(settings: &AgentSettings) -> Result<AgentEnd, AgentError> {
+    let instance = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+    let hello = Hello { node: settings.node.clone(), ranks: settings.ranks.clone(), instance };
+    let signals = Signals::listen()?;
+    let mut attendance = Attendance { settings, signals, instance, node: None, rejoin: None };
+    let (mut since, mut patience) = (Instant::now(), settings.connect_timeout);
+    let mut loss = None;
+    loop {
+        let left = patience.saturating_sub(since.elapsed());
+        let connected = tokio::select! {
+            link = Uplink::connect(&settings.addresses, &settings.key, hello.clone(), left) => link,
+            _ = attendance.signals.next() => return Ok(AgentEnd::Signalled),
+        };
+        let mut uplink = match (connected, loss) {
+            (Ok(uplink), _) => uplink,
+            (Err(ConnectError::Gone(_)), None) => return Ok(AgentEnd::Stopped),
+            // The driver's own exit speaks for the step, and it may have finished without us.
+            (Err(ConnectError::Gone(_)), _) if !settings.ranks.is_empty() => {
+                return Ok(AgentEnd::Stopped);
+            }
+            (Err(error), None) => return Err(AgentError::Connect(error)),
+            (Err(rejoining), Some(why)) => return Err(AgentError::Lost { why, rejoining }),
+        };
+        let (Ok(parting) | Err(parting)) = attendance.serve(&mut uplink).await;
+        match parting {
+            Parting::Ended(end) => {
+                uplink.close().await;
+                return Ok(end);
+            }
+            Parting::Lost(why) => {
+                tracing::debug!("lost the driver: {why}");
+                loss = Some(why);
+            }
+        }
+        if let Some(rejoin) = attendance.rejoin.take() {
+            (since, patience) = (Instant::now(), rejoin);
+        }
+        drop(uplink);
+        sleep(REJOIN_PAUSE).await;
+    }
+}
+
+impl Attendance<'_> {
+    async fn serve(&mut self, uplink: &mut Uplink) -> Result<Parting, Parting> {
+        let briefing = loop {
+            if let ToAgent::Briefing(briefing) = listen(uplink, &mut self.signals).await? {
+                break *briefing;
+            }
+        };
+        let clock = Clock { set_at: Instant::now(), set_to: briefing.clock };
+        self.rejoin = Some(Duration::try_from_secs_f64(briefing.rejoin).unwrap_or_default());
+        let mut early = Vec::new();
+        let node = match self.node.take().filter(|node| node.briefing.run == briefing.run) {
+            Some(node) => Ok(node),
+            None => self.set_up(briefing, uplink, &mut early).await?,
+        };
+        match node.and_then(|node| Shell::new(self.node.insert(node), clock)) {
+            Ok(shell) => Ok(shell.work(uplink, &mut self.signals, early).await),
+            Err(why) => {
+                uplink.send(ToDriver::Unable(why));
+                loop {
+                    listen(uplink, &mut self.signals).await?;
+                }
+            }
+        }
+    }
+
+    /// What the driver says meanwhile, other than parts of files, goes to `early`.
+    async fn set_up(
+        &mut self,
+        briefing: Briefing,
+        uplink: &mut Uplink,
+        early: &mut Vec<ToAgent>,
+    ) -> Result<Result<Node, String>, Parting> {
+        let (requests, mut to_send) = mpsc::unbounded_channel();
+        let (deliveries, parts) = mpsc::unbounded_channel();
+        let mark = format!("{:x}.", self.instance);
+        let courier = Courier { requests, parts };
+        let mut node = pin!(Node::set_up(self.settings, briefing, mark, courier));
+        loop {
+            tokio::select! {
+                node = &mut node => return Ok(node),
+                Some(request) = to_send.recv() => uplink.send(request),
+                message = listen(uplink, &mut self.signals) => match message? {
+                    ToAgent::FilePart { file, offset, bytes } => {
+                        let _ = deliveries.send(Part { file, offset, bytes });
+                    }
+                    other => early.push(other),
+                },
+            }
+        }
+    }
+}
+
+/// The driver's next message, while there is no work that an end would have to wait for.
+async fn listen(uplink: &mut Uplink, signals: &mut Signals) -> Result<ToAgent, Parting> {
+    tokio::select! {
+        message = uplink.recv() => match message {
+            Ok(ToAgent::Stop) => Err(Parting::Ended(AgentEnd::Stopped)),
+            Ok(message) => Ok(message),
+            Err(error) => Err(Parting::Lost(error.to_string())),
+        },
+        _ = signals.next() => {
+            uplink.send(ToDriver::Leaving);
+            Err(Parting::Ended(AgentEnd::Signalled))
+        }
+    }
+}

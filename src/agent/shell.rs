@@ -1,0 +1,260 @@
+//! Feeds the supervisor its events, and carries out its actions.
+
+use std::fs;
+use std::future::pending;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use nix::sys::signal::Signal;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until};
+
+use super::AgentEnd;
+use super::children::Children;
+use super::errand::Errand;
+use super::janitor::Duty;
+use super::mail::Mail;
+use super::node::Node;
+use super::placing::Surroundings;
+use super::session::{Clock, Parting, Signals};
+use super::supervisor::{Action, ChildId, Event, Notice, Place, Post, Supervisor};
+use crate::backend::build::Artifact;
+use crate::protocol::{MAX_MESSAGE_BYTES, ToAgent, ToDriver, Uplink};
+use crate::task::{Binary, Report, Task};
+
+/// After INT or TERM, whatever is still unsaid by then stays so.
+const LAST_CALL: Duration = Duration::from_secs(4);
+
+pub struct Shell<'a> {
+    node: &'a Node,
+    clock: Clock,
+    supervisor: Supervisor,
+    children: Children,
+    mail: Mail,
+    events: mpsc::UnboundedReceiver<Event>,
+    notifier: mpsc::UnboundedSender<Event>,
+    builds: PathBuf,
+    /// The GPUs whose daemons the supervisor knows not to be running.
+    servers_down: Vec<usize>,
+}
+
+impl<'a> Shell<'a> {
+    pub fn new(node: &'a Node, clock: Clock) -> Result<Self, String> {
+        let layout = node.layout()?;
+        let (notifier, events) = mpsc::unbounded_channel();
+        Ok(Self {
+            node,
+            clock,
+            builds: layout.builds.clone(),
+            supervisor: Supervisor::new(node.subject(), layout, clock.now()),
+            children: Children::new(node.mark.clone(), notifier.clone()),
+            mail: Mail::default(),
+            events,
+            notifier,
+            servers_down: Vec::new(),
+        })
+    }
+
+    /// Works until the link's end. No child outlives this.
+    pub async fn work(
+        mut self,
+        uplink: &mut Uplink,
+        signals: &mut Signals,
+        early: Vec<ToAgent>,
+    ) -> Parting {
+        uplink.send(ToDriver::Ready(self.node.survey.capacity.clone()));
+        for warning in &self.node.survey.plan.warnings {
+            uplink.send(ToDriver::Warning(warning.clone()));
+        }
+        early.into_iter().for_each(|message| self.obey(message));
+        let parting = self.serve(uplink, signals).await;
+        self.handle(Event::Abort);
+        self.act();
+        while self.supervisor.has_children() {
+            let Some(event) = self.events.recv().await else { break };
+            self.handle(event);
+            self.act();
+        }
+        parting
+    }
+
+    async fn serve(&mut self, uplink: &mut Uplink, signals: &mut Signals) -> Parting {
+        let (mut is_signalled, mut last_call) = (false, None);
+        loop {
+            self.act();
+            self.mail.send(uplink);
+            if self.supervisor.has_left() && self.mail.is_empty() {
+                return Parting::Ended(AgentEnd::Signalled);
+            }
+            let deadline = self.supervisor.next_deadline().map(|time| self.clock.instant(time));
+            let mut message = None;
+            tokio::select! {
+                biased;
+                notice = signals.next() => {
+                    is_signalled = true;
+                    if notice == Notice::Terminate {
+                        last_call.get_or_insert(Instant::now() + LAST_CALL);
+                    }
+                    self.handle(Event::Signal(notice));
+                }
+                () = until(last_call) => return Parting::Ended(AgentEnd::Signalled),
+                received = uplink.recv() => message = Some(received),
+                Some(event) = self.events.recv() => {
+                    self.check_servers();
+                    self.handle(event);
+                }
+                () = self.mail.room() => {}
+                () = until(deadline) => {}
+            }
+            // All that has arrived is taken before anything is written, so writes come in batches.
+            self.check_servers();
+            while let Ok(event) = self.events.try_recv() {
+                self.handle(event);
+            }
+            while let Some(received) = message {
+                match received {
+                    Ok(ToAgent::Stop) | Err(_) if is_signalled => {
+                        return Parting::Ended(AgentEnd::Signalled);
+                    }
+                    Ok(ToAgent::Stop) => return Parting::Ended(AgentEnd::Stopped),
+                    Ok(order) => self.obey(order),
+                    Err(error) => return Parting::Lost(error.to_string()),
+                }
+                message = uplink.recv().now_or_never();
+            }
+        }
+    }
+
+    fn obey(&mut self, message: ToAgent) {
+        match message {
+            ToAgent::Allow(slots) => self.handle(Event::Allow(slots)),
+            ToAgent::Assign(tasks) => self.handle(Event::Assign(tasks)),
+            ToAgent::AssignBuilt { task, binary } => {
+                let event = self.take_delivery(task, &binary);
+                self.handle(event);
+            }
+            ToAgent::Recall(tasks) => self.handle(Event::Recall(tasks)),
+            ToAgent::Retire(slots) => self.handle(Event::Retire(slots)),
+            ToAgent::Drain => self.handle(Event::Drain),
+            _ => {}
+        }
+    }
+
+    /// A binary that cannot be used is built again here.
+    fn take_delivery(&self, task: Task, bytes: &[u8]) -> Event {
+        let file = tempfile::Builder::new().prefix("shipped-").tempfile_in(&self.builds);
+        let stored = file.and_then(|file| {
+            fs::write(&file, bytes)?;
+            let digest = Artifact::read(file.path())?.digest();
+            Ok(Binary { path: file.keep()?.1, digest })
+        });
+        match stored {
+            Ok(binary) => Event::Delivered(Box::new(task), binary, bytes.len() as u64),
+            Err(error) => {
+                tracing::debug!("cannot use a binary from another node: {error}");
+                Event::Assign(vec![task])
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match &event {
+            Event::Gone(child, _) => self.children.forget(*child),
+            Event::ServerRestarted(gpu, Ok(())) => self.servers_down.retain(|down| down != gpu),
+            _ => {}
+        }
+        self.supervisor.handle(event, self.clock.now());
+    }
+
+    /// A program that starts after its daemon has died is time-sliced, and says nothing.
+    fn check_servers(&mut self) {
+        for (gpu, daemon) in self.node.survey.daemons.iter().enumerate() {
+            if !self.servers_down.contains(&gpu) && !daemon.is_running() {
+                self.servers_down.push(gpu);
+                self.handle(Event::ServerDied(gpu));
+            }
+        }
+    }
+
+    fn act(&mut self) {
+        for action in self.supervisor.poll(self.clock.now()) {
+            match action {
+                Action::Send(message) => self.mail.post(message),
+                Action::Ship(report, path) => self.ship(*report, &path),
+                Action::SendLogs(job) if self.node.sends_logs => {
+                    self.mail.post_logs(job, &self.node.logs);
+                }
+                Action::SendLogs(_) => {}
+                Action::Start(child, post) => self.start(child, post),
+                Action::Build(child, request) => self.children.tell(child, &request),
+                Action::Run(child, request) => self.children.tell(child, &request),
+                Action::Errand(child, chore, command, place) => {
+                    let Surroundings { environment, cores, daemon } =
+                        self.node.surroundings(&place);
+                    let mps = daemon.map(|daemon| daemon.directory().into());
+                    self.children.tell(child, &Errand { chore, command, environment, cores, mps });
+                }
+                Action::End { child, patiently } => self.children.end(child, patiently),
+                Action::Pause(child) => self.children.signal_group(child, Signal::SIGSTOP),
+                Action::Resume(child) => self.children.signal_group(child, Signal::SIGCONT),
+                Action::Delete(path) => drop(spawn_blocking(move || {
+                    fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path))
+                })),
+                Action::RestartServer(gpu) => self.restart_server(gpu),
+            }
+        }
+        self.children.flush();
+    }
+
+    fn start(&mut self, child: ChildId, post: Post) {
+        let node = self.node;
+        let surroundings = match post {
+            Post::Compiler | Post::Builder => node.surroundings(&Place::CompilePool),
+            Post::Worker { slot, whole: false } => node.surroundings(&Place::Share(slot)),
+            Post::Worker { slot, whole: true } => node.surroundings(&Place::Whole(vec![slot])),
+            // Each errand brings its own, but the server is needed if the shepherd itself dies.
+            Post::Shepherd { slot } => Surroundings {
+                environment: Vec::new(),
+                cores: node.share.cores.clone(),
+                daemon: slot.and_then(|slot| node.surroundings(&Place::Share(slot)).daemon),
+            },
+        };
+        self.children.start(child, post, &surroundings);
+        let setup = match post {
+            Post::Compiler => node.setup(None),
+            Post::Worker { slot, whole } => node.setup(Some((slot, whole))),
+            Post::Builder | Post::Shepherd { .. } => None,
+        };
+        match setup {
+            Some(setup) => self.children.tell(child, &setup),
+            None => self.children.tell(child, &node.induction(post == Post::Builder)),
+        }
+    }
+
+    /// A binary that cannot travel is left out, and whoever runs it builds it again.
+    fn ship(&mut self, report: Report, path: &Path) {
+        let binary = fs::read(path).ok().filter(|bytes| bytes.len() < MAX_MESSAGE_BYTES / 2);
+        self.mail.post(ToDriver::Finished(vec![Report { binary, ..report }]));
+    }
+
+    fn restart_server(&mut self, gpu: usize) {
+        let Some(daemon) = self.node.survey.daemons.get(gpu).cloned() else { return };
+        self.servers_down.push(gpu);
+        let (janitor, notifier) = (self.node.janitor.clone(), self.notifier.clone());
+        spawn_blocking(move || {
+            let result = daemon.restart().map_err(|error| error.to_string());
+            janitor.entrust(&Duty::Daemon(daemon.directory().into(), daemon.pid()));
+            drop(janitor);
+            let _ = notifier.send(Event::ServerRestarted(gpu, result));
+        });
+    }
+}
+
+async fn until(instant: Option<Instant>) {
+    match instant {
+        Some(instant) => sleep_until(instant).await,
+        None => pending().await,
+    }
+}

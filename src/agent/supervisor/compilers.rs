@@ -1,0 +1,205 @@
+//! The compile pool.
+
+use super::builds::{Order, Product, Waiter};
+use super::outbox::Suspicion;
+use super::{Action, ChildId, Departure, Place, Post, Supervisor};
+use crate::agent::errand::{Chore, FromShepherd};
+use crate::protocol::ToDriver;
+use crate::protocol::child::{BuildRequest, FromCompiler};
+use crate::spec::Digest;
+use crate::task::{Binary, Measurement, Outcome, Span};
+
+/// The place of one compiler, which is started when it is first needed.
+#[derive(Default)]
+pub struct Lane {
+    pub child: Option<ChildId>,
+    /// Its child has been told to end.
+    pub closing: bool,
+    pub work: Option<Compiling>,
+}
+
+pub struct Compiling {
+    key: Digest,
+    /// Moved on by each pause, as is the deadline.
+    start: f64,
+    deadline: f64,
+    pub paused_at: Option<f64>,
+}
+
+impl Lane {
+    pub fn deadline(&self) -> Option<f64> {
+        let work = self.work.as_ref().filter(|work| work.paused_at.is_none() && !self.closing);
+        work.map(|work| work.deadline)
+    }
+
+    pub fn postpone(&mut self, seconds: f64) {
+        if let Some(work) = self.work.as_mut().filter(|work| work.paused_at.is_none()) {
+            work.start += seconds;
+            work.deadline += seconds;
+        }
+    }
+}
+
+impl Supervisor {
+    pub(super) fn feed_compilers(&mut self) {
+        if self.seats.iter().any(|seat| seat.needs_quiet && !seat.running.is_empty()) {
+            return;
+        }
+        self.resume_compilers();
+        let Some(limit) = self.subject.spec().map(|spec| spec.measuring.compile_timeout) else {
+            return;
+        };
+        while let Some(lane) = self.free_lane() {
+            let Some((key, order, destination)) = self.builds.start_next() else { break };
+            let post = if self.subject.is_kernels() { Post::Compiler } else { Post::Builder };
+            let child = self.lanes[lane].child.unwrap_or_else(|| self.start_child(post));
+            self.actions.push(match order {
+                Order::Kernel(recipe, target) => {
+                    Action::Build(child, BuildRequest { recipe, target, destination })
+                }
+                Order::Step(command) => {
+                    let chore = Chore::Build { directory: destination };
+                    Action::Errand(child, chore, command, Place::CompilePool)
+                }
+            });
+            let deadline = self.now + limit.as_secs_f64();
+            let work = Compiling { key, start: self.now, deadline, paused_at: None };
+            self.lanes[lane] = Lane { child: Some(child), closing: false, work: Some(work) };
+        }
+    }
+
+    /// One whose compiler is already running, if there is one.
+    fn free_lane(&self) -> Option<usize> {
+        let free = self.lanes.iter().enumerate();
+        let free = free.filter(|(_, lane)| lane.work.is_none() && !lane.closing);
+        free.min_by_key(|(_, lane)| lane.child.is_none()).map(|(at, _)| at)
+    }
+
+    /// Stops the busy compilers where they are. Waiting for them instead would idle the node for
+    /// as long as the slowest takes, each time.
+    pub(super) fn pause_compilers(&mut self) {
+        for lane in self.lanes.iter_mut().filter(|lane| !lane.closing) {
+            if let (Some(child), Some(work @ Compiling { paused_at: None, .. })) =
+                (lane.child, &mut lane.work)
+            {
+                work.paused_at = Some(self.now);
+                self.actions.push(Action::Pause(child));
+            }
+        }
+    }
+
+    fn resume_compilers(&mut self) {
+        for lane in &mut self.lanes {
+            let paused_at = lane.work.as_mut().and_then(|work| work.paused_at.take());
+            if let (Some(child), Some(paused_at)) = (lane.child, paused_at) {
+                lane.postpone(self.now - paused_at);
+                self.actions.push(Action::Resume(child));
+            }
+        }
+    }
+
+    pub(super) fn expire_lanes(&mut self) {
+        for lane in 0..self.lanes.len() {
+            if self.lanes[lane].deadline().is_some_and(|time| time <= self.now) {
+                self.close_lane(lane);
+                let limit = self.subject.spec().map(|spec| spec.measuring.compile_timeout);
+                let limit = humantime::format_duration(limit.unwrap_or_default());
+                let message = format!("it had not compiled after {limit} (compile_timeout)");
+                let failure = Measurement::failure(Outcome::TimedOut, message);
+                self.finish_build(lane, Err(Box::new((failure, Suspicion::None))), 0, false);
+            }
+        }
+    }
+
+    pub(super) fn dismiss_compilers(&mut self) {
+        self.resume_compilers();
+        (0..self.lanes.len()).for_each(|lane| self.close_lane(lane));
+    }
+
+    fn close_lane(&mut self, lane: usize) {
+        let lane = &mut self.lanes[lane];
+        if let Some(child) = lane.child.filter(|_| !lane.closing) {
+            lane.closing = true;
+            self.actions.push(Action::End { child, patiently: lane.work.is_none() });
+        }
+    }
+
+    fn lane_of(&self, child: ChildId) -> Option<usize> {
+        self.lanes.iter().position(|lane| lane.child == Some(child))
+    }
+
+    pub(super) fn hear_compiler(&mut self, child: ChildId, answer: FromCompiler, bytes: u64) {
+        let Some(lane) = self.lane_of(child) else { return };
+        match answer {
+            FromCompiler::Built { binary, cached } => {
+                self.finish_build(lane, Ok(binary), bytes, cached);
+            }
+            FromCompiler::Rejected { log } => {
+                self.finish_build(lane, rejection(log, Suspicion::Slight), 0, false);
+            }
+            FromCompiler::Unable(why) => self.give_up(ToDriver::Unable(why)),
+            FromCompiler::Warning(text) => self.warn(text),
+        }
+    }
+
+    pub(super) fn hear_builder(&mut self, child: ChildId, answer: FromShepherd) {
+        let Some(lane) = self.lane_of(child) else { return };
+        let FromShepherd::Done(done) = answer else { return };
+        let Some(digest) = self.lanes[lane].work.as_ref().map(|work| work.key) else { return };
+        let product = match self.builds.location(&digest) {
+            Some(path) if done.measurement.outcome == Outcome::Ok => {
+                Ok(Binary { path: path.into(), digest })
+            }
+            _ => rejection(
+                done.measurement.message.unwrap_or_default(),
+                Suspicion::of_exit(done.may_be_interruption),
+            ),
+        };
+        self.finish_build(lane, product, done.bytes_built, false);
+    }
+
+    pub(super) fn vacate_lane(&mut self, child: ChildId, departure: &Departure) {
+        let Some(lane) = self.lane_of(child) else { return };
+        self.lanes[lane].child = None;
+        self.lanes[lane].closing = false;
+        let Some(key) = self.lanes[lane].work.as_ref().map(|work| work.key) else { return };
+        // A compiler may die of what it built earlier, or of the node's lack of memory.
+        if self.builds.retry(key) {
+            self.lanes[lane].work = None;
+            return;
+        }
+        let message = departure.describe("the compiler");
+        if departure.exit.is_err() {
+            self.give_up(ToDriver::Unable(message.clone()));
+        }
+        let suspicion = Suspicion::of_exit(departure.may_be_interruption());
+        self.finish_build(lane, rejection(message, suspicion), 0, false);
+    }
+
+    fn finish_build(&mut self, lane: usize, product: Product, bytes: u64, cached: bool) {
+        let Some(work) = self.lanes[lane].work.take() else { return };
+        // Its answer was on the way when it was paused.
+        if let (Some(_), Some(child)) = (work.paused_at, self.lanes[lane].child) {
+            self.actions.push(Action::Resume(child));
+        }
+        let seconds = work.paused_at.unwrap_or(self.now) - work.start;
+        let mut span = Some(Span { lane: lane as u32, start: work.start, seconds });
+        for waiter in self.builds.complete(work.key, product.clone(), bytes) {
+            match waiter {
+                Waiter::Task(id) => {
+                    if let Some(held) = self.tasks.get_mut(&id) {
+                        held.timeline.compile = span.take();
+                        held.timeline.cached = cached;
+                        self.built(id, product.clone());
+                    }
+                }
+                Waiter::Reference(at) => self.reference_built(at, product.clone()),
+            }
+        }
+        self.review_references();
+    }
+}
+
+fn rejection(log: String, suspicion: Suspicion) -> Product {
+    Err(Box::new((Measurement::failure(Outcome::CompileFailed, log), suspicion)))
+}

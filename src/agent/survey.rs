@@ -1,0 +1,200 @@
+//! Finds out what the node can offer a run, and starts the MPS daemons that this takes.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use super::janitor::{Duty, Janitor};
+use super::processes;
+use crate::backend::{build, opencl};
+use crate::gpu::mps::{self, Daemon};
+use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan, deadline};
+use crate::protocol::{Briefing, Stage, Workload};
+use crate::spec::{BackendKind, Spec};
+use crate::task::{Capacity, DeviceClass, SlotInfo, Target};
+
+const OPENCL_LIMIT: Duration = Duration::from_secs(60);
+/// The name in `Capacity::software` under which a node says why it can only compile.
+const NO_GPU: &str = "no GPU";
+
+pub struct Survey {
+    pub plan: SlotPlan,
+    /// By GPU.
+    pub daemons: Vec<Arc<Daemon>>,
+    pub capacity: Capacity,
+}
+
+impl Survey {
+    pub fn take(briefing: &Briefing, share: &Share, janitor: &Janitor) -> Result<Self, String> {
+        let spec = match &briefing.workload {
+            Workload::Tuning { spec, .. } => Some(&**spec),
+            Workload::Batch(_) => None,
+        };
+        let kernel = spec.filter(|spec| spec.backend != BackendKind::Command);
+        thread::scope(|scope| {
+            let toolchain = kernel.map(|spec| scope.spawn(|| build::toolchain(spec)));
+            let mut survey = Self::of_devices(briefing, spec, share, janitor)?;
+            let software = &mut survey.capacity.software;
+            match toolchain.map(|thread| thread.join().map_err(|_| "the compiler's check failed")) {
+                Some(Ok(Ok(versions))) => software.extend(versions),
+                Some(Ok(Err(error))) => {
+                    let no_gpu = software.iter().find(|(name, _)| name == NO_GPU);
+                    let no_gpu = no_gpu.map_or(String::new(), |(_, why)| format!("{why}\n"));
+                    return Err(format!("{no_gpu}{error}"));
+                }
+                Some(Err(why)) => return Err(why.into()),
+                None => {}
+            }
+            Ok(survey)
+        })
+    }
+
+    fn of_devices(
+        briefing: &Briefing,
+        spec: Option<&Spec>,
+        share: &Share,
+        janitor: &Janitor,
+    ) -> Result<Self, String> {
+        let mut software = Vec::new();
+        let plan = match briefing.workload {
+            Workload::Tuning { stage: Stage::CompileOnly, .. } => None,
+            _ => plan_slots(briefing, need_of(spec), share, &mut software)?,
+        };
+        let plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &briefing.slots));
+        let backend = spec.map_or(BackendKind::Command, |spec| spec.backend);
+        let used = plan.slots.iter().filter_map(|slot| slot.gpu).max().map_or(0, |last| last + 1);
+        let served = if plan.needs_mps() { &plan.gpus[..used] } else { &[] };
+        let daemons = for_each_at_once(served, |gpu| {
+            let daemon = Daemon::start(gpu).map_err(|error| error.to_string())?;
+            janitor.entrust(&Duty::Daemon(daemon.directory().into(), daemon.pid()));
+            Ok(Arc::new(daemon))
+        })?;
+        let slots = describe_slots(&plan, backend, used)?;
+        let cores = share.core_count as u32;
+        let capacity = Capacity { slots, compilers: plan.compilers, cores, software };
+        Ok(Self { plan, daemons, capacity })
+    }
+}
+
+impl Drop for Survey {
+    fn drop(&mut self) {
+        let _ = for_each_at_once(&self.daemons, |daemon| {
+            daemon.quit();
+            Ok(())
+        });
+    }
+}
+
+fn need_of(spec: Option<&Spec>) -> Need {
+    let Some(spec) = spec else { return Need::Jobs };
+    match spec.backend {
+        BackendKind::Cuda | BackendKind::NvccHost => Need::Gpu,
+        BackendKind::C | BackendKind::Cpp => Need::Cpu,
+        BackendKind::Command if spec.command_gpus() == 0 => Need::Cpu,
+        BackendKind::Command | BackendKind::OpenCl => Need::Either,
+    }
+}
+
+/// None where the node can only compile for others.
+fn plan_slots(
+    briefing: &Briefing,
+    need: Need,
+    share: &Share,
+    software: &mut Vec<(String, String)>,
+) -> Result<Option<SlotPlan>, String> {
+    let inventory = match need {
+        Need::Cpu => Inventory {
+            gpus: Vec::new(),
+            driver: Err("it was not looked for".into()),
+            site_mps: false,
+            unknown: Vec::new(),
+        },
+        _ => gpu::discover(share).map_err(|error| error.to_string())?,
+    };
+    if let Ok(version) = &inventory.driver {
+        software.push(("NVIDIA driver".into(), version.clone()));
+    }
+    match SlotPlan::new(share, &inventory, &briefing.slots, need) {
+        Ok(plan) => Ok(Some(plan)),
+        Err(error @ PlanError::NoGpu { .. }) if need == Need::Gpu => {
+            software.push((NO_GPU.into(), error.to_string()));
+            Ok(None)
+        }
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// The slots use the first `used` GPUs, or else the processor.
+fn describe_slots(
+    plan: &SlotPlan,
+    backend: BackendKind,
+    used: usize,
+) -> Result<Vec<SlotInfo>, String> {
+    let firsts = &plan.slots[..used.max(1).min(plan.slots.len())];
+    let devices = for_each_at_once(firsts, |slot| identify(plan, slot, backend))?;
+    let describe = |slot: &Slot| {
+        let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
+        let (model, target) = devices[slot.gpu.unwrap_or(0)].clone();
+        SlotInfo {
+            gpu: gpu.map(|gpu| gpu.name.clone()),
+            uuid: gpu.and_then(|gpu| gpu.uuid.clone()),
+            class: DeviceClass { model, sharing: slot.sharing },
+            target,
+        }
+    };
+    Ok(plan.slots.iter().map(describe).collect())
+}
+
+/// The model and the target of a slot's device.
+fn identify(
+    plan: &SlotPlan,
+    slot: &Slot,
+    backend: BackendKind,
+) -> Result<(String, Target), String> {
+    let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
+    let model = gpu.map_or_else(gpu::processor_model, |gpu| gpu.model.clone());
+    let target = match backend {
+        BackendKind::OpenCl => return identify_opencl(plan, slot),
+        BackendKind::C | BackendKind::Cpp => build::host_target(),
+        BackendKind::Command => Target(model.clone()),
+        BackendKind::Cuda | BackendKind::NvccHost => {
+            let unknown = || format!("the driver does not tell the architecture of the {model}");
+            Target(gpu.and_then(|gpu| gpu.arch.clone()).ok_or_else(unknown)?)
+        }
+    };
+    Ok((model, target))
+}
+
+/// Asks in a child, because loading a platform may initialise its GPUs.
+fn identify_opencl(plan: &SlotPlan, slot: &Slot) -> Result<(String, Target), String> {
+    let mut command = processes::internal("opencl-devices");
+    let mut environment = plan.environment(slot.gpu.as_slice(), true);
+    environment.extend(plan.needs_mps().then(mps::bypass));
+    gpu::apply(&environment, &mut command);
+    let failure = |why: String| format!("cannot list the OpenCL devices: {why}");
+    let answer = deadline::run(&mut command, "", OPENCL_LIMIT)
+        .map_err(|error| failure(error.to_string()))?;
+    let devices: Vec<opencl::OpenClDevice> =
+        serde_json::from_str(&answer.stdout).map_err(|_| failure(answer.text()))?;
+    let uuid = slot.gpu.and_then(|at| plan.gpus.get(at)?.uuid.as_deref());
+    let device = opencl::choose(&devices, uuid).ok_or(
+        "OpenCL finds no device. Install the vendor's driver, or PoCL for the processor; \
+         `clinfo` lists what is found",
+    )?;
+    Ok((device.model.clone(), device.target.clone()))
+}
+
+/// Does blocking work for all the items side by side.
+fn for_each_at_once<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R, String> + Sync,
+) -> Result<Vec<R>, String> {
+    if let [only] = items {
+        return Ok(vec![work(only)?]);
+    }
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
+        let results = threads.into_iter().map(|thread| thread.join());
+        results.map(|result| result.map_err(|_| "a set-up thread failed")?).collect()
+    })
+}
