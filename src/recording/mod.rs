@@ -1,1 +1,61 @@
-//! Finished runs, ours and other tools', read for replay and as priors.
+//! Results recorded earlier: a Kernel Tuner cache, a T4 file or one of our own runs.
+
+mod document;
+mod kernel_tuner;
+mod own_run;
+mod prior;
+mod t4;
+mod table;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use crate::journal::JournalError;
+use crate::spec::{Config, Objective, Parameter};
+use crate::task::{Outcome, Readings};
+
+#[derive(Debug, Clone)]
+pub struct Recording {
+    pub path: PathBuf,
+    pub device: String,
+    pub name: String,
+    pub objective: Objective,
+    pub parameters: Vec<Parameter>,
+    /// At least one, and one for each configuration.
+    pub entries: Vec<Recorded>,
+    /// What was guessed, lost or left out in reading it.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Recorded {
+    pub config: Config,
+    pub outcome: Outcome,
+    /// Finite, and present exactly where the outcome is `ok`.
+    pub objective: Option<f64>,
+    /// In ms, as are the samples.
+    pub time: Option<f64>,
+    pub samples: Vec<f64>,
+    pub metrics: Readings,
+    /// 0 where it was not recorded.
+    pub compile_seconds: f64,
+    pub measure_seconds: f64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordingError {
+    #[error("{}: {problem}", path.display())]
+    File { path: PathBuf, problem: String },
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+}
+
+pub fn load(path: &Path) -> Result<Recording, RecordingError> {
+    let refuse = |problem| RecordingError::File { path: path.into(), problem };
+    let table = if path.is_dir() || text::is_journal(path) {
+        own_run::read(path)?
+    } else {
+        document::read(&text::read(path).map_err(refuse)?).map_err(refuse)?
+    };
+    table.finish(path).map_err(refuse)
+}

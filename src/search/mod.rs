@@ -1,1 +1,201 @@
-//! Chooses the configurations to evaluate.
+//! Chooses which configurations to evaluate.
+//!
+//! [`Search`] owns budgets, repeats and stop conditions, so a strategy holds only its algorithm.
+
+mod catalogue;
+mod error;
+mod features;
+mod front;
+mod ledger;
+mod options;
+mod stop;
+mod strategies;
+mod strategy;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+pub use catalogue::{Choice, describe, validate};
+pub use error::SearchError;
+pub use features::Features;
+use front::Front;
+use ledger::{FAILED, Ledger, Status};
+pub use stop::Stop;
+use strategy::{Proposal, Strategy, Ticket};
+
+use crate::space::Space;
+use crate::spec::{Config, Objective, StrategySpec};
+
+/// How many known configurations in a row a strategy may propose before it counts as stalled.
+const MAX_REPEATS: usize = 200;
+
+/// The costs of an earlier run. Less is better; none is a failure.
+#[derive(Debug, Clone, Default)]
+pub struct Prior(pub Vec<(Config, Option<f64>)>);
+
+pub struct Search {
+    strategy: Box<dyn Strategy>,
+    ledger: Ledger,
+    front: Front,
+    objectives: usize,
+    /// The proposals that wait for each configuration in flight.
+    waiting: FxHashMap<Config, Vec<Ticket>>,
+    /// As written, and as a cost.
+    target: Option<(f64, f64)>,
+    patience: Option<u64>,
+    since_improvement: u64,
+    ended: Option<Stop>,
+}
+
+impl Search {
+    pub fn new(
+        space: Arc<Space>,
+        spec: &StrategySpec,
+        objectives: &[Objective],
+        prior: Option<Prior>,
+    ) -> Result<Self, SearchError> {
+        let plan = catalogue::plan(&space, spec, objectives)?;
+        let mut ledger = Ledger::new(space, spec.seed.unwrap_or(0), plan.choice.budget);
+        ledger.open_ended = plan.open_ended;
+        let mut search = Self {
+            strategy: plan.strategy,
+            ledger,
+            front: Front::default(),
+            objectives: objectives.len().max(1),
+            waiting: FxHashMap::default(),
+            target: spec.target.zip(objectives.first()).map(|(value, of)| (value, of.cost(value))),
+            patience: spec.patience,
+            since_improvement: 0,
+            ended: None,
+        };
+        if let Some(start) = plan.start {
+            search.ledger.start_at(start);
+        }
+        for (config, cost) in prior.unwrap_or_default().0 {
+            search.hint(&config, cost);
+        }
+        Ok(search)
+    }
+
+    /// Takes a result from an earlier invocation. It counts against the budget.
+    pub fn restore(&mut self, config: Config, costs: Option<&[f64]>) {
+        self.tell(&config, costs);
+    }
+
+    /// A valid configuration that was never given before, or none until the next `tell`.
+    pub fn ask(&mut self) -> Option<Config> {
+        if self.stopped().is_some() || self.is_out_of_patience() {
+            return None;
+        }
+        for _ in 0..MAX_REPEATS {
+            let (config, ticket) = match self.strategy.propose(&mut self.ledger) {
+                Proposal::Try(config, ticket) => (config, ticket),
+                Proposal::Pass => continue,
+                Proposal::Stalled => break,
+                Proposal::Done => {
+                    self.ended = Some(Stop::Finished);
+                    return None;
+                }
+            };
+            match (self.ledger.status(&config), ticket) {
+                (Status::Fresh, _) => return Some(self.hand_out(config, ticket)),
+                (Status::InFlight, Some(ticket)) => {
+                    self.waiting.entry(config).or_default().push(ticket);
+                }
+                (Status::Known(cost), Some(ticket)) => {
+                    self.strategy.answer(&mut self.ledger, ticket, &config, cost);
+                }
+                (_, None) => {}
+            }
+        }
+        // A strategy that circles among known configurations must not leave a slot idle.
+        let Some(config) = self.ledger.draw_fresh() else {
+            self.ended = Some(Stop::NoneFound);
+            return None;
+        };
+        Some(self.hand_out(config, None))
+    }
+
+    /// Takes one cost an objective, or none for a failure. A cost that is not finite is a failure.
+    pub fn tell(&mut self, config: &Config, costs: Option<&[f64]>) {
+        let costs = costs
+            .and_then(|costs| costs.get(..self.objectives))
+            .filter(|costs| costs.iter().all(|cost| cost.is_finite()));
+        // Adding zero turns -0 into 0, so that equal costs also sort as equal.
+        let cost = costs.and_then(|costs| costs.first()).map_or(FAILED, |cost| cost + 0.0);
+        if !self.ledger.settle(config, cost) {
+            return;
+        }
+        let improved = costs.is_some_and(|costs| self.front.offer(config, costs));
+        self.since_improvement = if improved { 0 } else { self.since_improvement + 1 };
+        if let Some((value, _)) = self.target.filter(|&(_, target)| cost <= target) {
+            self.ended = Some(Stop::Target(value));
+        }
+        self.strategy.record(&mut self.ledger, config, costs);
+        for ticket in self.waiting.remove(config).unwrap_or_default() {
+            self.strategy.answer(&mut self.ledger, ticket, config, cost);
+        }
+    }
+
+    /// Takes a result from another GPU or problem size, which only guides the search.
+    pub fn hint(&mut self, config: &Config, cost: Option<f64>) {
+        if self.ledger.space.holds_values_of(config) {
+            let cost = cost.filter(|cost| cost.is_finite()).map_or(FAILED, |cost| cost + 0.0);
+            self.ledger.suggest(config, cost);
+            self.strategy.hint(&mut self.ledger, config, cost);
+        }
+    }
+
+    /// Says how many configurations can be in flight at once.
+    pub fn set_width(&mut self, width: usize) {
+        self.ledger.width = width.max(1);
+    }
+
+    /// Why `ask` will never give more, once that is so.
+    pub fn stopped(&self) -> Option<Stop> {
+        let taken = self.ledger.taken();
+        if let Some(target @ Stop::Target(_)) = self.ended {
+            Some(target)
+        } else if self.ledger.space.valid().is_some_and(|valid| taken >= valid) {
+            Some(Stop::Exhausted)
+        } else if let Some(budget) = self.ledger.budget.filter(|&budget| taken >= budget) {
+            Some(Stop::Budget(budget))
+        } else if self.is_out_of_patience() && self.ledger.in_flight() == 0 {
+            // Until then a late result may still improve on the best.
+            self.patience.map(Stop::Patience)
+        } else {
+            self.ended
+        }
+    }
+
+    /// The evaluations expected in all, restored ones included.
+    pub fn planned(&self) -> Option<u64> {
+        let taken = self.ledger.taken();
+        if self.stopped().is_some() { Some(taken) } else { self.ledger.horizon() }
+    }
+
+    /// Whether results change what is asked for, or when asking stops.
+    pub fn is_adaptive(&self) -> bool {
+        self.strategy.is_adaptive() || self.target.is_some() || self.patience.is_some()
+    }
+
+    /// The configurations that no other beats in every objective, best first objective first.
+    pub fn pareto(&self) -> Vec<Config> {
+        self.front.configs()
+    }
+
+    fn is_out_of_patience(&self) -> bool {
+        // Failures alone say nothing about how much better the best could be.
+        !self.front.is_empty()
+            && self.patience.is_some_and(|patience| self.since_improvement >= patience)
+    }
+
+    fn hand_out(&mut self, config: Config, ticket: Option<Ticket>) -> Config {
+        self.ledger.launch(&config);
+        if let Some(ticket) = ticket {
+            self.waiting.insert(config.clone(), vec![ticket]);
+        }
+        config
+    }
+}

@@ -1,1 +1,229 @@
-//! The valid configurations of a problem.
+//! The valid configurations of a spec.
+//!
+//! Parameters that no restriction ties together form separate groups, and the space is the product
+//! of its groups. A group is listed as a decision diagram, or sampled where that would take too long.
+
+mod diagram;
+mod error;
+mod grouping;
+mod listing;
+mod program;
+mod unlisted;
+
+use rand::{Rng, RngExt};
+
+use diagram::Diagram;
+pub use error::SpaceError;
+use grouping::Rule;
+use listing::Listing;
+use program::Program;
+use unlisted::{Advance, Unlisted};
+
+use crate::expr::Value;
+use crate::spec::{Config, SpaceSpec};
+
+/// A space is never empty.
+pub struct Space {
+    spec: SpaceSpec,
+    groups: Vec<Group>,
+    cartesian: u128,
+    valid: Option<u64>,
+}
+
+enum Group {
+    Listed(Diagram),
+    Unlisted(Unlisted),
+}
+
+impl Space {
+    pub fn new(spec: &SpaceSpec) -> Result<Self, SpaceError> {
+        Self::within(spec, listing::MAX_WORK)
+    }
+
+    fn within(spec: &SpaceSpec, max_work: u64) -> Result<Self, SpaceError> {
+        if let Some(parameter) = spec.parameters.iter().find(|p| p.values.is_empty()) {
+            return Err(SpaceError::NoValues(parameter.name.clone()));
+        }
+        let groups = grouping::split(spec)
+            .into_iter()
+            .map(|(members, rules)| Group::build(spec, &members, &rules, max_work));
+        Ok(Self::of_groups(spec.clone(), groups.collect::<Result<_, _>>()?))
+    }
+
+    /// The space of those configurations that also meet the spec's restrictions.
+    pub fn of_configs(spec: SpaceSpec, mut configs: Vec<Config>) -> Result<Self, SpaceError> {
+        configs.retain(|config| holds_values_of(&spec, config));
+        if configs.is_empty() {
+            return Err(SpaceError::NoConfigurations);
+        }
+        for restriction in &spec.restrictions {
+            let mut kept = Vec::new();
+            for config in configs {
+                let verdict = restriction.eval(&values_of(&spec, &config)).map_err(|cause| {
+                    SpaceError::unevaluable(&spec, restriction, &config, cause.to_string())
+                })?;
+                kept.extend(verdict.is_true().then_some(config));
+            }
+            if kept.is_empty() {
+                return Err(SpaceError::Empty {
+                    restriction: restriction.to_string(),
+                    with: vec![],
+                });
+            }
+            configs = kept;
+        }
+        let diagram = Diagram::of_configs(spec.parameters.len(), configs);
+        Ok(Self::of_groups(spec, vec![Group::Listed(diagram)]))
+    }
+
+    fn of_groups(spec: SpaceSpec, groups: Vec<Group>) -> Self {
+        let lengths = spec.parameters.iter().map(|parameter| parameter.values.len() as u128);
+        let cartesian = lengths.fold(1, u128::saturating_mul);
+        let valid = groups.iter().try_fold(1, |product: u64, group| match group {
+            Group::Listed(diagram) => product.checked_mul(diagram.count()),
+            Group::Unlisted(_) => None,
+        });
+        Self { spec, groups, cartesian, valid }
+    }
+
+    pub fn spec(&self) -> &SpaceSpec {
+        &self.spec
+    }
+
+    /// The product of the value lists' lengths, at most `u128::MAX`.
+    pub fn cartesian(&self) -> u128 {
+        self.cartesian
+    }
+
+    /// The number of valid configurations, where it was counted and fits.
+    pub fn valid(&self) -> Option<u64> {
+        self.valid
+    }
+
+    /// The number of valid configurations, exact or estimated.
+    pub fn estimate(&self) -> f64 {
+        let sizes = self.groups.iter().map(|group| match group {
+            Group::Listed(diagram) => diagram.count() as f64,
+            Group::Unlisted(unlisted) => unlisted.estimate(),
+        });
+        sizes.product::<f64>().min(f64::MAX)
+    }
+
+    pub fn contains(&self, config: &Config) -> bool {
+        self.holds_values_of(config)
+            && self.groups.iter().all(|group| match group {
+                Group::Listed(diagram) => diagram.rank(config).is_some(),
+                Group::Unlisted(unlisted) => unlisted.contains(config),
+            })
+    }
+
+    /// Whether it picks one listed value for each parameter, whatever the restrictions say.
+    pub fn holds_values_of(&self, config: &Config) -> bool {
+        holds_values_of(&self.spec, config)
+    }
+
+    /// The parameters' values, as expressions take them.
+    pub fn values_of(&self, config: &Config) -> Vec<Value> {
+        values_of(&self.spec, config)
+    }
+
+    /// One valid configuration, the same every time.
+    pub fn first(&self) -> Option<Config> {
+        let mut config = self.blank();
+        for group in &self.groups {
+            match group {
+                Group::Listed(diagram) => diagram.unrank(0, &mut config),
+                Group::Unlisted(unlisted) => unlisted.write_witness(&mut config),
+            }
+        }
+        Some(config)
+    }
+
+    /// A random valid configuration: uniform, but for an unlisted group that is also sparse.
+    pub fn sample(&self, random: &mut impl Rng) -> Config {
+        let mut config = self.blank();
+        for group in &self.groups {
+            match group {
+                Group::Listed(diagram) => {
+                    diagram.unrank(random.random_range(0..diagram.count()), &mut config);
+                }
+                Group::Unlisted(unlisted) => unlisted.sample(&mut config, random),
+            }
+        }
+        config
+    }
+
+    fn blank(&self) -> Config {
+        self.spec.parameters.iter().map(|_| 0).collect()
+    }
+}
+
+impl Group {
+    fn build(
+        spec: &SpaceSpec,
+        members: &[usize],
+        rules: &[Rule],
+        max_work: u64,
+    ) -> Result<Self, SpaceError> {
+        let program = Program::new(spec, members, rules);
+        match listing::list(&program, max_work) {
+            Listing::Done(diagram) => Ok(Self::Listed(diagram)),
+            Listing::Empty => Err(SpaceError::empty(spec, members, rules, max_work)),
+            Listing::Fault { rule, config } => Err(SpaceError::fault(spec, &rules[rule], &config)),
+            Listing::TooLarge => Unlisted::new(spec, program, rules).map(Self::Unlisted),
+        }
+    }
+
+    /// Moves to the group's next configuration, or with `restart` to its first.
+    fn advance(&self, config: &mut Config, restart: bool) -> Advance {
+        match self {
+            Self::Unlisted(unlisted) => unlisted.advance(config, restart),
+            Self::Listed(diagram) => {
+                let next = if restart { Some(0) } else { diagram.rank(config).map(|at| at + 1) };
+                let Some(next) = next.filter(|&next| next < diagram.count()) else {
+                    return Advance::End;
+                };
+                diagram.unrank(next, config);
+                Advance::Moved
+            }
+        }
+    }
+}
+
+/// A walk through a space in a fixed order. It may end early in a sparse, unlisted group.
+#[derive(Default)]
+pub struct Sweep {
+    current: Option<Config>,
+    ended: bool,
+}
+
+impl Sweep {
+    pub fn advance(&mut self, space: &Space) -> Option<Config> {
+        self.ended = self.ended || !self.step(space);
+        self.current.clone().filter(|_| !self.ended)
+    }
+
+    fn step(&mut self, space: &Space) -> bool {
+        let Some(config) = &mut self.current else {
+            let config = self.current.insert(space.blank());
+            return space.groups.iter().all(|group| group.advance(config, true) == Advance::Moved);
+        };
+        for group in space.groups.iter().rev() {
+            match group.advance(config, false) {
+                Advance::Moved => return true,
+                Advance::End if group.advance(config, true) == Advance::Moved => {}
+                _ => return false,
+            }
+        }
+        false
+    }
+}
+
+fn holds_values_of(spec: &SpaceSpec, config: &Config) -> bool {
+    config.0.len() == spec.parameters.len()
+        && config.0.iter().zip(&spec.parameters).all(|(&at, p)| (at as usize) < p.values.len())
+}
+
+fn values_of(spec: &SpaceSpec, config: &Config) -> Vec<Value> {
+    config.values(&spec.parameters).map(|(_, value)| value.clone()).collect()
+}

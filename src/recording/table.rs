@@ -1,0 +1,183 @@
+//! Collects results from any format, and turns them into a recording.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+
+use super::{Recorded, Recording};
+use crate::expr::Value;
+use crate::spec::{Config, Direction, Objective, Parameter};
+use crate::task::Outcome;
+
+/// More would only come from a file that is no recording.
+const MAX_PARAMETERS: usize = 1000;
+
+#[derive(Default)]
+pub struct Table {
+    pub device: Option<String>,
+    pub name: Option<String>,
+    pub objective: Option<String>,
+    pub direction: Option<Direction>,
+    pub warnings: Vec<String>,
+    /// The file lists no values, so their order is that of the search that wrote it.
+    pub sort_values: bool,
+    /// The ms in a unit of `time`, where the results state one.
+    pub time_unit: Option<f64>,
+    names: Vec<String>,
+    values: Vec<IndexMap<ValueKey, Value>>,
+    entries: IndexMap<Config, Recorded>,
+}
+
+/// Equal for values that are equal in Python, such as 1, 1.0 and True.
+#[derive(PartialEq, Eq, Hash)]
+pub enum ValueKey {
+    Whole(i64),
+    Other(String),
+}
+
+impl ValueKey {
+    pub fn of(value: &Value) -> Self {
+        let whole = value.truncated().ok().filter(|&whole| value.equals(&Value::Int(whole)));
+        whole.map_or_else(|| Self::Other(value.repr()), Self::Whole)
+    }
+}
+
+impl Table {
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn declare(&mut self, name: &str, values: &[Json]) {
+        if self.names.len() <= MAX_PARAMETERS && !self.names.iter().any(|known| known == name) {
+            self.names.push(name.into());
+            self.values.push(values.iter().map(keyed).collect());
+        }
+    }
+
+    /// Takes one value for each parameter. A later result for a configuration replaces an earlier.
+    pub fn add(&mut self, values: &[Json], recorded: Recorded) {
+        let positions = self.values.iter_mut().zip(values).map(|(known, json)| {
+            let (key, value) = keyed(json);
+            let entry = known.entry(key);
+            let position = entry.index() as u32;
+            entry.or_insert(value);
+            position
+        });
+        let config: Config = positions.collect();
+        self.entries.insert(config.clone(), Recorded { config, ..recorded });
+    }
+
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = &mut Recorded> {
+        self.entries.values_mut()
+    }
+
+    pub fn finish(mut self, path: &Path) -> Result<Recording, String> {
+        if self.names.len() > MAX_PARAMETERS {
+            return Err(format!("it has more than the limit of {MAX_PARAMETERS} parameters"));
+        }
+        let mut entries: Vec<Recorded> = self.entries.into_values().collect();
+        if entries.is_empty() {
+            return Err("it holds no results".into());
+        }
+        let name = self.objective.unwrap_or("time".into());
+        let claims_success = entries.iter().any(|entry| entry.outcome == Outcome::Ok);
+        entries.iter_mut().for_each(|entry| entry.complete(&name));
+        if claims_success && entries.iter().all(|entry| entry.objective.is_none()) {
+            return Err(format!("no result has a number for its objective, `{name}`"));
+        }
+        let direction = self.direction.or_else(|| usual_direction(&name)).unwrap_or_else(|| {
+            let direction = direction_from_times(&entries);
+            let better = if direction == Direction::Maximize { "more" } else { "less" };
+            let guess =
+                format!("it does not say which way `{name}` improves; taking {better} as better");
+            self.warnings.push(guess);
+            direction
+        });
+        let mut parameters: Vec<_> = (self.names.into_iter().zip(self.values))
+            .map(|(name, values)| Parameter { name, values: values.into_values().collect() })
+            .collect();
+        if self.sort_values {
+            sort_values(&mut parameters, &mut entries);
+        }
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Recording {
+            path: path.into(),
+            device: self.device.unwrap_or("an unnamed device".into()),
+            name: self.name.unwrap_or_else(|| file_name.split('.').next().unwrap_or("").into()),
+            objective: Objective { name, direction },
+            parameters,
+            entries,
+            warnings: self.warnings.iter().map(|w| format!("{}: {w}", path.display())).collect(),
+        })
+    }
+}
+
+impl Recorded {
+    /// The time, or a metric.
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        if name == "time" { self.time } else { self.metrics.get(name).copied() }
+    }
+
+    /// Fills in what the file left out, and makes the outcome agree with the objective.
+    fn complete(&mut self, objective: &str) {
+        /// Old caches mark a failure by a time of 1e20, or of the largest float.
+        const FAILURE_TIME: f64 = 1e20;
+        /// A year, which keeps sums of durations finite.
+        const LONGEST_SECONDS: f64 = 3e7;
+        self.time = self.time.filter(|time| time.abs() < FAILURE_TIME);
+        self.samples.retain(|sample| sample.abs() < FAILURE_TIME);
+        let figure = self.objective.or_else(|| self.figure(objective));
+        self.objective = figure.filter(|value| value.is_finite() && self.outcome == Outcome::Ok);
+        if self.outcome == Outcome::Ok && self.objective.is_none() {
+            self.outcome = Outcome::Failed;
+        }
+        if self.measure_seconds <= 0.0 {
+            let sampled: f64 = self.samples.iter().sum();
+            self.measure_seconds = sampled.max(self.time.unwrap_or(0.0)) / 1000.0;
+        }
+        self.measure_seconds = self.measure_seconds.clamp(0.0, LONGEST_SECONDS);
+        self.compile_seconds = self.compile_seconds.clamp(0.0, LONGEST_SECONDS);
+    }
+}
+
+fn keyed(json: &Json) -> (ValueKey, Value) {
+    let text = || if json.is_null() { "None".into() } else { json.to_string() };
+    let value = Value::from_json(json).unwrap_or_else(|| Value::Str(text().into()));
+    (ValueKey::of(&value), value)
+}
+
+/// The objectives whose direction Kernel Tuner knows by name.
+fn usual_direction(name: &str) -> Option<Direction> {
+    match name {
+        "time" | "energy" | "cost" | "loss" => Some(Direction::Minimize),
+        "fitness" | "GFLOP/s" | "TFLOP/s" | "GB/s" | "TB/s" | "GFLOPS/W" | "TFLOPS/W"
+        | "GFLOP/J" | "TFLOP/J" => Some(Direction::Maximize),
+        _ => None,
+    }
+}
+
+/// An objective that falls as time grows is a rate.
+fn direction_from_times(entries: &[Recorded]) -> Direction {
+    let pairs: Vec<_> =
+        entries.iter().filter_map(|entry| entry.time.zip(entry.objective)).collect();
+    let agreement = pairs.windows(2).map(|pair| (pair[1].0 - pair[0].0) * (pair[1].1 - pair[0].1));
+    let agreement: f64 = agreement.filter(|product| *product != 0.0).map(f64::signum).sum();
+    if agreement < 0.0 { Direction::Maximize } else { Direction::Minimize }
+}
+
+fn sort_values(parameters: &mut [Parameter], entries: &mut [Recorded]) {
+    for (at, parameter) in parameters.iter_mut().enumerate() {
+        let mut sorted: Vec<_> = parameter.values.drain(..).enumerate().collect();
+        let number = |value: &Value| value.as_f64().unwrap_or(f64::INFINITY);
+        sorted.sort_by(|(_, a), (_, b)| number(a).total_cmp(&number(b)));
+        let mut moved_to = vec![0; sorted.len()];
+        for (new, (old, value)) in sorted.into_iter().enumerate() {
+            moved_to[old] = new as u32;
+            parameter.values.push(value);
+        }
+        for entry in entries.iter_mut() {
+            entry.config.0[at] = moved_to[entry.config.0[at] as usize];
+        }
+    }
+}

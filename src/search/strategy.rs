@@ -1,0 +1,49 @@
+//! What every strategy implements.
+
+use super::ledger::Ledger;
+use crate::space::Space;
+use crate::spec::Config;
+
+/// A strategy's own name for a proposal, such as the number of a particle.
+pub type Ticket = u64;
+
+pub enum Proposal {
+    /// A valid configuration. It may be known or in flight already: a ticket is answered either way.
+    Try(Config, Option<Ticket>),
+    /// Nothing this time, but asking again may help.
+    Pass,
+    /// Nothing until a result arrives. The slot gets a random configuration.
+    Stalled,
+    Done,
+}
+
+impl Proposal {
+    pub fn untracked(config: Option<Config>) -> Self {
+        config.map_or(Self::Stalled, |config| Self::Try(config, None))
+    }
+}
+
+pub trait Strategy {
+    fn propose(&mut self, ledger: &mut Ledger) -> Proposal;
+
+    /// The cost of a proposal that had a ticket. A failure costs infinity.
+    fn answer(&mut self, _ledger: &mut Ledger, _ticket: Ticket, _config: &Config, _cost: f64) {}
+
+    /// Every result, once, whoever asked for it. A failure has no costs.
+    fn record(&mut self, _ledger: &mut Ledger, _config: &Config, _costs: Option<&[f64]>) {}
+
+    /// A result from another run. The configuration may break this space's restrictions.
+    fn hint(&mut self, _ledger: &mut Ledger, _config: &Config, _cost: f64) {}
+
+    /// The budget where the user sets neither evaluations nor time.
+    fn default_budget(&self, space: &Space) -> Option<u64>;
+
+    /// The parameters that its options name, by name or position, for checking against the space.
+    fn check(&self, _space: &Space) -> Result<(), super::SearchError> {
+        Ok(())
+    }
+
+    fn is_adaptive(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,221 @@
+//! A group too large to list: it is estimated, sampled and swept by running its restrictions.
+
+use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::SpaceError;
+use super::grouping::Rule;
+use super::program::{Machine, Program, Verdict};
+use crate::spec::{Config, SpaceSpec};
+
+/// The operations that a survey may spend.
+const SURVEY_WORK: u64 = 4_000_000;
+/// The operations that a sweep may spend between two valid configurations.
+const SWEEP_WORK: u64 = 100_000_000;
+/// A random descent looks at no more of a level's values than this.
+const MAX_LOOKED_AT: u32 = 256;
+const MAX_WITNESSES: usize = 256;
+
+pub struct Unlisted {
+    program: Program,
+    estimate: f64,
+    /// Valid configurations; at least one.
+    witnesses: Vec<Config>,
+}
+
+#[derive(PartialEq)]
+pub enum Advance {
+    Moved,
+    End,
+    GaveUp,
+}
+
+/// What random descents saw of a group.
+pub struct Survey {
+    /// For each number of levels from 0, the estimated ways to bind them without breaking a rule.
+    pub prefixes: Vec<f64>,
+    witnesses: Vec<Config>,
+    /// The rule that ended the last failed descent.
+    obstacle: Option<usize>,
+}
+
+/// Knuth's estimator: the product of the choices seen along a random path has the right mean.
+pub fn survey(program: &Program) -> Survey {
+    let mut random = Pcg64Mcg::seed_from_u64(0);
+    let (mut machine, mut config) = (program.machine(), program.blank());
+    let levels = &program.levels;
+    let work: u64 = levels.iter().map(|l| l.work * u64::from(l.choices().min(MAX_LOOKED_AT))).sum();
+    let descents = (SURVEY_WORK / work.max(1)).clamp(16, 10_000);
+    let mut survey =
+        Survey { prefixes: vec![0.0; levels.len() + 1], witnesses: Vec::new(), obstacle: None };
+    survey.prefixes[0] = 1.0;
+    for _ in 0..descents {
+        let mut ways = 1.0 / descents as f64;
+        let ending = descend(program, &mut machine, &mut config, &mut random, |level, choices| {
+            ways *= choices;
+            survey.prefixes[level + 1] += ways;
+        });
+        match ending {
+            Ok(()) if survey.witnesses.len() < MAX_WITNESSES => {
+                survey.witnesses.push(config.clone());
+            }
+            Ok(()) => {}
+            Err(rule) => survey.obstacle = Some(rule),
+        }
+    }
+    survey
+}
+
+/// Picks at random among each level's allowed values, and reports how many there were. A dead end
+/// gives the rule to blame.
+fn descend(
+    program: &Program,
+    machine: &mut Machine,
+    config: &mut Config,
+    random: &mut impl Rng,
+    mut report: impl FnMut(usize, f64),
+) -> Result<(), usize> {
+    for (at, level) in program.levels.iter().enumerate() {
+        let (choices, mut allowed, mut obstacle) = (level.choices(), 0, 0);
+        let looked_at = choices.min(MAX_LOOKED_AT);
+        for turn in 0..looked_at {
+            let choice = if looked_at < choices { random.random_range(0..choices) } else { turn };
+            if let Verdict::Fail(rule) = machine.bind(at, choice) {
+                obstacle = rule;
+                continue;
+            }
+            allowed += 1;
+            if random.random_ratio(1, allowed) {
+                config.0[level.parameter] = choice;
+            }
+        }
+        if allowed == 0 {
+            return Err(obstacle);
+        }
+        machine.bind(at, config.0[level.parameter]);
+        report(at, f64::from(allowed) * f64::from(choices) / f64::from(looked_at));
+    }
+    Ok(())
+}
+
+impl Unlisted {
+    pub fn new(spec: &SpaceSpec, program: Program, rules: &[Rule]) -> Result<Self, SpaceError> {
+        let Survey { prefixes, witnesses, obstacle } = survey(&program);
+        let estimate = prefixes.last().copied().unwrap_or(0.0);
+        let mut group = Self { program, estimate, witnesses };
+        if group.witnesses.is_empty() {
+            group.witnesses.extend(group.look_for_witness());
+        }
+        let mut machine = group.program.machine();
+        for witness in &group.witnesses {
+            if let Verdict::Fault(rule) = machine.judge(witness) {
+                return Err(SpaceError::fault(spec, &rules[rule], witness));
+            }
+        }
+        if group.witnesses.is_empty() {
+            let rule = rules.get(obstacle.unwrap_or(0));
+            let restriction = rule.map(|rule| spec.restrictions[rule.restriction].to_string());
+            return Err(SpaceError::NoneFound { restriction: restriction.unwrap_or_default() });
+        }
+        group.estimate = group.estimate.max(1.0);
+        Ok(group)
+    }
+
+    pub fn estimate(&self) -> f64 {
+        self.estimate
+    }
+
+    pub fn contains(&self, config: &Config) -> bool {
+        self.program.machine().judge(config) == Verdict::Pass
+    }
+
+    pub fn write_witness(&self, config: &mut Config) {
+        self.copy(&self.witnesses[0], config);
+    }
+
+    /// Tries uniform draws, then descents, then a random walk from a witness, which cannot fail.
+    pub fn sample(&self, config: &mut Config, random: &mut impl Rng) {
+        let (program, mut machine) = (&self.program, self.program.machine());
+        for _ in 0..100 {
+            for level in &program.levels {
+                config.0[level.parameter] = random.random_range(0..level.choices());
+            }
+            if machine.judge(config) == Verdict::Pass {
+                return;
+            }
+        }
+        for _ in 0..10 {
+            if descend(program, &mut machine, config, random, |_, _| {}).is_ok()
+                && machine.judge(config) == Verdict::Pass
+            {
+                return;
+            }
+        }
+        self.copy(self.witnesses.choose(random).unwrap_or(&self.witnesses[0]), config);
+        for _ in 0..200 {
+            // Changing two at once can keep an equality that changing one always breaks.
+            let mut moved = config.clone();
+            let count = random.random_range(1..=2);
+            for level in program.levels.sample(random, count) {
+                moved.0[level.parameter] = random.random_range(0..level.choices());
+            }
+            if machine.judge(&moved) == Verdict::Pass {
+                *config = moved;
+            }
+        }
+    }
+
+    /// Moves to the next valid configuration in backtracking order, or with `restart` to the first.
+    pub fn advance(&self, config: &mut Config, restart: bool) -> Advance {
+        let (levels, mut machine) = (&self.program.levels, self.program.machine());
+        let (mut at, mut choice) = (0, 0);
+        if !restart {
+            machine.judge(config);
+            at = levels.len() - 1;
+            choice = config.0[levels[at].parameter] + 1;
+        }
+        let mut work = 0;
+        while work < SWEEP_WORK {
+            let level = &levels[at];
+            if choice == level.choices() {
+                let Some(above) = at.checked_sub(1) else { return Advance::End };
+                (at, choice) = (above, config.0[levels[above].parameter] + 1);
+                continue;
+            }
+            work += level.work;
+            config.0[level.parameter] = choice;
+            match machine.bind(at, choice) {
+                Verdict::Pass if at + 1 == levels.len() => return Advance::Moved,
+                Verdict::Pass => (at, choice) = (at + 1, 0),
+                _ => choice += 1,
+            }
+        }
+        Advance::GaveUp
+    }
+
+    /// Where descents all fail, the valid configurations tend to lie towards small or large values.
+    fn look_for_witness(&self) -> Option<Config> {
+        let mut random = Pcg64Mcg::seed_from_u64(0);
+        let (mut machine, mut config) = (self.program.machine(), self.program.blank());
+        for _ in 0..100_000 {
+            let centre = random.random_range(-0.1..1.1);
+            let spread = random.random_range(0.01..0.4);
+            for level in &self.program.levels {
+                let place = centre + random.random_range(-spread..spread);
+                let choice = (place * f64::from(level.choices())) as u32;
+                config.0[level.parameter] = choice.min(level.choices() - 1);
+            }
+            if !matches!(machine.judge(&config), Verdict::Fail(_)) {
+                return Some(config);
+            }
+        }
+        (self.advance(&mut config, true) == Advance::Moved).then_some(config)
+    }
+
+    fn copy(&self, from: &Config, to: &mut Config) {
+        for level in &self.program.levels {
+            to.0[level.parameter] = from.0[level.parameter];
+        }
+    }
+}
