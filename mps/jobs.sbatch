@@ -1,0 +1,21 @@
+#!/bin/bash
+# Runs a file of jobs, one shell line each, four at a time on every GPU under MPS.
+#
+#   sbatch mps/jobs.sbatch jobs.txt
+#   sbatch --nodes=4 --gres=gpu:4 mps/jobs.sbatch jobs.txt --mps-memory 18G
+#   SHARE=50 sbatch mps/jobs.sbatch jobs.txt
+#
+# It asks for whole GPUs: with gres/mps, Slurm would use only one GPU of each node.
+# Submitting it again from the same directory runs only the jobs that have not succeeded.
+#
+#SBATCH --job-name=mps-jobs
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --gres=gpu:8
+#SBATCH --exclusive
+#SBATCH --time=01:00:00
+# A warning two minutes before the limit lets jobs leave MPS before Slurm kills them.
+#SBATCH --signal=USR1@120
+#SBATCH --no-kill
+
+exec srun --no-kill "${KTUNE:-ktune-slurm}" --mps-share "${SHARE:-25}" run "${@:?give a file of jobs}"
