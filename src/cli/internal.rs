@@ -17,6 +17,7 @@ enum Child {
     Probe,
     Shepherd,
     Janitor,
+    Sharing { arguments: Vec<String> },
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
@@ -27,6 +28,7 @@ pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
         Child::Probe => crate::gpu::probe_main(),
         Child::Shepherd => crate::agent::shepherd_main(),
         Child::Janitor => crate::agent::janitor_main(),
+        Child::Sharing { arguments } => crate::doctor::sharing_main(arguments),
     }?;
     Ok(Exit::Done)
 }

@@ -1,1 +1,70 @@
 //! Checks the machine, and measures what sharing a GPU costs.
+
+mod devices;
+mod machine;
+pub mod sharing;
+mod tools;
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::gpu::{self, Share};
+
+pub use machine::MORE_CORES;
+pub use sharing::sharing_main;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    /// Some work cannot be done here, or only slowly.
+    Missing,
+    /// It is there, and would fail a run.
+    Broken,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub subject: &'static str,
+    pub status: Status,
+    pub finding: String,
+    pub cure: Option<String>,
+}
+
+/// A check before it is given its subject.
+type Verdict = (Status, String, Option<String>);
+
+fn ok(finding: impl Into<String>) -> Verdict {
+    (Status::Ok, finding.into(), None)
+}
+
+fn missing(finding: impl Into<String>, cure: impl Into<String>) -> Verdict {
+    (Status::Missing, finding.into(), Some(cure.into()))
+}
+
+fn broken(finding: impl Into<String>, cure: impl Into<String>) -> Verdict {
+    (Status::Broken, finding.into(), Some(cure.into()))
+}
+
+/// Tries everything that a run depends on.
+pub fn examine(share: &Share, cache: Option<&Path>) -> Vec<Check> {
+    let mut verdicts = match gpu::discover(share) {
+        Ok(inventory) => vec![
+            ("driver", devices::driver(&inventory)),
+            ("NVRTC", tools::nvrtc(&inventory)),
+            ("GPUs", devices::gpus(share, &inventory)),
+            ("MPS", devices::mps(share, &inventory)),
+            ("OpenCL", tools::opencl(share, &inventory)),
+        ],
+        Err(error) => vec![("driver", broken(error.to_string(), "try another node"))],
+    };
+    verdicts.extend([
+        ("host compiler", tools::host_compiler()),
+        ("cores", machine::cores(share)),
+        ("Slurm", machine::slurm()),
+        ("cache", machine::cache(cache)),
+    ]);
+    let check = |(subject, (status, finding, cure))| Check { subject, status, finding, cure };
+    verdicts.into_iter().map(check).collect()
+}

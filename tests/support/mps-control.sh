@@ -30,7 +30,7 @@ case ${1-} in
     ;;
 --attach) server_log "Status of client {$PPID, 1} is ACTIVE"; exit ;;
 --fault)
-    server_log "Client $PPID encountered a fatal GPU error."
+    server_log "Client {PID: $PPID, Context: 1} encountered a fatal GPU error."
     server_log "Server is handling a fatal GPU error."
     exit
     ;;

@@ -22,6 +22,10 @@ impl<'a> StandIn<'a> {
         // A script that another thread still has open for writing could not be run.
         let script = project_path("tests/support/mps-control.sh");
         std::os::unix::fs::symlink(script, directory.join("nvidia-cuda-mps-control")).unwrap();
+        // These cannot be loaded, so they hide a real driver, and any name will do for a GPU.
+        for library in ["libcuda.so.1", "libnvidia-ml.so.1"] {
+            fs::write(directory.join(library), "").unwrap();
+        }
         Self { sandbox, directory }
     }
 
@@ -30,11 +34,12 @@ impl<'a> StandIn<'a> {
         format!("{}:{}", self.directory.display(), env::var("PATH").unwrap())
     }
 
-    /// The binary, with the stand-in and these GPUs.
+    /// The binary, with the stand-in, no driver, and these GPUs.
     pub fn command(&self, gpus: &str, arguments: &str) -> Command {
         let mut command = self.sandbox.command(arguments);
         command.env("PATH", self.path()).env("CUDA_VISIBLE_DEVICES", gpus);
         command.env("CUDA_MPS_PIPE_DIRECTORY", self.sandbox.path("site"));
+        command.env("LD_LIBRARY_PATH", &self.directory);
         command
     }
 

@@ -46,5 +46,19 @@ impl Control {
 
 fn attaching_client(line: &str) -> Option<u32> {
     let (pid, rest) = line.split_once("Status of client {")?.1.split_once(',')?;
-    rest.contains(" is ACTIVE").then(|| pid.parse().ok())?
+    rest.contains(" is ACTIVE").then(|| pid.trim_start_matches("PID: ").parse().ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::attaching_client;
+
+    #[test]
+    fn clients_are_read_as_old_and_new_drivers_write_them() {
+        let line =
+            |client: &str, state: &str| format!("[Server 7] Status of client {client} is {state}");
+        assert_eq!(attaching_client(&line("{1024, 1}", "ACTIVE")), Some(1024));
+        assert_eq!(attaching_client(&line("{PID: 99, Context: 1}", "ACTIVE")), Some(99));
+        assert_eq!(attaching_client(&line("{1024, 1}", "INACTIVE")), None);
+    }
 }

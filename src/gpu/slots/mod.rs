@@ -1,6 +1,7 @@
 //! Divides a node's GPUs and cores into slots.
 
 use super::{Division, Environment, Gpu, Inventory, Share, SlotRequest, cores, mps};
+use crate::spec::{BackendKind, Spec};
 use crate::task::Sharing;
 
 /// However large `--parallel` is.
@@ -17,6 +18,17 @@ pub enum Need {
     Either,
     /// Sub-jobs. Without a GPU there is a slot for each core.
     Jobs,
+}
+
+impl Need {
+    pub fn of(spec: &Spec) -> Self {
+        match spec.backend {
+            BackendKind::Cuda | BackendKind::NvccHost => Self::Gpu,
+            BackendKind::C | BackendKind::Cpp => Self::Cpu,
+            BackendKind::Command if spec.command_gpus() == 0 => Self::Cpu,
+            BackendKind::Command | BackendKind::OpenCl => Self::Either,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,1 +1,6 @@
-//! Slot plans and the machine check.
+//! Finding GPUs, planning slots, MPS daemons and `doctor`.
+
+mod daemons;
+mod doctor;
+mod driver;
+mod plan;

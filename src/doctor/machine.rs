@@ -1,0 +1,98 @@
+//! Checks the cores, Slurm and the compile cache.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::statvfs::statvfs;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use super::{Verdict, broken, missing, ok};
+use crate::gpu::{self, Share, deadline};
+use crate::slurm::Place;
+
+pub const MORE_CORES: &str = "ask for more with --cpus-per-task=N, --cpus-per-gpu=N or --exclusive";
+
+const GIB: f64 = (1u64 << 30) as f64;
+/// What NVRTC takes for a heavily unrolled kernel.
+const COMPILER_BYTES: u64 = 256 << 20;
+const LEAST_CACHE_ROOM: u64 = 256 << 20;
+
+pub fn cores(share: &Share) -> Verdict {
+    let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    let system = System::new_with_specifics(wanted);
+    let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    let finding = format!(
+        "{} to use, among {}; {}; {:.1} GiB of memory",
+        share.core_count,
+        gpu::core_list(&share.cores),
+        gpu::processor_model(),
+        memory as f64 / GIB
+    );
+    if share.core_count == 1 {
+        let cure = if share.under_slurm { MORE_CORES } else { "widen the affinity mask or quota" };
+        missing(finding, format!("compiling is most of a run, and scales with cores: {cure}"))
+    } else if memory / COMPILER_BYTES < share.core_count as u64 {
+        let fitting = (memory / COMPILER_BYTES).max(1);
+        missing(finding, format!("a compiler a core may not fit; try --compile-jobs {fitting}"))
+    } else {
+        ok(finding)
+    }
+}
+
+pub fn slurm() -> Verdict {
+    let version = |program: &str| {
+        let answer = deadline::run(Command::new(program).arg("-V"), "", Duration::from_secs(10));
+        answer
+            .ok()
+            .map(|answer| if answer.success { Ok(answer.text()) } else { Err(answer.text()) })
+    };
+    let place = match Place::of_process() {
+        Ok(place) => place,
+        Err(error) => {
+            return broken(error.to_string(), "start from a shell without SLURM_ variables");
+        }
+    };
+    let whereabouts = match (place.job(), place.step()) {
+        (Some(job), Some(step)) => {
+            format!("in step {}.{}, of {} task(s)", job.id, step.id, step.tasks)
+        }
+        (Some(job), None) => format!("in job {}, on {} node(s)", job.id, job.nodes.len()),
+        _ => "outside any allocation".into(),
+    };
+    match version("srun") {
+        None if place.step().is_none() => missing(
+            format!("srun is not in PATH; {whereabouts}"),
+            "runs use this machine alone; on a cluster, load the site's Slurm module",
+        ),
+        Some(Err(why)) => {
+            missing(format!("srun fails: {why}"), "check SLURM_CONF, or ask the site")
+        }
+        Some(Ok(srun)) if version("sbcast").is_some() => ok(format!("{srun}; {whereabouts}")),
+        _ => missing(
+            format!("sbcast is not in PATH; {whereabouts}"),
+            "without it, nodes find each other only through a shared file system: run from one",
+        ),
+    }
+}
+
+pub fn cache(directory: Option<&Path>) -> Verdict {
+    const ELSEWHERE: &str = "name another with --cache-dir or KTUNE_CACHE_DIR";
+    let Some(directory) = directory.and_then(|path| std::path::absolute(path).ok()) else {
+        return missing("there is no home directory to keep it in", ELSEWHERE);
+    };
+    let existing = directory.ancestors().find(|path| path.exists()).unwrap_or(&directory);
+    if let Err(error) = tempfile::tempfile_in(existing) {
+        return broken(format!("cannot write in {}: {error}", existing.display()), ELSEWHERE);
+    }
+    let room =
+        statvfs(existing).map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
+    match room {
+        Ok(room) => {
+            let finding =
+                format!("{}, with {:.1} GiB free", directory.display(), room as f64 / GIB);
+            if room < LEAST_CACHE_ROOM { missing(finding, ELSEWHERE) } else { ok(finding) }
+        }
+        Err(_) => ok(directory.display().to_string()),
+    }
+}

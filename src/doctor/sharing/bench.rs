@@ -1,0 +1,175 @@
+//! Starts and directs the processes that load one GPU.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+use super::SharingError;
+use super::child::{Opened, Order, Place, Timing};
+use crate::backend::build;
+use crate::gpu::mps::{self, Daemon, MpsError};
+use crate::gpu::{self, Environment, Gpu, Inventory, Need, Share, SlotPlan, SlotRequest, deadline};
+use crate::task::Target;
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+const EXIT_LIMIT: Duration = Duration::from_secs(5);
+
+/// Which MPS daemon, if any, the processes are to be clients of.
+#[derive(Clone, Copy)]
+pub enum Route<'a> {
+    /// Whichever a run's workers would find.
+    AsFound,
+    NoDaemon,
+    Through(&'a TidyDaemon, Option<u32>),
+}
+
+/// A GPU, and the kernel compiled for it.
+pub struct Bench {
+    artifact: NamedTempFile,
+    uuid: String,
+    environment: Environment,
+}
+
+impl Bench {
+    pub fn new(share: &Share, inventory: &Inventory, gpu: &Gpu) -> Result<Self, SharingError> {
+        let only = Inventory { gpus: vec![gpu.clone()], ..inventory.clone() };
+        let plan = SlotPlan::new(share, &only, &SlotRequest::default(), Need::Gpu)?;
+        let target = Target(gpu.arch.clone().unwrap_or_default());
+        let compiled = build::compile_cuda(include_str!("load.cu"), &target, &["load"])?;
+        let artifact = NamedTempFile::with_prefix("ktune-doctor-")?;
+        compiled.write(artifact.path())?;
+        Ok(Self {
+            artifact,
+            uuid: gpu.identity().into(),
+            environment: plan.environment(&[0], true),
+        })
+    }
+
+    /// Starts this many processes, and gives the SMs that the first sees.
+    pub fn start(&self, count: u32, route: Route) -> Result<(Vec<Loader>, u32), SharingError> {
+        let mut command = internal("load");
+        gpu::apply(&self.environment, command.arg(self.artifact.path()).arg(&self.uuid));
+        let routing = match route {
+            Route::AsFound => Vec::new(),
+            Route::NoDaemon => vec![mps::bypass()],
+            Route::Through(tidy, percent) => tidy.daemon.client_environment(percent, None),
+        };
+        gpu::apply(&routing, command.stdout(Stdio::piped()));
+        let loaders: Vec<_> =
+            (0..count).map(|_| Loader::spawn(&mut command)).collect::<Result<_, _>>()?;
+        let mut sm_count = 0;
+        for loader in loaders.iter().rev() {
+            let opened: Opened = loader.answer()?;
+            if matches!(route, Route::Through(..)) && !opened.under_mps {
+                return Err(SharingError::Child(
+                    "a client did not attach to the MPS daemon".into(),
+                ));
+            }
+            sm_count = opened.sm_count;
+        }
+        Ok((loaders, sm_count))
+    }
+
+    pub fn try_launch(&self, route: Route) -> Result<(), SharingError> {
+        let (mut loaders, _) = self.start(1, route)?;
+        time(&mut loaders, &[vec![Place::Anywhere]], 1, Duration::ZERO).map(drop)
+    }
+}
+
+/// Keeps each process busy in its places, all at once, and gives the timings in the same order.
+pub fn time(
+    loaders: &mut [Loader],
+    places: &[Vec<Place>],
+    blocks: u32,
+    window: Duration,
+) -> Result<Vec<Timing>, SharingError> {
+    let count = places.len().min(loaders.len());
+    let loaders = &mut loaders[..count];
+    for (loader, places) in loaders.iter_mut().zip(places) {
+        loader.tell(&Order::Run { places: places.clone(), blocks })?;
+    }
+    loaders.iter().try_for_each(Loader::answer::<()>)?;
+    loaders.iter_mut().try_for_each(|loader| loader.tell(&Order::Count))?;
+    thread::sleep(window);
+    loaders.iter_mut().try_for_each(|loader| loader.tell(&Order::Stop))?;
+    // Every answer is taken, so that a failure leaves the processes fit for the next case.
+    let answers: Vec<_> = loaders.iter().map(Loader::answer::<Vec<Timing>>).collect();
+    Ok(answers.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+}
+
+/// Ctrl-C does not reach these children. They end when their input does, between two kernels.
+fn internal(role: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.args(["internal", "sharing", role]).stdin(Stdio::piped()).process_group(0);
+    command
+}
+
+fn end(child: &mut Child) {
+    drop(child.stdin.take());
+    if !deadline::wait(EXIT_LIMIT, || !matches!(child.try_wait(), Ok(None))) {
+        let _ = child.kill();
+    }
+}
+
+pub struct Loader {
+    child: Child,
+    lines: Receiver<String>,
+}
+
+impl Loader {
+    fn spawn(command: &mut Command) -> io::Result<Self> {
+        let mut child = command.spawn()?;
+        let (sender, lines) = mpsc::channel();
+        if let Some(stdout) = child.stdout.take() {
+            let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);
+            thread::spawn(move || lines.try_for_each(|line| sender.send(line)));
+        }
+        Ok(Self { child, lines })
+    }
+
+    fn tell(&mut self, order: &Order) -> io::Result<()> {
+        let stdin = self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        writeln!(stdin, "{}", serde_json::to_string(order)?)
+    }
+
+    fn answer<T: DeserializeOwned>(&self) -> Result<T, SharingError> {
+        let silent = |_| SharingError::Child("a process on the GPU died or stalled".into());
+        let line = self.lines.recv_timeout(ANSWER_LIMIT).map_err(silent)?;
+        let answer: Result<T, String> = serde_json::from_str(&line).map_err(io::Error::from)?;
+        answer.map_err(SharingError::Child)
+    }
+}
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        end(&mut self.child);
+    }
+}
+
+/// A daemon, and a process that removes it even if this one is killed.
+pub struct TidyDaemon {
+    pub daemon: Daemon,
+    tidier: Option<Child>,
+}
+
+impl TidyDaemon {
+    pub fn start(gpu: &Gpu) -> Result<Self, MpsError> {
+        let daemon = Daemon::start(gpu)?;
+        let mut command = internal("tidy");
+        command.arg(daemon.directory()).arg(daemon.pid().to_string());
+        Ok(Self { tidier: command.stdout(Stdio::null()).spawn().ok(), daemon })
+    }
+}
+
+impl Drop for TidyDaemon {
+    fn drop(&mut self) {
+        self.daemon.quit();
+        self.tidier.iter_mut().for_each(end);
+    }
+}

@@ -1,0 +1,168 @@
+//! The child processes: one that keeps a GPU busy when told to, and one that tidies up.
+//!
+//! The first reads an `Order` a line, and answers with lines of `Result<_, String>`.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::build::Artifact;
+use crate::backend::cuda::Context;
+use crate::backend::run::Fault;
+use crate::gpu::mps;
+
+/// The kernel and its neighbours.
+pub const PARTIES: u32 = 8;
+/// The length of the kernel's table of SMs.
+const MOST_SMS: usize = 1024;
+/// With 32 blocks an SM, this takes about a millisecond.
+const ROUNDS: i32 = 12_000;
+/// A second launch is queued behind the first, to halve the gaps that the host leaves.
+const BATCH: u32 = 2;
+
+/// Where a party's kernels may run.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    Anywhere,
+    /// In a green context that has all the SMs.
+    GreenWhole,
+    /// In a green context on this one of `PARTIES` disjoint groups of SMs.
+    GreenPart(u32),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Launch again and again, from a thread for each place. Answered with `()` once all do.
+    Run { places: Vec<Place>, blocks: u32 },
+    /// Time the launches from now on.
+    Count,
+    /// Answered with a `Timing` for each place.
+    Stop,
+}
+
+/// The first answer.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Opened {
+    pub sm_count: u32,
+    pub under_mps: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Timing {
+    /// The mean for a launch by the host's clock, since events leave out the wait for a turn.
+    pub ms: f64,
+    pub granted: u32,
+    /// The SMs that it did run on.
+    pub sms: BTreeSet<usize>,
+}
+
+#[derive(Default)]
+struct Signals {
+    counting: AtomicBool,
+    stopping: AtomicBool,
+}
+
+pub fn sharing_main(arguments: &[String]) -> io::Result<()> {
+    match arguments {
+        [role, artifact, uuid] if role == "load" => serve(Path::new(artifact), uuid),
+        [role, directory, pid] if role == "tidy" => {
+            io::copy(&mut io::stdin(), &mut io::sink())?;
+            mps::clean_up(Path::new(directory), pid.parse().map_err(io::Error::other)?);
+            Ok(())
+        }
+        _ => Err(io::Error::other("this command is started by `doctor`")),
+    }
+}
+
+fn answer<T: Serialize>(result: Result<T, Fault>) -> io::Result<()> {
+    let line = serde_json::to_string(&result.map_err(|fault| fault.to_string()))?;
+    writeln!(io::stdout(), "{line}")
+}
+
+fn serve(artifact: &Path, uuid: &str) -> io::Result<()> {
+    let artifact = Artifact::read(artifact).map_err(io::Error::other)?;
+    let context = match Context::open(Some(uuid)) {
+        Ok(context) => context,
+        Err(fault) => return answer::<Opened>(Err(fault)),
+    };
+    answer(Ok(Opened { sm_count: context.sm_count(), under_mps: context.under_mps() }))?;
+    let mut orders = io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+    while let Some(Order::Run { places, blocks }) = orders.next() {
+        let signals = Signals::default();
+        let (running, all_running) = mpsc::channel();
+        answer(thread::scope(|scope| {
+            let start = |&place| {
+                let (artifact, signals, running) = (&artifact, &signals, running.clone());
+                scope.spawn(move || keep_busy(artifact, place, blocks, signals, running))
+            };
+            let threads: Vec<_> = places.iter().map(start).collect();
+            // Each thread lets go of its sender once it launches, or fails.
+            drop(running);
+            let _ = all_running.recv();
+            if answer(Ok(())).is_ok() && matches!(orders.next(), Some(Order::Count)) {
+                signals.counting.store(true, Ordering::Relaxed);
+                orders.next();
+            }
+            signals.stopping.store(true, Ordering::Relaxed);
+            let joined = threads.into_iter().filter_map(|thread| thread.join().ok());
+            joined.collect::<Result<Vec<_>, _>>()
+        }))?;
+    }
+    Ok(())
+}
+
+fn keep_busy(
+    artifact: &Artifact,
+    place: Place,
+    blocks: u32,
+    signals: &Signals,
+    running: Sender<()>,
+) -> Result<Timing, Fault> {
+    let context = Context::open(None)?;
+    let stream = match place {
+        Place::Anywhere => context.stream(),
+        Place::GreenWhole => context.green_stream(100),
+        Place::GreenPart(part) => context.partition_stream(part, PARTIES),
+    }?;
+    let function = context.load(&artifact.image)?.function("load")?;
+    let table = context.allocate(MOST_SMS)?;
+    let mut marks = [0; MOST_SMS];
+    stream.write(table.all(), &marks)?;
+    let batch = || {
+        let arguments: [&[u8]; 2] = [&table.address().to_le_bytes(), &ROUNDS.to_le_bytes()];
+        let start = Instant::now();
+        for _ in 0..BATCH {
+            stream.launch(&function, [blocks, 1, 1], [256, 1, 1], 0, &arguments)?;
+        }
+        stream.wait().map(|()| start.elapsed())
+    };
+    batch()?;
+    drop(running);
+
+    let (mut total, mut launches) = (Duration::ZERO, 0);
+    loop {
+        let counts = signals.counting.load(Ordering::Relaxed);
+        let time = batch()?;
+        let stopping = signals.stopping.load(Ordering::Relaxed);
+        // The others may have stopped during the last batch, so it counts only if no other does.
+        if (counts && !stopping) || (stopping && launches == 0) {
+            total += time;
+            launches += BATCH;
+        }
+        if stopping {
+            break;
+        }
+    }
+    stream.read(table.all(), &mut marks)?;
+    Ok(Timing {
+        ms: total.as_secs_f64() * 1e3 / f64::from(launches),
+        granted: stream.sm_count(),
+        sms: (0..MOST_SMS).filter(|&sm| marks[sm] != 0).collect(),
+    })
+}

@@ -1,0 +1,104 @@
+//! Checks the compilers: NVRTC, the system's, and OpenCL's.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Verdict, broken, missing, ok};
+use crate::backend::build::{self, HostCompiler};
+use crate::backend::opencl::OpenClDevice;
+use crate::gpu::{self, Inventory, Need, Share, SlotPlan, SlotRequest, deadline};
+use crate::task::Target;
+
+const OTHER_NVRTC: &str = "point KTUNE_NVRTC at the libnvrtc of another CUDA release";
+/// Tried where there is no GPU; every supported NVRTC knows it.
+const USUAL_ARCH: &str = "sm_80";
+const OPENCL_LIMIT: Duration = Duration::from_secs(30);
+
+pub fn nvrtc(inventory: &Inventory) -> Verdict {
+    let (path, version) = match build::find_nvrtc() {
+        Ok(found) => found,
+        Err(error) => {
+            let cure = "CUDA kernels need it: load the site's CUDA module, or set KTUNE_NVRTC";
+            return missing(error.to_string(), cure);
+        }
+    };
+    let found = format!("{version}, {}", path.display());
+    let driver = inventory.driver.as_ref().ok().and_then(|text| text.rsplit("CUDA ").next());
+    if let Some(driver) = driver.filter(|driver| is_newer(&version, driver)) {
+        return broken(
+            format!("{found}; the driver loads nothing past CUDA {driver}"),
+            OTHER_NVRTC,
+        );
+    }
+    let mut archs: Vec<_> = inventory.gpus.iter().filter_map(|gpu| gpu.arch.as_deref()).collect();
+    archs.sort_unstable();
+    archs.dedup();
+    if archs.is_empty() {
+        archs.push(USUAL_ARCH);
+    }
+    for arch in &archs {
+        let source = "__global__ void nothing() {}";
+        if let Err(error) = build::compile_cuda(source, &Target((*arch).into()), &["nothing"]) {
+            return broken(format!("{found}; it cannot compile for {arch}: {error}"), OTHER_NVRTC);
+        }
+    }
+    ok(format!("{found}; it compiled for {}", archs.join(" and ")))
+}
+
+/// A driver loads the binaries of any minor release of its own major one.
+fn is_newer(nvrtc: &str, driver: &str) -> bool {
+    let major = |version: &str| version.split('.').next()?.parse::<u32>().ok();
+    major(nvrtc).zip(major(driver)).is_some_and(|(nvrtc, driver)| nvrtc > driver)
+}
+
+pub fn host_compiler() -> Verdict {
+    let describe =
+        |compiler: HostCompiler| Ok(format!("{}: {}", compiler.role(), compiler.version()?));
+    let found =
+        [HostCompiler::for_c(), HostCompiler::for_cpp()].map(|found| found.and_then(describe));
+    let complete = found.iter().all(Result::is_ok);
+    let finding = found.map(|found| found.unwrap_or_else(|error| error.to_string())).join("\n");
+    if complete {
+        ok(finding)
+    } else {
+        missing(finding, "only C and C++ kernels need one: install g++, or set CC and CXX")
+    }
+}
+
+pub fn opencl(share: &Share, inventory: &Inventory) -> Verdict {
+    const INSTALL: &str =
+        "only OpenCL kernels need it: install an ICD loader, and the GPU's runtime or PoCL";
+    let mut command = Command::new("/proc/self/exe");
+    command.args(["internal", "opencl-devices"]);
+    // The runtime must not open GPUs that are not ours.
+    if let Ok(plan) = SlotPlan::new(share, inventory, &SlotRequest::default(), Need::Either)
+        && share.visible.is_some()
+    {
+        let all: Vec<_> = (0..plan.gpus.len()).collect();
+        gpu::apply(&plan.environment(&all, true), &mut command);
+    }
+    let listed = deadline::run(&mut command, "", OPENCL_LIMIT).map_err(|error| error.to_string());
+    let devices = listed.and_then(|answer| {
+        let last_line = answer.stdout.lines().last().unwrap_or_default();
+        serde_json::from_str::<Vec<OpenClDevice>>(last_line).map_err(|_| answer.text())
+    });
+    match devices {
+        Ok(devices) if devices.is_empty() => missing("no device", INSTALL),
+        Ok(devices) => {
+            ok(devices.into_iter().map(|device| device.model).collect::<Vec<_>>().join("\n"))
+        }
+        Err(why) => missing(why, INSTALL),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_newer;
+
+    #[test]
+    fn only_a_later_major_release_is_too_new_for_the_driver() {
+        assert!(is_newer("13.0", "12.8"));
+        assert!(!is_newer("12.9", "12.2"));
+        assert!(!is_newer("12.4", "13.0"));
+    }
+}
