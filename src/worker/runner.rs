@@ -7,6 +7,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use super::Channel;
 use crate::backend::cuda::CudaDevice;
 use crate::backend::host::HostDevice;
+use crate::backend::opencl;
 use crate::backend::run::{Device, Fault, Runner};
 use crate::protocol::child::{FromWorker, RunRequest, Setup};
 use crate::spec::BackendKind;
@@ -22,7 +23,8 @@ pub fn serve() -> io::Result<()> {
             serve_on(Ok(HostDevice::new(setup.scratch_dir.clone())), setup, channel)
         }
         BackendKind::Cuda => serve_on(CudaDevice::open(&setup), setup, channel),
-        BackendKind::OpenCl | BackendKind::Command => {
+        BackendKind::OpenCl => serve_on(opencl::open(&setup), setup, channel),
+        BackendKind::Command => {
             channel.send(&FromWorker::Unable("a command has no kernel to run".into()))
         }
     }
