@@ -1,6 +1,6 @@
 //! A spec with every expression evaluated for one configuration: all that a back end sees.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,20 @@ pub enum BackendKind {
     /// Host code in a `.cu` file, built by nvcc. It needs a GPU.
     NvccHost,
     Command,
+}
+
+impl BackendKind {
+    /// The language that a source file's name stands for.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        let extension = path.extension()?.to_str()?;
+        match extension.to_lowercase().as_str() {
+            "cu" | "cuh" => Some(Self::Cuda),
+            "cl" | "ocl" | "opencl" => Some(Self::OpenCl),
+            "c" if extension == "c" => Some(Self::C),
+            "c" | "cpp" | "cc" | "cxx" | "c++" | "hpp" => Some(Self::Cpp),
+            _ => None,
+        }
+    }
 }
 
 /// Whether the kernel under test is meant, or the one that gives the right answer.

@@ -25,17 +25,6 @@ const LANGUAGES: &[(&str, BackendKind)] = &[
 const DEFAULT_TOLERANCE: Tolerance = Tolerance { atol: 1e-6, rtol: 1e-5 };
 const MOST_STAGES: usize = 64;
 
-pub fn backend_of_file(path: &Path) -> Option<BackendKind> {
-    let extension = path.extension()?.to_str()?;
-    match extension.to_lowercase().as_str() {
-        "cu" | "cuh" => Some(BackendKind::Cuda),
-        "cl" | "ocl" | "opencl" => Some(BackendKind::OpenCl),
-        "c" if extension == "c" => Some(BackendKind::C),
-        "c" | "cpp" | "cc" | "cxx" | "c++" | "hpp" => Some(BackendKind::Cpp),
-        _ => None,
-    }
-}
-
 pub fn backend(kernel: &Yaml) -> Checked<BackendKind> {
     kernel.entries().map_err(|flaw| flaw.help("write `kernel: {name: FUNCTION, file: SOURCE}`"))?;
     kernel.allow_keys(keys::KERNEL)?;
@@ -43,7 +32,7 @@ pub fn backend(kernel: &Yaml) -> Checked<BackendKind> {
         return language.choice("language", LANGUAGES);
     }
     let file = kernel.required("file")?;
-    backend_of_file(Path::new(file.text()?.trim())).ok_or_else(|| {
+    BackendKind::of_file(Path::new(file.text()?.trim())).ok_or_else(|| {
         file.flaw("the file's name does not tell its language")
             .help("end it in .cu, .cl, .c or .cpp, or add `language: cuda`, `opencl`, `c` or `cpp`")
     })

@@ -15,62 +15,58 @@ mod space;
 
 use std::path::Path;
 
-use super::error::{Checked, Flaw};
-use super::model::Subject;
-use super::text::TextFile;
-use super::yaml::{self, Yaml};
-use super::{BackendKind, Point, Role, SpaceSpec, Spec, SpecError, inputs};
+pub(super) use names::{Quota, read_value, read_values};
 use reader::Reader;
 
-const LARGEST_SPEC_MIB: u64 = 4;
+use super::document::Document;
+use super::error::Checked;
+use super::model::Subject;
+use super::yaml::{self, Yaml};
+use super::{BackendKind, Point, Role, SpaceSpec, Spec, SpecError, inputs};
 
 pub struct Loaded {
     pub spec: Spec,
     pub warnings: Vec<String>,
 }
 
-/// A file as a tree in our own keys, whatever its format.
-pub(super) struct Document {
-    pub file: TextFile,
-    pub root: Yaml,
-    pub warnings: Vec<Flaw>,
+/// What can be told of a spec without the files that it names.
+pub struct Outline {
+    /// Each size's label and space; at least one.
+    pub spaces: Vec<(String, SpaceSpec)>,
+    pub warnings: Vec<String>,
 }
 
-impl Document {
-    pub fn open(path: &Path) -> Result<Self, SpecError> {
-        let file = TextFile::read(path, LARGEST_SPEC_MIB)?;
-        let root = yaml::parse(&file.text).map_err(|flaw| flaw.into_error(&file))?;
-        Ok(Self { file, root, warnings: Vec::new() })
-    }
+/// A T1 file as a spec of our own.
+pub struct Converted {
+    pub yaml: String,
+    pub warnings: Vec<String>,
+}
 
-    fn reader(&self) -> Result<Reader, SpecError> {
-        let path = &self.file.path;
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        let directory = parent.unwrap_or(Path::new(".")).canonicalize();
-        let directory = directory.map_err(|error| SpecError::of_file(path, error))?;
-        if directory.to_str().is_none() {
-            return Err(SpecError::of_file(path, "its directory's name is not UTF-8; rename it"));
-        }
-        keys::check_top_level(&self.root)
-            .and_then(|()| Reader::new(&self.root, directory))
-            .map_err(|flaw| flaw.into_error(&self.file))
-    }
+fn start_reading(document: &Document) -> Result<Reader, SpecError> {
+    keys::check_top_level(&document.root)
+        .and_then(|()| Reader::new(&document.root, document.directory.clone()))
+        .map_err(|flaw| document.error(flaw))
 }
 
 /// Reads a YAML or T1 spec, with its sources.
 pub fn load(path: &Path) -> Result<Loaded, SpecError> {
-    let document = Document::open(path)?;
-    let mut reader = document.reader()?;
-    let spec =
-        read_spec(&mut reader, &document.root).map_err(|flaw| flaw.into_error(&document.file))?;
-    let warnings = document.warnings.into_iter().chain(reader.warnings);
-    Ok(Loaded { spec, warnings: warnings.map(|flaw| flaw.into_warning(&document.file)).collect() })
+    let document = Document::open(path, false)?;
+    let mut reader = start_reading(&document)?;
+    let spec = read_spec(&mut reader, &document.root).map_err(|flaw| document.error(flaw))?;
+    Ok(Loaded { spec, warnings: document.warnings_with(reader.warnings) })
 }
 
-/// Reads only the space, at the first size. The files that the spec names need not exist.
+/// Reads only the space, at the first size.
 pub fn load_space(path: &Path) -> Result<SpaceSpec, SpecError> {
-    let document = Document::open(path)?;
-    let (mut reader, root) = (document.reader()?, &document.root);
+    Ok(outline(path)?.spaces.swap_remove(0).1)
+}
+
+pub fn outline(path: &Path) -> Result<Outline, SpecError> {
+    outline_of(&Document::open(path, true)?)
+}
+
+fn outline_of(document: &Document) -> Result<Outline, SpecError> {
+    let (mut reader, root) = (start_reading(document)?, &document.root);
     let backend = root.get("kernel").and_then(|kernel| kernel::backend(kernel).ok());
     let backend = backend.unwrap_or(BackendKind::Command);
     reader.offer_sm_count(backend);
@@ -78,8 +74,32 @@ pub fn load_space(path: &Path) -> Result<SpaceSpec, SpecError> {
     let geometries =
         stages.iter().filter_map(|stage| geometry::read(&mut reader, stage, root).ok()?);
     let geometries: Vec<_> = geometries.collect();
-    space::at_size(&mut reader, root, backend, &geometries, 0)
-        .map_err(|flaw| flaw.into_error(&document.file))
+    let spaces = (0..reader.names.sizes.len()).map(|size| {
+        let space = space::at_size(&mut reader, root, backend, &geometries, size)?;
+        Ok((reader.names.sizes[size].label.clone(), space))
+    });
+    let spaces = spaces.collect::<Checked<_>>().map_err(|flaw| document.error(flaw))?;
+    Ok(Outline { spaces, warnings: document.warnings_with(reader.warnings) })
+}
+
+/// Paths in the result start from the T1 file's directory.
+pub fn convert(path: &Path) -> Result<Converted, SpecError> {
+    let document = Document::open(path, false)?;
+    if !document.is_t1 {
+        return Err(SpecError::of_file(
+            path,
+            "this is not a T1 file: it has no `ConfigurationSpace`",
+        ));
+    }
+    Ok(Converted { warnings: outline_of(&document)?.warnings, yaml: yaml::emit(&document.root) })
+}
+
+/// A fault that another part of the program found in what a top-level key says, at its place.
+pub fn error_at(path: &Path, key: &str, cause: &str) -> SpecError {
+    let document = path.is_file().then(|| Document::open(path, true).ok()).flatten();
+    let placed =
+        document.and_then(|document| Some(document.error(document.root.entry(key)?.flaw(cause))));
+    placed.unwrap_or_else(|| SpecError::of_file(path, cause))
 }
 
 fn read_spec(reader: &mut Reader, root: &Yaml) -> Checked<Spec> {

@@ -205,7 +205,7 @@ fn fixed(node: &Yaml, expr: &Expr) -> Checked<Value> {
 }
 
 /// A list of values, or an expression for a list or for one value.
-fn read_values(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec<Value>> {
+pub fn read_values(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec<Value>> {
     let value = match node.items() {
         // YAML has taken the brackets of `[2**i for i in range(5)]` for its own.
         [only] if node.is_list() && only.as_text().is_some_and(is_comprehension) => {

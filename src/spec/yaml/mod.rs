@@ -1,11 +1,13 @@
 //! A YAML or JSON document as a tree that remembers where each part was written.
 
+mod emit;
 mod parse;
 
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use emit::{emit, scalar as emit_scalar};
 pub use parse::parse;
 
 use super::error::{Checked, Flaw};

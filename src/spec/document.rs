@@ -1,0 +1,93 @@
+//! Opens a spec of either format.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::error::Flaw;
+use super::text::TextFile;
+use super::yaml::{self, Yaml};
+use super::{BackendKind, SpecError, t1};
+
+const LARGEST_SPEC_MIB: u64 = 4;
+
+/// A file as a tree in our own keys.
+pub struct Document {
+    pub file: TextFile,
+    /// Absolute.
+    pub directory: PathBuf,
+    pub root: Yaml,
+    pub is_t1: bool,
+    pub warnings: Vec<Flaw>,
+}
+
+impl Document {
+    /// With `space_only`, a T1 file may have faults in what the space does not need.
+    pub fn open(path: &Path, space_only: bool) -> Result<Self, SpecError> {
+        if let Some(cause) = other_format(path) {
+            return Err(SpecError::of_file(path, cause));
+        }
+        let file = TextFile::read(path, LARGEST_SPEC_MIB)?;
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let directory = parent.unwrap_or(Path::new(".")).canonicalize();
+        let directory = directory.map_err(|error| SpecError::of_file(path, error))?;
+        if directory.to_str().is_none() {
+            return Err(SpecError::of_file(path, "its directory's name is not UTF-8; rename it"));
+        }
+        let mut root = yaml::parse(&file.text).map_err(|flaw| flaw.into_error(&file))?;
+        let (is_t1, mut warnings) = (t1::is_t1(&root), Vec::new());
+        if is_t1 {
+            root = t1::translate(&root, &directory, space_only, &mut warnings)
+                .map_err(|flaw| flaw.into_error(&file))?;
+        }
+        Ok(Self { file, directory, root, is_t1, warnings })
+    }
+
+    pub fn error(&self, flaw: Flaw) -> SpecError {
+        flaw.into_error(&self.file)
+    }
+
+    /// Its own warnings and then these, each with its place.
+    pub fn warnings_with(&self, more: Vec<Flaw>) -> Vec<String> {
+        const MOST: usize = 50;
+        let all = self.warnings.iter().cloned().chain(more).take(MOST);
+        all.map(|flaw| flaw.into_warning(&self.file)).collect()
+    }
+}
+
+/// Names a file that people give in a spec's place by mistake.
+fn other_format(path: &Path) -> Option<String> {
+    let shown = path.display();
+    // A pipe can be read only once.
+    if !path.is_file() {
+        return None;
+    }
+    if BackendKind::of_file(path).is_some() {
+        return Some(format!(
+            "this is a kernel, not a spec; draft one with `ktune-slurm init {shown}`"
+        ));
+    }
+    if path.extension().is_some_and(|extension| extension == "py") {
+        return Some(
+            "this is Python, not a spec; docs/kernel-tuner.md shows how to carry a script over"
+                .into(),
+        );
+    }
+    let mut start = Vec::new();
+    File::open(path).ok()?.take(4096).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(&start);
+    let has_key =
+        |key: &str| start.trim_start().starts_with('{') && start.contains(&format!("\"{key}\""));
+    let recording = if has_key("tune_params_keys") {
+        "a Kernel Tuner cache"
+    } else if has_key("invalidity") || (has_key("results") && has_key("schema_version")) {
+        "a T4 file of results"
+    } else if path.extension().is_some_and(|extension| extension == "jsonl") {
+        "a journal"
+    } else if path.to_string_lossy().ends_with(".json.gz") {
+        "a compressed recording"
+    } else {
+        return None;
+    };
+    Some(format!("this is {recording}, not a spec; give it to `replay` or to --prior"))
+}

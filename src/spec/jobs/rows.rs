@@ -1,0 +1,190 @@
+//! Reads a CSV or YAML table into rows of text.
+
+use std::ops::Range;
+
+use crate::spec::error::{Checked, Flaw};
+use crate::spec::text::is_identifier;
+use crate::spec::yaml::{self, Yaml};
+
+const MOST_COLUMNS: usize = 1024;
+const MOST_COMBINATIONS: usize = 1_000_000;
+
+pub struct Table {
+    pub columns: Vec<String>,
+    pub header: Range<usize>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone)]
+pub struct Row {
+    /// One for each column; `None` where it is left blank.
+    pub cells: Vec<Option<String>>,
+    pub span: Range<usize>,
+}
+
+impl Table {
+    /// Spaces and hyphens in a name become `_`, so that it can name a variable.
+    fn add_column(&mut self, title: &str, span: &Range<usize>) -> Checked<()> {
+        let name = column_name(title);
+        let flaw = |message: String| {
+            Err(Flaw::new(span.clone(), message)
+                .help("the first row names the columns, with letters, digits and `_`"))
+        };
+        if !is_identifier(&name) {
+            return flaw(format!("`{title}` cannot name a column"));
+        }
+        if self.columns.contains(&name) {
+            return flaw(format!("two columns are named `{name}`"));
+        }
+        if self.columns.len() >= MOST_COLUMNS {
+            return flaw(format!("a table has {MOST_COLUMNS} columns at most"));
+        }
+        self.columns.push(name);
+        Ok(())
+    }
+}
+
+fn column_name(title: &str) -> String {
+    title.trim().replace([' ', '-', '\u{a0}'], "_")
+}
+
+/// A list of mappings, or a mapping of lists that stands for all their combinations.
+pub fn of_yaml(text: &str) -> Checked<Table> {
+    let root = yaml::parse(text)?;
+    let mut table = Table { columns: Vec::new(), header: root.span.clone(), rows: Vec::new() };
+    if root.is_map() {
+        table.rows.push(Row { cells: Vec::new(), span: root.span.clone() });
+        for entry in root.entries()? {
+            table.add_column(&entry.name, &entry.key)?;
+            let values = entry.value.items().iter().map(Yaml::text).collect::<Checked<Vec<_>>>()?;
+            if !(1..=MOST_COMBINATIONS).contains(&(table.rows.len() * values.len())) {
+                return Err(
+                    entry.flaw(format!("a table has from 1 to {MOST_COMBINATIONS} combinations"))
+                );
+            }
+            let extend = |row: &Row, value: &str| Row {
+                cells: [&row.cells[..], &[Some(value.into())]].concat(),
+                span: row.span.clone(),
+            };
+            table.rows = table
+                .rows
+                .iter()
+                .flat_map(|row| values.iter().map(|value| extend(row, value)))
+                .collect();
+        }
+        return Ok(table);
+    }
+    for row in root.items() {
+        let mut cells = vec![None; table.columns.len()];
+        for entry in row.entries()? {
+            let cell = row.optional(&entry.name, Yaml::text)?.map(str::to_owned);
+            let name = column_name(&entry.name);
+            match table.columns.iter().position(|known| *known == name) {
+                Some(at) => cells[at] = cell,
+                None => table.add_column(&entry.name, &entry.key).map(|()| cells.push(cell))?,
+            }
+        }
+        table.rows.push(Row { cells, span: row.span.clone() });
+    }
+    table.rows.retain(|row| row.cells.iter().any(Option::is_some));
+    table.rows.iter_mut().for_each(|row| row.cells.resize(table.columns.len(), None));
+    Ok(table)
+}
+
+pub fn of_csv(text: &str) -> Checked<Table> {
+    let (start, delimiter) = find_header(text);
+    let mut reader = csv::ReaderBuilder::new();
+    reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    let mut reader = reader.from_reader(&text.as_bytes()[start..]);
+    let mut table = Table { columns: Vec::new(), header: start..text.len(), rows: Vec::new() };
+    // The position of each column among the fields; spreadsheets save unnamed, empty ones too.
+    let (mut named, mut width) = (Vec::new(), 0);
+    let mut record = csv::StringRecord::new();
+    loop {
+        let from = start + reader.position().byte() as usize;
+        let more = reader
+            .read_record(&mut record)
+            .map_err(|error| Flaw::new(from..from, error.to_string()))?;
+        if !more {
+            return Ok(table);
+        }
+        let raw = text.get(from..start + reader.position().byte() as usize).unwrap_or_default();
+        let span = from + raw.len() - raw.trim_start_matches('\n').len()..from + raw.len();
+        if record.iter().all(str::is_empty) || is_comment(raw.trim_start()) {
+            continue;
+        }
+        let flaw = |message: String| Flaw::new(span.clone(), message);
+        if record.iter().any(|field| field.contains('\n')) && raw.matches('"').count() % 2 == 1 {
+            return Err(flaw("a quote is never closed".into()));
+        }
+        if table.columns.is_empty() {
+            for (at, title) in record.iter().enumerate().filter(|(_, title)| !title.is_empty()) {
+                table.add_column(title.trim_matches('"'), &span)?;
+                named.push(at);
+            }
+            (table.header, width) = (span, record.len());
+            continue;
+        }
+        let is_stray = |(at, field): (usize, &str)| !field.is_empty() && !named.contains(&at);
+        if named.last() >= Some(&record.len()) || record.iter().enumerate().any(is_stray) {
+            let message = match record.len() {
+                fields if fields == width => "this row has a value in a column with no name".into(),
+                fields => format!("this row has {fields} fields, but the first row has {width}"),
+            };
+            return Err(flaw(message).help("the first row names the columns; remove titles and notes, and quote a value that holds the separator"));
+        }
+        let fields: Vec<_> =
+            named.iter().map(|&at| unquoted(record.get(at).unwrap_or_default(), raw)).collect();
+        if fields.iter().zip(&table.columns).all(|(field, name)| column_name(field) == *name) {
+            return Err(flaw("this row repeats the names of the columns".into()).help("remove it"));
+        }
+        if let Some(field) =
+            fields.iter().find(|field| delimiter != b',' && has_decimal_comma(field))
+        {
+            return Err(flaw(format!(
+                "`{field}` could be one number with a decimal comma, or two"
+            ))
+            .help("write a decimal point; if the comma is meant, use a YAML table"));
+        }
+        let cells = fields.into_iter().map(|field| (!field.is_empty()).then(|| field.to_owned()));
+        table.rows.push(Row { cells: cells.collect(), span });
+    }
+}
+
+/// In `a, "b"` the space hides the quotes from the CSV reader.
+fn unquoted<'a>(field: &'a str, raw: &str) -> &'a str {
+    let inner = field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inner.filter(|_| raw.contains(&format!(" {field}"))).unwrap_or(field)
+}
+
+fn is_comment(line: &str) -> bool {
+    line.starts_with("# ") || line.trim_end() == "#"
+}
+
+fn has_decimal_comma(field: &str) -> bool {
+    field.matches(',').count() == 1
+        && !field.contains('.')
+        && field.replace(',', ".").parse::<f64>().is_ok()
+}
+
+/// Where the first row starts, after comments and Excel's `sep=;`, and what separates its fields.
+fn find_header(text: &str) -> (usize, u8) {
+    let mut start = 0;
+    for line in text.split_inclusive('\n') {
+        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', stated] =
+            *line.trim_end_matches('\n').as_bytes()
+        {
+            return (start + line.len(), stated);
+        }
+        if !line.trim().is_empty() && !line.starts_with('#') {
+            let counts = [b'|', b'\t', b';', b',']
+                .map(|sign| (line.bytes().filter(|&byte| byte == sign).count(), sign));
+            return (
+                start,
+                counts.into_iter().max_by_key(|&(count, _)| count).map_or(b',', |(_, sign)| sign),
+            );
+        }
+        start += line.len();
+    }
+    (start, b',')
+}
