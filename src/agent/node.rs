@@ -17,7 +17,7 @@ use crate::backend::build::{self, Visibility};
 use crate::gpu::Share;
 use crate::protocol::child::Setup;
 use crate::protocol::{Briefing, Stage, Workload};
-use crate::spec::{BackendKind, Spec};
+use crate::spec::{BackendKind, Point, Role, Spec};
 use crate::task::Sharing;
 
 pub struct Node {
@@ -160,7 +160,15 @@ async fn unpack(
     })?;
     let visibility = spawn_blocking({
         let (spec, source_dir) = (spec.clone(), source_dir.clone());
-        move || Arc::new(Visibility::new(&spec, &source_dir))
+        move || {
+            let visibility = Visibility::new(&spec, &source_dir);
+            // The first use reads the headers, which is better done here than by the supervisor.
+            let point = Point { config: &spec.default_config(), size: 0, sm_count: Some(1) };
+            if let Ok(recipe) = spec.recipe(point, Role::Candidate) {
+                visibility.narrow(recipe);
+            }
+            Arc::new(visibility)
+        }
     });
     let needed = match briefing.workload {
         Workload::Tuning { stage: Stage::Measure, .. } => &spec.data_files[..],

@@ -31,6 +31,11 @@ compile_timeout: 60s
 const ARGUMENTS: &str = "arguments: [{name: out, type: f32, size: 4, output: true}]\n";
 const VERIFY: &str = "verify: {reference: right}\n";
 
+thread_local! {
+    /// Lasts as long as the test.
+    static SOURCES: tempfile::TempDir = tempfile::tempdir().unwrap();
+}
+
 enum Request {
     Build(BuildRequest),
     Run(RunRequest),
@@ -77,9 +82,10 @@ fn kernels(yaml: &str) -> Subject {
         fs::write(directory.path().join(name), text).unwrap();
     }
     let spec = spec::load(&directory.path().join("spec.yaml")).unwrap().spec;
-    let sources = tempfile::tempdir().unwrap();
-    build::write_sources(&spec, sources.path()).unwrap();
-    let visibility = Visibility::new(&spec, sources.path());
+    let visibility = SOURCES.with(|sources| {
+        build::write_sources(&spec, sources.path()).unwrap();
+        Visibility::new(&spec, sources.path())
+    });
     Subject::Kernels(Arc::new(spec), Arc::new(visibility))
 }
 
