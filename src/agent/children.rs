@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -34,6 +35,10 @@ const SHEPHERD_PATIENCE: Duration = Duration::from_secs(30);
 /// How long the last words of a child that has ended may take to arrive.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
+/// A child's socket, its output and its handle.
+const DESCRIPTORS_EACH: u64 = 3;
+const SPARE_DESCRIPTORS: u64 = 512;
+
 type Events = mpsc::UnboundedSender<Event>;
 
 pub struct Children {
@@ -54,7 +59,15 @@ struct Handle {
 }
 
 impl Children {
-    pub fn new(mark: String, events: Events) -> Self {
+    /// There will be at most `count` at a time.
+    pub fn new(mark: String, events: Events, count: usize) -> Self {
+        // The usual limit does not reach to a child for each core of a large node.
+        let wanted = SPARE_DESCRIPTORS + DESCRIPTORS_EACH * count as u64;
+        if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+            && soft < wanted
+        {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted.min(hard), hard);
+        }
         Self { mark, events, all: FxHashMap::default() }
     }
 

@@ -43,13 +43,14 @@ pub struct Shell<'a> {
 impl<'a> Shell<'a> {
     pub fn new(node: &'a Node, clock: Clock) -> Result<Self, String> {
         let layout = node.layout()?;
+        let most_children = layout.slots.len() + layout.cores + layout.compilers;
         let (notifier, events) = mpsc::unbounded_channel();
         Ok(Self {
             node,
             clock,
             builds: layout.builds.clone(),
             supervisor: Supervisor::new(node.subject(), layout, clock.now()),
-            children: Children::new(node.mark.clone(), notifier.clone()),
+            children: Children::new(node.mark.clone(), notifier.clone(), most_children),
             mail: Mail::default(),
             events,
             notifier,

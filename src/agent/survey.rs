@@ -58,7 +58,7 @@ impl Survey {
         let mut software = Vec::new();
         let plan = match briefing.workload {
             Workload::Tuning { stage: Stage::CompileOnly, .. } => None,
-            _ => plan_slots(briefing, need_of(spec), share, &mut software)?,
+            _ => plan_slots(briefing, spec.map_or(Need::Jobs, Need::of), share, &mut software)?,
         };
         let plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &briefing.slots));
         let backend = spec.map_or(BackendKind::Command, |spec| spec.backend);
@@ -82,16 +82,6 @@ impl Drop for Survey {
             daemon.quit();
             Ok(())
         });
-    }
-}
-
-fn need_of(spec: Option<&Spec>) -> Need {
-    let Some(spec) = spec else { return Need::Jobs };
-    match spec.backend {
-        BackendKind::Cuda | BackendKind::NvccHost => Need::Gpu,
-        BackendKind::C | BackendKind::Cpp => Need::Cpu,
-        BackendKind::Command if spec.command_gpus() == 0 => Need::Cpu,
-        BackendKind::Command | BackendKind::OpenCl => Need::Either,
     }
 }
 
