@@ -1,4 +1,4 @@
-//! A task's way from its assignment to the queue, and out of the supervisor.
+//! A task's way from its assignment to the queue.
 
 use std::path::Path;
 
@@ -8,12 +8,14 @@ use super::outbox::Suspicion;
 use super::queue::Need;
 use super::references::Audience;
 use super::{Action, Subject, Supervisor};
-use crate::protocol::ToDriver;
-use crate::spec::{Digest, Point, Role};
+use crate::backend::build::Visibility;
+use crate::spec::{Digest, Point, Role, Spec};
 use crate::task::{
-    Binary, Effort, Measurement, Outcome, Report, Sharing, Solitude, Task, TaskId, Timeline, Trial,
-    Work,
+    Binary, Effort, Measurement, Outcome, Report, Solitude, Task, TaskId, Timeline, Trial, Work,
 };
+
+/// Only a faulty driver could cause this.
+pub const UNFIT: &str = "this kind of task is no part of the run";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -147,47 +149,51 @@ impl Supervisor {
 
     /// Has the task built, if it needs that.
     pub(super) fn prepare(&mut self, id: TaskId) {
-        let prepared = match self.subject {
-            Subject::Kernels(..) => self.prepare_kernel(id),
-            Subject::Commands(_) => self.prepare_command(id),
-            Subject::Jobs => Some(Ok(self.enqueue(id, Stage::Queued))),
+        let prepared = match &self.subject {
+            Subject::Kernels(spec, visibility) => {
+                self.prepare_kernel(id, &spec.clone(), &visibility.clone())
+            }
+            Subject::Commands(spec) => self.prepare_command(id, &spec.clone()),
+            Subject::Jobs => return self.enqueue(id, Stage::Queued),
         };
-        match prepared {
-            Some(Ok(())) => {}
-            Some(Err(message)) => self.refuse(id, message),
-            None => self.refuse(id, "this kind of task is no part of the run".into()),
+        if let Err(message) = prepared {
+            self.refuse(id, message);
         }
     }
 
-    fn prepare_kernel(&mut self, id: TaskId) -> Option<Result<(), String>> {
-        let Subject::Kernels(spec, visibility) = &self.subject else { return None };
-        let (spec, visibility) = (spec.clone(), visibility.clone());
-        let held = self.tasks.get(&id)?;
-        let size = held.trial()?.size;
+    fn prepare_kernel(
+        &mut self,
+        id: TaskId,
+        spec: &Spec,
+        visibility: &Visibility,
+    ) -> Result<(), String> {
+        let held = self.tasks.get(&id).ok_or(UNFIT)?;
+        let trial = held.trial().ok_or(UNFIT)?;
         let (target, sm_count, is_verified_here) = match &held.task.work {
             Work::Build { target, sm_count, ship, .. } => (target.clone(), *sm_count, !ship),
             _ => {
-                let home = held.home?;
+                let home = held.home.ok_or(UNFIT)?;
                 let whole = self.takes_whole(home, held.task.placement.solitude);
                 let sm_count = match self.facts.get(&(self.seats[home].class, whole)) {
                     _ if !spec.uses_sm_count() => None,
-                    Some(facts) => facts.sm_count_for(&spec, &held.trial()?.config),
-                    None => return Some(Ok(self.enqueue(id, Stage::AwaitingFacts))),
+                    Some(facts) => facts.sm_count_for(spec, &trial.config),
+                    None => {
+                        self.enqueue(id, Stage::AwaitingFacts);
+                        return Ok(());
+                    }
                 };
                 (self.layout.slots[home].target.clone(), sm_count, true)
             }
         };
-        let audience = Audience { target: target.clone(), size, sm_count };
+        let audience = Audience { target: target.clone(), size: trial.size, sm_count };
         let reference = if is_verified_here { self.reference_for(audience) } else { None };
-        let held = self.tasks.get_mut(&id)?;
+        let held = self.tasks.get_mut(&id).ok_or(UNFIT)?;
         (held.sm_count, held.reference, held.stage) = (sm_count, reference, Stage::Building);
         let product = match held.binary.clone() {
             Some(delivered) => Some(Ok(delivered)),
             None => {
-                let recipe = match spec.recipe(held.point()?, Role::Candidate) {
-                    Ok(recipe) => visibility.narrow(recipe),
-                    Err(error) => return Some(Err(error.to_string())),
-                };
+                let recipe = spec.recipe(held.point().ok_or(UNFIT)?, Role::Candidate);
+                let recipe = visibility.narrow(recipe.map_err(|error| error.to_string())?);
                 let key = *held.build.insert(Digest::of(&(&recipe, &target)));
                 self.builds.demand(key, Waiter::Task(id), |_| Order::Kernel(recipe, target))
             }
@@ -196,17 +202,15 @@ impl Supervisor {
             self.built(id, product);
             self.review_references();
         }
-        Some(Ok(()))
+        Ok(())
     }
 
-    fn prepare_command(&mut self, id: TaskId) -> Option<Result<(), String>> {
-        let spec = self.subject.spec()?;
-        let held = self.tasks.get_mut(&id)?;
-        let point = held.point()?;
-        let step = match spec.build_command(point, "") {
-            Ok(Some(step)) => step,
-            Ok(None) => return Some(Ok(self.proceed(id))),
-            Err(error) => return Some(Err(error.to_string())),
+    fn prepare_command(&mut self, id: TaskId, spec: &Spec) -> Result<(), String> {
+        let held = self.tasks.get_mut(&id).ok_or(UNFIT)?;
+        let point = held.point().ok_or(UNFIT)?;
+        let Some(step) = spec.build_command(point, "").map_err(|error| error.to_string())? else {
+            self.proceed(id);
+            return Ok(());
         };
         let key = Digest::of(&step);
         // The directory is only text to the command, so what worked without it works with it.
@@ -219,7 +223,7 @@ impl Supervisor {
         if let Some(product) = product {
             self.built(id, product);
         }
-        Some(Ok(()))
+        Ok(())
     }
 
     pub(super) fn built(&mut self, id: TaskId, product: Product) {
@@ -262,7 +266,7 @@ impl Supervisor {
         self.borrow_or_enqueue(id);
     }
 
-    fn borrow_or_enqueue(&mut self, id: TaskId) {
+    pub(super) fn borrow_or_enqueue(&mut self, id: TaskId) {
         let Some(held) = self.tasks.get(&id) else { return };
         let need = self.need(held);
         let (Some(fingerprint), Some(home), true) = (held.fingerprint, held.home, need.stackable)
@@ -302,86 +306,5 @@ impl Supervisor {
         }
         self.queue.push(self.need(held), held.order, id);
         self.tasks.entry(id).and_modify(|held| held.stage = stage);
-    }
-
-    pub(super) fn give_back(&mut self, id: TaskId) {
-        if self.remove(id).is_some() {
-            self.outbox.give_back(id);
-        }
-    }
-
-    pub(super) fn refuse(&mut self, id: TaskId, message: String) {
-        let failure = Measurement::failure(Outcome::LaunchFailed, message);
-        self.conclude(id, failure, None, Suspicion::None);
-    }
-
-    /// Reports the task, unless it failed in a way that the agent's own signal explains.
-    pub(super) fn conclude(
-        &mut self,
-        id: TaskId,
-        measurement: Measurement,
-        seat: Option<(usize, Sharing)>,
-        suspicion: Suspicion,
-    ) {
-        let failed = measurement.outcome != Outcome::Ok;
-        if failed && self.notice.is_some_and(|notice| suspicion.is_pardoned_by(notice)) {
-            return self.give_back(id);
-        }
-        if let Some(Work::Job(job)) = self.tasks.get(&id).map(|held| &held.task.work) {
-            self.actions.push(Action::SendLogs(job.number));
-        }
-        if let Some(report) = self.release(id, measurement, seat) {
-            self.outbox.report(report, if failed { suspicion } else { Suspicion::None }, self.now);
-        }
-    }
-
-    fn release(
-        &mut self,
-        id: TaskId,
-        measurement: Measurement,
-        seat: Option<(usize, Sharing)>,
-    ) -> Option<Report> {
-        let held = self.remove(id)?;
-        let planned = held.home.map(|slot| (slot, self.layout.slots[slot].class.sharing));
-        let slot = seat.or(planned).filter(|(seat, _)| *seat < self.layout.slots.len());
-        Some(Report {
-            task: id,
-            measurement,
-            slot: slot.map(|(slot, _)| slot as u32),
-            sharing: slot.map_or(Sharing::Alone, |(_, sharing)| sharing),
-            fingerprint: held.fingerprint,
-            borrowed: false,
-            timeline: held.timeline,
-            binary: None,
-        })
-    }
-
-    fn remove(&mut self, id: TaskId) -> Option<Held> {
-        let held = self.tasks.remove(&id)?;
-        if matches!(held.stage, Stage::Queued | Stage::AwaitingFacts) {
-            self.queue.remove(held.order);
-        }
-        if let Some(key) = held.build {
-            self.builds.release(key, Waiter::Task(id));
-        }
-        let followers = held.leads.map(|identity| self.memo.take_followers(&identity));
-        for follower in followers.unwrap_or_default() {
-            match self.tasks.get(&follower).filter(|other| other.stage == Stage::Following) {
-                // Each would otherwise lead in turn and be given back, ever deeper in the stack.
-                Some(other) if self.draining || !self.has_seats_for(other) => {
-                    self.give_back(follower);
-                }
-                Some(_) => self.borrow_or_enqueue(follower),
-                None => {}
-            }
-        }
-        Some(held)
-    }
-
-    /// Every child may have the same thing to say; the driver hears it once.
-    pub(super) fn warn(&mut self, text: String) {
-        if self.outbox.is_news(&text) {
-            self.send(ToDriver::Warning(text));
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Gives queued tasks their seats.
 
-use super::admission::Stage;
+use super::admission::{Stage, UNFIT};
 use super::queue::Need;
 use super::seats::{Cause, ChildState, Health};
 use super::{Action, Place, Post, Subject, Supervisor};
@@ -158,9 +158,8 @@ impl Supervisor {
             None => Place::Share(at),
         };
         let request = match self.request(id, at, place) {
-            Some(Ok(request)) => request,
-            Some(Err(message)) => return self.refuse(id, message),
-            None => return self.refuse(id, "it came to its slot without a binary".into()),
+            Ok(request) => request,
+            Err(message) => return self.refuse(id, message),
         };
         let Some(held) = self.tasks.get_mut(&id) else { return };
         held.stage = Stage::Running;
@@ -179,7 +178,7 @@ impl Supervisor {
         self.actions.push(request);
     }
 
-    fn request(&mut self, id: TaskId, seat: usize, place: Place) -> Option<Result<Action, String>> {
+    fn request(&mut self, id: TaskId, seat: usize, place: Place) -> Result<Action, String> {
         let child = match &self.seats[seat].child {
             Some(child) => child.id,
             None => {
@@ -187,30 +186,31 @@ impl Supervisor {
                 self.occupy(seat, Post::Shepherd { slot })
             }
         };
-        let held = self.tasks.get(&id)?;
-        Some(match (&held.task.work, &self.subject) {
+        let held = self.tasks.get(&id).ok_or(UNFIT)?;
+        match (&held.task.work, &self.subject) {
             (Work::Job(job), _) => {
                 let chore = Chore::Job { number: job.number, attempt: job.attempt };
                 Ok(Action::Errand(child, chore, job.command.clone(), place))
             }
             (Work::Trial(trial), Subject::Commands(spec)) => {
                 let directory = held.binary.as_ref().map(|built| built.path.to_string_lossy());
-                let command = spec.command(held.point()?, &directory.unwrap_or_default());
+                let command =
+                    spec.command(held.point().ok_or(UNFIT)?, &directory.unwrap_or_default());
                 let chore = Chore::Trial { number: trial.number };
                 let errand = command.map(|command| Action::Errand(child, chore, command, place));
                 errand.map_err(|error| error.to_string())
             }
             _ => {
-                let mut trial = held.trial()?.clone();
+                let mut trial = held.trial().ok_or(UNFIT)?.clone();
                 if let Effort::Screen { may_cut_short: true, best_time } = &mut trial.effort {
                     let ours = self.memo.best_time(trial.size, self.seats[seat].class);
                     *best_time = best_time.iter().copied().chain(ours).reduce(f64::min);
                 }
                 let reference = held.reference.and_then(|at| self.references[at].built());
-                let binary = held.binary.clone()?;
+                let binary = held.binary.clone().ok_or(UNFIT)?;
                 Ok(Action::Run(child, RunRequest { trial, binary, reference }))
             }
-        })
+        }
     }
 
     /// Starts the clock of the task that has come to be the seat's first.

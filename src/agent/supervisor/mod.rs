@@ -8,6 +8,7 @@ mod admission;
 mod answers;
 mod builds;
 mod compilers;
+mod conclusions;
 mod dispatch;
 mod events;
 mod faults;

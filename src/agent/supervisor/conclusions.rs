@@ -1,0 +1,91 @@
+//! The ways in which a task leaves the supervisor.
+
+use super::admission::{Held, Stage};
+use super::builds::Waiter;
+use super::outbox::Suspicion;
+use super::{Action, Supervisor};
+use crate::protocol::ToDriver;
+use crate::task::{Measurement, Outcome, Report, Sharing, TaskId, Work};
+
+impl Supervisor {
+    pub(super) fn give_back(&mut self, id: TaskId) {
+        if self.remove(id).is_some() {
+            self.outbox.give_back(id);
+        }
+    }
+
+    pub(super) fn refuse(&mut self, id: TaskId, message: String) {
+        let failure = Measurement::failure(Outcome::LaunchFailed, message);
+        self.conclude(id, failure, None, Suspicion::None);
+    }
+
+    /// Reports the task, unless it failed in a way that the agent's own signal explains.
+    pub(super) fn conclude(
+        &mut self,
+        id: TaskId,
+        measurement: Measurement,
+        seat: Option<(usize, Sharing)>,
+        suspicion: Suspicion,
+    ) {
+        let failed = measurement.outcome != Outcome::Ok;
+        if failed && self.notice.is_some_and(|notice| suspicion.is_pardoned_by(notice)) {
+            return self.give_back(id);
+        }
+        if let Some(Work::Job(job)) = self.tasks.get(&id).map(|held| &held.task.work) {
+            self.actions.push(Action::SendLogs(job.number));
+        }
+        if let Some(report) = self.release(id, measurement, seat) {
+            self.outbox.report(report, if failed { suspicion } else { Suspicion::None }, self.now);
+        }
+    }
+
+    pub(super) fn release(
+        &mut self,
+        id: TaskId,
+        measurement: Measurement,
+        seat: Option<(usize, Sharing)>,
+    ) -> Option<Report> {
+        let held = self.remove(id)?;
+        let planned = held.home.map(|slot| (slot, self.layout.slots[slot].class.sharing));
+        let slot = seat.or(planned).filter(|(seat, _)| *seat < self.layout.slots.len());
+        Some(Report {
+            task: id,
+            measurement,
+            slot: slot.map(|(slot, _)| slot as u32),
+            sharing: slot.map_or(Sharing::Alone, |(_, sharing)| sharing),
+            fingerprint: held.fingerprint,
+            borrowed: false,
+            timeline: held.timeline,
+            binary: None,
+        })
+    }
+
+    fn remove(&mut self, id: TaskId) -> Option<Held> {
+        let held = self.tasks.remove(&id)?;
+        if matches!(held.stage, Stage::Queued | Stage::AwaitingFacts) {
+            self.queue.remove(held.order);
+        }
+        if let Some(key) = held.build {
+            self.builds.release(key, Waiter::Task(id));
+        }
+        let followers = held.leads.map(|identity| self.memo.take_followers(&identity));
+        for follower in followers.unwrap_or_default() {
+            match self.tasks.get(&follower).filter(|other| other.stage == Stage::Following) {
+                // Each would otherwise lead in turn and be given back, ever deeper in the stack.
+                Some(other) if self.draining || !self.has_seats_for(other) => {
+                    self.give_back(follower);
+                }
+                Some(_) => self.borrow_or_enqueue(follower),
+                None => {}
+            }
+        }
+        Some(held)
+    }
+
+    /// Every child may have the same thing to say; the driver hears it once.
+    pub(super) fn warn(&mut self, text: String) {
+        if self.outbox.is_news(&text) {
+            self.send(ToDriver::Warning(text));
+        }
+    }
+}
