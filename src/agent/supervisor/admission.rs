@@ -200,7 +200,6 @@ impl Supervisor {
         };
         if let Some(product) = product {
             self.built(id, product);
-            self.review_references();
         }
         Ok(())
     }

@@ -196,7 +196,6 @@ impl Supervisor {
                 Waiter::Reference(at) => self.reference_built(at, product.clone()),
             }
         }
-        self.review_references();
     }
 }
 

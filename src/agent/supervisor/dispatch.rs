@@ -3,10 +3,10 @@
 use super::admission::{Stage, UNFIT};
 use super::queue::Need;
 use super::seats::{Cause, ChildState, Health};
-use super::{Action, Place, Post, Subject, Supervisor};
+use super::{Action, Place, Post, SlotLayout, Subject, Supervisor};
 use crate::agent::errand::Chore;
 use crate::protocol::child::RunRequest;
-use crate::task::{Effort, Solitude, TaskId, Work};
+use crate::task::{Effort, Sharing, Solitude, TaskId, Work};
 
 /// Seconds of trials that a worker is sent ahead, so that it never waits for the agent.
 const STACKED_SECONDS: f64 = 0.004;
@@ -164,7 +164,11 @@ impl Supervisor {
         let Some(held) = self.tasks.get_mut(&id) else { return };
         held.stage = Stage::Running;
         self.queue.remove(held.order);
-        let is_timed_on_host = self.subject.is_kernels() && self.layout.slots[at].gpu.is_none();
+        // Whoever asked for several CPU slots has chosen throughput over undisturbed times.
+        let is_whole_host =
+            |slot: &SlotLayout| slot.gpu.is_none() && slot.class.sharing == Sharing::Alone;
+        let is_timed_on_host =
+            held.trial().is_some() && self.layout.slots.get(at).is_some_and(is_whole_host);
         let seat = &mut self.seats[at];
         seat.needs_quiet = is_timed_on_host || held.is_careful();
         (seat.stackable, seat.claims) = (need.stackable, claims);

@@ -42,6 +42,10 @@ impl Supervisor {
     /// Ends the seat's child. Under MPS, one client's fault spoils them all, so the rest go too.
     pub(super) fn fault(&mut self, at: usize, cause: Cause) {
         self.dismiss(at, cause);
+        // The fault explains why a neighbour's worker could not start just now.
+        for slot in self.device_of(at).map(|device| device.slots.clone()).unwrap_or_default() {
+            self.seats[slot].false_starts = 0;
+        }
         // Workers prove that the server has recovered by attaching to it; a job cannot.
         self.clear_device(at, !self.subject.is_kernels());
     }

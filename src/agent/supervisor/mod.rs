@@ -159,6 +159,7 @@ impl Supervisor {
         self.advance(now);
         self.expire_lanes();
         self.expire_seats();
+        self.review_references();
         if self.leave_by.take_if(|time| *time <= now).is_some() {
             (0..self.seats.len()).for_each(|seat| self.dismiss(seat, Cause::Unneeded));
         }

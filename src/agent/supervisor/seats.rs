@@ -160,8 +160,13 @@ impl Supervisor {
         }
         for slot in 0..self.layout.slots.len().min(self.allowed) {
             let seat = &self.seats[slot];
-            let is_sound = self.device_of(slot).is_some_and(|it| it.health == Health::Sound);
-            if seat.child.is_none() && seat.deadline.is_none() && !seat.retired && is_sound {
+            let is_open = |device: &Device| {
+                // Making a context would disturb a trial that is meant to be alone.
+                let is_claimed = device.slots.iter().any(|&it| !self.seats[it].claims.is_empty());
+                device.health == Health::Sound && !is_claimed
+            };
+            let is_vacant = seat.child.is_none() && seat.deadline.is_none() && !seat.retired;
+            if is_vacant && self.device_of(slot).is_some_and(is_open) {
                 self.occupy(slot, Post::Worker { slot, whole: seat.wants_whole });
                 self.seats[slot].deadline = Some(self.now + START_LIMIT);
             }
