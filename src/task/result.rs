@@ -116,3 +116,19 @@ pub struct Report {
     #[serde(with = "serde_bytes")]
     pub binary: Option<Vec<u8>>,
 }
+
+impl Report {
+    /// For a task that never reached a slot.
+    pub fn bare(task: TaskId, measurement: Measurement, sharing: Sharing) -> Self {
+        Self {
+            task,
+            measurement,
+            slot: None,
+            sharing,
+            fingerprint: None,
+            borrowed: false,
+            timeline: Timeline::default(),
+            binary: None,
+        }
+    }
+}

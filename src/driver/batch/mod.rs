@@ -1,0 +1,258 @@
+//! A batch of sub-jobs.
+
+mod durations;
+mod roster;
+mod seat;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::campaign::{Campaign, DEADLY_TRIES, Offer, Opening, Order, Outlook, Returned, Status, Urgency};
+use super::cost::Cost;
+use super::fleet::{AgentId, Fleet, Lane, Place};
+use super::history::Timing;
+use super::ledger::Ledger;
+use crate::journal::{Entry, JobEntry, Purpose};
+use crate::spec::jobs::JobSpec;
+use crate::task::{DeviceClass, Measurement, Outcome, Report, Sharing, SubJob, TaskId, Work};
+use durations::Durations;
+use roster::Roster;
+use seat::{Need, Seat};
+
+/// What holds for the jobs that do not say otherwise.
+#[derive(Debug, Clone, Default)]
+pub struct BatchSettings {
+    pub gpus: u32,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+    /// Let predicted times decide the order and the place.
+    pub predict: bool,
+}
+
+impl BatchSettings {
+    fn need(&self, job: &JobSpec) -> Need {
+        Need { gpus: job.gpus.unwrap_or(self.gpus), has_cpu_alternative: job.cpu_alternative.is_some() }
+    }
+}
+
+pub struct Batch {
+    roster: Roster,
+    settings: BatchSettings,
+    /// Positions in the roster. The next to go is first, and so the shortest is last.
+    waiting: BTreeMap<Need, VecDeque<usize>>,
+    returned: Returned,
+    in_flight: u64,
+    durations: Durations,
+    is_started: bool,
+    is_stopping: bool,
+}
+
+impl Batch {
+    /// Each job is run `repeats` times.
+    pub fn new(jobs: Vec<JobSpec>, repeats: usize, settings: BatchSettings, history: &[Timing]) -> Self {
+        Self {
+            roster: Roster::new(jobs, repeats),
+            durations: Durations::new(history),
+            settings,
+            waiting: BTreeMap::new(),
+            returned: Returned::default(),
+            in_flight: 0,
+            is_started: false,
+            is_stopping: false,
+        }
+    }
+
+    pub fn job_count(&self) -> u64 {
+        self.roster.job_count() as u64
+    }
+
+    /// Takes in an earlier invocation's result. Returns whether its job is still listed.
+    pub fn restore(&mut self, entry: &Entry) -> bool {
+        self.roster.restore(entry)
+    }
+
+    fn waiting_count(&self) -> usize {
+        self.waiting.values().map(VecDeque::len).sum::<usize>() + self.returned.len()
+    }
+
+    fn order(&self, at: usize, attempt: u32) -> Order {
+        let job = self.roster.job(at);
+        let sub_job = SubJob {
+            number: self.roster.number(at),
+            attempt,
+            command: job.command.clone(),
+            gpus: self.settings.need(job).gpus,
+            timeout: job.timeout.or(self.settings.timeout),
+        };
+        Order::new(Work::Job(Box::new(sub_job)), at)
+    }
+
+    /// Shapes an order for the pool that takes it.
+    fn fit(&self, mut order: Order, seat: &Seat<'_>) -> Order {
+        let job = self.roster.job(order.tag);
+        let gpus = self.settings.need(job).gpus;
+        let alternative = job.cpu_alternative.as_ref().filter(|_| !seat.has_gpu);
+        if let Work::Job(sub_job) = &mut order.work {
+            sub_job.command.clone_from(alternative.unwrap_or(&job.command));
+            // To an agent, a CPU slot is a slot like any other.
+            sub_job.gpus = match (seat.has_gpu, seat.opening.lane) {
+                (true, _) => gpus,
+                (false, Lane::Slots(_)) => 1,
+                (false, _) => 0,
+            };
+        }
+        order.weight = seat.weight(gpus);
+        order.predicted = self.durations.predict(&job.display, seat.model);
+        order
+    }
+
+    fn take_waiting(&mut self, seat: &Seat<'_>, fleet: &Fleet) -> Option<usize> {
+        let (roster, durations) = (&self.roster, &mut self.durations);
+        if self.settings.predict && durations.take_news() {
+            for queue in self.waiting.values_mut() {
+                durations.sort_longest_first(queue, |at| &roster.job(at).display);
+            }
+        }
+        let for_gpus = self.waiting.iter().filter(|(need, _)| need.gpus > 0);
+        let backlog = for_gpus.map(|(_, queue)| queue.len()).sum();
+        let mut suitable = self.waiting.iter_mut().filter(|(need, _)| seat.suits(**need));
+        suitable.find_map(|(need, queue)| {
+            let has_choice = need.gpus == 1 && self.settings.predict && !seat.is_only_kind;
+            if !has_choice || durations.is_fastest(seat.model, fleet) {
+                return queue.pop_front();
+            }
+            let shortest = &roster.job(*queue.back()?).display;
+            durations.finishes_sooner(shortest, seat.model, backlog, fleet).then(|| queue.pop_back())?
+        })
+    }
+
+    fn entry(&self, order: &Order, report: Report, place: &Place<'_>, ledger: &Ledger) -> Entry {
+        let job = self.roster.job(order.tag);
+        let mut entry = ledger.entry(order, report, place);
+        entry.parameters = job.parameters.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
+        entry.objective = entry.time.filter(|_| entry.outcome == Outcome::Ok);
+        entry.job = Some(JobEntry {
+            number: self.roster.number(order.tag),
+            key: self.roster.key(order.tag),
+            command: job.display.clone(),
+            attempt: attempt_of(order),
+        });
+        entry
+    }
+}
+
+fn attempt_of(order: &Order) -> u32 {
+    match &order.work {
+        Work::Job(job) => job.attempt,
+        _ => 1,
+    }
+}
+
+impl Campaign for Batch {
+    fn fleet_changed(&mut self, _fleet: &Fleet, ledger: &mut Ledger) {
+        if std::mem::replace(&mut self.is_started, true) {
+            return;
+        }
+        let to_do = self.roster.number_the_rest();
+        ledger.reuse(Outcome::Ok, self.job_count() - to_do.len() as u64);
+        for at in to_do {
+            self.waiting.entry(self.settings.need(self.roster.job(at))).or_default().push_back(at);
+        }
+    }
+
+    fn next(&mut self, opening: &Opening<'_>, fleet: &Fleet) -> Offer {
+        let seat = Seat::new(opening, fleet).filter(|_| !self.is_stopping && self.waiting_count() > 0);
+        let Some(seat) = seat else { return Offer::Nothing };
+        let (roster, settings) = (&self.roster, &self.settings);
+        let returned = self.returned.take(opening, |order| {
+            let mut need = settings.need(roster.job(order.tag));
+            // It was meant for a GPU, and nothing says that a processor would be as quick.
+            need.has_cpu_alternative &= seat.is_only_kind;
+            seat.suits(need)
+        });
+        let Some(order) = returned.or_else(|| self.take_waiting(&seat, fleet).map(|at| self.order(at, 1))) else {
+            return Offer::NotHere;
+        };
+        self.in_flight += 1;
+        self.durations.started(seat.model);
+        Offer::Order(self.fit(order, &seat))
+    }
+
+    fn finished(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger) -> bool {
+        self.in_flight -= 1;
+        let job = self.roster.job(order.tag);
+        let mut entry = self.entry(order, report, place, ledger);
+        if entry.outcome == Outcome::Ok {
+            let model = if place.gpu.is_some() { &place.class.model } else { durations::CPU };
+            self.durations.observe(&job.display, model, Cost::of(&entry.timeline).run);
+        }
+        let is_retried = entry.outcome != Outcome::Ok
+            && attempt_of(order) <= job.retries.unwrap_or(self.settings.retries)
+            && order.lost_with.len() < DEADLY_TRIES
+            && !self.is_stopping;
+        if is_retried {
+            entry.purpose = Purpose::Attempt;
+            self.returned.push(self.order(order.tag, attempt_of(order) + 1));
+        }
+        ledger.record(entry);
+        !is_retried
+    }
+
+    fn put_back(&mut self, order: Order) {
+        self.in_flight -= 1;
+        self.returned.push(order);
+    }
+
+    fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger) {
+        ledger.uncount(failure);
+        let again = self.order(order.tag, attempt_of(&order) + 1);
+        self.returned.push(Order { witness_for: order.witness_for, ..again });
+    }
+
+    fn wrap_up(&mut self, _urgency: Urgency) {
+        self.is_stopping = true;
+    }
+
+    fn give_up(&mut self, ledger: &mut Ledger) -> Option<String> {
+        let waiting = std::mem::take(&mut self.waiting).into_values().flatten();
+        let mut orders: Vec<Order> = self.returned.drain().collect();
+        orders.extend(waiting.map(|at| self.order(at, 1)));
+        let class = DeviceClass { model: "none".into(), sharing: Sharing::Alone };
+        let nowhere = Place { agent: AgentId(0), node: "", gpu: None, class: &class, device: None };
+        for order in orders {
+            let message = match self.settings.need(self.roster.job(order.tag)).gpus {
+                0 => "no node has a core left for it".into(),
+                1 => "it needs a GPU, and none is left".into(),
+                gpus => format!("it needs {gpus} whole GPUs of one model, and no node has so many"),
+            };
+            let failure = Measurement::failure(Outcome::LaunchFailed, message);
+            let entry = self.entry(&order, Report::bare(TaskId(0), failure, class.sharing), &nowhere, ledger);
+            ledger.record(entry);
+        }
+        None
+    }
+
+    fn status(&self) -> Status {
+        let is_empty = self.is_stopping || self.waiting_count() == 0;
+        if self.is_started && self.in_flight == 0 && is_empty { Status::Done } else { Status::Working }
+    }
+
+    fn conclude(&mut self, _ledger: &mut Ledger) -> bool {
+        self.waiting_count() > 0
+    }
+
+    fn outlook(&self) -> Outlook {
+        let jobs = self.waiting_count() as f64 + self.in_flight as f64 / 2.0;
+        let middling = self.waiting.values().find_map(|queue| queue.get(queue.len() / 2));
+        let typical = self.durations.typical(middling.map(|&at| self.roster.job(at).display.as_str()));
+        Outlook {
+            total: Some(self.job_count()),
+            remaining: typical.map(|run| Cost { compile: 0.0, run } * jobs),
+            phase: "running jobs",
+        }
+    }
+
+    fn timings(&self) -> Vec<Timing> {
+        self.durations.observed.clone()
+    }
+}

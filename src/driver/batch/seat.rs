@@ -1,0 +1,68 @@
+//! Which jobs fit in which openings.
+
+use std::cmp::Ordering;
+
+use super::durations::CPU;
+use crate::driver::campaign::Opening;
+use crate::driver::fleet::{Fleet, Lane};
+
+/// What a job needs. Needs are ordered with the hardest to place first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Need {
+    pub gpus: u32,
+    pub has_cpu_alternative: bool,
+}
+
+impl Ord for Need {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.gpus.cmp(&self.gpus).then(self.has_cpu_alternative.cmp(&other.has_cpu_alternative))
+    }
+}
+
+impl PartialOrd for Need {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// An opening, as a job sees it.
+pub struct Seat<'a> {
+    pub opening: &'a Opening<'a>,
+    pub model: &'a str,
+    pub has_gpu: bool,
+    /// No other kind of device could take a job of this one's.
+    pub is_only_kind: bool,
+    /// The run has no GPU, so that jobs which would take one make do with a CPU slot.
+    stands_in_for_gpu: bool,
+}
+
+impl<'a> Seat<'a> {
+    pub fn new(opening: &'a Opening<'a>, fleet: &'a Fleet) -> Option<Self> {
+        let (model, has_gpu) = match opening.lane {
+            Lane::Slots(class) if fleet.class(class).is_gpu => (fleet.class(class).class.model.as_str(), true),
+            Lane::Slots(_) | Lane::Cores => (CPU, false),
+            Lane::Compilers => return None,
+        };
+        let gpu_kinds = fleet.classes().filter(|(_, class)| class.is_gpu && class.slots > 0).count();
+        Some(Self {
+            opening,
+            model,
+            has_gpu,
+            is_only_kind: gpu_kinds <= usize::from(has_gpu) && !fleet.awaits_gpus,
+            stands_in_for_gpu: fleet.lacks_gpus(),
+        })
+    }
+
+    pub fn weight(&self, gpus: u32) -> u32 {
+        if self.has_gpu && gpus > 1 { gpus.saturating_mul(self.opening.slots_per_gpu) } else { 1 }
+    }
+
+    pub fn suits(&self, need: Need) -> bool {
+        match (self.has_gpu, need.gpus) {
+            (true, 0) => false,
+            (true, gpus) => gpus <= self.opening.gpus && self.weight(gpus) <= self.opening.room,
+            (false, 0) => true,
+            (false, gpus) => need.has_cpu_alternative || (gpus == 1 && self.stands_in_for_gpu),
+        }
+    }
+}

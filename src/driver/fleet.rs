@@ -1,0 +1,336 @@
+//! The agents of a run, and their slots gathered into pools.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::pace::Pace;
+use crate::protocol::{Hello, LinkId};
+use crate::task::{Capacity, DeviceClass, Sharing, SlotInfo, Target, TaskId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AgentId(pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PoolId(usize);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ClassId(usize);
+
+/// One GPU, or one node's processors, named by its first slot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct DeviceId {
+    pub agent: AgentId,
+    pub slot: u32,
+}
+
+/// What a pool's places are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Lane {
+    Slots(ClassId),
+    /// The spare cores of a node with GPUs, for jobs that need none.
+    Cores,
+    /// Compilers that the node's own slots do not need.
+    Compilers,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Presence {
+    Preparing,
+    Working,
+    Leaving,
+    Unable(String),
+    Lost,
+    Left,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub hello: Hello,
+    pub link: Option<LinkId>,
+    pub presence: Presence,
+    pub capacity: Capacity,
+    /// How many of its slots `--parallel` lets it use.
+    pub allowed: u32,
+    /// Out of use for good, and while a device is under suspicion.
+    pub retired: BTreeSet<u32>,
+    pub paused: BTreeSet<u32>,
+    pub pools: Vec<PoolId>,
+    pub leases: BTreeSet<TaskId>,
+    /// How many of those may be what kills agents.
+    pub suspects: u32,
+    pub dealt: u64,
+}
+
+#[derive(Debug)]
+pub struct Pool {
+    pub agent: AgentId,
+    pub lane: Lane,
+    /// Its usable slots.
+    pub slots: Vec<u32>,
+    pub gpus: u32,
+    /// Its slots, or its cores or compilers.
+    pub places: u32,
+    /// The agent's compilers that feed these slots.
+    pub compilers: u32,
+    pub load: u32,
+    /// Leases whose binaries came from other nodes; they are not part of the load.
+    pub prebuilt: u32,
+    pub pace: Pace,
+}
+
+impl Pool {
+    /// The tasks that it works on at one time.
+    pub fn width(&self) -> u32 {
+        match self.places {
+            0 => 0,
+            places => places + self.pace.compilers_needed(places, self.compilers),
+        }
+    }
+
+    pub fn prefetch(&self) -> u32 {
+        if self.places == 0 { 0 } else { self.pace.prefetch(self.places, self.compilers) }
+    }
+}
+
+/// The usable slots of one class, over all agents.
+#[derive(Debug, Clone)]
+pub struct Class {
+    pub class: DeviceClass,
+    pub target: Target,
+    pub is_gpu: bool,
+    pub slots: u32,
+    pub compilers: u32,
+    pub devices: Vec<DeviceId>,
+    pub pools: Vec<PoolId>,
+}
+
+/// Where a task ran.
+#[derive(Debug, Clone)]
+pub struct Place<'a> {
+    pub agent: AgentId,
+    pub node: &'a str,
+    pub gpu: Option<&'a str>,
+    pub class: &'a DeviceClass,
+    pub device: Option<DeviceId>,
+}
+
+#[derive(Debug)]
+pub struct Fleet {
+    members: Vec<Member>,
+    pools: Vec<Pool>,
+    classes: Vec<Class>,
+    by_instance: BTreeMap<u64, AgentId>,
+    /// The class of work that runs in no slot.
+    slotless: DeviceClass,
+    /// Agents with GPUs may still come, so that CPU slots should not take their work.
+    pub awaits_gpus: bool,
+}
+
+impl Fleet {
+    pub fn new(awaits_gpus: bool) -> Self {
+        Self {
+            members: Vec::new(),
+            pools: Vec::new(),
+            classes: Vec::new(),
+            by_instance: BTreeMap::new(),
+            slotless: DeviceClass { model: "CPU".into(), sharing: Sharing::Alone },
+            awaits_gpus,
+        }
+    }
+
+    pub fn member(&self, agent: AgentId) -> &Member {
+        &self.members[agent.0 as usize]
+    }
+
+    pub fn member_mut(&mut self, agent: AgentId) -> &mut Member {
+        &mut self.members[agent.0 as usize]
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (AgentId, &Member)> {
+        (0..).map(AgentId).zip(&self.members)
+    }
+
+    pub fn pool(&self, pool: PoolId) -> &Pool {
+        &self.pools[pool.0]
+    }
+
+    pub fn pool_mut(&mut self, pool: PoolId) -> &mut Pool {
+        &mut self.pools[pool.0]
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = (PoolId, &Pool)> {
+        (0..).map(PoolId).zip(&self.pools)
+    }
+
+    pub fn class(&self, class: ClassId) -> &Class {
+        &self.classes[class.0]
+    }
+
+    pub fn classes(&self) -> impl Iterator<Item = (ClassId, &Class)> {
+        (0..).map(ClassId).zip(&self.classes)
+    }
+
+    /// Whether work that would rather have a GPU must make do with CPU slots.
+    pub fn lacks_gpus(&self) -> bool {
+        !self.awaits_gpus && self.classes.iter().all(|class| !class.is_gpu)
+    }
+
+    pub fn known(&self, hello: &Hello) -> Option<AgentId> {
+        self.by_instance.get(&hello.instance).copied()
+    }
+
+    pub fn enrol(&mut self, hello: Hello) -> AgentId {
+        let agent = AgentId(self.members.len() as u32);
+        self.by_instance.insert(hello.instance, agent);
+        self.members.push(Member {
+            hello,
+            link: None,
+            presence: Presence::Preparing,
+            capacity: Capacity { slots: Vec::new(), compilers: 0, cores: 0, software: Vec::new() },
+            allowed: 0,
+            retired: BTreeSet::new(),
+            paused: BTreeSet::new(),
+            pools: Vec::new(),
+            leases: BTreeSet::new(),
+            suspects: 0,
+            dealt: 0,
+        });
+        agent
+    }
+
+    /// Puts an agent to work. Its pools have no places until `refresh`.
+    pub fn equip(&mut self, agent: AgentId, capacity: Capacity) {
+        let mut lanes: BTreeSet<Lane> =
+            capacity.slots.iter().map(|slot| Lane::Slots(self.class_of(slot))).collect();
+        lanes.extend([Lane::Cores, Lane::Compilers]);
+        for lane in lanes {
+            if self.pool_of(agent, lane).is_none() {
+                let pool = PoolId(self.pools.len());
+                self.member_mut(agent).pools.push(pool);
+                self.pools.push(Pool {
+                    agent,
+                    lane,
+                    slots: Vec::new(),
+                    gpus: 0,
+                    places: 0,
+                    compilers: 0,
+                    load: 0,
+                    prebuilt: 0,
+                    pace: Pace::default(),
+                });
+            }
+        }
+        let member = self.member_mut(agent);
+        member.capacity = capacity;
+        member.presence = Presence::Working;
+    }
+
+    fn class_of(&mut self, slot: &SlotInfo) -> ClassId {
+        let known = self.classes.iter().position(|class| class.class == slot.class);
+        ClassId(known.unwrap_or_else(|| {
+            self.classes.push(Class {
+                class: slot.class.clone(),
+                target: slot.target.clone(),
+                is_gpu: slot.gpu.is_some(),
+                slots: 0,
+                compilers: 0,
+                devices: Vec::new(),
+                pools: Vec::new(),
+            });
+            self.classes.len() - 1
+        }))
+    }
+
+    pub fn pool_of(&self, agent: AgentId, lane: Lane) -> Option<PoolId> {
+        self.member(agent).pools.iter().copied().find(|&pool| self.pool(pool).lane == lane)
+    }
+
+    /// Works out every pool's places and every class's totals from the members' states.
+    pub fn refresh(&mut self, is_limited: bool) {
+        for class in &mut self.classes {
+            (class.slots, class.compilers) = (0, 0);
+            class.devices.clear();
+            class.pools.clear();
+        }
+        for (id, pool) in self.pools.iter_mut().enumerate() {
+            let member = &self.members[pool.agent.0 as usize];
+            let capacity = &member.capacity;
+            let usable: Vec<(u32, &SlotInfo)> = member.usable_slots().collect();
+            pool.places = match pool.lane {
+                _ if member.presence != Presence::Working => 0,
+                Lane::Slots(class) => {
+                    let class = &mut self.classes[class.0];
+                    let own = usable.iter().filter(|(_, slot)| slot.class == class.class);
+                    pool.slots = own.map(|(at, _)| *at).collect();
+                    let places = pool.slots.len() as u32;
+                    let devices: BTreeSet<DeviceId> =
+                        pool.slots.iter().filter_map(|&at| member.device(pool.agent, at)).collect();
+                    pool.gpus = if class.is_gpu { devices.len() as u32 } else { 0 };
+                    pool.compilers =
+                        capacity.compilers.saturating_mul(places).div_ceil(usable.len().max(1) as u32);
+                    class.slots += places;
+                    class.compilers += pool.compilers;
+                    class.devices.extend(devices);
+                    class.pools.extend((places > 0).then_some(PoolId(id)));
+                    places
+                }
+                Lane::Cores if capacity.slots.iter().all(|slot| slot.gpu.is_none()) => 0,
+                Lane::Cores if is_limited => capacity.cores.min(member.allowed),
+                Lane::Cores => capacity.cores.max(1),
+                Lane::Compilers => capacity.compilers,
+            };
+        }
+    }
+
+    pub fn place(&self, pool: PoolId, slot: Option<u32>) -> Place<'_> {
+        let pool = self.pool(pool);
+        let member = self.member(pool.agent);
+        let info = slot.and_then(|slot| member.capacity.slots.get(slot as usize));
+        let class = match pool.lane {
+            Lane::Slots(class) => &self.class(class).class,
+            Lane::Cores | Lane::Compilers => &self.slotless,
+        };
+        Place {
+            agent: pool.agent,
+            node: &member.hello.node,
+            gpu: info.and_then(|info| info.gpu.as_deref()),
+            class,
+            device: slot.and_then(|slot| member.device(pool.agent, slot)),
+        }
+    }
+
+    pub fn pool_with(&self, device: DeviceId) -> Option<PoolId> {
+        let member = self.member(device.agent);
+        let class = &member.capacity.slots.get(device.slot as usize)?.class;
+        let (class, _) = self.classes().find(|(_, known)| known.class == *class)?;
+        self.pool_of(device.agent, Lane::Slots(class))
+    }
+
+    pub fn slots_of(&self, device: DeviceId) -> Vec<u32> {
+        let member = self.member(device.agent);
+        let slots = 0..member.capacity.slots.len() as u32;
+        slots.filter(|&slot| member.device(device.agent, slot) == Some(device)).collect()
+    }
+
+    /// Such as `GPU 2 of node7`.
+    pub fn describe(&self, device: DeviceId) -> String {
+        let member = self.member(device.agent);
+        match member.capacity.slots.get(device.slot as usize).and_then(|slot| slot.gpu.as_ref()) {
+            Some(gpu) => format!("GPU {gpu} of {}", member.hello.node),
+            None => member.hello.node.clone(),
+        }
+    }
+}
+
+impl Member {
+    fn usable_slots(&self) -> impl Iterator<Item = (u32, &SlotInfo)> {
+        let slots = (0..self.allowed).zip(&self.capacity.slots);
+        slots.filter(|(at, _)| !self.retired.contains(at) && !self.paused.contains(at))
+    }
+
+    fn device(&self, agent: AgentId, slot: u32) -> Option<DeviceId> {
+        let slots = &self.capacity.slots;
+        let gpu = &slots.get(slot as usize)?.gpu;
+        let first = slots.iter().position(|other| other.gpu == *gpu)?;
+        Some(DeviceId { agent, slot: first as u32 })
+    }
+}

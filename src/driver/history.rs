@@ -1,0 +1,85 @@
+//! Task times from earlier runs, kept in the cache so that a new run starts with a cost model.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::journal::Parameters;
+use crate::spec::Digest;
+
+const VERSION: u32 = 1;
+pub const MOST_TIMINGS: usize = 2048;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// A configuration's values, or none for a job.
+    #[serde(default, skip_serializing_if = "Parameters::is_empty")]
+    pub parameters: Parameters,
+    /// A job's command, or the label of a problem size.
+    pub subject: String,
+    /// The device's.
+    pub model: String,
+    /// Seconds; none where nothing was compiled, or nothing ran.
+    pub compile: Option<f64>,
+    pub run: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    timings: Vec<Timing>,
+}
+
+/// One spec's or one job list's file of timings. Losing it only costs a worse order.
+#[derive(Debug)]
+pub struct History(PathBuf);
+
+impl History {
+    pub fn new(cache_dir: &Path, subject: &str) -> Self {
+        let name = format!("{}.json", Digest::of_bytes(subject.as_bytes()));
+        Self(cache_dir.join("timings").join(name))
+    }
+
+    pub fn load(&self) -> Vec<Timing> {
+        let stored = fs::read(&self.0).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        match stored {
+            Some(Stored { version: VERSION, timings }) => timings,
+            _ => Vec::new(),
+        }
+    }
+
+    /// Adds to what is there, and keeps the newest.
+    pub fn add(&self, newer: Vec<Timing>) -> io::Result<()> {
+        let Some(directory) = self.0.parent().filter(|_| !newer.is_empty()) else { return Ok(()) };
+        let mut timings = self.load();
+        timings.extend(newer);
+        timings.drain(..timings.len().saturating_sub(MOST_TIMINGS));
+        fs::create_dir_all(directory)?;
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(&serde_json::to_vec(&Stored { version: VERSION, timings })?)?;
+        file.persist(&self.0).map(drop).map_err(|failure| failure.error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_loads_and_grows_and_damage_is_ignored() {
+        let cache = tempfile::tempdir().unwrap();
+        let history = History::new(cache.path(), "jobs.txt");
+        fs::create_dir_all(history.0.parent().unwrap()).unwrap();
+        let version_1 = r#"{"version":1,"timings":[
+            {"parameters":{"x":2},"subject":"","model":"H100","compile":1.5,"run":null}]}"#;
+        fs::write(&history.0, version_1).unwrap();
+        let timings = history.load();
+        assert_eq!(timings[0].compile, Some(1.5));
+        history.add(timings).unwrap();
+        assert_eq!(history.load().len(), 2);
+        fs::write(&history.0, &version_1[..40]).unwrap();
+        assert_eq!(history.load(), []);
+    }
+}

@@ -1,0 +1,89 @@
+//! Collects the records that are to be written, and keeps the counts.
+
+use indexmap::IndexMap;
+
+use super::campaign::Order;
+use super::fleet::Place;
+use crate::journal::{Entry, Note, Parameters, Purpose, Record, Tally};
+use crate::task::{Outcome, Report};
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    /// Seconds since the driver started.
+    pub now: f64,
+    pub tally: Tally,
+    pub records: Vec<Record>,
+}
+
+impl Ledger {
+    pub fn remark(&mut self, text: impl Into<String>) {
+        self.records.push(Record::Note(Note { at: self.now, warning: false, text: text.into() }));
+    }
+
+    pub fn warn(&mut self, text: impl Into<String>) {
+        self.records.push(Record::Note(Note { at: self.now, warning: true, text: text.into() }));
+    }
+
+    /// An entry with all that the report and its place say; the campaign adds what it is about.
+    pub fn entry(&self, order: &Order, report: Report, place: &Place<'_>) -> Entry {
+        let measurement = report.measurement;
+        let finite = |(_, value): &(String, f64)| value.is_finite();
+        Entry {
+            at: self.now,
+            purpose: Purpose::Task,
+            parameters: Parameters::new(),
+            size: String::new(),
+            job: None,
+            outcome: measurement.outcome,
+            objective: None,
+            time: measurement.time.filter(|time| time.is_finite()),
+            samples: measurement.samples.into_iter().filter(|ms| ms.is_finite()).collect(),
+            metrics: measurement.readings.into_iter().filter(finite).collect::<IndexMap<_, _>>(),
+            message: measurement.message,
+            exit_code: measurement.exit_code,
+            cut_short: measurement.cut_short,
+            borrowed: report.borrowed,
+            fingerprint: report.fingerprint.map(|digest| digest.to_string()),
+            doubts: measurement.doubts,
+            agent: place.agent.0,
+            node: place.node.to_owned(),
+            gpu: place.gpu.map(str::to_owned),
+            class: place.class.clone(),
+            sharing: (report.timeline.run.is_some() && report.sharing != place.class.sharing)
+                .then_some(report.sharing),
+            timeline: report.timeline,
+            predicted: order.predicted,
+        }
+    }
+
+    pub fn record(&mut self, entry: Entry) {
+        let seconds = &mut self.tally.seconds;
+        seconds.compile += entry.timeline.compile.map_or(0.0, |span| span.seconds);
+        seconds.measure += entry.timeline.measure;
+        if entry.purpose == Purpose::Task {
+            self.count(entry.outcome);
+        }
+        self.records.push(Record::Result(Box::new(entry)));
+    }
+
+    pub fn count(&mut self, outcome: Outcome) {
+        self.tally.evaluated += 1;
+        *self.tally.outcomes.entry(outcome).or_default() += 1;
+    }
+
+    /// Takes back a result that a later one will replace.
+    pub fn uncount(&mut self, outcome: Outcome) {
+        self.tally.evaluated = self.tally.evaluated.saturating_sub(1);
+        if let Some(count) = self.tally.outcomes.get_mut(&outcome) {
+            *count = count.saturating_sub(1);
+        }
+        self.tally.outcomes.retain(|_, count| *count > 0);
+    }
+
+    pub fn reuse(&mut self, outcome: Outcome, count: u64) {
+        if count > 0 {
+            self.tally.reused += count;
+            *self.tally.outcomes.entry(outcome).or_default() += count;
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! How fast a pool gets through its tasks, and so how many it should hold.
+
+use super::cost::Cost;
+
+/// A queue of this many round trips keeps a pool busy while reports and tasks travel in batches.
+const ROUND_TRIPS_QUEUED: f64 = 20.0;
+const MOST_QUEUED_PER_SLOT: u32 = 256;
+/// The mean follows about this many of the latest tasks.
+const MEMORY: u32 = 32;
+
+#[derive(Debug, Clone, Default)]
+pub struct Pace {
+    tasks: u32,
+    mean: Cost,
+    /// The least time that a lease took beyond its task's own.
+    round_trip: Option<f64>,
+}
+
+impl Pace {
+    pub fn observe(&mut self, cost: Cost, leased_for: f64) {
+        self.tasks = (self.tasks + 1).min(MEMORY);
+        let weight = 1.0 / f64::from(self.tasks);
+        self.mean.compile += (cost.compile - self.mean.compile) * weight;
+        self.mean.run += (cost.run - self.mean.run) * weight;
+        let overhead = (leased_for - cost.total()).clamp(2e-4, 5e-3);
+        self.round_trip = Some(self.round_trip.map_or(overhead, |least| least.min(overhead)));
+    }
+
+    /// How many of the compilers it takes to feed the slots, with a margin for the long tail.
+    pub fn compilers_needed(&self, slots: u32, compilers: u32) -> u32 {
+        // The first tasks to finish are the quickest to compile, and would mislead.
+        if self.tasks < compilers.clamp(4, MEMORY) {
+            return compilers;
+        }
+        let needed = 2.0 * f64::from(slots) * self.mean.compile / self.mean.run.max(1e-6);
+        (needed.ceil() as u32).min(compilers)
+    }
+
+    pub fn waits_for_compilers(&self, slots: u32, compilers: u32) -> bool {
+        self.compilers_needed(slots, compilers.saturating_add(1)) > compilers
+    }
+
+    /// The tasks to queue beyond those being worked on: none unless they are tiny.
+    pub fn prefetch(&self, slots: u32, compilers: u32) -> u32 {
+        // One quick failure says little about the rest.
+        let Some(round_trip) = self.round_trip.filter(|_| self.tasks >= MEMORY / 2) else {
+            return 0;
+        };
+        let per_task = self.mean.wall_time(slots, compilers).max(1e-6);
+        let queued = (ROUND_TRIPS_QUEUED * round_trip / per_task) as u32;
+        queued.min(slots.max(1).saturating_mul(MOST_QUEUED_PER_SLOT))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pace(compile: f64, run: f64) -> Pace {
+        let mut pace = Pace::default();
+        for _ in 0..100 {
+            pace.observe(Cost { compile, run }, compile + run + 0.001);
+        }
+        pace
+    }
+
+    #[test]
+    fn only_tiny_tasks_are_queued_ahead() {
+        assert_eq!(pace(0.0, 60.0).prefetch(32, 0), 0);
+        assert_eq!(pace(2.0, 0.005).prefetch(1, 16), 0);
+        assert_eq!(pace(0.0, 0.0019).prefetch(1, 0), 10);
+        assert_eq!(pace(0.0, 1e-6).prefetch(1, 2), MOST_QUEUED_PER_SLOT);
+    }
+
+    #[test]
+    fn slow_kernels_need_few_compilers() {
+        assert_eq!(pace(2.0, 0.005).compilers_needed(1, 16), 16);
+        assert!(pace(2.0, 0.005).waits_for_compilers(1, 16));
+        assert_eq!(pace(1.0, 1.0).compilers_needed(1, 64), 2);
+        assert!(!pace(1.0, 1.0).waits_for_compilers(1, 64));
+    }
+}

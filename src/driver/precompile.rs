@@ -1,0 +1,139 @@
+//! Fills the compile cache with a search's configurations, and runs none.
+
+use std::collections::VecDeque;
+
+use super::campaign::{Campaign, Offer, Opening, Order, Outlook, Returned, Status, Urgency};
+use super::cost::Cost;
+use super::fleet::{Fleet, Lane, Place};
+use super::ledger::Ledger;
+use crate::journal::Purpose;
+use crate::search::Search;
+use crate::spec::Parameter;
+use crate::task::{Effort, Outcome, Report, Target, Trial, Work};
+
+pub struct Precompile {
+    parameters: Vec<Parameter>,
+    /// For each problem size, a search that needs no results.
+    searches: VecDeque<(usize, Search)>,
+    target: Target,
+    sm_count: Option<u32>,
+    total: Option<u64>,
+    returned: Returned,
+    started: u64,
+    in_flight: u64,
+    finished: u64,
+    spent: Cost,
+    is_stopping: bool,
+}
+
+impl Precompile {
+    pub fn new(
+        parameters: Vec<Parameter>,
+        searches: Vec<Search>,
+        target: Target,
+        sm_count: Option<u32>,
+    ) -> Self {
+        Self {
+            parameters,
+            total: searches.iter().map(Search::planned).sum(),
+            searches: searches.into_iter().enumerate().collect(),
+            target,
+            sm_count,
+            returned: Returned::default(),
+            started: 0,
+            in_flight: 0,
+            finished: 0,
+            spent: Cost::default(),
+            is_stopping: false,
+        }
+    }
+
+    fn new_order(&mut self) -> Option<Order> {
+        loop {
+            let (size, search) = self.searches.front_mut()?;
+            let Some(config) = search.ask() else {
+                self.searches.pop_front();
+                continue;
+            };
+            let trial = Trial { number: self.started, config, size: *size, effort: Effort::Careful };
+            self.started += 1;
+            let (target, sm_count) = (self.target.clone(), self.sm_count);
+            return Some(Order::new(Work::Build { trial, target, sm_count, ship: false }, 0));
+        }
+    }
+
+    fn has_work(&self) -> bool {
+        !self.searches.is_empty() || !self.returned.is_empty()
+    }
+}
+
+impl Campaign for Precompile {
+    fn fleet_changed(&mut self, _fleet: &Fleet, _ledger: &mut Ledger) {}
+
+    fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
+        if opening.lane != Lane::Compilers || self.is_stopping {
+            return Offer::Nothing;
+        }
+        let Some(order) = self.returned.take(opening, |_| true).or_else(|| self.new_order()) else {
+            return Offer::NotHere;
+        };
+        self.in_flight += 1;
+        Offer::Order(order)
+    }
+
+    fn finished(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger) -> bool {
+        self.in_flight -= 1;
+        self.finished += 1;
+        self.spent = self.spent + Cost::of(&report.timeline);
+        let mut entry = ledger.entry(order, report, place);
+        if let Work::Build { trial, .. } = &order.work {
+            let values = trial.config.values(&self.parameters);
+            entry.parameters = values.map(|(name, value)| (name.into(), value.to_json())).collect();
+        }
+        match entry.timeline.cached || (entry.outcome == Outcome::Ok && entry.timeline.compile.is_none()) {
+            true => ledger.reuse(entry.outcome, 1),
+            false => ledger.count(entry.outcome),
+        }
+        entry.purpose = Purpose::Build;
+        ledger.record(entry);
+        true
+    }
+
+    fn put_back(&mut self, order: Order) {
+        self.in_flight -= 1;
+        self.returned.push(order);
+    }
+
+    fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger) {
+        ledger.uncount(failure);
+        self.returned.push(order);
+    }
+
+    fn wrap_up(&mut self, _urgency: Urgency) {
+        self.is_stopping = true;
+    }
+
+    fn give_up(&mut self, _ledger: &mut Ledger) -> Option<String> {
+        Some("no compiler is left".into())
+    }
+
+    fn status(&self) -> Status {
+        match self.in_flight == 0 && (self.is_stopping || !self.has_work()) {
+            true => Status::Done,
+            false => Status::Working,
+        }
+    }
+
+    fn conclude(&mut self, _ledger: &mut Ledger) -> bool {
+        self.has_work()
+    }
+
+    fn outlook(&self) -> Outlook {
+        let left = self.total.map(|total| total.saturating_sub(self.finished));
+        Outlook {
+            total: self.total,
+            remaining: left.map(|left| self.spent * (left as f64 / self.finished.max(1) as f64)),
+            phase: "compiling",
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Agents joining, leaving and being lost.
+
+use super::{Action, Scheduler};
+use crate::driver::fleet::{AgentId, Presence};
+use crate::journal::{AgentChange, AgentEvent, Record};
+use crate::protocol::{Hello, LinkId, ToAgent};
+use crate::task::Capacity;
+
+/// How long the first agents leave a share of the work for ranks that have not come yet.
+const GATHERING_SECONDS: f64 = 5.0;
+
+impl Scheduler {
+    pub(super) fn greet(&mut self, link: LinkId, hello: Hello) {
+        for rank in &hello.ranks {
+            self.missing_ranks.remove(rank);
+        }
+        let agent = match self.fleet.known(&hello) {
+            Some(agent) => {
+                // It noticed the broken link before we did.
+                if let Some(stale) = self.fleet.member(agent).link {
+                    self.link_closed(stale, "it connected again");
+                    self.actions.push(Action::Close(stale));
+                }
+                self.ledger.remark(format!("{} is back", hello.node));
+                agent
+            }
+            None => self.fleet.enrol(hello),
+        };
+        self.links.insert(link.0, agent);
+        let member = self.fleet.member_mut(agent);
+        member.link = Some(link);
+        member.presence = Presence::Preparing;
+        if self.closing.is_draining() {
+            self.send(agent, ToAgent::Stop);
+        } else if let Some(mut briefing) = self.briefing.clone() {
+            briefing.clock = self.ledger.now;
+            self.send(agent, ToAgent::Briefing(Box::new(briefing)));
+        }
+    }
+
+    pub(super) fn ready(&mut self, agent: AgentId, capacity: Capacity) {
+        if self.fleet.member(agent).presence != Presence::Preparing {
+            return;
+        }
+        if self.policy.expects_cores && capacity.cores == 1 && self.is_news("one core") {
+            self.ledger.warn(format!(
+                "Slurm gave {} only one core, and compiling is most of tuning. Ask for more with \
+                 -c, such as `srun -c 16`, or with --exclusive",
+                self.fleet.member(agent).hello.node
+            ));
+        }
+        self.note_change(agent, AgentChange::Joined(capacity.clone()));
+        self.fleet.equip(agent, capacity);
+        let retired: Vec<u32> = self.fleet.member(agent).retired.iter().copied().collect();
+        if !retired.is_empty() {
+            self.send(agent, ToAgent::Retire(retired));
+        }
+    }
+
+    pub(super) fn unable(&mut self, agent: AgentId, why: String) {
+        if self.policy.agents != 1 {
+            let node = &self.fleet.member(agent).hello.node;
+            self.ledger.warn(format!("{node} cannot take part: {why}"));
+        }
+        self.note_change(agent, AgentChange::Unable(why.clone()));
+        self.fleet.member_mut(agent).presence = Presence::Unable(why);
+        self.take_back_all(agent, false);
+        // A rank of the step stays, since one that exits may end the others.
+        if self.fleet.member(agent).hello.ranks.is_empty() {
+            self.send(agent, ToAgent::Stop);
+        }
+    }
+
+    pub(super) fn leaving(&mut self, agent: AgentId) {
+        self.fleet.member_mut(agent).presence = Presence::Leaving;
+        self.fleet_changed = true;
+    }
+
+    pub(super) fn link_closed(&mut self, link: LinkId, why: &str) {
+        let Some(agent) = self.links.remove(&link.0) else { return };
+        let draining = self.closing.is_draining();
+        let member = self.fleet.member_mut(agent);
+        member.link = None;
+        let lost = !draining && matches!(member.presence, Presence::Preparing | Presence::Working);
+        if lost {
+            member.presence = Presence::Lost;
+            let moved = match member.leases.len() {
+                0 => String::new(),
+                1 => "; its task moves to the others".into(),
+                held => format!("; its {held} tasks move to the others"),
+            };
+            self.ledger.warn(format!("lost {} ({why}){moved}", member.hello.node));
+            self.note_change(agent, AgentChange::Lost(why.to_owned()));
+        } else if !matches!(member.presence, Presence::Unable(_)) {
+            member.presence = Presence::Left;
+            self.note_change(agent, AgentChange::Left);
+        }
+        self.take_back_all(agent, lost);
+    }
+
+    pub(super) fn retire(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {
+        let member = self.fleet.member_mut(agent);
+        member.retired.extend(&slots);
+        self.ledger.warn(format!("{}: {reason}", member.hello.node));
+        self.closing.last_retirement = Some(format!("{}: {reason}", member.hello.node));
+        self.note_change(agent, AgentChange::SlotsRetired { slots, reason });
+    }
+
+    fn note_change(&mut self, agent: AgentId, change: AgentChange) {
+        let node = self.fleet.member(agent).hello.node.clone();
+        let event = AgentEvent { at: self.ledger.now, agent: agent.0, node, change };
+        self.ledger.records.push(Record::Agent(event));
+        self.fleet_changed = true;
+    }
+
+    pub(super) fn someone_is_preparing(&self) -> bool {
+        self.fleet.members().any(|(_, member)| member.presence == Presence::Preparing)
+    }
+
+    pub(super) fn watch_gathering(&mut self) {
+        let now = self.ledger.now;
+        if self.gathering || self.fleet.awaits_gpus {
+            let complete = self.missing_ranks.is_empty() && !self.someone_is_preparing();
+            let before = (self.gathering, self.fleet.awaits_gpus);
+            self.gathering &= !complete && now < GATHERING_SECONDS;
+            self.fleet.awaits_gpus &= !complete && now < self.policy.patience;
+            self.fleet_changed |= before != (self.gathering, self.fleet.awaits_gpus);
+        }
+        if now >= self.policy.patience {
+            self.report_missing_ranks();
+        }
+    }
+
+    pub(super) fn report_missing_ranks(&mut self) {
+        const SHOWN: usize = 20;
+        let missing = std::mem::take(&mut self.missing_ranks);
+        if missing.is_empty() {
+            return;
+        }
+        let mut ranks: Vec<String> = missing.iter().take(SHOWN).map(u32::to_string).collect();
+        if missing.len() > SHOWN {
+            ranks.push(format!("and {} more", missing.len() - SHOWN));
+        }
+        let plural = if missing.len() == 1 { "" } else { "s" };
+        self.ledger.warn(format!("rank{plural} {} never joined the run", ranks.join(", ")));
+    }
+
+    /// Tells agents how many slots they may use. Under `--parallel` they get equal shares, as far
+    /// as that is possible without taking any back.
+    pub(super) fn share_out_slots(&mut self) {
+        let has_gpus = |capacity: &Capacity| capacity.slots.iter().any(|slot| slot.gpu.is_some());
+        let mut working: Vec<(AgentId, u32, u32)> = Vec::new();
+        let mut spare = self.policy.parallel.unwrap_or(u32::MAX);
+        let most = match self.policy.parallel {
+            Some(limit) if self.gathering => limit.div_ceil(self.policy.agents.max(1) as u32),
+            _ => u32::MAX,
+        };
+        let gpus_first = self.policy.parallel.is_some()
+            && (self.fleet.awaits_gpus || self.fleet.members().any(|(_, m)| has_gpus(&m.capacity)));
+        for (agent, member) in self.fleet.members() {
+            spare = spare.saturating_sub(member.allowed);
+            let wanted = most.min(member.capacity.slots.len() as u32);
+            let eligible = !gpus_first || has_gpus(&member.capacity);
+            if member.presence == Presence::Working && member.allowed < wanted && eligible {
+                working.push((agent, member.allowed, wanted));
+            }
+        }
+        let highest = working.iter().map(|&(_, _, wanted)| wanted).max().unwrap_or(0);
+        for level in 0..highest {
+            for (_, allowed, wanted) in &mut working {
+                if *allowed == level && level < *wanted && spare > 0 {
+                    *allowed += 1;
+                    spare -= 1;
+                }
+            }
+        }
+        for (agent, allowed, _) in working {
+            if std::mem::replace(&mut self.fleet.member_mut(agent).allowed, allowed) != allowed {
+                self.send(agent, ToAgent::Allow(allowed));
+            }
+        }
+    }
+}

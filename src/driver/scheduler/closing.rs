@@ -1,0 +1,208 @@
+//! How a run ends: done, out of time, signalled, or with nobody left to work.
+
+use super::{Scheduler, Signal};
+use crate::driver::campaign::{Status, Urgency};
+use crate::driver::fleet::{AgentId, Presence};
+use crate::journal::{End, Ending, Record};
+use crate::protocol::ToAgent;
+
+/// What running tasks get after TERM. Slurm may kill as soon as 5 s later.
+const STOP_GRACE: f64 = 2.5;
+/// What they get after USR1, where the job's end is unknown.
+const WARNING_GRACE: f64 = 25.0;
+/// Kept free before the job's end, for agents to clean up and the report to be written.
+const LAST_SECONDS: f64 = 5.0;
+/// When every agent was signalled, our own signal is probably on its way.
+const SIGNAL_SKEW: f64 = 1.0;
+const OWN_LIMIT: &str = "the run's own time limit";
+const SLURM_LIMIT: &str = "Slurm's time limit";
+
+#[derive(Debug, Default)]
+pub struct Closing {
+    pub end: Option<End>,
+    pub last_retirement: Option<String>,
+    urgency: Urgency,
+    /// Why undone tasks would be undone.
+    cause: Option<&'static str>,
+    drain_until: Option<f64>,
+    idle_since: Option<f64>,
+    incomplete: Option<String>,
+}
+
+impl Closing {
+    pub fn is_draining(&self) -> bool {
+        self.drain_until.is_some()
+    }
+
+    pub fn is_wrapping_up(&self) -> bool {
+        self.urgency > Urgency::None || self.is_draining()
+    }
+}
+
+impl Scheduler {
+    pub(super) fn signalled(&mut self, signal: Signal) {
+        let now = self.ledger.now;
+        let until = match (signal, self.policy.job_end) {
+            (Signal::Stop, _) => now + STOP_GRACE,
+            (Signal::Warning, Some(end)) => (end - 3.0 * LAST_SECONDS).max(now + STOP_GRACE),
+            (Signal::Warning, None) => now + WARNING_GRACE,
+        };
+        self.drain(until, "a signal");
+    }
+
+    /// A second signal can bring the end nearer, but never cuts the first one's grace.
+    fn drain(&mut self, until: f64, cause: &'static str) {
+        if !self.closing.is_draining() {
+            self.closing.cause = Some(cause);
+            self.ledger.remark(format!("stopping for {cause}; the results so far are saved"));
+            self.tell_everyone(&ToAgent::Drain);
+        }
+        self.closing.drain_until = Some(self.closing.drain_until.map_or(until, |t| t.min(until)));
+    }
+
+    pub(super) fn watch_clock(&mut self) {
+        let now = self.ledger.now;
+        if self.policy.time_limit.is_some_and(|limit| now >= limit) {
+            self.urge(Urgency::WindDown, OWN_LIMIT);
+        }
+        let Some(end) = self.policy.job_end else { return };
+        let reserve = (end / 20.0).clamp(20.0, 300.0).min(end / 3.0);
+        let last_moment = end - LAST_SECONDS.min(reserve / 3.0);
+        if now >= end - reserve {
+            self.urge(Urgency::WindDown, SLURM_LIMIT);
+        }
+        if now >= end - 0.6 * reserve {
+            self.urge(Urgency::Hurry, SLURM_LIMIT);
+        }
+        if now >= last_moment {
+            self.drain(now + 1.0, SLURM_LIMIT);
+        }
+    }
+
+    fn urge(&mut self, urgency: Urgency, cause: &'static str) {
+        if self.closing.urgency >= urgency {
+            return;
+        }
+        if self.closing.urgency == Urgency::None {
+            self.closing.cause.get_or_insert(cause);
+            self.ledger.remark(format!("starting no new tasks, because of {cause}"));
+            self.recall_everything();
+        }
+        self.closing.urgency = urgency;
+        self.campaign.wrap_up(urgency);
+    }
+
+    pub(super) fn reject_spec(&mut self, why: String) {
+        self.finish(Ending::BadSpec(why));
+    }
+
+    /// Ends the run at once, for a cause outside the scheduler.
+    pub fn abort(&mut self, why: String) {
+        self.finish(Ending::Unable(why));
+    }
+
+    pub(super) fn end_if_over(&mut self) {
+        let status = self.campaign.status();
+        if let Status::Hopeless(why) = status {
+            return self.finish(Ending::Unable(why));
+        }
+        // Late ranks may bring another kind of GPU, which gets a search of its own.
+        let waits_for_ranks = self.gathering && !self.closing.is_wrapping_up();
+        if status == Status::Done && !waits_for_ranks {
+            return self.finish(Ending::Done);
+        }
+        match self.closing.drain_until {
+            Some(until) if self.leases.is_empty() || self.ledger.now >= until => {
+                self.finish(Ending::Interrupted(self.closing.cause.unwrap_or_default().into()));
+            }
+            None if self.leases.is_empty() && !self.gathering => self.end_if_stranded(),
+            _ => self.closing.idle_since = None,
+        }
+    }
+
+    /// Work remains, and none is in flight.
+    fn end_if_stranded(&mut self) {
+        let now = self.ledger.now;
+        let idle_for = now - *self.closing.idle_since.get_or_insert(now);
+        let any = |presence| self.fleet.members().any(|(_, member)| member.presence == presence);
+        let (lost, left) = (any(Presence::Lost), any(Presence::Left) || any(Presence::Leaving));
+        let has_slots = self.fleet.classes().any(|(_, class)| class.slots > 0);
+        let wait = if self.closing.is_wrapping_up() {
+            0.0
+        } else if self.policy.ranks.is_empty() || self.someone_is_preparing() {
+            f64::INFINITY
+        } else if lost || !self.missing_ranks.is_empty() {
+            self.policy.patience
+        } else if left || has_slots {
+            SIGNAL_SKEW
+        } else {
+            0.0
+        };
+        if idle_for < wait || self.fleet_changed || !self.prebuilt.is_empty() {
+            return;
+        }
+        if has_slots && self.closing.incomplete.is_none() && idle_for < wait + SIGNAL_SKEW {
+            self.closing.incomplete = self.campaign.give_up(&mut self.ledger);
+        } else if let Some(cause) = self.closing.cause {
+            self.finish(Ending::Interrupted(cause.into()));
+        } else if left && !lost {
+            self.finish(Ending::Interrupted("a signal to the agents".into()));
+        } else {
+            self.finish(Ending::Unable(self.why_nobody_works()));
+        }
+    }
+
+    fn why_nobody_works(&self) -> String {
+        let mut reasons: Vec<String> = Vec::new();
+        for (_, member) in self.fleet.members() {
+            let no_gpu = member.capacity.software.iter().find(|(name, _)| name == "no GPU");
+            let reason = match (&member.presence, no_gpu) {
+                (Presence::Unable(why), _) => why.clone(),
+                (Presence::Lost, _) => {
+                    format!("lost agents did not come back within {:.0} s", self.policy.patience)
+                }
+                (_, Some((_, why))) => format!("this spec needs a GPU, and no node has one: {why}"),
+                _ => continue,
+            };
+            if !reasons.contains(&reason) {
+                reasons.push(reason);
+            }
+        }
+        reasons.extend(self.closing.last_retirement.clone());
+        reasons.extend(self.closing.incomplete.clone());
+        reasons.truncate(5);
+        if reasons.is_empty() { "no agent has a slot to work in".into() } else { reasons.join("\n") }
+    }
+
+    fn finish(&mut self, ending: Ending) {
+        if self.end().is_some() {
+            return;
+        }
+        if matches!(ending, Ending::Done) {
+            self.report_missing_ranks();
+        }
+        let left_undone = self.campaign.conclude(&mut self.ledger);
+        let ending = match (ending, self.closing.incomplete.take(), self.closing.cause) {
+            (Ending::Done, Some(why), _) => Ending::Unable(why),
+            (Ending::Done, None, Some(cause)) if left_undone && self.is_interruption(cause) => {
+                Ending::Interrupted(cause.into())
+            }
+            (ending, ..) => ending,
+        };
+        self.ledger.tally.seconds.wall = self.ledger.now;
+        let end = End { tally: self.ledger.tally.clone(), ending };
+        self.ledger.records.push(Record::End(end.clone()));
+        self.closing.end = Some(end);
+        self.tell_everyone(&ToAgent::Stop);
+    }
+
+    /// To a search, the user's own time limit is a budget like any other.
+    fn is_interruption(&self, cause: &str) -> bool {
+        cause != OWN_LIMIT || !self.campaign.has_budget()
+    }
+
+    fn tell_everyone(&mut self, message: &ToAgent) {
+        let agents: Vec<AgentId> = self.links.values().copied().collect();
+        agents.into_iter().for_each(|agent| self.send(agent, message.clone()));
+    }
+}

@@ -1,0 +1,184 @@
+//! Tells a device that fails everything from a run of bad tasks.
+//!
+//! A device is accused when it fails more tasks in a row than the others' record makes plausible.
+//! It is paused while some of those tasks run elsewhere as witnesses. If they succeed there, it
+//! is retired and all that it failed runs again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Scheduler;
+use crate::driver::campaign::Order;
+use crate::driver::fleet::{DeviceId, Lane};
+use crate::protocol::ToAgent;
+use crate::task::Outcome;
+
+const SHORTEST_STREAK: u64 = 3;
+const IMPLAUSIBLE: f64 = 0.01;
+const WITNESSES: u32 = 2;
+const MOST_REMEMBERED: usize = 100_000;
+
+#[derive(Debug, Default, Clone, Copy)]
+struct Score {
+    results: u64,
+    failures: u64,
+}
+
+#[derive(Debug, Default)]
+struct DeviceRecord {
+    score: Score,
+    /// Failures since its last success, and those of them that nothing else will repeat.
+    streak: u64,
+    failed: Vec<(Order, Outcome)>,
+    acquittals: u32,
+    trial: Option<Trial>,
+    retired: bool,
+}
+
+#[derive(Debug, Default)]
+struct Trial {
+    awaits_witness: bool,
+    against: u32,
+    cleared: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Health {
+    devices: BTreeMap<DeviceId, DeviceRecord>,
+    overall: Score,
+    /// Those with a streak, or on trial.
+    watched: BTreeSet<DeviceId>,
+}
+
+impl Health {
+    /// `order` is given where the campaign will not repeat it by itself.
+    pub fn observe(&mut self, device: DeviceId, outcome: Outcome, order: Option<Order>) {
+        let record = self.devices.entry(device).or_default();
+        let failed = outcome != Outcome::Ok;
+        for score in [&mut record.score, &mut self.overall] {
+            score.results += 1;
+            score.failures += u64::from(failed);
+        }
+        if failed {
+            record.streak += 1;
+            let order = order.filter(|order| order.witness_for.is_none());
+            if let Some(order) = order.filter(|_| record.failed.len() < MOST_REMEMBERED) {
+                record.failed.push((order, outcome));
+            }
+            if record.streak >= SHORTEST_STREAK {
+                self.watched.insert(device);
+            }
+        } else if !record.retired {
+            record.streak = 0;
+            record.failed.clear();
+            if let Some(trial) = &mut record.trial {
+                trial.cleared = true;
+            }
+        }
+    }
+
+    pub fn testify(&mut self, accused: DeviceId, succeeded: bool) {
+        if let Some(trial) = self.devices.get_mut(&accused).and_then(|r| r.trial.as_mut()) {
+            trial.awaits_witness = false;
+            trial.against += u32::from(succeeded);
+            trial.cleared |= !succeeded;
+        }
+    }
+}
+
+impl DeviceRecord {
+    fn is_implausible(&self, overall: Score) -> bool {
+        let results = overall.results - self.score.results;
+        let failures = overall.failures - self.score.failures;
+        let rate = (failures + 1) as f64 / (results + 2) as f64;
+        let long_enough = self.streak >= SHORTEST_STREAK << self.acquittals.min(20);
+        long_enough && failures < results && rate.powf(self.streak as f64) < IMPLAUSIBLE
+    }
+}
+
+impl Scheduler {
+    pub(super) fn judge_devices(&mut self) {
+        if self.closing.is_wrapping_up() {
+            return;
+        }
+        for device in self.health.watched.clone() {
+            let Some(mut record) = self.health.devices.remove(&device) else { continue };
+            self.judge(device, &mut record);
+            if record.retired || (record.trial.is_none() && record.streak < SHORTEST_STREAK) {
+                self.health.watched.remove(&device);
+            }
+            self.health.devices.insert(device, record);
+        }
+    }
+
+    fn judge(&mut self, device: DeviceId, record: &mut DeviceRecord) {
+        if record.retired {
+            return self.reopen_failures(record);
+        }
+        if record.trial.is_none() {
+            let has_witness = !record.failed.is_empty();
+            if !(has_witness && record.is_implausible(self.health.overall) && self.has_stand_in(device)) {
+                return;
+            }
+            record.trial = Some(Trial::default());
+            self.pause(device, true);
+        }
+        let Some(trial) = &mut record.trial else { return };
+        if trial.cleared || !self.has_stand_in(device) {
+            *record = DeviceRecord {
+                score: record.score,
+                acquittals: record.acquittals + 1,
+                ..DeviceRecord::default()
+            };
+            self.pause(device, false);
+        } else if !trial.awaits_witness {
+            let witness = if trial.against < WITNESSES { record.failed.pop() } else { None };
+            match witness {
+                Some((mut order, outcome)) => {
+                    order.witness_for = Some(device);
+                    trial.awaits_witness = true;
+                    self.campaign.reopen(order, outcome, &mut self.ledger);
+                }
+                None => self.convict(device, record),
+            }
+        }
+    }
+
+    fn convict(&mut self, device: DeviceId, record: &mut DeviceRecord) {
+        let reason = format!(
+            "{} failed {} tasks in a row, which succeed elsewhere; it is out of use, and they run \
+             again",
+            self.fleet.describe(device),
+            record.streak
+        );
+        let slots = self.fleet.slots_of(device);
+        self.send(device.agent, ToAgent::Retire(slots.clone()));
+        self.retire(device.agent, slots, reason);
+        record.retired = true;
+        record.trial = None;
+        self.reopen_failures(record);
+    }
+
+    fn reopen_failures(&mut self, record: &mut DeviceRecord) {
+        for (order, outcome) in record.failed.drain(..) {
+            self.campaign.reopen(order, outcome, &mut self.ledger);
+        }
+    }
+
+    /// Whether another device of its class is in use.
+    fn has_stand_in(&self, device: DeviceId) -> bool {
+        let lane = self.fleet.pool_with(device).map(|pool| self.fleet.pool(pool).lane);
+        let Some(Lane::Slots(class)) = lane else { return false };
+        let is_paused = |other: &DeviceId| self.fleet.member(other.agent).paused.contains(&other.slot);
+        self.fleet.class(class).devices.iter().any(|other| *other != device && !is_paused(other))
+    }
+
+    fn pause(&mut self, device: DeviceId, paused: bool) {
+        let slots = self.fleet.slots_of(device);
+        let member = self.fleet.member_mut(device.agent);
+        match paused {
+            true => member.paused.extend(slots),
+            false => member.paused.retain(|slot| !slots.contains(slot)),
+        }
+        self.fleet_changed = true;
+    }
+}

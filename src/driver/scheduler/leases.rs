@@ -1,0 +1,198 @@
+//! Tasks in agents' hands, and the ways that they come back.
+
+use std::collections::BTreeMap;
+
+use super::{Prebuilt, Scheduler};
+use crate::driver::campaign::{DEADLY_TRIES, Order};
+use crate::driver::cost::Cost;
+use crate::driver::fleet::{AgentId, ClassId, PoolId, Presence};
+use crate::journal::Purpose;
+use crate::task::{Measurement, Outcome, Placement, Report, Task, TaskId, Work};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Terms {
+    Ordinary,
+    /// For this one slot.
+    Errand(u32),
+    /// Only to be built, for slots of this class elsewhere.
+    BuildFor(ClassId),
+    /// Its binary was sent with it.
+    Prebuilt,
+}
+
+#[derive(Debug)]
+pub struct Lease {
+    pub order: Order,
+    pub pool: PoolId,
+    pub terms: Terms,
+    since: f64,
+}
+
+impl Lease {
+    pub fn load(&self) -> u32 {
+        if self.terms == Terms::Prebuilt { 0 } else { self.order.weight }
+    }
+}
+
+/// Each lease has a number of its own, so that a late answer to an earlier one finds nothing.
+#[derive(Debug, Default)]
+pub struct Leases {
+    held: BTreeMap<TaskId, Lease>,
+    granted: u64,
+}
+
+impl Leases {
+    pub fn len(&self) -> usize {
+        self.held.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    pub fn get_mut(&mut self, task: TaskId) -> Option<&mut Lease> {
+        self.held.get_mut(&task)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&TaskId, &Lease)> {
+        self.held.iter()
+    }
+}
+
+impl Scheduler {
+    pub(super) fn lease(&mut self, pool: PoolId, order: Order, terms: Terms) -> Task {
+        let id = TaskId(self.leases.granted);
+        self.leases.granted += 1;
+        let lease = Lease { order, pool, terms, since: self.ledger.now };
+        let task = Task { id, work: self.work_of(&lease), placement: self.placement_of(&lease) };
+        let pool = self.fleet.pool_mut(pool);
+        pool.load += lease.load();
+        pool.prebuilt += u32::from(terms == Terms::Prebuilt);
+        let agent = pool.agent;
+        let member = self.fleet.member_mut(agent);
+        member.leases.insert(id);
+        member.suspects += u32::from(lease.order.suspect);
+        self.leases.held.insert(id, lease);
+        task
+    }
+
+    fn work_of(&self, lease: &Lease) -> Work {
+        match (&lease.order.work, lease.terms) {
+            (Work::Trial(trial), Terms::BuildFor(class)) => Work::Build {
+                trial: trial.clone(),
+                target: self.fleet.class(class).target.clone(),
+                sm_count: None,
+                ship: true,
+            },
+            (work, _) => work.clone(),
+        }
+    }
+
+    fn placement_of(&self, lease: &Lease) -> Placement {
+        let pool = self.fleet.pool(lease.pool);
+        let is_every_slot = pool.slots.len() == self.fleet.member(pool.agent).allowed as usize;
+        let slots = match lease.terms {
+            Terms::Errand(slot) => vec![slot],
+            _ if is_every_slot => Vec::new(),
+            _ => pool.slots.clone(),
+        };
+        Placement { slots, solitude: lease.order.solitude }
+    }
+
+    fn release(&mut self, agent: AgentId, task: TaskId) -> Option<Lease> {
+        if !self.fleet.member_mut(agent).leases.remove(&task) {
+            return None;
+        }
+        let lease = self.leases.held.remove(&task)?;
+        self.fleet.member_mut(agent).suspects -= u32::from(lease.order.suspect);
+        let pool = self.fleet.pool_mut(lease.pool);
+        pool.load -= lease.load();
+        pool.prebuilt -= u32::from(lease.terms == Terms::Prebuilt);
+        self.hungry.insert(lease.pool);
+        Some(lease)
+    }
+
+    pub(super) fn finished(&mut self, agent: AgentId, mut report: Report) {
+        let Some(lease) = self.release(agent, report.task) else { return };
+        let cost = Cost::of(&report.timeline);
+        self.pulse.work_done = self.pulse.work_done + cost;
+        if matches!(lease.terms, Terms::Ordinary | Terms::BuildFor(_)) {
+            self.fleet.pool_mut(lease.pool).pace.observe(cost, self.ledger.now - lease.since);
+        }
+        match (lease.terms, report.binary.take()) {
+            (Terms::BuildFor(class), Some(binary)) => {
+                let place = self.fleet.place(lease.pool, None);
+                let mut entry = self.ledger.entry(&lease.order, report, &place);
+                entry.purpose = Purpose::Build;
+                self.ledger.record(entry);
+                self.prebuilt.push_back(Prebuilt { order: lease.order, class, binary });
+            }
+            (Terms::BuildFor(_), None) if report.measurement.outcome == Outcome::Ok => {
+                self.campaign.put_back(lease.order);
+            }
+            _ => self.settle(lease, report),
+        }
+    }
+
+    fn settle(&mut self, lease: Lease, report: Report) {
+        let outcome = report.measurement.outcome;
+        let says_little = report.borrowed || outcome == Outcome::CompileFailed;
+        let slot = match lease.terms {
+            Terms::Errand(slot) => Some(slot),
+            _ => report.slot,
+        };
+        let mut place = self.fleet.place(lease.pool, slot);
+        if let Terms::BuildFor(class) = lease.terms {
+            place.class = &self.fleet.class(class).class;
+        }
+        let is_final = self.campaign.finished(&lease.order, report, &place, &mut self.ledger);
+        if let Some(accused) = lease.order.witness_for {
+            self.health.testify(accused, outcome == Outcome::Ok);
+        }
+        if let (Some(device), Terms::Ordinary | Terms::Prebuilt) = (place.device, lease.terms)
+            && !says_little
+        {
+            self.health.observe(device, outcome, is_final.then_some(lease.order));
+        }
+    }
+
+    pub(super) fn returned(&mut self, agent: AgentId, task: TaskId) {
+        if let Some(lease) = self.release(agent, task) {
+            self.campaign.put_back(lease.order);
+        }
+    }
+
+    /// Takes back all that an agent held. If it `died`, any of those tasks may be the cause.
+    pub(super) fn take_back_all(&mut self, agent: AgentId, died: bool) {
+        self.fleet.member_mut(agent).allowed = 0;
+        for task in self.fleet.member(agent).leases.clone() {
+            let Some(mut lease) = self.release(agent, task) else { continue };
+            let lost_with = &mut lease.order.lost_with;
+            // An agent that came back was only cut off.
+            lost_with.retain(|&other| {
+                other != agent && self.fleet.member(other).presence == Presence::Lost
+            });
+            lost_with.extend(died.then_some(agent));
+            lease.order.suspect = lost_with.len() + 1 >= DEADLY_TRIES;
+            if lost_with.len() >= DEADLY_TRIES {
+                self.set_aside(task, lease);
+            } else {
+                self.campaign.put_back(lease.order);
+            }
+        }
+    }
+
+    fn set_aside(&mut self, task: TaskId, lease: Lease) {
+        let nodes: Vec<&str> = (lease.order.lost_with.iter())
+            .map(|&agent| self.fleet.member(agent).hello.node.as_str())
+            .collect();
+        let message = format!(
+            "set aside after {DEADLY_TRIES} tries: the agents on {} each died while they held it",
+            nodes.join(", ")
+        );
+        self.ledger.warn(format!("a task was {message}"));
+        let sharing = self.fleet.place(lease.pool, None).class.sharing;
+        let report = Report::bare(task, Measurement::failure(Outcome::Crashed, message), sharing);
+        self.settle(lease, report);
+    }
+}

@@ -1,0 +1,244 @@
+//! Decides which task runs where. It takes events and the time, returns actions, and does no I/O.
+
+mod agents;
+mod closing;
+mod dealing;
+mod health;
+mod leases;
+mod progress;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::campaign::{Campaign, Order};
+use super::fleet::{AgentId, ClassId, Fleet, PoolId};
+use super::history::Timing;
+use super::ledger::Ledger;
+use crate::journal::{End, Record};
+use crate::protocol::{Briefing, LinkEvent, LinkId, ToAgent, ToDriver};
+use closing::Closing;
+use health::Health;
+use leases::Leases;
+use progress::Pulse;
+
+/// Times are in seconds since the driver started.
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    /// The ranks of the step, and how many agents they will start. With none, agents come and go
+    /// as they please, and the run waits for them.
+    pub ranks: Vec<u32>,
+    pub agents: usize,
+    /// The nodes differ, so that the first to join may lack the GPUs that others have.
+    pub mixed_nodes: bool,
+    pub parallel: Option<u32>,
+    /// How long work may wait for an agent that is expected, or was lost.
+    pub patience: f64,
+    pub time_limit: Option<f64>,
+    /// When Slurm ends the job.
+    pub job_end: Option<f64>,
+    /// Move queued tasks from slow pools to idle ones.
+    pub balance: bool,
+    /// Warn of a node that has one core to compile on.
+    pub expects_cores: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    /// INT, TERM or HUP: a kill follows in seconds.
+    Stop,
+    /// USR1: there is time for running tasks to finish.
+    Warning,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Link(LinkEvent),
+    Signal(Signal),
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Send(LinkId, ToAgent),
+    Close(LinkId),
+}
+
+/// A trial whose binary one node built for another.
+#[derive(Debug)]
+struct Prebuilt {
+    order: Order,
+    class: ClassId,
+    binary: Vec<u8>,
+}
+
+pub struct Scheduler {
+    campaign: Box<dyn Campaign>,
+    briefing: Option<Briefing>,
+    policy: Policy,
+    fleet: Fleet,
+    fleet_changed: bool,
+    links: BTreeMap<u64, AgentId>,
+    missing_ranks: BTreeSet<u32>,
+    /// Early agents keep to their share, since the others are about to come.
+    gathering: bool,
+    leases: Leases,
+    /// Pools that may have room.
+    hungry: BTreeSet<PoolId>,
+    /// Pools that may hold tasks which they have not begun.
+    queuing: BTreeSet<PoolId>,
+    prebuilt: VecDeque<Prebuilt>,
+    health: Health,
+    closing: Closing,
+    pulse: Pulse,
+    /// Each warning of the agents is given once, however many of them have it.
+    warned: BTreeSet<String>,
+    ledger: Ledger,
+    actions: Vec<Action>,
+}
+
+impl Scheduler {
+    /// Pretend agents need no briefing.
+    pub fn new(campaign: Box<dyn Campaign>, briefing: Option<Briefing>, policy: Policy) -> Self {
+        Self {
+            campaign,
+            briefing,
+            fleet: Fleet::new(policy.mixed_nodes),
+            fleet_changed: false,
+            links: BTreeMap::new(),
+            missing_ranks: policy.ranks.iter().copied().collect(),
+            gathering: !policy.ranks.is_empty(),
+            leases: Leases::default(),
+            hungry: BTreeSet::new(),
+            queuing: BTreeSet::new(),
+            prebuilt: VecDeque::new(),
+            health: Health::default(),
+            closing: Closing::default(),
+            pulse: Pulse::default(),
+            warned: BTreeSet::new(),
+            ledger: Ledger::default(),
+            actions: Vec::new(),
+            policy,
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: f64) {
+        if self.end().is_some() {
+            return;
+        }
+        self.ledger.now = now;
+        match event {
+            Event::Signal(signal) => self.signalled(signal),
+            Event::Link(LinkEvent::Opened(link, hello)) => self.greet(link, hello),
+            Event::Link(LinkEvent::Closed(link, why)) => self.link_closed(link, &why),
+            Event::Link(LinkEvent::Refused(why)) => self.warn_once(why),
+            Event::Link(LinkEvent::Message(link, message)) => {
+                if let Some(&agent) = self.links.get(&link.0) {
+                    self.hear(agent, message);
+                }
+            }
+        }
+    }
+
+    fn hear(&mut self, agent: AgentId, message: ToDriver) {
+        match message {
+            ToDriver::Ready(capacity) => self.ready(agent, capacity),
+            ToDriver::Unable(why) => self.unable(agent, why),
+            ToDriver::BadSpec(why) => self.reject_spec(why),
+            ToDriver::Finished(reports) => {
+                reports.into_iter().for_each(|report| self.finished(agent, report));
+            }
+            ToDriver::Returned(tasks) => {
+                tasks.into_iter().for_each(|task| self.returned(agent, task));
+            }
+            ToDriver::SlotsLost { slots, reason } => self.retire(agent, slots, reason),
+            ToDriver::Warning(text) => {
+                if self.is_news(&text) {
+                    self.ledger.warn(format!("{}: {text}", self.fleet.member(agent).hello.node));
+                }
+            }
+            ToDriver::Leaving => self.leaving(agent),
+            ToDriver::Hello(_)
+            | ToDriver::Heartbeat
+            | ToDriver::Fetch { .. }
+            | ToDriver::Log { .. } => {}
+        }
+    }
+
+    /// Acts on the events so far, and on the time. One call after a burst of events sends each
+    /// agent its new tasks in one message.
+    pub fn advance(&mut self, now: f64) {
+        if self.end().is_some() {
+            return;
+        }
+        self.ledger.now = now;
+        self.watch_clock();
+        self.watch_gathering();
+        self.judge_devices();
+        if std::mem::take(&mut self.fleet_changed) {
+            self.share_out_slots();
+            self.fleet.refresh(self.policy.parallel.is_some());
+            self.hungry = self.fleet.pools().map(|(pool, _)| pool).collect();
+            self.campaign.fleet_changed(&self.fleet, &mut self.ledger);
+        }
+        if !self.closing.is_draining() {
+            self.deal();
+        }
+        self.report_progress();
+        self.end_if_over();
+    }
+
+    /// When `advance` is due even if nothing happens.
+    pub fn next_deadline(&self) -> f64 {
+        self.ledger.now + if self.closing.is_draining() { 0.05 } else { 0.25 }
+    }
+
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.actions)
+    }
+
+    pub fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.ledger.records)
+    }
+
+    pub fn end(&self) -> Option<&End> {
+        self.closing.end.as_ref()
+    }
+
+    pub fn timings(&self) -> Vec<Timing> {
+        self.campaign.timings()
+    }
+
+    fn send(&mut self, agent: AgentId, message: ToAgent) {
+        if let Some(link) = self.fleet.member(agent).link {
+            self.actions.push(Action::Send(link, message));
+        }
+    }
+
+    fn is_news(&mut self, text: &str) -> bool {
+        const MOST_WARNINGS: usize = 100;
+        self.warned.len() < MOST_WARNINGS && self.warned.insert(text.to_owned())
+    }
+
+    pub fn warn_once(&mut self, text: String) {
+        if self.is_news(&text) {
+            self.ledger.warn(text);
+        }
+    }
+
+    /// Checks that the pools' and members' counts agree with the leases.
+    #[cfg(test)]
+    pub fn check_invariants(&self) {
+        let mut loads = BTreeMap::<PoolId, u32>::new();
+        for (task, lease) in self.leases.iter() {
+            *loads.entry(lease.pool).or_default() += lease.load();
+            let member = self.fleet.member(self.fleet.pool(lease.pool).agent);
+            assert!(member.link.is_some() && member.leases.contains(task));
+        }
+        for (id, pool) in self.fleet.pools() {
+            assert_eq!(pool.load, loads.get(&id).copied().unwrap_or(0));
+        }
+        let members = || self.fleet.members().map(|(_, member)| member);
+        assert_eq!(members().map(|member| member.leases.len()).sum::<usize>(), self.leases.len());
+        assert!(members().all(|member| member.suspects <= 1));
+        let allowed: u32 = members().map(|member| member.allowed).sum();
+        assert!(allowed <= self.policy.parallel.unwrap_or(u32::MAX));
+    }
+}

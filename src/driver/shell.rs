@@ -1,0 +1,163 @@
+//! Carries out the scheduler's actions with real sockets, signals, files and time.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::scheduler::{Action, Event, Scheduler, Signal};
+use crate::journal::{End, Ending, Journal, Record};
+use crate::protocol::{Hub, LinkEvent, LinkId, LogStream, ToAgent, ToDriver};
+use crate::spec::DataFile;
+
+const FILE_PART_BYTES: u64 = 1 << 20;
+/// Events that may wait; beyond that the agents' sockets do.
+const INBOX: usize = 4096;
+/// Events taken in before the agents hear back.
+const BURST: usize = 256;
+
+/// Where links and signals leave their events.
+pub struct Inbox {
+    sender: SyncSender<Event>,
+    receiver: Receiver<Event>,
+}
+
+impl Inbox {
+    /// From here on, a signal ends the run in good order.
+    pub fn open() -> io::Result<Self> {
+        let (sender, receiver) = mpsc::sync_channel(INBOX);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let kinds = [
+            (SignalKind::interrupt(), Signal::Stop),
+            (SignalKind::terminate(), Signal::Stop),
+            (SignalKind::user_defined1(), Signal::Warning),
+        ];
+        for (kind, meaning) in kinds {
+            let mut stream = runtime.block_on(async { signal(kind) })?;
+            let sender: SyncSender<Event> = sender.clone();
+            runtime.spawn(async move {
+                while stream.recv().await.is_some() && sender.send(Event::Signal(meaning)).is_ok() {}
+            });
+        }
+        let listen = move || runtime.block_on(std::future::pending::<()>());
+        thread::Builder::new().name("signals".into()).spawn(listen)?;
+        Ok(Self { sender, receiver })
+    }
+
+    pub fn for_links(&self) -> impl Fn(LinkEvent) + Send + 'static {
+        let sender = self.sender.clone();
+        move |event| drop(sender.send(Event::Link(event)))
+    }
+}
+
+pub struct Shell<'a> {
+    pub began: Instant,
+    pub hub: &'a Hub,
+    pub journal: Option<&'a mut Journal>,
+    /// The run's directory, for the logs that agents send.
+    pub directory: Option<&'a Path>,
+    pub data_files: &'a [DataFile],
+    /// Sees each record once it is written.
+    pub watch: &'a mut dyn FnMut(&Record),
+}
+
+impl Shell<'_> {
+    pub fn run(mut self, scheduler: &mut Scheduler, inbox: Inbox) -> End {
+        loop {
+            scheduler.advance(self.now());
+            // Results reach the journal before any agent hears what follows from them.
+            if let Err(error) = self.write(scheduler.take_records()) {
+                return self.fail(scheduler, &error);
+            }
+            self.carry_out(scheduler.take_actions());
+            if let Some(end) = scheduler.end() {
+                return end.clone();
+            }
+            let wait = Duration::from_secs_f64((scheduler.next_deadline() - self.now()).max(0.0));
+            let first = inbox.receiver.recv_timeout(wait).ok();
+            for event in first.into_iter().chain(inbox.receiver.try_iter().take(BURST)) {
+                self.handle(event, scheduler);
+            }
+        }
+    }
+
+    fn now(&self) -> f64 {
+        self.began.elapsed().as_secs_f64()
+    }
+
+    fn handle(&mut self, event: Event, scheduler: &mut Scheduler) {
+        match event {
+            Event::Link(LinkEvent::Message(link, ToDriver::Fetch { file, offset })) => {
+                if let Err(why) = self.send_part(link, file, offset) {
+                    scheduler.abort(why);
+                }
+            }
+            Event::Link(LinkEvent::Message(_, ToDriver::Log { job, stream, offset, bytes })) => {
+                if let Err(error) = self.store_log(job, stream, offset, &bytes) {
+                    scheduler.abort(format!("cannot store the log of job {job}: {error}"));
+                }
+            }
+            event => scheduler.handle(event, self.now()),
+        }
+    }
+
+    fn send_part(&self, link: LinkId, file: usize, offset: u64) -> Result<(), String> {
+        let Some(data) = self.data_files.get(file) else {
+            self.hub.close(link);
+            return Ok(());
+        };
+        let mut bytes = vec![0; data.bytes.saturating_sub(offset).min(FILE_PART_BYTES) as usize];
+        File::open(&data.origin)
+            .and_then(|source| source.read_exact_at(&mut bytes, offset))
+            .map_err(|error| format!("cannot read {} again: {error}", data.origin.display()))?;
+        self.hub.send(link, ToAgent::FilePart { file, offset, bytes });
+        Ok(())
+    }
+
+    fn store_log(&self, job: u64, stream: LogStream, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let Some(directory) = self.directory else { return Ok(()) };
+        let logs: PathBuf = directory.join("logs");
+        fs::create_dir_all(&logs)?;
+        let extension = if stream == LogStream::Stdout { "out" } else { "err" };
+        let path = logs.join(format!("{job}.{extension}"));
+        let log = File::options().write(true).create(true).truncate(offset == 0).open(path)?;
+        log.write_all_at(bytes, offset)
+    }
+
+    fn write(&mut self, records: Vec<Record>) -> io::Result<()> {
+        if let Some(journal) = self.journal.as_mut().filter(|_| !records.is_empty()) {
+            records.iter().try_for_each(|record| journal.append(record))?;
+            journal.flush()?;
+        }
+        records.iter().for_each(&mut *self.watch);
+        Ok(())
+    }
+
+    fn carry_out(&self, actions: Vec<Action>) {
+        for action in actions {
+            match action {
+                Action::Send(link, message) => self.hub.send(link, message),
+                Action::Close(link) => self.hub.close(link),
+            }
+        }
+    }
+
+    /// Results that cannot be kept are not worth the allocation, so the run stops.
+    fn fail(mut self, scheduler: &mut Scheduler, error: &io::Error) -> End {
+        let why = format!(
+            "cannot write the journal: {error}. What it holds is safe: make room, and run the same \
+             command to resume"
+        );
+        scheduler.abort(why.clone());
+        let tally = scheduler.end().map(|end| end.tally.clone()).unwrap_or_default();
+        let end = End { tally, ending: Ending::Unable(why) };
+        self.journal = None;
+        (self.watch)(&Record::End(end.clone()));
+        end
+    }
+}

@@ -1,0 +1,137 @@
+//! Times one configuration on every device of a class, to find any that disagrees with its twins.
+
+use std::collections::BTreeMap;
+
+use crate::driver::fleet::{ClassId, DeviceId, Fleet};
+use crate::driver::ledger::Ledger;
+use crate::spec::Config;
+
+const INTERVAL: f64 = 300.0;
+/// Healthy GPUs of one model differ by a few percent; processors that run other work, by more.
+const GPU_TOLERANCE: f64 = 0.05;
+const CPU_TOLERANCE: f64 = 0.25;
+/// A device is doubted when this many timings in a row disagree.
+const CONFIRMATIONS: u32 = 2;
+
+#[derive(Debug)]
+struct Reading {
+    /// None if the reference failed there.
+    time: Option<f64>,
+    at: f64,
+    is_judged: bool,
+    disagreements: u32,
+}
+
+#[derive(Debug)]
+pub struct Calibration {
+    is_wanted: bool,
+    tolerance: f64,
+    reference: Option<Config>,
+    readings: BTreeMap<DeviceId, Reading>,
+    awaited: usize,
+    /// When there may next be something to do.
+    due: f64,
+    /// Once chosen, the device of the finals stays the same.
+    judge: Option<DeviceId>,
+}
+
+impl Calibration {
+    pub fn new(is_wanted: bool, is_gpu: bool) -> Self {
+        Self {
+            is_wanted,
+            tolerance: if is_gpu { GPU_TOLERANCE } else { CPU_TOLERANCE },
+            reference: None,
+            readings: BTreeMap::new(),
+            awaited: 0,
+            due: 0.0,
+            judge: None,
+        }
+    }
+
+    pub fn fleet_changed(&mut self) {
+        self.due = 0.0;
+    }
+
+    /// The devices that should time the reference now.
+    pub fn poll(
+        &mut self,
+        fleet: &Fleet,
+        class: ClassId,
+        reference: impl FnOnce() -> Option<Config>,
+        ledger: &mut Ledger,
+    ) -> Vec<(DeviceId, Config)> {
+        let devices = &fleet.class(class).devices;
+        if !self.is_wanted || devices.len() < 2 || self.awaited > 0 || ledger.now < self.due {
+            return Vec::new();
+        }
+        self.reference = self.reference.take().or_else(reference);
+        let Some(reference) = self.reference.clone() else { return Vec::new() };
+        self.compare(fleet, ledger);
+        let is_due = |device: &&DeviceId| {
+            self.readings.get(device).is_none_or(|reading| {
+                (1..CONFIRMATIONS).contains(&reading.disagreements) || ledger.now >= reading.at + INTERVAL
+            })
+        };
+        let wanted: Vec<_> = devices.iter().filter(is_due).map(|&device| (device, reference.clone())).collect();
+        self.awaited = wanted.len();
+        self.due = if wanted.is_empty() { ledger.now + INTERVAL / 10.0 } else { 0.0 };
+        wanted
+    }
+
+    fn compare(&mut self, fleet: &Fleet, ledger: &mut Ledger) {
+        let mut times: Vec<f64> = self.readings.values().filter_map(|reading| reading.time).collect();
+        times.sort_by(f64::total_cmp);
+        // Of two that disagree, the slower is the one with something wrong.
+        let Some(&typical) = times.get(times.len().saturating_sub(1) / 2) else {
+            return self.readings.values_mut().for_each(|reading| reading.disagreements = 0);
+        };
+        for (&device, reading) in self.readings.iter_mut().filter(|(_, r)| !r.is_judged) {
+            reading.is_judged = true;
+            let excess = reading.time.map(|time| time / typical - 1.0);
+            let agrees = excess.is_some_and(|excess| excess.abs() <= self.tolerance || excess.is_nan());
+            // What it measured while it disagreed stays in doubt, even if it recovers.
+            if agrees && reading.disagreements < CONFIRMATIONS {
+                reading.disagreements = 0;
+                continue;
+            }
+            reading.disagreements += 1;
+            if reading.disagreements == CONFIRMATIONS {
+                let how = match excess {
+                    Some(excess) if excess > 0.0 => format!("is {:.0}% slower than", excess * 100.0),
+                    Some(excess) => format!("is {:.0}% faster than", excess * -100.0),
+                    None => "fails a configuration that works on".into(),
+                };
+                let device = fleet.describe(device);
+                ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
+            }
+        }
+    }
+
+    pub fn take(&mut self, device: Option<DeviceId>, time: Option<f64>, now: f64) {
+        self.missed();
+        if let Some(device) = device {
+            let disagreements = self.readings.get(&device).map_or(0, |last| last.disagreements);
+            self.readings.insert(device, Reading { time, at: now, is_judged: false, disagreements });
+        }
+    }
+
+    pub fn missed(&mut self) {
+        self.awaited = self.awaited.saturating_sub(1);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.awaited == 0
+    }
+
+    pub fn doubts(&self, device: DeviceId) -> bool {
+        self.readings.get(&device).is_some_and(|reading| reading.disagreements >= CONFIRMATIONS)
+    }
+
+    /// The device to hold the finals on.
+    pub fn judge(&mut self, devices: &[DeviceId]) -> Option<DeviceId> {
+        if !self.judge.is_some_and(|judge| devices.contains(&judge)) {
+            self.judge = devices.iter().copied().min_by_key(|&device| self.doubts(device));
+        }
+        self.judge
+    }
+}

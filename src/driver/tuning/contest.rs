@@ -1,0 +1,317 @@
+//! The finals: the best of a search measured again, interleaved, on one quiet device.
+//!
+//! What to measure next follows from the entrants, the rounds so far and the clock, so a resumed
+//! run carries on where the journal ends.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::rounds::{Referee, Rounds, rank_correlation};
+use super::standings::{Standing, behind};
+use crate::spec::Config;
+
+const MOST_ENTRANTS: usize = 16;
+/// Screening can be wrong by this much, so all within it are entrants.
+const CLOSE: f64 = 0.10;
+/// The next two are entrants too, from as far behind as this.
+const IN_SIGHT: f64 = 0.25;
+const FEWEST_ROUNDS: usize = 3;
+const USUAL_ROUNDS: usize = 7;
+const MOST_ROUNDS: usize = 25;
+/// A doubt smaller than this is not worth more than the usual rounds.
+const NEGLIGIBLE: f64 = 0.01;
+/// Under sharing, this many of the best, and as many spread over the rest, are timed alone first.
+const SURVEYED: usize = 12;
+/// Below this correlation the ranks of a shared search say little.
+const AGREEMENT: f64 = 0.9;
+
+#[derive(Debug, Default)]
+pub struct Entrants {
+    /// The search's results, best first.
+    pub trusted: Vec<Standing>,
+    /// Those from devices that disagree with their twins.
+    pub doubted: Vec<Standing>,
+    /// To be timed whatever their rank.
+    pub guests: Vec<Config>,
+    /// The spec's default, and its cost in the search.
+    pub default: Option<(Config, Option<f64>)>,
+    pub wanted: Option<usize>,
+    pub was_shared: bool,
+    pub one_round: bool,
+}
+
+#[derive(Debug)]
+pub struct Contest {
+    entrants: Entrants,
+    rounds: BTreeMap<Config, Rounds>,
+    /// They failed when measured again.
+    disqualified: BTreeSet<Config>,
+    awaited: usize,
+    /// When the first repeat began.
+    repeating_since: Option<f64>,
+    turns: usize,
+    is_resumed: bool,
+    is_over: bool,
+    /// Its device went away before every entrant had a round.
+    is_void: bool,
+}
+
+impl Contest {
+    pub fn new(entrants: Entrants, earlier: Vec<(Config, Option<Standing>)>) -> Self {
+        let mut contest = Self {
+            entrants,
+            rounds: BTreeMap::new(),
+            disqualified: BTreeSet::new(),
+            awaited: 0,
+            repeating_since: None,
+            turns: 0,
+            is_resumed: !earlier.is_empty(),
+            is_over: false,
+            is_void: false,
+        };
+        earlier.into_iter().for_each(|(config, round)| contest.take(config, round));
+        contest
+    }
+
+    pub fn take(&mut self, config: Config, round: Option<Standing>) {
+        self.missed();
+        match round {
+            Some(round) => self.rounds.entry(config).or_default().add(round),
+            None => {
+                self.rounds.remove(&config);
+                self.disqualified.insert(config);
+            }
+        }
+    }
+
+    pub fn missed(&mut self) {
+        self.awaited = self.awaited.saturating_sub(1);
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    /// Whether every entrant has been measured, so that the ranking can be believed.
+    pub fn has_winner(&self) -> bool {
+        let all_measured = self.is_over || self.repeating_since.is_some();
+        all_measured && !self.is_void && !self.rounds.is_empty()
+    }
+
+    /// The next round, once the last is complete. `allowance` is the seconds that repeats are
+    /// worth; with none at all, only what is needed to name a winner is measured.
+    pub fn poll(&mut self, has_device: bool, now: f64, allowance: f64) -> Vec<Config> {
+        if self.is_over || self.awaited > 0 {
+            return Vec::new();
+        }
+        let mut round = self.unmeasured(allowance > 0.0);
+        self.is_void = !has_device && !round.is_empty();
+        if round.is_empty() && !self.entrants.one_round && allowance > 0.0 {
+            let spent = now - *self.repeating_since.get_or_insert(now);
+            round = self.repeats(if self.is_resumed { f64::INFINITY } else { spent / allowance });
+        }
+        round.retain(|_| has_device);
+        // Another order each time, so that none is always first.
+        self.turns += 1;
+        let shift = self.turns % round.len().max(1);
+        round.rotate_left(shift);
+        self.awaited = round.len();
+        self.is_over = round.is_empty();
+        round
+    }
+
+    fn eligible<'a>(&self, standings: &'a [Standing]) -> Vec<&'a Standing> {
+        standings.iter().filter(|standing| !self.disqualified.contains(&standing.config)).collect()
+    }
+
+    fn unmeasured(&self, has_time: bool) -> Vec<Config> {
+        let trusted = self.eligible(&self.entrants.trusted);
+        let doubted = self.eligible(&self.entrants.doubted);
+        let mut wanted: Vec<&Config> = Vec::new();
+        for ranked in [&trusted, &doubted] {
+            wanted.extend(ranked[..self.close_count(ranked)].iter().map(|s| &s.config));
+        }
+        wanted.extend(&self.entrants.guests);
+        if let Some((default, cost)) = &self.entrants.default {
+            // A default that is far behind needs no second look, and may be very slow.
+            let best = trusted.first().map_or(f64::INFINITY, |standing| standing.cost());
+            let is_far = cost.is_some_and(|cost| behind(cost, best) > 1.0);
+            wanted.extend((!is_far || self.entrants.was_shared).then_some(default));
+        }
+        let is_new = |config: &&Config| {
+            !self.rounds.contains_key(*config) && !self.disqualified.contains(*config)
+        };
+        if self.entrants.was_shared && has_time {
+            let stride = trusted.len().div_ceil(SURVEYED).max(1);
+            let sample = trusted.iter().take(SURVEYED).chain(trusted.iter().step_by(stride));
+            wanted.extend(sample.map(|standing| &standing.config));
+            if !wanted.iter().any(is_new) {
+                wanted = self.hidden_by_sharing(&trusted);
+            }
+        }
+        let distinct: BTreeSet<&Config> = wanted.into_iter().filter(is_new).collect();
+        distinct.into_iter().cloned().collect()
+    }
+
+    /// How many of these are close enough to the first to be entrants.
+    fn close_count(&self, ranked: &[&Standing]) -> usize {
+        if let Some(wanted) = self.entrants.wanted {
+            return wanted.min(ranked.len());
+        }
+        let best = ranked.first().map_or(0.0, |standing| standing.cost());
+        let is_close = |(rank, standing): &(usize, &&Standing)| {
+            behind(standing.cost(), best) <= if *rank < 3 { IN_SIGHT } else { CLOSE }
+        };
+        ranked.iter().enumerate().take(MOST_ENTRANTS).take_while(is_close).count()
+    }
+
+    /// Each entrant's cost when shared and when alone.
+    fn shared_and_solo(&self) -> Vec<(f64, f64)> {
+        let pair = |shared: &Standing| Some((shared.cost(), self.rounds.get(&shared.config)?.cost()));
+        self.entrants.trusted.iter().filter_map(pair).collect()
+    }
+
+    /// Those that would win if being alone did as much for them as it has for any other. The less
+    /// shared and solo timings agree, the more these are.
+    fn hidden_by_sharing<'a>(&self, trusted: &[&'a Standing]) -> Vec<&'a Config> {
+        let pairs = self.shared_and_solo();
+        let best = pairs.iter().map(|pair| pair.1).fold(f64::INFINITY, f64::min);
+        let gains = pairs.iter().map(|&(shared, solo)| behind(solo, shared));
+        let gain = gains.fold(f64::INFINITY, f64::min);
+        let agreement = rank_correlation(&pairs).unwrap_or(1.0);
+        let disagrees = agreement < AGREEMENT;
+        // At a correlation of 0.65 the true best has come as low as two thirds of the way down.
+        let widened = (2.0 * (1.0 - agreement) * trusted.len() as f64) as usize;
+        let could_win = |(rank, standing): &(usize, &&Standing)| {
+            let hoped = standing.cost() + gain * standing.cost().abs();
+            behind(hoped, best) < 0.0 || (disagrees && *rank < widened)
+        };
+        trusted.iter().enumerate().filter(could_win).map(|(_, standing)| &standing.config).collect()
+    }
+
+    /// `spent` is the fraction of the allowance that is used up.
+    fn repeats(&self, spent: f64) -> Vec<Config> {
+        let ranking = self.ranking();
+        let Some(&(leading, leader)) = ranking.first() else { return Vec::new() };
+        let referee = self.referee();
+        let is_contender = |(_, rounds): &(&Config, &Rounds)| match rounds.count() {
+            ..FEWEST_ROUNDS => behind(rounds.cost(), leader.cost()) <= IN_SIGHT,
+            _ => referee.is_tie(rounds, leader),
+        };
+        let most = self.entrants.wanted.unwrap_or(MOST_ENTRANTS);
+        let contenders: Vec<_> = ranking.iter().copied().take(most).filter(is_contender).collect();
+        let rivals = || contenders.iter().filter(|(config, _)| *config != leading);
+        let in_doubt = rivals().any(|(_, rounds)| referee.margin(rounds, leader) > NEGLIGIBLE);
+        let target = match () {
+            () if in_doubt && spent < 5.0 => MOST_ROUNDS,
+            () if rivals().next().is_some() && spent < 1.0 => USUAL_ROUNDS,
+            () => FEWEST_ROUNDS,
+        };
+        let due = contenders.iter().filter(|(_, rounds)| rounds.count() < target);
+        due.map(|&(config, _)| config.clone()).collect()
+    }
+
+    /// Best first.
+    pub fn ranking(&self) -> Vec<(&Config, &Rounds)> {
+        let mut ranking: Vec<_> = self.rounds.iter().collect();
+        ranking.sort_by(|a, b| a.1.cost().total_cmp(&b.1.cost()));
+        ranking
+    }
+
+    pub fn referee(&self) -> Referee {
+        Referee::new(self.rounds.values())
+    }
+
+    pub fn rounds_of(&self, config: &Config) -> Option<&Rounds> {
+        self.rounds.get(config)
+    }
+
+    pub fn has_disqualified(&self, config: &Config) -> bool {
+        self.disqualified.contains(config)
+    }
+
+    pub fn rounds_of_default(&self) -> Option<&Rounds> {
+        self.rounds.get(&self.entrants.default.as_ref()?.0)
+    }
+
+    pub fn rank_agreement(&self) -> Option<f64> {
+        rank_correlation(&self.shared_and_solo()).filter(|_| self.entrants.was_shared)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand_distr::{Distribution, Normal};
+
+    use super::*;
+
+    fn standing(index: usize, cost: f64) -> Standing {
+        Standing {
+            config: [index as u32].into_iter().collect(),
+            costs: [cost].into_iter().collect(),
+            time: Some(cost),
+            metrics: Default::default(),
+            fingerprint: None,
+        }
+    }
+
+    fn hold(screened: &[f64], was_shared: bool, mut time: impl FnMut(usize) -> Option<f64>) -> Contest {
+        let mut trusted: Vec<_> = screened.iter().enumerate().map(|(i, &c)| standing(i, c)).collect();
+        trusted.sort_by(Standing::order);
+        let mut contest = Contest::new(Entrants { trusted, was_shared, ..Entrants::default() }, Vec::new());
+        while !contest.is_over() {
+            for config in contest.poll(true, 0.0, 1.0) {
+                let index = config.0[0] as usize;
+                contest.take(config, time(index).map(|cost| standing(index, cost)));
+            }
+        }
+        contest
+    }
+
+    fn winner_and_ties(contest: &Contest) -> (usize, usize) {
+        let (ranking, referee) = (contest.ranking(), contest.referee());
+        let ties = ranking[1..].iter().filter(|rival| referee.is_tie(rival.1, ranking[0].1)).count();
+        (ranking[0].0.0[0] as usize, ties)
+    }
+
+    #[test]
+    fn equals_tie_and_one_that_is_a_tenth_faster_wins_alone() {
+        let (mut all_tied, mut found) = (0, 0);
+        for seed in 0..100 {
+            let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
+            // 5% in each sample leaves 2% in a round of seven.
+            let mut noise = || Normal::new(1.0, 0.02).unwrap().sample(&mut random);
+            let screened: Vec<f64> = (0..15).map(|_| noise()).collect();
+            let contest = hold(&screened, false, |_| Some(noise()));
+            all_tied += usize::from(winner_and_ties(&contest).1 + 2 >= contest.ranking().len());
+            let truth = |index| if index == 9 { 0.9 } else { 1.0 };
+            let screened: Vec<f64> = (0..15).map(|index| truth(index) * noise()).collect();
+            let contest = hold(&screened, false, |index| Some(truth(index) * noise()));
+            found += usize::from(winner_and_ties(&contest) == (9, 0));
+        }
+        assert!(all_tied >= 95 && found >= 95, "{all_tied} ties and {found} winners in 100");
+    }
+
+    #[test]
+    fn a_finalist_that_fails_cannot_win_and_the_next_steps_in() {
+        let contest = hold(&[1.0, 5.0, 9.0], false, |index| (index > 0).then_some(index as f64));
+        assert_eq!(winner_and_ties(&contest), (1, 0));
+    }
+
+    #[test]
+    fn a_winner_that_sharing_hid_is_found() {
+        let shared: Vec<f64> = (0..90).map(|index| 4.0 + f64::from(index) * 0.001).collect();
+        let solo = |index: usize| if index == 58 { 1.0 } else { 1.02 + (index * 37 % 11) as f64 * 0.01 };
+        let contest = hold(&shared, true, |index| Some(solo(index)));
+        assert_eq!(winner_and_ties(&contest).0, 58);
+        assert!(contest.rank_agreement().unwrap() < 0.5);
+    }
+
+    #[test]
+    fn agreeing_ranks_keep_the_finals_narrow() {
+        let shared: Vec<f64> = (0..200).map(|index| 4.0 + f64::from(index) * 0.1).collect();
+        let contest = hold(&shared, true, |index| Some(shared[index] / 4.0));
+        assert_eq!(contest.rank_agreement(), Some(1.0));
+        assert!(contest.ranking().len() <= 2 * SURVEYED);
+    }
+}

@@ -1,0 +1,56 @@
+//! The measurements that must be made on one particular device: calibrations and finals.
+
+use super::{Aim, Tuning, compromise};
+use crate::driver::campaign::{Errand, Order, Urgency};
+use crate::driver::fleet::{DeviceId, Fleet};
+use crate::driver::ledger::Ledger;
+use crate::spec::Config;
+use crate::task::{Effort, Solitude, Trial, Work};
+
+fn errand(device: DeviceId, tag: usize, config: Config, size: usize, solitude: Solitude) -> Errand {
+    let trial = Trial { number: 0, config, size, effort: Effort::Careful };
+    Errand { device, order: Order { solitude, ..Order::new(Work::Trial(trial), tag) } }
+}
+
+impl Tuning {
+    pub(super) fn calibrate(&mut self, fleet: &Fleet, ledger: &mut Ledger, errands: &mut Vec<Errand>) {
+        for (&class, team) in &mut self.teams {
+            let group = &self.groups[team.groups.start];
+            let tag = Aim::Calibration.tag(team.groups.start);
+            let reference = || group.calibration_reference(self.urgency);
+            for (device, config) in team.calibration.poll(fleet, class, reference, ledger) {
+                errands.push(errand(device, tag, config, group.size, group.quiet_solitude()));
+            }
+        }
+    }
+
+    /// Runs each class's finals, one size after another, on one trusted device.
+    pub(super) fn hold_finals(&mut self, fleet: &Fleet, now: f64, errands: &mut Vec<Errand>) {
+        let searched_for = *self.finals_began.get_or_insert(now);
+        let allowance = match self.urgency {
+            Urgency::Hurry => 0.0,
+            _ => (0.1 * searched_for).clamp(0.2, 30.0),
+        };
+        for (&class, team) in &mut self.teams {
+            let groups = &mut self.groups[team.groups.clone()];
+            if !std::mem::replace(&mut team.in_finals, true) {
+                let guests = compromise::candidates(groups, &self.problem);
+                for group in groups.iter_mut() {
+                    group.open_finals(&guests, &team.calibration, &self.problem, &self.settings);
+                }
+            }
+            let judge = team.calibration.judge(&fleet.class(class).devices);
+            for (at, group) in team.groups.clone().zip(groups) {
+                let solitude = group.final_solitude(&self.settings);
+                let Some(contest) = group.contest.as_mut() else { continue };
+                for config in contest.poll(judge.is_some(), now, allowance) {
+                    let tag = Aim::Final.tag(at);
+                    errands.extend(judge.map(|judge| errand(judge, tag, config, group.size, solitude)));
+                }
+                if !contest.is_over() {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! A tuning run: one search for each class of device and problem size, and then their finals.
+
+mod calibration;
+mod compromise;
+mod contest;
+mod errands;
+mod forecast;
+mod group;
+mod intake;
+mod problem;
+mod rounds;
+mod sanity;
+mod standings;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use super::campaign::{Campaign, Errand, Offer, Opening, Order, Outlook, Status, Urgency};
+use super::cost::Cost;
+use super::fleet::{ClassId, Fleet, Lane, Place};
+use super::history::Timing;
+use super::ledger::Ledger;
+use crate::journal::{Entry, Purpose, Record};
+use crate::search::{Prior, SearchError};
+use crate::task::{DeviceClass, Outcome, Report};
+use calibration::Calibration;
+use contest::Contest;
+use group::Group;
+pub use problem::{Problem, Size, TuningSettings};
+use sanity::Sanity;
+
+/// What an order is for. With its group, it travels as the order's tag.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Aim {
+    Search,
+    Final,
+    Calibration,
+    Probe,
+}
+
+impl Aim {
+    const ALL: [Self; 4] = [Self::Search, Self::Final, Self::Calibration, Self::Probe];
+
+    fn tag(self, group: usize) -> usize {
+        group * Self::ALL.len() + self as usize
+    }
+
+    fn of(order: &Order) -> (Self, usize) {
+        (Self::ALL[order.tag % Self::ALL.len()], order.tag / Self::ALL.len())
+    }
+}
+
+/// The searches of one class of device.
+struct Team {
+    /// One for each size.
+    groups: std::ops::Range<usize>,
+    calibration: Calibration,
+    /// The size whose turn it is.
+    turn: usize,
+    slots: u32,
+    in_finals: bool,
+}
+
+pub struct Tuning {
+    problem: Problem,
+    settings: TuningSettings,
+    prior: Option<Prior>,
+    history: Vec<Timing>,
+    /// Also for classes that only the journal knows; they sleep until such a device joins.
+    groups: Vec<Group>,
+    teams: BTreeMap<ClassId, Team>,
+    sanity: Sanity,
+    urgency: Urgency,
+    finals_began: Option<f64>,
+    broken: Option<String>,
+}
+
+impl Tuning {
+    pub fn new(problem: Problem, settings: TuningSettings, prior: Option<Prior>, history: Vec<Timing>) -> Self {
+        Self {
+            problem,
+            settings,
+            prior,
+            history,
+            groups: Vec::new(),
+            teams: BTreeMap::new(),
+            sanity: Sanity::default(),
+            urgency: Urgency::None,
+            finals_began: None,
+            broken: None,
+        }
+    }
+
+    /// Takes in an earlier invocation's result. Returns whether it is part of this run.
+    pub fn restore(&mut self, entry: Entry) -> bool {
+        if !matches!(entry.purpose, Purpose::Task | Purpose::Finalist) {
+            return true;
+        }
+        let Some((size, config)) = self.problem.locate(&entry) else { return false };
+        let Ok(first) = self.groups_of(&entry.class) else { return true };
+        self.sanity.restore(entry.outcome);
+        self.groups[first + size].restore(config, entry, &self.problem);
+        true
+    }
+
+    /// The position of a class's first group.
+    fn groups_of(&mut self, class: &DeviceClass) -> Result<usize, SearchError> {
+        if let Some(first) = self.groups.iter().position(|group| group.class == *class) {
+            return Ok(first);
+        }
+        let groups = (0..self.problem.sizes.len())
+            .map(|size| Group::new(class, size, &self.problem, &self.settings, self.prior.clone()));
+        let groups: Vec<Group> = groups.collect::<Result<_, _>>()?;
+        let first = self.groups.len();
+        self.groups.extend(groups);
+        Ok(first)
+    }
+
+    fn form_team(&mut self, id: ClassId, fleet: &Fleet, ledger: &mut Ledger) -> Result<(), SearchError> {
+        let class = fleet.class(id);
+        let first = self.groups_of(&class.class)?;
+        if !self.teams.is_empty() {
+            ledger.remark(format!("{} gets a search of its own", class.class.model));
+        }
+        let groups = first..first + self.problem.sizes.len();
+        for group in &mut self.groups[groups.clone()] {
+            group.activate(&self.problem, &self.history, ledger);
+        }
+        let calibration = Calibration::new(self.settings.calibrate, class.is_gpu);
+        self.teams.insert(id, Team { groups, calibration, turn: 0, slots: 0, in_finals: false });
+        Ok(())
+    }
+
+    fn active(&self) -> impl Iterator<Item = &Group> {
+        self.groups.iter().filter(|group| group.is_active)
+    }
+
+    /// The search whose winner `--json` shows: the first size on the commonest device.
+    fn principal(&self) -> Option<&Group> {
+        let rank = |team: &&Team| (team.slots, &self.groups[team.groups.start].class);
+        self.teams.values().max_by_key(rank).map(|team| &self.groups[team.groups.start])
+    }
+
+    fn update_best(&self, ledger: &mut Ledger) {
+        let leader = self.principal().and_then(|group| group.standings.leader());
+        ledger.tally.best = leader.map(|standing| standing.as_best(&self.problem));
+    }
+
+    fn team_of(&mut self, group: usize) -> Option<&mut Team> {
+        self.teams.values_mut().find(|team| team.groups.contains(&group))
+    }
+
+    fn searches_are_over(&self) -> bool {
+        !self.teams.is_empty() && self.active().all(|group| group.is_searched(self.urgency))
+    }
+}
+
+impl Campaign for Tuning {
+    fn fleet_changed(&mut self, fleet: &Fleet, ledger: &mut Ledger) {
+        for (id, class) in fleet.classes() {
+            let suits = class.is_gpu || !self.settings.prefers_gpus || fleet.lacks_gpus();
+            if !self.teams.contains_key(&id) && class.slots > 0 && suits {
+                self.broken = self.form_team(id, fleet, ledger).err().map(|error| error.to_string());
+            }
+            let Some(team) = self.teams.get_mut(&id) else { continue };
+            team.slots = team.slots.max(class.slots);
+            team.calibration.fleet_changed();
+            let width = ((class.slots + class.compilers) as usize).div_ceil(team.groups.len());
+            self.groups[team.groups.clone()].iter_mut().for_each(|group| group.set_width(width));
+        }
+        self.update_best(ledger);
+    }
+
+    fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
+        let (Lane::Slots(class), Urgency::None) = (opening.lane, self.urgency) else {
+            return Offer::Nothing;
+        };
+        let Some(team) = self.teams.get_mut(&class) else { return Offer::Nothing };
+        if self.sanity.is_probing() {
+            let probe = self.sanity.next_probe(opening, Aim::Probe.tag(team.groups.start));
+            return probe.map_or(Offer::Nothing, Offer::Order);
+        }
+        let mut offer = Offer::Nothing;
+        for _ in team.groups.clone() {
+            let at = team.groups.start + team.turn;
+            team.turn = (team.turn + 1) % team.groups.len();
+            match self.groups[at].next(opening, Aim::Search.tag(at), &self.settings) {
+                Offer::Nothing => {}
+                Offer::NotHere => offer = Offer::NotHere,
+                order => return order,
+            }
+        }
+        offer
+    }
+
+    fn errands(&mut self, fleet: &Fleet, ledger: &mut Ledger) -> Vec<Errand> {
+        let mut errands = Vec::new();
+        let hurried = self.urgency == Urgency::Hurry;
+        // A finished run that is started again measures nothing.
+        if ledger.tally.evaluated > 0 && !hurried && self.finals_began.is_none() {
+            self.calibrate(fleet, ledger, &mut errands);
+        }
+        let calibrated = hurried || self.teams.values().all(|team| team.calibration.is_idle());
+        if calibrated && self.searches_are_over() {
+            self.hold_finals(fleet, ledger.now, &mut errands);
+        }
+        errands
+    }
+
+    fn finished(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger) -> bool {
+        self.take_report(order, report, place, ledger);
+        true
+    }
+
+    fn put_back(&mut self, order: Order) {
+        let (aim, at) = Aim::of(&order);
+        match aim {
+            Aim::Search => self.groups[at].put_back(order),
+            Aim::Probe => self.sanity.put_back(order),
+            Aim::Final => self.groups[at].contest.iter_mut().for_each(Contest::missed),
+            Aim::Calibration => self.team_of(at).into_iter().for_each(|t| t.calibration.missed()),
+        }
+    }
+
+    fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger) {
+        if let (Aim::Search, at) = Aim::of(&order) {
+            ledger.uncount(failure);
+            self.groups[at].reopen(order);
+            self.team_of(at).into_iter().for_each(|team| team.in_finals = false);
+        }
+    }
+
+    fn wrap_up(&mut self, urgency: Urgency) {
+        self.urgency = urgency;
+    }
+
+    fn give_up(&mut self, _ledger: &mut Ledger) -> Option<String> {
+        let mut models: Vec<String> = Vec::new();
+        for group in self.groups.iter_mut().filter(|group| group.is_active) {
+            if !group.is_searched(self.urgency) {
+                group.is_abandoned = true;
+                models.push(group.class.model.clone());
+            }
+        }
+        models.dedup();
+        let models = Some(models.join(" and ")).filter(|models| !models.is_empty())?;
+        Some(format!("the search on {models} is incomplete, since no such device is left"))
+    }
+
+    fn status(&self) -> Status {
+        if let Some(why) = self.broken.clone().or_else(|| self.sanity.verdict()) {
+            return Status::Hopeless(why);
+        }
+        let judged = self.teams.values().all(|team| team.in_finals)
+            && self.active().all(|group| group.contest.as_ref().is_none_or(Contest::is_over));
+        if judged && self.searches_are_over() { Status::Done } else { Status::Working }
+    }
+
+    fn conclude(&mut self, ledger: &mut Ledger) -> bool {
+        let principal = self.principal().map(|group| group.class.clone());
+        for team in self.teams.values() {
+            let groups = &self.groups[team.groups.clone()];
+            for group in groups {
+                let verdict = verdict::of(group, &team.calibration, &self.problem, &self.settings);
+                if group.size == 0 && principal.as_ref() == Some(&group.class) {
+                    ledger.tally.best = verdict::best(&verdict);
+                }
+                ledger.records.push(Record::Verdict(Box::new(verdict)));
+            }
+            let compromise = compromise::choose(groups, &self.problem);
+            ledger.records.extend(compromise.map(Record::Compromise));
+        }
+        self.active().any(|group| !group.is_searched(Urgency::None))
+    }
+
+    fn outlook(&self) -> Outlook {
+        let started = !self.teams.is_empty();
+        let remaining = |sum: Cost, group: &Group| Some(sum + group.remaining_cost()?);
+        Outlook {
+            total: self.active().map(Group::planned).sum::<Option<u64>>().filter(|_| started),
+            remaining: self.active().try_fold(Cost::default(), remaining).filter(|_| started),
+            phase: match self.active().any(|group| group.contest.is_some()) {
+                true => "timing the finalists",
+                false => "searching",
+            },
+        }
+    }
+
+    fn has_budget(&self) -> bool {
+        true
+    }
+
+    fn builds_travel(&self) -> bool {
+        self.settings.builds_travel && !self.sanity.is_probing()
+    }
+
+    fn timings(&self) -> Vec<Timing> {
+        self.active().flat_map(|group| group.timings(&self.problem)).collect()
+    }
+}

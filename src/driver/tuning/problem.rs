@@ -1,0 +1,126 @@
+//! What is tuned and how, whether it comes from a spec or from a recording.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::standings::Standing;
+use crate::expr::Value;
+use crate::journal::{Entry, Parameters};
+use crate::space::Space;
+use crate::spec::{Config, Objective, Parameter, StrategySpec};
+use crate::task::{Outcome, Readings};
+
+/// Gives readings and metrics from a configuration, its size, its time and its readings.
+pub type Metrics = Box<dyn Fn(&Config, usize, Option<f64>, &Readings) -> IndexMap<String, f64>>;
+
+pub struct Size {
+    pub label: String,
+    pub space: Arc<Space>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct TuningSettings {
+    pub strategy: StrategySpec,
+    /// With none, all that are close to the best.
+    pub finalists: Option<u32>,
+    /// A second round would say the same as the first, as a recording does.
+    pub one_round: bool,
+    /// Under sharing, time finalists on a slot's share and not on the whole GPU.
+    pub winner_for_share: bool,
+    /// The configuration that the winner's gain is measured against.
+    pub default: Option<Config>,
+    /// The user named the default, so it is timed even if the search passes it by.
+    pub default_is_named: bool,
+    /// Slower is always worse.
+    pub follows_time: bool,
+    /// Give every configuration a finalist's care.
+    pub careful: bool,
+    pub longest_first: bool,
+    pub calibrate: bool,
+    /// Use CPU slots only where the run has no GPU.
+    pub prefers_gpus: bool,
+    pub builds_travel: bool,
+    /// Configurations can be compiled without being run.
+    pub probe_builds: bool,
+}
+
+pub struct Problem {
+    pub parameters: Vec<Parameter>,
+    pub sizes: Vec<Size>,
+    pub objectives: Vec<Objective>,
+    metrics: Metrics,
+    /// For each parameter, its values' positions by their JSON. It is made on first use.
+    positions: std::cell::OnceCell<Vec<HashMap<serde_json::Value, u32>>>,
+}
+
+impl Problem {
+    pub fn new(parameters: Vec<Parameter>, sizes: Vec<Size>, objectives: Vec<Objective>, metrics: Metrics) -> Self {
+        Self { parameters, sizes, objectives, metrics, positions: Default::default() }
+    }
+
+    pub(super) fn parameters_of(&self, config: &Config) -> Parameters {
+        let values = config.values(&self.parameters);
+        values.map(|(name, value)| (name.to_owned(), value.to_json())).collect()
+    }
+
+    pub(super) fn describe(&self, config: &Config) -> String {
+        let values = config.values(&self.parameters).map(|(name, value)| format!("{name}={value}"));
+        values.collect::<Vec<_>>().join(" ")
+    }
+
+    pub(super) fn config_of(&self, values: &Parameters) -> Option<Config> {
+        let index = |parameter: &Parameter| parameter.values.iter().map(Value::to_json).zip(0..).collect();
+        let positions = self.positions.get_or_init(|| self.parameters.iter().map(index).collect());
+        let pairs = self.parameters.iter().zip(positions);
+        let config = pairs.map(|(parameter, known)| known.get(values.get(&parameter.name)?).copied());
+        config.collect::<Option<_>>().filter(|_| values.len() == self.parameters.len())
+    }
+
+    /// An entry's size and configuration, if those are still part of the problem.
+    pub(super) fn locate(&self, entry: &Entry) -> Option<(usize, Config)> {
+        let size = self.sizes.iter().position(|size| size.label == entry.size)?;
+        let config = self.config_of(&entry.parameters)?;
+        self.sizes[size].space.contains(&config).then_some((size, config))
+    }
+
+    /// Fills in an entry's metrics and objective. A run with no usable objective has failed.
+    pub(super) fn score(&self, size: usize, config: &Config, entry: &mut Entry) -> Option<Standing> {
+        const UNUSABLE: &str = "no usable objective";
+        let lacked_objective = entry.outcome == Outcome::Failed
+            && entry.message.as_ref().is_some_and(|message| message.starts_with(UNUSABLE));
+        if entry.outcome != Outcome::Ok && !lacked_objective {
+            return None;
+        }
+        let readings: Readings = std::mem::take(&mut entry.metrics).into_iter().collect();
+        entry.metrics = (self.metrics)(config, size, entry.time, &readings);
+        let value = |objective: &Objective| match objective.name.as_str() {
+            "time" => entry.time,
+            name => entry.metrics.get(name).copied(),
+        };
+        if let Some(missing) = self.objectives.iter().find(|objective| value(objective).is_none()) {
+            let name = &missing.name;
+            entry.message = Some(format!("{UNUSABLE}: `{name}` is missing or not a finite number"));
+            (entry.outcome, entry.objective) = (Outcome::Failed, None);
+            return None;
+        }
+        let costs = self.objectives.iter().filter_map(|o| Some(o.cost(value(o)?))).collect();
+        entry.objective = self.objectives.first().and_then(value);
+        if lacked_objective {
+            (entry.outcome, entry.message) = (Outcome::Ok, None);
+        }
+        Some(Standing {
+            config: config.clone(),
+            costs,
+            time: entry.time,
+            metrics: entry.metrics.clone(),
+            fingerprint: entry.fingerprint.clone(),
+        })
+    }
+
+    /// The first objective's value at this cost.
+    pub(super) fn value(&self, cost: f64) -> f64 {
+        self.objectives.first().map_or(cost, |objective| objective.cost(cost))
+    }
+}

@@ -1,0 +1,115 @@
+//! The statistics of measuring a few configurations again and again.
+
+use super::standings::{Standing, behind};
+
+/// Differences below this drift from one minute to the next, however steady each round is.
+const DRIFT: f64 = 0.002;
+
+/// One configuration's rounds, best first.
+#[derive(Debug, Default, Clone)]
+pub struct Rounds(Vec<Standing>);
+
+impl Rounds {
+    pub fn add(&mut self, round: Standing) {
+        let at = self.0.partition_point(|other| other.cost() <= round.cost());
+        self.0.insert(at, round);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The middle round, so that its time and its metrics belong together.
+    pub fn median(&self) -> Option<&Standing> {
+        self.0.get(self.0.len().saturating_sub(1) / 2)
+    }
+
+    pub fn cost(&self) -> f64 {
+        self.median().map_or(f64::INFINITY, Standing::cost)
+    }
+
+    /// The standard deviation, as a fraction of the median. The worst round in five is left out,
+    /// since a disturbance only ever makes one worse.
+    pub fn spread(&self) -> Option<f64> {
+        let kept = &self.0[..self.0.len() - self.0.len() / 5];
+        let offsets: Vec<f64> = kept.iter().map(|round| behind(round.cost(), self.cost())).collect();
+        let count = offsets.len() as f64;
+        let mean = offsets.iter().sum::<f64>() / count;
+        let variance = offsets.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        Some(variance.sqrt()).filter(|spread| spread.is_finite())
+    }
+}
+
+/// Judges differences between the entrants of one contest.
+pub struct Referee {
+    /// A few rounds can agree by chance, so no entrant is believed to be steadier than this.
+    typical_spread: f64,
+    /// Standard errors that a real difference exceeds. The best of many equals is ahead by luck,
+    /// and the further the more there are.
+    threshold: f64,
+}
+
+impl Referee {
+    pub fn new<'a>(entrants: impl Iterator<Item = &'a Rounds>) -> Self {
+        let mut freedom = 0;
+        let mut spreads: Vec<f64> = entrants
+            .inspect(|rounds| freedom += rounds.count().saturating_sub(1))
+            .filter_map(Rounds::spread)
+            .collect();
+        spreads.sort_by(f64::total_cmp);
+        let many = (2.0 * (spreads.len().max(2) as f64).ln()).sqrt();
+        Self {
+            typical_spread: spreads.get(spreads.len() / 2).copied().unwrap_or(0.0),
+            threshold: (many + 1.5) * (1.0 + 2.5 / freedom.max(1) as f64),
+        }
+    }
+
+    /// How far apart the two could be by chance, as a fraction.
+    pub fn margin(&self, a: &Rounds, b: &Rounds) -> f64 {
+        /// How much less certain a median of trimmed rounds is than a mean.
+        const MEDIAN: f64 = 1.4;
+        let variance = |rounds: &Rounds| {
+            let spread = rounds.spread().unwrap_or(0.0).max(self.typical_spread);
+            spread * spread / rounds.count().max(1) as f64
+        };
+        self.threshold * MEDIAN * (variance(a) + variance(b)).sqrt()
+    }
+
+    pub fn is_tie(&self, rival: &Rounds, leader: &Rounds) -> bool {
+        behind(rival.cost(), leader.cost()) <= self.margin(rival, leader).max(DRIFT)
+    }
+}
+
+/// Spearman's rank correlation.
+pub fn rank_correlation(pairs: &[(f64, f64)]) -> Option<f64> {
+    let ranks = |values: Vec<f64>| -> Vec<f64> {
+        let middle = (values.len() as f64 - 1.0) / 2.0;
+        let rank = |value: f64| {
+            let below = values.iter().filter(|&&other| other < value).count() as f64;
+            below + (values.iter().filter(|&&other| other == value).count() as f64 - 1.0) / 2.0
+        };
+        values.iter().map(|&value| rank(value) - middle).collect()
+    };
+    let first = ranks(pairs.iter().map(|pair| pair.0).collect());
+    let second = ranks(pairs.iter().map(|pair| pair.1).collect());
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(x, y)| x * y).sum::<f64>();
+    let correlation = dot(&first, &second) / (dot(&first, &first) * dot(&second, &second)).sqrt();
+    (pairs.len() >= 4 && correlation.is_finite()).then_some(correlation)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rank_correlation_matches_worked_examples() {
+        let of = |second: [f64; 5]| {
+            let pairs: Vec<_> = [1.0, 2.0, 3.0, 4.0, 5.0].into_iter().zip(second).collect();
+            rank_correlation(&pairs)
+        };
+        assert_eq!(of([1.0, 4.0, 9.0, 16.0, 25.0]), Some(1.0));
+        assert_eq!(of([5.0, 4.0, 3.0, 2.0, 1.0]), Some(-1.0));
+        assert_eq!(of([2.0, 1.0, 4.0, 3.0, 5.0]), Some(0.8));
+        assert_eq!(of([1.0; 5]), None);
+    }
+}

@@ -1,0 +1,137 @@
+//! The best results of one search.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use smallvec::SmallVec;
+
+use super::problem::Problem;
+use crate::driver::fleet::DeviceId;
+use crate::journal::{Best, Finalist};
+use crate::spec::Config;
+
+/// The most that are kept, and so the most that can be timed again.
+const MOST_STANDINGS: usize = 256;
+/// Each device's own best are kept too, in case it turns out slower than its twins.
+const KEPT_PER_DEVICE: usize = 4;
+const LARGEST_FRONT: usize = 4096;
+
+/// One usable result.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Standing {
+    pub config: Config,
+    /// One for each objective; less is better.
+    pub costs: SmallVec<[f64; 2]>,
+    pub time: Option<f64>,
+    pub metrics: IndexMap<String, f64>,
+    pub fingerprint: Option<String>,
+}
+
+impl Standing {
+    pub fn cost(&self) -> f64 {
+        self.costs.first().copied().unwrap_or(f64::INFINITY)
+    }
+
+    pub fn as_best(&self, problem: &Problem) -> Best {
+        Best { parameters: problem.parameters_of(&self.config), objective: problem.value(self.cost()) }
+    }
+
+    pub fn as_finalist(&self, problem: &Problem) -> Finalist {
+        Finalist {
+            parameters: problem.parameters_of(&self.config),
+            objective: problem.value(self.cost()),
+            time: self.time,
+            metrics: self.metrics.clone(),
+            rounds: 0,
+            spread: None,
+            tied: false,
+        }
+    }
+
+    /// Equal costs go to the earlier configuration, so that the order of arrival decides nothing.
+    pub fn order(&self, other: &Self) -> std::cmp::Ordering {
+        self.cost().total_cmp(&other.cost()).then_with(|| self.config.cmp(&other.config))
+    }
+
+    fn is_twin_of(&self, other: &Self) -> bool {
+        self.config == other.config
+            || (self.fingerprint.is_some() && self.fingerprint == other.fingerprint)
+    }
+
+    fn dominates(&self, other: &Self) -> bool {
+        self.costs != other.costs && self.costs.iter().zip(&other.costs).all(|(a, b)| a <= b)
+    }
+}
+
+/// How much worse a cost is than the best, as a fraction of the best.
+pub fn behind(cost: f64, best: f64) -> f64 {
+    if cost == best { 0.0 } else { (cost - best) / best.abs().max(f64::MIN_POSITIVE) }
+}
+
+/// The best few, in order, with one of each set of identical binaries and launches.
+#[derive(Debug, Default)]
+struct Board(Vec<(Standing, Option<DeviceId>)>);
+
+impl Board {
+    /// Returns its rank, if it got on.
+    fn add(&mut self, standing: &Standing, device: Option<DeviceId>, size: usize) -> Option<usize> {
+        let rank = self.0.partition_point(|(other, _)| other.order(standing).is_le());
+        if rank >= size {
+            return None;
+        }
+        match self.0.iter().position(|(other, _)| other.is_twin_of(standing)) {
+            Some(twin) if twin < rank => return None,
+            Some(twin) => drop(self.0.remove(twin)),
+            None => self.0.truncate(size - 1),
+        }
+        self.0.insert(rank, (standing.clone(), device));
+        Some(rank)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Standings {
+    overall: Board,
+    by_device: BTreeMap<DeviceId, Board>,
+    front: Vec<Standing>,
+    pub count: u64,
+}
+
+impl Standings {
+    /// Returns whether it leads.
+    pub fn add(&mut self, standing: &Standing, device: Option<DeviceId>) -> bool {
+        self.count += 1;
+        if let Some(device) = device {
+            self.by_device.entry(device).or_default().add(standing, Some(device), KEPT_PER_DEVICE);
+        }
+        if standing.costs.len() > 1 && !self.front.iter().any(|other| other.dominates(standing)) {
+            self.front.retain(|other| !standing.dominates(other));
+            if self.front.len() < LARGEST_FRONT {
+                self.front.push(standing.clone());
+            }
+        }
+        self.overall.add(standing, device, MOST_STANDINGS) == Some(0)
+    }
+
+    pub fn leader(&self) -> Option<&Standing> {
+        self.overall.0.first().map(|(standing, _)| standing)
+    }
+
+    /// Best first: the results of trusted devices, and those of the others.
+    pub fn ranked(&self, is_doubted: impl Fn(DeviceId) -> bool) -> (Vec<Standing>, Vec<Standing>) {
+        let mut boards = (Board::default(), Board::default());
+        let per_device = self.by_device.values().flat_map(|board| &board.0);
+        for (standing, device) in self.overall.0.iter().chain(per_device) {
+            let board = if device.is_some_and(&is_doubted) { &mut boards.1 } else { &mut boards.0 };
+            board.add(standing, *device, MOST_STANDINGS);
+        }
+        let standings = |board: Board| board.0.into_iter().map(|(standing, _)| standing).collect();
+        (standings(boards.0), standings(boards.1))
+    }
+
+    pub fn front(&self) -> Vec<&Standing> {
+        let mut front: Vec<&Standing> = self.front.iter().collect();
+        front.sort_by(|a, b| a.order(b));
+        front
+    }
+}

@@ -1,0 +1,62 @@
+//! Names a search's winner.
+
+use super::calibration::Calibration;
+use super::contest::Contest;
+use super::group::Group;
+use super::problem::{Problem, TuningSettings};
+use super::rounds::Rounds;
+use crate::journal::{Best, Finalist, Verdict};
+use crate::task::{Sharing, Solitude};
+
+/// A ranking is filled up to this many, and cut to it but for ties.
+const LISTED: usize = 10;
+
+pub fn of(group: &Group, calibration: &Calibration, problem: &Problem, settings: &TuningSettings) -> Verdict {
+    let finals = group.contest.as_ref().filter(|contest| contest.has_winner());
+    let mut ranking = finals.map(|contest| finalists(contest, problem)).unwrap_or_default();
+    let searched_alike = finals.is_none() || !group.can_be_alone();
+    if searched_alike {
+        let (trusted, doubted) = group.standings.ranked(|device| calibration.doubts(device));
+        let others = if trusted.is_empty() { doubted } else { trusted }.into_iter().filter(|other| {
+            finals.is_none_or(|contest| contest.rounds_of(&other.config).is_none())
+                && group.contest.as_ref().is_none_or(|c| !c.has_disqualified(&other.config))
+        });
+        let room = LISTED.saturating_sub(ranking.len());
+        ranking.extend(others.take(room).map(|other| other.as_finalist(problem)));
+    }
+    let searched_default = group.default.iter().flatten().next().filter(|_| searched_alike);
+    Verdict {
+        class: group.class.clone(),
+        size: problem.sizes[group.size].label.clone(),
+        ranking,
+        sharing: match (finals, group.final_solitude(settings)) {
+            (Some(_), Solitude::WholeDevice) => Sharing::Alone,
+            _ => group.class.sharing,
+        },
+        default: finals
+            .and_then(|contest| finalist(contest.rounds_of_default()?, problem))
+            .or(searched_default.map(|standing| standing.as_finalist(problem))),
+        pareto: group.standings.front().iter().map(|point| point.as_finalist(problem)).collect(),
+        rank_agreement: finals.and_then(Contest::rank_agreement),
+        stopped: group.why_stopped(),
+    }
+}
+
+pub fn best(verdict: &Verdict) -> Option<Best> {
+    let winner = verdict.ranking.first()?;
+    Some(Best { parameters: winner.parameters.clone(), objective: winner.objective })
+}
+
+fn finalists(contest: &Contest, problem: &Problem) -> Vec<Finalist> {
+    let (ranking, referee) = (contest.ranking(), contest.referee());
+    let rivals = ranking.iter().enumerate().filter_map(|(rank, (_, rounds))| {
+        let tied = rank > 0 && rounds.count() > 1 && referee.is_tie(rounds, ranking[0].1);
+        Some(Finalist { tied, ..finalist(rounds, problem)? }).filter(|_| tied || rank < LISTED)
+    });
+    rivals.collect()
+}
+
+fn finalist(rounds: &Rounds, problem: &Problem) -> Option<Finalist> {
+    let typical = rounds.median()?.as_finalist(problem);
+    Some(Finalist { rounds: rounds.count() as u32, spread: rounds.spread(), ..typical })
+}
