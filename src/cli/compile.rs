@@ -1,10 +1,102 @@
 //! The `compile` command.
 
-use super::{Exit, Options};
+use std::path::PathBuf;
 
+use anyhow::{anyhow, bail};
+
+use super::conduct::{self, Programme};
+use super::tune::{self, Vetted};
+use super::{Exit, Options, bad_input, output};
+use crate::backend::build::host_target;
+use crate::driver::Precompile;
+use crate::protocol::{Stage, Workload};
+use crate::search::{self, Search};
+use crate::spec::{BackendKind, Spec, StrategySpec};
+use crate::task::{Outcome, Target};
+
+/// Fill the compile cache, so that a later run on a GPU only measures; needs no GPU
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  ktune-slurm compile spec.yaml --arch sm_90
+  srun -N8 -c64 ktune-slurm compile spec.yaml --arch sm_90 --cache-dir /scratch/cache")]
+pub struct Args {
+    /// A YAML spec or a T1 file
+    spec: PathBuf,
+    /// The GPU's architecture, such as sm_80 for an A100 or sm_90 for an H100
+    #[arg(long, value_name = "ARCH")]
+    arch: Option<String>,
+    /// The SMs that kernels will have, for a spec that uses sm_count
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    sm_count: Option<u32>,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`compile` is not built yet")
+pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    conduct::take_part(options, |conductor| {
+        if options.cache_size == 0 {
+            return Err(bad_input(anyhow!("--cache-size 0 leaves nowhere to keep the binaries")));
+        }
+        let vetted = Vetted::of(tune::load(options, &args.spec)?)?;
+        let spec = vetted.spec.clone();
+        let target = target(&spec, args).map_err(bad_input)?;
+        let searches = searches(&vetted).map_err(bad_input)?;
+        let campaign = Precompile::new(spec.parameters.clone(), searches, target, args.sm_count);
+        let programme = Programme {
+            campaign: Box::new(campaign),
+            workload: Workload::Tuning { spec, stage: Stage::CompileOnly },
+            start: vetted.start_record(),
+            store: None,
+            history: None,
+        };
+        let end = conductor.perform(programme, options.time_limit.map(|t| t.as_secs_f64()))?;
+        Ok(conduct::exit(&end, end.tally.outcomes.contains_key(&Outcome::Ok)))
+    })
+}
+
+fn target(spec: &Spec, args: &Args) -> anyhow::Result<Target> {
+    if spec.uses_sm_count() && args.sm_count.is_none() {
+        bail!("this spec uses sm_count; say how many SMs the GPU has, such as --sm-count 132");
+    }
+    match (spec.backend, args.arch.as_deref()) {
+        (BackendKind::Cuda, Some(arch)) => {
+            let digits = arch.trim().to_lowercase().replace("sm_", "").replace('.', "");
+            let number = digits.trim_end_matches(['a', 'f']).parse::<u32>().ok();
+            match number.filter(|number| (30..1000).contains(number)) {
+                Some(number) => Ok(Target(format!("sm_{number}"))),
+                None => bail!("--arch {arch}: write the architecture as sm_80, sm_90 or the like"),
+            }
+        }
+        (BackendKind::Cuda, None) => bail!("say which GPU to compile for, such as --arch sm_90"),
+        (BackendKind::C | BackendKind::Cpp, _) => Ok(host_target()),
+        (BackendKind::OpenCl | BackendKind::NvccHost, _) => {
+            bail!("this kind of kernel is compiled for the device at hand; tuning fills its cache")
+        }
+        (BackendKind::Command, _) => bail!("a command's build step is not cached"),
+    }
+}
+
+/// The configurations that tuning will ask for: the search's own if it needs no results, else all.
+fn searches(vetted: &Vetted) -> anyhow::Result<Vec<Search>> {
+    /// Beyond this, compiling all that a search might ask for is not what anyone means.
+    const MOST: f64 = 200_000.0;
+    let spec = &vetted.spec;
+    let everything = StrategySpec { name: Some("brute_force".into()), ..StrategySpec::default() };
+    let mut searches = Vec::new();
+    for space in &vetted.spaces {
+        let mut search = Search::new(space.clone(), &spec.strategy, &spec.objectives, None)?;
+        if search.is_adaptive() {
+            let name = search::describe(space, &spec.strategy, &spec.objectives).name;
+            if space.estimate() > MOST {
+                bail!(
+                    "{name} chooses as it goes, and the space is too large to compile whole; \
+                     compile and tune with --strategy random_sample --max-evaluations N"
+                );
+            }
+            output::remark(format_args!(
+                "{name} chooses as it goes, so the whole space is compiled"
+            ));
+            search = Search::new(space.clone(), &everything, &spec.objectives, None)?;
+        }
+        searches.push(search);
+    }
+    Ok(searches)
 }

@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod compile;
 mod completions;
+mod conduct;
 mod convert;
 mod doctor;
 mod exit;
@@ -24,19 +25,34 @@ mod status;
 mod submit;
 mod tune;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::anyhow;
+use clap::{CommandFactory, Parser};
 
 pub use exit::{Exit, bad_input};
 pub use options::Options;
 
 /// Tunes GPU kernels and runs batches of GPU jobs, on one machine or across a Slurm allocation.
 #[derive(Debug, Parser)]
-#[command(name = "ktune-slurm", version)]
+#[command(
+    name = "ktune-slurm",
+    version,
+    override_usage = "ktune-slurm [OPTIONS] [COMMAND | SPEC]",
+    after_help = "With no command it tunes ./spec.yaml if there is one, and otherwise shows the slots.
+
+Examples:
+  ktune-slurm init kernel.cu
+  srun -N4 -c16 --gres=gpu:1 ktune-slurm python-free spec.yaml
+  ktune-slurm --mps-share 25 run jobs.txt"
+)]
 pub struct Cli {
     #[command(flatten)]
     options: Options,
+    /// A spec to tune; the same as `python-free SPEC`
+    #[arg(hide = true)]
+    spec: Option<PathBuf>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -76,6 +92,9 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: &Cli) -> anyhow::Result<Exit> {
     let options = &cli.options;
+    if let (Some(stray), Some(_)) = (&cli.spec, &cli.command) {
+        return Err(bad_input(anyhow!("{} must come after the command", stray.display())));
+    }
     match &cli.command {
         Some(Command::Tune(args)) => tune::run(options, args),
         Some(Command::Run(args)) => run::run(options, args),
@@ -96,6 +115,23 @@ fn dispatch(cli: &Cli) -> anyhow::Result<Exit> {
         Some(Command::Completions(args)) => completions::run(options, args),
         Some(Command::Man(args)) => man::run(options, args),
         Some(Command::Internal(args)) => internal::run(options, args),
-        None => plan::run(options, &plan::Args::default()),
+        None => without_command(options, cli.spec.as_deref()),
     }
+}
+
+fn without_command(options: &Options, spec: Option<&Path>) -> anyhow::Result<Exit> {
+    let usual = Some(Path::new("spec.yaml")).filter(|path| path.exists());
+    // The other ranks of a step may not see rank 0's files.
+    let is_follower = std::env::var("SLURM_PROCID").is_ok_and(|rank| rank != "0");
+    let Some(spec) = spec.or(usual) else { return plan::run(options, &plan::Args::default()) };
+    let word = spec.to_string_lossy();
+    if !spec.exists() && !word.contains(['.', '/']) && !is_follower {
+        let cli = Cli::command();
+        let commands = cli.get_subcommands().filter(|command| !command.is_hide_set());
+        let names = commands.flat_map(|c| c.get_visible_aliases().chain([c.get_name()]));
+        let hint = crate::expr::nearest(&word, names)
+            .map_or("--help lists the commands".into(), |name| format!("did you mean {name}?"));
+        return Err(bad_input(anyhow!("{word} is neither a command nor a file; {hint}")));
+    }
+    tune::run(options, &tune::Args { spec: spec.into() })
 }

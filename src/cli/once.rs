@@ -1,10 +1,108 @@
 //! The `once` command.
 
-use super::{Exit, Options};
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use anyhow::{anyhow, bail};
+
+use super::conduct::{self, Programme};
+use super::tune::{self, Vetted};
+use super::{Exit, Options, bad_input};
+use crate::driver::{Tuning, TuningSettings};
+use crate::expr::{self, Value};
+use crate::protocol::{Stage, Workload};
+use crate::space::Space;
+use crate::spec::{Config, SpaceSpec, Spec, StrategySpec};
+
+/// Run and verify one configuration
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  ktune-slurm once spec.yaml --set block_size_x=128 tile_size_x=2
+  ktune-slurm once spec.yaml --json")]
+pub struct Args {
+    /// A YAML spec or a T1 file
+    spec: PathBuf,
+    /// A parameter's value; those not given take the spec's default
+    #[arg(long, value_name = "NAME=VALUE", num_args = 1..)]
+    set: Vec<String>,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`once` is not built yet")
+pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    conduct::take_part(options, |conductor| {
+        let mut spec = tune::load(options, &args.spec)?;
+        spec.strategy = StrategySpec { name: Some("brute_force".into()), ..Default::default() };
+        let config = choose(&mut spec, &args.set).map_err(bad_input)?;
+        let spaces = (0..spec.sizes().len()).map(|size| only(&spec, size, &config).map(Arc::new));
+        let spaces = spaces.collect::<anyhow::Result<_>>().map_err(bad_input)?;
+        let vetted = Vetted { spec: Arc::new(spec), spaces };
+        let settings = TuningSettings {
+            finalists: Some(0),
+            default: None,
+            careful: true,
+            calibrate: false,
+            builds_travel: false,
+            ..vetted.settings(options)
+        };
+        let programme = Programme {
+            campaign: Box::new(Tuning::new(vetted.problem(), settings, None, Vec::new())),
+            start: vetted.start_record(),
+            store: options.output.as_ref().map(|_| conductor.open_store("")).transpose()?,
+            workload: Workload::Tuning { spec: vetted.spec, stage: Stage::Measure },
+            history: None,
+        };
+        let end = conductor.perform(programme, None)?;
+        Ok(conduct::exit(&end, end.tally.best.is_some()))
+    })
+}
+
+/// The default configuration with these settings. A value that is not in its list is added to it.
+fn choose(spec: &mut Spec, settings: &[String]) -> anyhow::Result<Config> {
+    let mut config = spec.default_config();
+    let mut given: Vec<usize> = Vec::new();
+    for setting in settings {
+        let (name, text) = setting
+            .split_once('=')
+            .ok_or_else(|| anyhow!("--set takes NAME=VALUE, and {setting:?} has no `=`"))?;
+        let Some(at) = spec.parameters.iter().position(|parameter| parameter.name == name.trim())
+        else {
+            let names: Vec<&str> = spec.parameters.iter().map(|p| p.name.as_str()).collect();
+            match expr::nearest(name, names.iter().copied()) {
+                Some(nearest) => bail!("--set {name}: no such parameter; did you mean {nearest}?"),
+                None => bail!("--set {name}: no such parameter; the spec has {}", names.join(", ")),
+            }
+        };
+        if given.contains(&at) {
+            bail!("--set gives {name} twice");
+        }
+        given.push(at);
+        let (value, values) = (Value::parse_literal(text), &mut spec.parameters[at].values);
+        let known =
+            values.iter().position(|known| known.equals(&value) || known.as_str() == Some(text));
+        if known.is_none()
+            && value.as_f64().is_none()
+            && values.iter().all(|v| v.as_f64().is_some())
+        {
+            bail!("--set {name}: its values are numbers, and {text:?} is not one");
+        }
+        config.0[at] = known.unwrap_or(values.len()) as u32;
+        values.extend(known.is_none().then_some(value));
+    }
+    Ok(config)
+}
+
+/// The space that holds this configuration alone.
+fn only(spec: &Spec, size: usize, config: &Config) -> anyhow::Result<Space> {
+    let values: Vec<Value> = config.values(&spec.parameters).map(|(_, v)| v.clone()).collect();
+    for restriction in &spec.space(size).restrictions {
+        if !restriction.eval(&values).is_ok_and(|holds| holds.is_true()) {
+            let chosen =
+                config.values(&spec.parameters).map(|(name, value)| format!("{name}={value}"));
+            let chosen = chosen.collect::<Vec<_>>().join(" ");
+            bail!(
+                "{chosen} breaks the restriction `{restriction}`; choose other values with --set"
+            );
+        }
+    }
+    let space = SpaceSpec { parameters: spec.parameters.clone(), ..SpaceSpec::default() };
+    Ok(Space::of_configs(space, vec![config.clone()])?)
 }

@@ -1,10 +1,134 @@
 //! The `run` command.
 
-use super::{Exit, Options};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use anyhow::{Context, anyhow};
+
+use super::conduct::{self, Conductor, Programme};
+use super::options::{self, Scheduler};
+use super::{Exit, Options, bad_input};
+use crate::driver::{Batch, BatchSettings};
+use crate::gpu::Division;
+use crate::journal::Subject;
+use crate::protocol::{BatchKind, Workload};
+use crate::spec::jobs::{self, JobSpec};
+use crate::spec::{CommandLine, Digest};
+use crate::task::Outcome;
+
+const MOST_JOBS: usize = 10_000_000;
+
+/// Run many jobs over all the slots of an allocation
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  ktune-slurm --mps-share 25 run jobs.txt
+  ktune-slurm run --repeat 32 -- ./train --epochs 3
+  srun -N4 --gres=gpu:8 ktune-slurm run --table runs.csv --retries 1 -- ./train --rate {rate}")]
+pub struct Args {
+    /// A file with one shell line for each job
+    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "table"])]
+    file: Option<PathBuf>,
+    /// Run each job this many times
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// A CSV or YAML table; the command runs once for each row, with {column} filled in
+    #[arg(long, value_name = "FILE", requires = "command")]
+    table: Option<PathBuf>,
+    /// End a job that takes longer than this, such as 90s or 2h
+    #[arg(long, value_name = "TIME", value_parser = options::duration)]
+    timeout: Option<Duration>,
+    /// Try a job that fails up to this many times more
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retries: u32,
+    /// What each job needs: 1 is a slot, 0 is no GPU, and more are that many whole GPUs
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    gpus: u32,
+    /// A program and its arguments; no shell reads them
+    #[arg(last = true)]
+    command: Vec<String>,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`run` is not built yet")
+pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    conduct::take_part(options, |conductor| lead(conductor, options, args))
+}
+
+/// Makes every check that a run makes before it starts. Returns the run's directory.
+pub fn vet(options: &Options, args: &Args) -> anyhow::Result<PathBuf> {
+    read_jobs(options, args)?;
+    Ok(conduct::directory(options, &args.name()))
+}
+
+fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    let jobs = read_jobs(options, args)?;
+    let directory = std::env::current_dir().context("cannot find the current directory")?;
+    let history = conduct::history(options, &directory.join(args.name()).to_string_lossy());
+    let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
+    let settings = BatchSettings {
+        gpus: args.gpus,
+        timeout: args.timeout,
+        retries: args.retries,
+        predict: options.scheduler == Scheduler::Predictive,
+    };
+    let mut batch = Batch::new(jobs, args.repeat as usize, settings, &timings);
+    let start = conduct::start_record(BTreeMap::new(), Subject::Batch { jobs: batch.job_count() });
+    let mut store = conductor.open_store(&args.name())?;
+    store.resume(&start.inputs, |entry| batch.restore(&entry))?;
+
+    let output = directory.join(&store.directory);
+    let marker = std::fs::create_dir_all(output.join("logs"))
+        .and_then(|()| tempfile::Builder::new().prefix(".here-").tempfile_in(&output))
+        .with_context(|| format!("cannot write in {}", output.display()))?;
+    let name = marker.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let workload = Workload::Batch(BatchKind { directory, output, marker: name });
+    let programme =
+        Programme { campaign: Box::new(batch), workload, start, store: Some(store), history };
+    let end = conductor.perform(programme, options.time_limit.map(|limit| limit.as_secs_f64()))?;
+    Ok(conduct::exit(&end, end.tally.outcomes.keys().all(|&outcome| outcome == Outcome::Ok)))
+}
+
+fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<Vec<JobSpec>> {
+    if let Division::Green { .. } = options.slot_request()?.division {
+        return Err(bad_input(anyhow!(
+            "--partition green works only for tuning CUDA kernels, since a job makes its own \
+             contexts; use --mps-share"
+        )));
+    }
+    let jobs = match (&args.file, &args.table) {
+        (Some(file), _) => jobs::from_file(file).map_err(bad_input)?,
+        (None, Some(table)) => jobs::from_table(table, &args.command).map_err(bad_input)?,
+        (None, None) => vec![JobSpec {
+            command: CommandLine { words: args.command.clone(), environment: Vec::new() },
+            display: shlex::try_join(args.command.iter().map(String::as_str))?,
+            parameters: Vec::new(),
+            gpus: None,
+            timeout: None,
+            retries: None,
+            cpu_alternative: None,
+        }],
+    };
+    if jobs.len().saturating_mul(args.repeat as usize) > MOST_JOBS {
+        return Err(bad_input(anyhow!(
+            "that is more than the {MOST_JOBS} jobs that one run takes"
+        )));
+    }
+    Ok(jobs)
+}
+
+impl Args {
+    /// Commands that differ get different directories, so that none overwrites another's logs.
+    fn name(&self) -> String {
+        let stem =
+            |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if let Some(file) = &self.file {
+            return stem(file);
+        }
+        let program = self.command.first().map(Path::new);
+        let digest = Digest::of(&self.command).to_string();
+        format!(
+            "{}-{}",
+            self.table.as_deref().or(program).map(stem).unwrap_or_default(),
+            &digest[..6]
+        )
+    }
 }

@@ -1,10 +1,249 @@
-//! The `tune` command.
+//! The `python-free` command, and the reading of a spec that `once` and `compile` share with it.
 
-use super::{Exit, Options};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use anyhow::anyhow;
+
+use super::conduct::{self, Conductor, Programme};
+use super::options::{Scheduler, WinnerFor};
+use super::{Exit, Options, bad_input, output};
+use crate::driver::{Problem, Size, Tuning, TuningSettings};
+use crate::gpu::Division;
+use crate::journal::{ParameterValues, SizeEntry, Start, Subject, TuningSubject};
+use crate::protocol::{Stage, Workload};
+use crate::search::{self, Prior};
+use crate::space::Space;
+use crate::spec::{self, BackendKind, CacheState, Objective, Parameter, Point, Spec};
+use crate::{expr, recording};
+
+/// Tune a kernel or a program, alone, under srun or in an sbatch script
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  ktune-slurm python-free spec.yaml
+  srun -N4 -c16 --gres=gpu:1 ktune-slurm python-free spec.yaml
+  ktune-slurm tune spec.yaml --strategy bayes_opt --max-evaluations 200 --output runs/a")]
+pub struct Args {
+    /// A YAML spec or a T1 file
+    pub spec: PathBuf,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`tune` is not built yet")
+/// A spec with the command line's overrides, and its spaces.
+pub struct Vetted {
+    pub spec: Arc<Spec>,
+    /// One for each problem size.
+    pub spaces: Vec<Arc<Space>>,
+}
+
+pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    conduct::take_part(options, |conductor| lead(conductor, options, &args.spec))
+}
+
+fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Result<Exit> {
+    let vetted = Vetted::of(load(options, path)?)?;
+    let spec = vetted.spec.clone();
+    let prior = load_prior(options, &spec.parameters, &spec.objectives)?;
+    let history = conduct::history(options, &std::path::absolute(path)?.to_string_lossy());
+    let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
+    let mut tuning = Tuning::new(vetted.problem(), vetted.settings(options), prior, timings);
+    let start = vetted.start_record();
+    let mut store = conductor.open_store(&run_name(path))?;
+    store.resume(&start.inputs, |entry| tuning.restore(entry))?;
+    if let Some(space) = vetted.spaces.first() {
+        output::remark(search::describe(space, &spec.strategy, &spec.objectives).sentence);
+    }
+    let time_limit = spec.strategy.time_limit.map(|limit| limit.as_secs_f64());
+    let workload = Workload::Tuning { spec, stage: Stage::Measure };
+    let programme =
+        Programme { campaign: Box::new(tuning), workload, start, store: Some(store), history };
+    let end = conductor.perform(programme, time_limit)?;
+    Ok(conduct::exit(&end, end.tally.best.is_some()))
+}
+
+/// Makes every check that a run makes before it starts. Returns the spec and the run's directory.
+pub fn vet(options: &Options, path: &Path) -> anyhow::Result<(Arc<Spec>, PathBuf)> {
+    let Vetted { spec, .. } = Vetted::of(load(options, path)?)?;
+    load_prior(options, &spec.parameters, &spec.objectives)?;
+    Ok((spec, conduct::directory(options, &run_name(path))))
+}
+
+/// The spec's file name, or its directory's where that would only be `spec`.
+fn run_name(path: &Path) -> String {
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let stem = path.file_stem().filter(|&stem| stem != "spec");
+    let name = stem.or_else(|| path.parent()?.file_name());
+    name.map_or("spec".into(), |name| name.to_string_lossy().into_owned())
+}
+
+/// Reads a spec, and lets the options override it.
+pub fn load(options: &Options, path: &Path) -> anyhow::Result<Spec> {
+    let loaded = spec::load(path).map_err(bad_input)?;
+    loaded.warnings.iter().for_each(output::warning);
+    let mut spec = loaded.spec;
+    override_strategy(options, &mut spec.strategy)?;
+    search::validate(&spec.strategy, &spec.objectives).map_err(bad_input)?;
+    spec.measuring.finalists = options.finalists.or(spec.measuring.finalists);
+    check_sharing(&spec, options.slot_request()?.division)
+        .map_err(|why| bad_input(anyhow!(why)))?;
+    Ok(spec)
+}
+
+pub fn override_strategy(
+    options: &Options,
+    strategy: &mut spec::StrategySpec,
+) -> anyhow::Result<()> {
+    if let Some(name) = options.strategy.as_ref().map(|name| name.trim().to_lowercase()) {
+        // The spec's options are those of the spec's strategy.
+        if strategy.name.as_ref().is_some_and(|own| *own != name) {
+            strategy.options.clear();
+        }
+        strategy.name = Some(name);
+    }
+    for option in &options.strategy_option {
+        let (name, value) = option.split_once('=').ok_or_else(|| {
+            bad_input(anyhow!("--strategy-option takes NAME=VALUE, and {option:?} has no `=`"))
+        })?;
+        strategy.options.insert(name.trim().to_owned(), expr::Value::parse_literal(value));
+    }
+    strategy.max_evaluations = options.max_evaluations.or(strategy.max_evaluations);
+    strategy.time_limit = options.time_limit.or(strategy.time_limit);
+    strategy.seed = options.seed.or(strategy.seed);
+    Ok(())
+}
+
+fn check_sharing(spec: &Spec, division: Division) -> Result<(), &'static str> {
+    let sets_sms = spec.parameters.iter().any(|parameter| parameter.name == "cuda_sm_percentage");
+    match division {
+        Division::Mps { percent } if sets_sms && percent < 100 => Err(
+            "cuda_sm_percentage runs kernels in green contexts, and under the thread percentage of \
+             --mps-share they may spread beyond theirs. Leave out one of the two",
+        ),
+        Division::Green { .. } if sets_sms => {
+            Err("cuda_sm_percentage and --partition green both choose a kernel's SMs; use one")
+        }
+        Division::Green { .. } if spec.backend != BackendKind::Cuda => Err(
+            "--partition green works only for CUDA kernels, whose contexts we make; share a GPU \
+             between programs with --mps-share",
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub fn load_prior(
+    options: &Options,
+    parameters: &[Parameter],
+    objectives: &[Objective],
+) -> anyhow::Result<Option<Prior>> {
+    let (Some(path), Some(objective)) = (&options.prior, objectives.first()) else {
+        return Ok(None);
+    };
+    let recording = recording::load(path).map_err(bad_input)?;
+    recording.warnings.iter().for_each(output::warning);
+    recording.prior_for(parameters, objective).map(Some).map_err(bad_input)
+}
+
+pub fn parameter_values(parameters: &[Parameter]) -> Vec<ParameterValues> {
+    let values = |parameter: &Parameter| ParameterValues {
+        name: parameter.name.clone(),
+        values: parameter.values.iter().map(expr::Value::to_json).collect(),
+    };
+    parameters.iter().map(values).collect()
+}
+
+/// Longest first would spend a budget of time or of patience on the slowest configurations.
+pub fn goes_longest_first(options: &Options, strategy: &spec::StrategySpec) -> bool {
+    options.scheduler == Scheduler::Predictive
+        && strategy.time_limit.is_none()
+        && strategy.target.is_none()
+        && strategy.patience.is_none()
+}
+
+impl Vetted {
+    pub fn of(spec: Spec) -> anyhow::Result<Self> {
+        let spaces = (0..spec.sizes().len()).map(|size| Space::new(spec.space(size)).map(Arc::new));
+        Ok(Self {
+            spaces: spaces.collect::<Result<_, _>>().map_err(bad_input)?,
+            spec: Arc::new(spec),
+        })
+    }
+
+    pub fn problem(&self) -> Problem {
+        let spec = self.spec.clone();
+        let sizes = spec.sizes().iter().zip(&self.spaces);
+        let sizes =
+            sizes.map(|(size, space)| Size { label: size.label.clone(), space: space.clone() });
+        Problem::new(
+            spec.parameters.clone(),
+            sizes.collect(),
+            spec.objectives.clone(),
+            Box::new(move |config, size, time, readings| {
+                let sm_count = readings.get("sm_count").map(|&count| count as u32);
+                spec.metrics(Point { config, size, sm_count }, time, readings)
+            }),
+        )
+    }
+
+    pub fn settings(&self, options: &Options) -> TuningSettings {
+        let spec = &self.spec;
+        let is_command = spec.backend == BackendKind::Command;
+        // A program runs once for each configuration, unless the user asks for more.
+        let finalists = spec.measuring.finalists.or(is_command.then_some(0));
+        TuningSettings {
+            strategy: spec.strategy.clone(),
+            finalists,
+            one_round: false,
+            winner_for_share: options.winner_for == WinnerFor::Share,
+            default: Some(spec.default_config()),
+            default_is_named: spec.has_default(),
+            follows_time: spec.objective_follows_time(),
+            careful: false,
+            longest_first: goes_longest_first(options, &spec.strategy),
+            calibrate: finalists != Some(0),
+            prefers_gpus: (is_command && spec.command_gpus() > 0)
+                || spec.backend == BackendKind::OpenCl,
+            builds_travel: spec.backend == BackendKind::Cuda && !spec.uses_sm_count(),
+            probe_builds: !is_command && !spec.uses_sm_count(),
+            timeout: spec.measuring.timeout.as_secs_f64(),
+            compile_timeout: spec.measuring.compile_timeout.as_secs_f64(),
+        }
+    }
+
+    pub fn start_record(&self) -> Start {
+        let spec = &self.spec;
+        let size = |(size, space): (&spec::Size, &Arc<Space>)| SizeEntry {
+            label: size.label.clone(),
+            constants: size.constants.iter().map(|(name, v)| (name.clone(), v.to_json())).collect(),
+            problem_size: size.problem_size.clone(),
+            valid: space.valid(),
+        };
+        let choice =
+            self.spaces.first().map(|s| search::describe(s, &spec.strategy, &spec.objectives));
+        let subject = TuningSubject {
+            name: spec.name.clone(),
+            backend: spec.backend,
+            parameters: parameter_values(&spec.parameters),
+            sizes: spec.sizes().iter().zip(&self.spaces).map(size).collect(),
+            objectives: spec.objectives.clone(),
+            strategy: choice.map(|choice| choice.name).unwrap_or_default(),
+            seed: spec.strategy.seed.unwrap_or(0),
+            method: method(spec),
+        };
+        conduct::start_record(spec.inputs(), Subject::Tuning(subject))
+    }
+}
+
+fn method(spec: &Spec) -> String {
+    let clock = match spec.backend {
+        BackendKind::Cuda | BackendKind::OpenCl => "device events around each launch",
+        BackendKind::C | BackendKind::Cpp | BackendKind::NvccHost => "the time of each call",
+        BackendKind::Command => "the program's wall time",
+    };
+    let samples = match (spec.measuring.iterations, spec.backend) {
+        (Some(1), _) | (None, BackendKind::Command) => "one sample".into(),
+        (Some(count), _) => format!("{count} samples"),
+        (None, _) => "sampled until steady".into(),
+    };
+    let cache =
+        if spec.measuring.cache == CacheState::Cold { ", from a cold L2 cache" } else { "" };
+    format!("{clock}, {samples}{cache}")
 }

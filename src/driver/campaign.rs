@@ -115,8 +115,13 @@ pub trait Campaign {
     }
 
     /// Returns whether this is the task's last word, and not an attempt that will be repeated.
-    fn finished(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger)
-    -> bool;
+    fn finished(
+        &mut self,
+        order: &Order,
+        report: Report,
+        place: &Place<'_>,
+        ledger: &mut Ledger,
+    ) -> bool;
 
     /// The order was not carried out.
     fn put_back(&mut self, order: Order);

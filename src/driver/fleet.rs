@@ -265,8 +265,10 @@ impl Fleet {
                     let devices: BTreeSet<DeviceId> =
                         pool.slots.iter().filter_map(|&at| member.device(pool.agent, at)).collect();
                     pool.gpus = if class.is_gpu { devices.len() as u32 } else { 0 };
-                    pool.compilers =
-                        capacity.compilers.saturating_mul(places).div_ceil(usable.len().max(1) as u32);
+                    pool.compilers = capacity
+                        .compilers
+                        .saturating_mul(places)
+                        .div_ceil(usable.len().max(1) as u32);
                     class.slots += places;
                     class.compilers += pool.compilers;
                     class.devices.extend(devices);

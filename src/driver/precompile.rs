@@ -55,7 +55,8 @@ impl Precompile {
                 self.searches.pop_front();
                 continue;
             };
-            let trial = Trial { number: self.started, config, size: *size, effort: Effort::Careful };
+            let trial =
+                Trial { number: self.started, config, size: *size, effort: Effort::Careful };
             self.started += 1;
             let (target, sm_count) = (self.target.clone(), self.sm_count);
             return Some(Order::new(Work::Build { trial, target, sm_count, ship: false }, 0));
@@ -81,7 +82,13 @@ impl Campaign for Precompile {
         Offer::Order(order)
     }
 
-    fn finished(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger) -> bool {
+    fn finished(
+        &mut self,
+        order: &Order,
+        report: Report,
+        place: &Place<'_>,
+        ledger: &mut Ledger,
+    ) -> bool {
         self.in_flight -= 1;
         self.finished += 1;
         self.spent = self.spent + Cost::of(&report.timeline);
@@ -90,7 +97,9 @@ impl Campaign for Precompile {
             let values = trial.config.values(&self.parameters);
             entry.parameters = values.map(|(name, value)| (name.into(), value.to_json())).collect();
         }
-        match entry.timeline.cached || (entry.outcome == Outcome::Ok && entry.timeline.compile.is_none()) {
+        match entry.timeline.cached
+            || (entry.outcome == Outcome::Ok && entry.timeline.compile.is_none())
+        {
             true => ledger.reuse(entry.outcome, 1),
             false => ledger.count(entry.outcome),
         }

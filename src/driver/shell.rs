@@ -41,7 +41,8 @@ impl Inbox {
             let mut stream = runtime.block_on(async { signal(kind) })?;
             let sender: SyncSender<Event> = sender.clone();
             runtime.spawn(async move {
-                while stream.recv().await.is_some() && sender.send(Event::Signal(meaning)).is_ok() {}
+                while stream.recv().await.is_some() && sender.send(Event::Signal(meaning)).is_ok() {
+                }
             });
         }
         let listen = move || runtime.block_on(std::future::pending::<()>());

@@ -140,7 +140,11 @@ impl Durations {
         std::mem::take(&mut self.has_news) && self.is_informed()
     }
 
-    pub fn sort_longest_first<'a>(&self, queue: &mut VecDeque<usize>, command: impl Fn(usize) -> &'a str) {
+    pub fn sort_longest_first<'a>(
+        &self,
+        queue: &mut VecDeque<usize>,
+        command: impl Fn(usize) -> &'a str,
+    ) {
         let Some(model) = self.commonest().filter(|_| queue.len() <= MOST_JOBS) else { return };
         // Steps of a tenth, so that jobs of about one length keep the order of their file.
         let length = |at| self.predict(command(at), model).map_or(0, |s| (s.ln() * 10.0) as i64);
@@ -159,12 +163,19 @@ impl Durations {
     /// Whether no other GPU is known to be faster. A processor never counts as the fastest.
     pub fn is_fastest(&self, model: &str, fleet: &Fleet) -> bool {
         let own = self.predict("", model);
-        let is_faster = |pace: &GpuPace<'_>| pace.seconds.zip(own).is_some_and(|(other, own)| other < own);
+        let is_faster =
+            |pace: &GpuPace<'_>| pace.seconds.zip(own).is_some_and(|(other, own)| other < own);
         model != CPU && !self.gpu_paces("", fleet).iter().any(is_faster)
     }
 
     /// Whether a job is done sooner on this model than at the end of the GPUs' `backlog`.
-    pub fn finishes_sooner(&self, command: &str, model: &str, backlog: usize, fleet: &Fleet) -> bool {
+    pub fn finishes_sooner(
+        &self,
+        command: &str,
+        model: &str,
+        backlog: usize,
+        fleet: &Fleet,
+    ) -> bool {
         let mut others = self.gpu_paces(command, fleet);
         others.retain(|pace| pace.model != model);
         let Some(own) = self.predict(command, model) else {

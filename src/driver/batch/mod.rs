@@ -7,7 +7,9 @@ mod seat;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::campaign::{Campaign, DEADLY_TRIES, Offer, Opening, Order, Outlook, Returned, Status, Urgency};
+use super::campaign::{
+    Campaign, DEADLY_TRIES, Offer, Opening, Order, Outlook, Returned, Status, Urgency,
+};
 use super::cost::Cost;
 use super::fleet::{AgentId, Fleet, Lane, Place};
 use super::history::Timing;
@@ -31,7 +33,10 @@ pub struct BatchSettings {
 
 impl BatchSettings {
     fn need(&self, job: &JobSpec) -> Need {
-        Need { gpus: job.gpus.unwrap_or(self.gpus), has_cpu_alternative: job.cpu_alternative.is_some() }
+        Need {
+            gpus: job.gpus.unwrap_or(self.gpus),
+            has_cpu_alternative: job.cpu_alternative.is_some(),
+        }
     }
 }
 
@@ -49,7 +54,12 @@ pub struct Batch {
 
 impl Batch {
     /// Each job is run `repeats` times.
-    pub fn new(jobs: Vec<JobSpec>, repeats: usize, settings: BatchSettings, history: &[Timing]) -> Self {
+    pub fn new(
+        jobs: Vec<JobSpec>,
+        repeats: usize,
+        settings: BatchSettings,
+        history: &[Timing],
+    ) -> Self {
         Self {
             roster: Roster::new(jobs, repeats),
             durations: Durations::new(history),
@@ -122,14 +132,17 @@ impl Batch {
                 return queue.pop_front();
             }
             let shortest = &roster.job(*queue.back()?).display;
-            durations.finishes_sooner(shortest, seat.model, backlog, fleet).then(|| queue.pop_back())?
+            durations
+                .finishes_sooner(shortest, seat.model, backlog, fleet)
+                .then(|| queue.pop_back())?
         })
     }
 
     fn entry(&self, order: &Order, report: Report, place: &Place<'_>, ledger: &Ledger) -> Entry {
         let job = self.roster.job(order.tag);
         let mut entry = ledger.entry(order, report, place);
-        entry.parameters = job.parameters.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
+        entry.parameters =
+            job.parameters.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
         entry.objective = entry.time.filter(|_| entry.outcome == Outcome::Ok);
         entry.job = Some(JobEntry {
             number: self.roster.number(order.tag),
@@ -161,7 +174,8 @@ impl Campaign for Batch {
     }
 
     fn next(&mut self, opening: &Opening<'_>, fleet: &Fleet) -> Offer {
-        let seat = Seat::new(opening, fleet).filter(|_| !self.is_stopping && self.waiting_count() > 0);
+        let seat =
+            Seat::new(opening, fleet).filter(|_| !self.is_stopping && self.waiting_count() > 0);
         let Some(seat) = seat else { return Offer::Nothing };
         let (roster, settings) = (&self.roster, &self.settings);
         let returned = self.returned.take(opening, |order| {
@@ -170,7 +184,9 @@ impl Campaign for Batch {
             need.has_cpu_alternative &= seat.is_only_kind;
             seat.suits(need)
         });
-        let Some(order) = returned.or_else(|| self.take_waiting(&seat, fleet).map(|at| self.order(at, 1))) else {
+        let Some(order) =
+            returned.or_else(|| self.take_waiting(&seat, fleet).map(|at| self.order(at, 1)))
+        else {
             return Offer::NotHere;
         };
         self.in_flight += 1;
@@ -178,7 +194,13 @@ impl Campaign for Batch {
         Offer::Order(self.fit(order, &seat))
     }
 
-    fn finished(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger) -> bool {
+    fn finished(
+        &mut self,
+        order: &Order,
+        report: Report,
+        place: &Place<'_>,
+        ledger: &mut Ledger,
+    ) -> bool {
         self.in_flight -= 1;
         let job = self.roster.job(order.tag);
         let mut entry = self.entry(order, report, place, ledger);
@@ -226,7 +248,12 @@ impl Campaign for Batch {
                 gpus => format!("it needs {gpus} whole GPUs of one model, and no node has so many"),
             };
             let failure = Measurement::failure(Outcome::LaunchFailed, message);
-            let entry = self.entry(&order, Report::bare(TaskId(0), failure, class.sharing), &nowhere, ledger);
+            let entry = self.entry(
+                &order,
+                Report::bare(TaskId(0), failure, class.sharing),
+                &nowhere,
+                ledger,
+            );
             ledger.record(entry);
         }
         None
@@ -234,7 +261,11 @@ impl Campaign for Batch {
 
     fn status(&self) -> Status {
         let is_empty = self.is_stopping || self.waiting_count() == 0;
-        if self.is_started && self.in_flight == 0 && is_empty { Status::Done } else { Status::Working }
+        if self.is_started && self.in_flight == 0 && is_empty {
+            Status::Done
+        } else {
+            Status::Working
+        }
     }
 
     fn conclude(&mut self, _ledger: &mut Ledger) -> bool {
@@ -244,7 +275,8 @@ impl Campaign for Batch {
     fn outlook(&self) -> Outlook {
         let jobs = self.waiting_count() as f64 + self.in_flight as f64 / 2.0;
         let middling = self.waiting.values().find_map(|queue| queue.get(queue.len() / 2));
-        let typical = self.durations.typical(middling.map(|&at| self.roster.job(at).display.as_str()));
+        let typical =
+            self.durations.typical(middling.map(|&at| self.roster.job(at).display.as_str()));
         Outlook {
             total: Some(self.job_count()),
             remaining: typical.map(|run| Cost { compile: 0.0, run } * jobs),

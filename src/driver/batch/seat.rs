@@ -39,11 +39,14 @@ pub struct Seat<'a> {
 impl<'a> Seat<'a> {
     pub fn new(opening: &'a Opening<'a>, fleet: &'a Fleet) -> Option<Self> {
         let (model, has_gpu) = match opening.lane {
-            Lane::Slots(class) if fleet.class(class).is_gpu => (fleet.class(class).class.model.as_str(), true),
+            Lane::Slots(class) if fleet.class(class).is_gpu => {
+                (fleet.class(class).class.model.as_str(), true)
+            }
             Lane::Slots(_) | Lane::Cores => (CPU, false),
             Lane::Compilers => return None,
         };
-        let gpu_kinds = fleet.classes().filter(|(_, class)| class.is_gpu && class.slots > 0).count();
+        let gpu_kinds =
+            fleet.classes().filter(|(_, class)| class.is_gpu && class.slots > 0).count();
         Some(Self {
             opening,
             model,

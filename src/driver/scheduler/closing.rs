@@ -129,7 +129,7 @@ impl Scheduler {
         let has_slots = self.fleet.classes().any(|(_, class)| class.slots > 0);
         let wait = if self.closing.is_wrapping_up() {
             0.0
-        } else if self.policy.ranks.is_empty() || self.someone_is_preparing() {
+        } else if self.policy.is_open || self.someone_is_preparing() {
             f64::INFINITY
         } else if lost || !self.missing_ranks.is_empty() {
             self.policy.patience
@@ -171,7 +171,11 @@ impl Scheduler {
         reasons.extend(self.closing.last_retirement.clone());
         reasons.extend(self.closing.incomplete.clone());
         reasons.truncate(5);
-        if reasons.is_empty() { "no agent has a slot to work in".into() } else { reasons.join("\n") }
+        if reasons.is_empty() {
+            "no agent has a slot to work in".into()
+        } else {
+            reasons.join("\n")
+        }
     }
 
     fn finish(&mut self, ending: Ending) {

@@ -97,7 +97,9 @@ impl Scheduler {
             return u64::MAX;
         }
         let left = self.campaign.outlook().total.map(|total| {
-            total.saturating_sub(self.ledger.tally.reused).div_ceil(self.policy.agents.max(1) as u64)
+            total
+                .saturating_sub(self.ledger.tally.reused)
+                .div_ceil(self.policy.agents.max(1) as u64)
         });
         left.unwrap_or(u64::MAX)
     }
@@ -105,7 +107,8 @@ impl Scheduler {
     /// Finds something for idle compilers to build for slots elsewhere that are kept waiting.
     fn offer_to_helper(&mut self, id: PoolId) -> (Offer, Terms) {
         let helper = self.fleet.pool(id);
-        let own_pools = self.fleet.member(helper.agent).pools.iter().map(|&own| self.fleet.pool(own));
+        let own_pools =
+            self.fleet.member(helper.agent).pools.iter().map(|&own| self.fleet.pool(own));
         let taken: u32 =
             own_pools.map(|own| own.width().saturating_sub(own.places)).sum::<u32>() + helper.load;
         if taken >= helper.places {
@@ -166,7 +169,8 @@ impl Scheduler {
                 Some(pool) => {
                     let usable = &self.fleet.pool(pool).slots;
                     let slot = self.fleet.slots_of(device).into_iter().find(|s| usable.contains(s));
-                    let task = self.lease(pool, errand.order, Terms::Errand(slot.unwrap_or(device.slot)));
+                    let task =
+                        self.lease(pool, errand.order, Terms::Errand(slot.unwrap_or(device.slot)));
                     parcels.entry(device.agent).or_default().push(task);
                 }
                 None => self.campaign.put_back(errand.order),

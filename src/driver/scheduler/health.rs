@@ -116,7 +116,10 @@ impl Scheduler {
         }
         if record.trial.is_none() {
             let has_witness = !record.failed.is_empty();
-            if !(has_witness && record.is_implausible(self.health.overall) && self.has_stand_in(device)) {
+            if !(has_witness
+                && record.is_implausible(self.health.overall)
+                && self.has_stand_in(device))
+            {
                 return;
             }
             record.trial = Some(Trial::default());
@@ -168,7 +171,8 @@ impl Scheduler {
     fn has_stand_in(&self, device: DeviceId) -> bool {
         let lane = self.fleet.pool_with(device).map(|pool| self.fleet.pool(pool).lane);
         let Some(Lane::Slots(class)) = lane else { return false };
-        let is_paused = |other: &DeviceId| self.fleet.member(other.agent).paused.contains(&other.slot);
+        let is_paused =
+            |other: &DeviceId| self.fleet.member(other.agent).paused.contains(&other.slot);
         self.fleet.class(class).devices.iter().any(|other| *other != device && !is_paused(other))
     }
 

@@ -42,6 +42,7 @@ pub struct Leases {
 }
 
 impl Leases {
+    #[cfg(test)]
     pub fn len(&self) -> usize {
         self.held.len()
     }

@@ -23,10 +23,11 @@ use progress::Pulse;
 /// Times are in seconds since the driver started.
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
-    /// The ranks of the step, and how many agents they will start. With none, agents come and go
-    /// as they please, and the run waits for them.
+    /// The ranks of the step, and how many agents they will start.
     pub ranks: Vec<u32>,
     pub agents: usize,
+    /// Other agents may come at any time, so work waits for them without limit.
+    pub is_open: bool,
     /// The nodes differ, so that the first to join may lack the GPUs that others have.
     pub mixed_nodes: bool,
     pub parallel: Option<u32>,

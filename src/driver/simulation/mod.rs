@@ -99,7 +99,9 @@ impl<W: World> Simulation<W> {
         let tick = self.scheduler.next_deadline().max(self.now * 1.01);
         self.now = next.map_or(tick, |next| next.min(tick));
         let mut concerns_driver = next.is_none_or(|next| tick <= next);
-        while let Some(entry) = self.agenda.first_entry().filter(|e| e.key().0 <= self.now.to_bits()) {
+        while let Some(entry) =
+            self.agenda.first_entry().filter(|e| e.key().0 <= self.now.to_bits())
+        {
             let happening = entry.remove();
             concerns_driver |= matches!(happening, Happening::AtDriver(_));
             self.happen(happening);
@@ -157,14 +159,19 @@ impl<W: World> Simulation<W> {
         node.disconnect();
         node.link = Some(link);
         let capacity = node.capacity.clone();
-        let hello = Hello { node: format!("sim{agent}"), ranks: vec![agent as u32], instance: agent as u64 };
+        let hello = Hello {
+            node: format!("sim{agent}"),
+            ranks: vec![agent as u32],
+            instance: agent as u64,
+        };
         self.tell_driver(LinkEvent::Opened(link, hello));
         self.tell_driver(LinkEvent::Message(link, ToDriver::Ready(capacity)));
     }
 
     fn start_tasks(&mut self, agent: usize, link: LinkId) {
         while let Some(start) = self.nodes[agent].start_next() {
-            let slot = start.slot.and_then(|slot| self.nodes[agent].capacity.slots.get(slot as usize));
+            let slot =
+                start.slot.and_then(|slot| self.nodes[agent].capacity.slots.get(slot as usize));
             let effect = self.world.perform(&start.task, agent, slot);
             if effect.is_fatal {
                 return self.plan(self.now, Happening::Cut(agent, LATENCY));

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Effect;
 use crate::protocol::{LinkId, ToAgent};
-use crate::task::{Capacity, Outcome, Report, Sharing, SlotInfo, Span, Task, TaskId, Timeline, Work};
+use crate::task::{
+    Capacity, Outcome, Report, Sharing, SlotInfo, Span, Task, TaskId, Timeline, Work,
+};
 
 pub struct Node {
     pub capacity: Capacity,
@@ -43,7 +45,9 @@ impl Node {
     pub fn hear(&mut self, message: ToAgent) -> Vec<TaskId> {
         match message {
             ToAgent::Allow(slots) => self.allowed = slots,
-            ToAgent::Assign(tasks) => self.queue.extend(tasks.into_iter().map(|task| (task, false))),
+            ToAgent::Assign(tasks) => {
+                self.queue.extend(tasks.into_iter().map(|task| (task, false)))
+            }
             ToAgent::AssignBuilt { task, .. } => self.queue.push_back((task, true)),
             ToAgent::Recall(tasks) => return self.give_back(|task| tasks.contains(&task.id)),
             ToAgent::Drain => return self.give_back(|_| true),
@@ -57,7 +61,12 @@ impl Node {
     }
 
     fn give_back(&mut self, is_wanted: impl Fn(&Task) -> bool) -> Vec<TaskId> {
-        let wanted = self.queue.iter().filter(|(task, _)| is_wanted(task)).map(|(task, _)| task.id).collect();
+        let wanted = self
+            .queue
+            .iter()
+            .filter(|(task, _)| is_wanted(task))
+            .map(|(task, _)| task.id)
+            .collect();
         self.queue.retain(|(task, _)| !is_wanted(task));
         wanted
     }

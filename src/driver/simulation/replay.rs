@@ -51,7 +51,9 @@ impl Replay {
 impl World for Replay {
     fn perform(&mut self, task: &Task, _agent: usize, _slot: Option<&SlotInfo>) -> Effect {
         let found = match &task.work {
-            Work::Trial(trial) => self.entries.get(&trial.config).map(|entry| (entry, trial.effort)),
+            Work::Trial(trial) => {
+                self.entries.get(&trial.config).map(|entry| (entry, trial.effort))
+            }
             _ => None,
         };
         let Some((recorded, effort)) = found else {

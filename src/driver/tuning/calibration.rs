@@ -69,17 +69,20 @@ impl Calibration {
         self.compare(fleet, ledger);
         let is_due = |device: &&DeviceId| {
             self.readings.get(device).is_none_or(|reading| {
-                (1..CONFIRMATIONS).contains(&reading.disagreements) || ledger.now >= reading.at + INTERVAL
+                (1..CONFIRMATIONS).contains(&reading.disagreements)
+                    || ledger.now >= reading.at + INTERVAL
             })
         };
-        let wanted: Vec<_> = devices.iter().filter(is_due).map(|&device| (device, reference.clone())).collect();
+        let wanted: Vec<_> =
+            devices.iter().filter(is_due).map(|&device| (device, reference.clone())).collect();
         self.awaited = wanted.len();
         self.due = if wanted.is_empty() { ledger.now + INTERVAL / 10.0 } else { 0.0 };
         wanted
     }
 
     fn compare(&mut self, fleet: &Fleet, ledger: &mut Ledger) {
-        let mut times: Vec<f64> = self.readings.values().filter_map(|reading| reading.time).collect();
+        let mut times: Vec<f64> =
+            self.readings.values().filter_map(|reading| reading.time).collect();
         times.sort_by(f64::total_cmp);
         // Of two that disagree, the slower is the one with something wrong.
         let Some(&typical) = times.get(times.len().saturating_sub(1) / 2) else {
@@ -88,7 +91,8 @@ impl Calibration {
         for (&device, reading) in self.readings.iter_mut().filter(|(_, r)| !r.is_judged) {
             reading.is_judged = true;
             let excess = reading.time.map(|time| time / typical - 1.0);
-            let agrees = excess.is_some_and(|excess| excess.abs() <= self.tolerance || excess.is_nan());
+            let agrees =
+                excess.is_some_and(|excess| excess.abs() <= self.tolerance || excess.is_nan());
             // What it measured while it disagreed stays in doubt, even if it recovers.
             if agrees && reading.disagreements < CONFIRMATIONS {
                 reading.disagreements = 0;
@@ -97,7 +101,9 @@ impl Calibration {
             reading.disagreements += 1;
             if reading.disagreements == CONFIRMATIONS {
                 let how = match excess {
-                    Some(excess) if excess > 0.0 => format!("is {:.0}% slower than", excess * 100.0),
+                    Some(excess) if excess > 0.0 => {
+                        format!("is {:.0}% slower than", excess * 100.0)
+                    }
                     Some(excess) => format!("is {:.0}% faster than", excess * -100.0),
                     None => "fails a configuration that works on".into(),
                 };
@@ -111,7 +117,8 @@ impl Calibration {
         self.missed();
         if let Some(device) = device {
             let disagreements = self.readings.get(&device).map_or(0, |last| last.disagreements);
-            self.readings.insert(device, Reading { time, at: now, is_judged: false, disagreements });
+            self.readings
+                .insert(device, Reading { time, at: now, is_judged: false, disagreements });
         }
     }
 

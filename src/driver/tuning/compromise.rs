@@ -39,7 +39,11 @@ pub fn choose(groups: &[Group], problem: &Problem) -> Option<Compromise> {
     })
 }
 
-fn losses(groups: &[Group], config: &Config, loss: fn(&Group, &Config) -> Option<f64>) -> Option<Vec<f64>> {
+fn losses(
+    groups: &[Group],
+    config: &Config,
+    loss: fn(&Group, &Config) -> Option<f64>,
+) -> Option<Vec<f64>> {
     groups.iter().map(|group| loss(group, config).filter(|loss| loss.is_finite())).collect()
 }
 
@@ -49,7 +53,9 @@ fn searched_loss(group: &Group, config: &Config) -> Option<f64> {
 
 fn final_loss(group: &Group, config: &Config) -> Option<f64> {
     match group.contest.as_ref().filter(|contest| contest.has_winner()) {
-        Some(contest) => Some(behind(contest.rounds_of(config)?.cost(), contest.ranking().first()?.1.cost())),
+        Some(contest) => {
+            Some(behind(contest.rounds_of(config)?.cost(), contest.ranking().first()?.1.cost()))
+        }
         None => searched_loss(group, config),
     }
 }

@@ -166,7 +166,8 @@ impl Contest {
 
     /// Each entrant's cost when shared and when alone.
     fn shared_and_solo(&self) -> Vec<(f64, f64)> {
-        let pair = |shared: &Standing| Some((shared.cost(), self.rounds.get(&shared.config)?.cost()));
+        let pair =
+            |shared: &Standing| Some((shared.cost(), self.rounds.get(&shared.config)?.cost()));
         self.entrants.trusted.iter().filter_map(pair).collect()
     }
 
@@ -255,10 +256,16 @@ mod tests {
         }
     }
 
-    fn hold(screened: &[f64], was_shared: bool, mut time: impl FnMut(usize) -> Option<f64>) -> Contest {
-        let mut trusted: Vec<_> = screened.iter().enumerate().map(|(i, &c)| standing(i, c)).collect();
+    fn hold(
+        screened: &[f64],
+        was_shared: bool,
+        mut time: impl FnMut(usize) -> Option<f64>,
+    ) -> Contest {
+        let mut trusted: Vec<_> =
+            screened.iter().enumerate().map(|(i, &c)| standing(i, c)).collect();
         trusted.sort_by(Standing::order);
-        let mut contest = Contest::new(Entrants { trusted, was_shared, ..Entrants::default() }, Vec::new());
+        let mut contest =
+            Contest::new(Entrants { trusted, was_shared, ..Entrants::default() }, Vec::new());
         while !contest.is_over() {
             for config in contest.poll(true, 0.0, 1.0) {
                 let index = config.0[0] as usize;
@@ -270,7 +277,8 @@ mod tests {
 
     fn winner_and_ties(contest: &Contest) -> (usize, usize) {
         let (ranking, referee) = (contest.ranking(), contest.referee());
-        let ties = ranking[1..].iter().filter(|rival| referee.is_tie(rival.1, ranking[0].1)).count();
+        let ties =
+            ranking[1..].iter().filter(|rival| referee.is_tie(rival.1, ranking[0].1)).count();
         (ranking[0].0.0[0] as usize, ties)
     }
 
@@ -301,7 +309,8 @@ mod tests {
     #[test]
     fn a_winner_that_sharing_hid_is_found() {
         let shared: Vec<f64> = (0..90).map(|index| 4.0 + f64::from(index) * 0.001).collect();
-        let solo = |index: usize| if index == 58 { 1.0 } else { 1.02 + (index * 37 % 11) as f64 * 0.01 };
+        let solo =
+            |index: usize| if index == 58 { 1.0 } else { 1.02 + (index * 37 % 11) as f64 * 0.01 };
         let contest = hold(&shared, true, |index| Some(solo(index)));
         assert_eq!(winner_and_ties(&contest).0, 58);
         assert!(contest.rank_agreement().unwrap() < 0.5);

@@ -13,7 +13,12 @@ fn errand(device: DeviceId, tag: usize, config: Config, size: usize, solitude: S
 }
 
 impl Tuning {
-    pub(super) fn calibrate(&mut self, fleet: &Fleet, ledger: &mut Ledger, errands: &mut Vec<Errand>) {
+    pub(super) fn calibrate(
+        &mut self,
+        fleet: &Fleet,
+        ledger: &mut Ledger,
+        errands: &mut Vec<Errand>,
+    ) {
         for (&class, team) in &mut self.teams {
             let group = &self.groups[team.groups.start];
             let tag = Aim::Calibration.tag(team.groups.start);
@@ -45,7 +50,9 @@ impl Tuning {
                 let Some(contest) = group.contest.as_mut() else { continue };
                 for config in contest.poll(judge.is_some(), now, allowance) {
                     let tag = Aim::Final.tag(at);
-                    errands.extend(judge.map(|judge| errand(judge, tag, config, group.size, solitude)));
+                    errands.extend(
+                        judge.map(|judge| errand(judge, tag, config, group.size, solitude)),
+                    );
                 }
                 if !contest.is_over() {
                     break;

@@ -58,7 +58,13 @@ impl Forecast {
     }
 
     /// Learns from a task of this invocation. `compile` is none where the cache had the binary.
-    pub fn observe(&mut self, config: &Config, spent: Cost, compile: Option<f64>, run: Option<f64>) {
+    pub fn observe(
+        &mut self,
+        config: &Config,
+        spent: Cost,
+        compile: Option<f64>,
+        run: Option<f64>,
+    ) {
         self.learn(config, compile, run);
         self.tasks += 1;
         self.spent = self.spent + spent;
@@ -83,7 +89,9 @@ impl Forecast {
         let features = self.features.of(config);
         match (self.compile.predict(&features), self.run.predict(&features)) {
             (None, None) => None,
-            (compile, run) => Some(Cost { compile: compile.unwrap_or(0.0), run: run.unwrap_or(0.0) }),
+            (compile, run) => {
+                Some(Cost { compile: compile.unwrap_or(0.0), run: run.unwrap_or(0.0) })
+            }
         }
     }
 
@@ -124,7 +132,8 @@ impl Forecast {
             self.queue = queue;
         }
         let (config, cost) = self.queue.pop()?;
-        self.queued = if self.queue.is_empty() { Cost::default() } else { self.queued + cost * -1.0 };
+        self.queued =
+            if self.queue.is_empty() { Cost::default() } else { self.queued + cost * -1.0 };
         Some(config)
     }
 }

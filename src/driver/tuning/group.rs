@@ -190,7 +190,13 @@ impl Group {
     }
 
     /// Returns whether it takes the lead.
-    pub fn take(&mut self, config: &Config, entry: &Entry, standing: Option<Standing>, device: Option<DeviceId>) -> bool {
+    pub fn take(
+        &mut self,
+        config: &Config,
+        entry: &Entry,
+        standing: Option<Standing>,
+        device: Option<DeviceId>,
+    ) -> bool {
         self.in_flight = self.in_flight.saturating_sub(1);
         self.earlier_rounds.clear();
         if !self.reopened.remove(config) {
@@ -201,7 +207,12 @@ impl Group {
         self.rank(config, standing.as_ref(), device)
     }
 
-    fn rank(&mut self, config: &Config, standing: Option<&Standing>, device: Option<DeviceId>) -> bool {
+    fn rank(
+        &mut self,
+        config: &Config,
+        standing: Option<&Standing>,
+        device: Option<DeviceId>,
+    ) -> bool {
         if self.default_config.as_ref() == Some(config) {
             self.default = Some(standing.cloned());
         }
@@ -234,8 +245,11 @@ impl Group {
     }
 
     pub fn is_searched(&self, urgency: Urgency) -> bool {
-        let is_exhausted =
-            || self.returned.is_empty() && self.forecast.queued() == 0 && self.search.stopped().is_some();
+        let is_exhausted = || {
+            self.returned.is_empty()
+                && self.forecast.queued() == 0
+                && self.search.stopped().is_some()
+        };
         match urgency {
             Urgency::None => self.in_flight == 0 && (self.is_abandoned || is_exhausted()),
             Urgency::WindDown => self.in_flight == 0,
@@ -293,7 +307,13 @@ impl Group {
         }
     }
 
-    pub fn open_finals(&mut self, guests: &[Config], calibration: &Calibration, problem: &Problem, settings: &TuningSettings) {
+    pub fn open_finals(
+        &mut self,
+        guests: &[Config],
+        calibration: &Calibration,
+        problem: &Problem,
+        settings: &TuningSettings,
+    ) {
         if settings.finalists == Some(0) || self.standings.leader().is_none() {
             return;
         }

@@ -9,7 +9,13 @@ use crate::journal::{Entry, Purpose};
 use crate::task::{Outcome, Report, Trial, Work};
 
 impl Tuning {
-    pub(super) fn take_report(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger) {
+    pub(super) fn take_report(
+        &mut self,
+        order: &Order,
+        report: Report,
+        place: &Place<'_>,
+        ledger: &mut Ledger,
+    ) {
         let (Work::Trial(trial) | Work::Build { trial, .. }) = &order.work else { return };
         let (aim, at) = Aim::of(order);
         let mut entry = ledger.entry(order, report, place);

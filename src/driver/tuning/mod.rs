@@ -76,7 +76,12 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub fn new(problem: Problem, settings: TuningSettings, prior: Option<Prior>, history: Vec<Timing>) -> Self {
+    pub fn new(
+        problem: Problem,
+        settings: TuningSettings,
+        prior: Option<Prior>,
+        history: Vec<Timing>,
+    ) -> Self {
         Self {
             problem,
             settings,
@@ -97,6 +102,15 @@ impl Tuning {
             return true;
         }
         let Some((size, config)) = self.problem.locate(&entry) else { return false };
+        let ran_out_early = match (entry.timeline.run, entry.timeline.compile) {
+            (Some(run), _) => run.seconds < 0.9 * self.settings.timeout,
+            (None, compile) => {
+                compile.is_some_and(|c| c.seconds < 0.9 * self.settings.compile_timeout)
+            }
+        };
+        if entry.outcome == Outcome::TimedOut && ran_out_early {
+            return true;
+        }
         let Ok(first) = self.groups_of(&entry.class) else { return true };
         self.sanity.restore(entry.outcome);
         self.groups[first + size].restore(config, entry, &self.problem);
@@ -116,7 +130,12 @@ impl Tuning {
         Ok(first)
     }
 
-    fn form_team(&mut self, id: ClassId, fleet: &Fleet, ledger: &mut Ledger) -> Result<(), SearchError> {
+    fn form_team(
+        &mut self,
+        id: ClassId,
+        fleet: &Fleet,
+        ledger: &mut Ledger,
+    ) -> Result<(), SearchError> {
         let class = fleet.class(id);
         let first = self.groups_of(&class.class)?;
         if !self.teams.is_empty() {
@@ -160,7 +179,8 @@ impl Campaign for Tuning {
         for (id, class) in fleet.classes() {
             let suits = class.is_gpu || !self.settings.prefers_gpus || fleet.lacks_gpus();
             if !self.teams.contains_key(&id) && class.slots > 0 && suits {
-                self.broken = self.form_team(id, fleet, ledger).err().map(|error| error.to_string());
+                self.broken =
+                    self.form_team(id, fleet, ledger).err().map(|error| error.to_string());
             }
             let Some(team) = self.teams.get_mut(&id) else { continue };
             team.slots = team.slots.max(class.slots);
@@ -207,7 +227,13 @@ impl Campaign for Tuning {
         errands
     }
 
-    fn finished(&mut self, order: &Order, report: Report, place: &Place<'_>, ledger: &mut Ledger) -> bool {
+    fn finished(
+        &mut self,
+        order: &Order,
+        report: Report,
+        place: &Place<'_>,
+        ledger: &mut Ledger,
+    ) -> bool {
         self.take_report(order, report, place, ledger);
         true
     }

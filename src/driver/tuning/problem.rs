@@ -44,6 +44,9 @@ pub struct TuningSettings {
     pub builds_travel: bool,
     /// Configurations can be compiled without being run.
     pub probe_builds: bool,
+    /// In seconds. What timed out under a shorter limit gets another try.
+    pub timeout: f64,
+    pub compile_timeout: f64,
 }
 
 pub struct Problem {
@@ -56,7 +59,12 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(parameters: Vec<Parameter>, sizes: Vec<Size>, objectives: Vec<Objective>, metrics: Metrics) -> Self {
+    pub fn new(
+        parameters: Vec<Parameter>,
+        sizes: Vec<Size>,
+        objectives: Vec<Objective>,
+        metrics: Metrics,
+    ) -> Self {
         Self { parameters, sizes, objectives, metrics, positions: Default::default() }
     }
 
@@ -71,10 +79,12 @@ impl Problem {
     }
 
     pub(super) fn config_of(&self, values: &Parameters) -> Option<Config> {
-        let index = |parameter: &Parameter| parameter.values.iter().map(Value::to_json).zip(0..).collect();
+        let index =
+            |parameter: &Parameter| parameter.values.iter().map(Value::to_json).zip(0..).collect();
         let positions = self.positions.get_or_init(|| self.parameters.iter().map(index).collect());
         let pairs = self.parameters.iter().zip(positions);
-        let config = pairs.map(|(parameter, known)| known.get(values.get(&parameter.name)?).copied());
+        let config =
+            pairs.map(|(parameter, known)| known.get(values.get(&parameter.name)?).copied());
         config.collect::<Option<_>>().filter(|_| values.len() == self.parameters.len())
     }
 
@@ -86,7 +96,12 @@ impl Problem {
     }
 
     /// Fills in an entry's metrics and objective. A run with no usable objective has failed.
-    pub(super) fn score(&self, size: usize, config: &Config, entry: &mut Entry) -> Option<Standing> {
+    pub(super) fn score(
+        &self,
+        size: usize,
+        config: &Config,
+        entry: &mut Entry,
+    ) -> Option<Standing> {
         const UNUSABLE: &str = "no usable objective";
         let lacked_objective = entry.outcome == Outcome::Failed
             && entry.message.as_ref().is_some_and(|message| message.starts_with(UNUSABLE));

@@ -32,7 +32,8 @@ impl Rounds {
     /// since a disturbance only ever makes one worse.
     pub fn spread(&self) -> Option<f64> {
         let kept = &self.0[..self.0.len() - self.0.len() / 5];
-        let offsets: Vec<f64> = kept.iter().map(|round| behind(round.cost(), self.cost())).collect();
+        let offsets: Vec<f64> =
+            kept.iter().map(|round| behind(round.cost(), self.cost())).collect();
         let count = offsets.len() as f64;
         let mean = offsets.iter().sum::<f64>() / count;
         let variance = offsets.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0);

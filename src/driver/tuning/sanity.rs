@@ -40,7 +40,8 @@ impl Probing {
                 configs.insert(space.sample(&mut random));
             }
         }
-        let waiting: Vec<Trial> = configs.into_iter().map(|config| Trial { config, ..trial.clone() }).collect();
+        let waiting: Vec<Trial> =
+            configs.into_iter().map(|config| Trial { config, ..trial.clone() }).collect();
         Self { count: waiting.len(), waiting, awaited: 0 }
     }
 }
@@ -51,7 +52,12 @@ impl Sanity {
     }
 
     /// `probe` is the trial and its space, where configurations can be compiled on their own.
-    pub fn observe(&mut self, entry: &Entry, search_is_over: bool, probe: Option<(&Trial, &Space)>) {
+    pub fn observe(
+        &mut self,
+        entry: &Entry,
+        search_is_over: bool,
+        probe: Option<(&Trial, &Space)>,
+    ) {
         self.restore(entry.outcome);
         if self.something_compiled || search_is_over {
             self.probing = None;
@@ -60,8 +66,12 @@ impl Sanity {
         self.failures += 1;
         self.first_log = self.first_log.take().or_else(|| entry.message.clone());
         self.probing = self.probing.take().or_else(|| match probe {
-            Some((trial, space)) if self.failures >= FAILURES_BEFORE_PROBING => Some(Probing::of(trial, space)),
-            None if self.failures >= PROBES => Some(Probing { waiting: Vec::new(), awaited: 0, count: PROBES }),
+            Some((trial, space)) if self.failures >= FAILURES_BEFORE_PROBING => {
+                Some(Probing::of(trial, space))
+            }
+            None if self.failures >= PROBES => {
+                Some(Probing { waiting: Vec::new(), awaited: 0, count: PROBES })
+            }
             _ => None,
         });
     }

@@ -33,7 +33,10 @@ impl Standing {
     }
 
     pub fn as_best(&self, problem: &Problem) -> Best {
-        Best { parameters: problem.parameters_of(&self.config), objective: problem.value(self.cost()) }
+        Best {
+            parameters: problem.parameters_of(&self.config),
+            objective: problem.value(self.cost()),
+        }
     }
 
     pub fn as_finalist(&self, problem: &Problem) -> Finalist {

@@ -11,16 +11,22 @@ use crate::task::{Sharing, Solitude};
 /// A ranking is filled up to this many, and cut to it but for ties.
 const LISTED: usize = 10;
 
-pub fn of(group: &Group, calibration: &Calibration, problem: &Problem, settings: &TuningSettings) -> Verdict {
+pub fn of(
+    group: &Group,
+    calibration: &Calibration,
+    problem: &Problem,
+    settings: &TuningSettings,
+) -> Verdict {
     let finals = group.contest.as_ref().filter(|contest| contest.has_winner());
     let mut ranking = finals.map(|contest| finalists(contest, problem)).unwrap_or_default();
     let searched_alike = finals.is_none() || !group.can_be_alone();
     if searched_alike {
         let (trusted, doubted) = group.standings.ranked(|device| calibration.doubts(device));
-        let others = if trusted.is_empty() { doubted } else { trusted }.into_iter().filter(|other| {
-            finals.is_none_or(|contest| contest.rounds_of(&other.config).is_none())
-                && group.contest.as_ref().is_none_or(|c| !c.has_disqualified(&other.config))
-        });
+        let others =
+            if trusted.is_empty() { doubted } else { trusted }.into_iter().filter(|other| {
+                finals.is_none_or(|contest| contest.rounds_of(&other.config).is_none())
+                    && group.contest.as_ref().is_none_or(|c| !c.has_disqualified(&other.config))
+            });
         let room = LISTED.saturating_sub(ranking.len());
         ranking.extend(others.take(room).map(|other| other.as_finalist(problem)));
     }

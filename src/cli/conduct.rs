@@ -1,0 +1,260 @@
+//! What the commands that drive agents share: taking part, the journal, and running to the end.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+use anyhow::Context;
+
+use super::options::Scheduler as SchedulerKind;
+use super::progress::Watcher;
+use super::{Exit, Options, bad_input, output};
+use crate::backend::build::default_cache_dir;
+use crate::driver::{Campaign, History, Inbox, Policy, Scheduler, Shell};
+use crate::journal::{End, Ending, Entry, Journal, JournalError, Record, Start, Subject};
+use crate::launch::{self, LaunchError, Lead, Part};
+use crate::protocol::{Briefing, Stage, Workload};
+use crate::spec::BackendKind;
+
+/// The process that drives a run.
+pub struct Conductor<'a> {
+    options: &'a Options,
+    lead: Box<Lead>,
+    began: Instant,
+}
+
+/// A run's directory and its journal, locked.
+pub struct Store {
+    pub directory: PathBuf,
+    journal: Journal,
+}
+
+/// All that is needed to start a run.
+pub struct Programme {
+    pub campaign: Box<dyn Campaign>,
+    pub workload: Workload,
+    pub start: Start,
+    pub store: Option<Store>,
+    pub history: Option<History>,
+}
+
+/// Runs `lead` in the process that is to drive; any other serves as an agent, or starts `srun`.
+pub fn take_part(
+    options: &Options,
+    lead: impl FnOnce(Conductor<'_>) -> anyhow::Result<Exit>,
+) -> anyhow::Result<Exit> {
+    let began = Instant::now();
+    let settings = launch::Settings {
+        listen: options.listen.clone(),
+        local_agent: options.local_agent,
+        key_file: options.key_file.clone(),
+        lease: options.lease,
+        connect_timeout: options.connect_timeout,
+    };
+    match launch::take_part(&settings).map_err(launch_error)? {
+        Part::Lead(part) => lead(Conductor { options, lead: part, began }),
+        Part::Done(code) => Ok(Exit::Passed(code)),
+    }
+}
+
+fn launch_error(error: LaunchError) -> anyhow::Error {
+    if error.is_bad_input() { bad_input(error) } else { error.into() }
+}
+
+fn journal_error(error: JournalError) -> anyhow::Error {
+    if error.is_bad_input() { bad_input(error) } else { error.into() }
+}
+
+/// Where a run of this name is kept.
+pub fn directory(options: &Options, name: &str) -> PathBuf {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+    let name: String = name.chars().take(60).map(|c| if is_plain(c) { c } else { '_' }).collect();
+    let name = Some(name.trim_start_matches('.')).filter(|name| !name.is_empty()).unwrap_or("run");
+    options.output.clone().unwrap_or_else(|| Path::new("ktune-runs").join(name))
+}
+
+/// The timings of earlier runs of this file, unless there is no cache or no use for them.
+pub fn history(options: &Options, subject: &str) -> Option<History> {
+    let is_wanted = options.scheduler == SchedulerKind::Predictive && options.cache_size > 0;
+    let cache_dir = options.cache_dir.clone().or_else(default_cache_dir).filter(|_| is_wanted)?;
+    Some(History::new(&cache_dir, subject))
+}
+
+pub fn start_record(inputs: BTreeMap<String, String>, subject: Subject) -> Start {
+    let since_1970 = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    Start {
+        unix_time: since_1970.as_secs_f64(),
+        program_version: env!("CARGO_PKG_VERSION").into(),
+        command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+        slurm_job: None,
+        inputs,
+        subject,
+    }
+}
+
+/// The exit for a run that ended so, given whether it did what it was for.
+pub fn exit(end: &End, succeeded: bool) -> Exit {
+    match end.ending {
+        Ending::Done if succeeded => Exit::Done,
+        Ending::Done | Ending::Unable(_) => Exit::Failed,
+        Ending::BadSpec(_) => Exit::BadInput,
+        Ending::Interrupted(_) => Exit::Interrupted,
+    }
+}
+
+impl Store {
+    pub fn open(directory: PathBuf, fresh: bool) -> anyhow::Result<Self> {
+        Self::try_open(directory, fresh).map_err(journal_error)
+    }
+
+    fn try_open(directory: PathBuf, fresh: bool) -> Result<Self, JournalError> {
+        let journal = Journal::open(&directory, fresh)?;
+        if let Some(path) = journal.set_aside() {
+            output::remark(format_args!("the old journal is now {}", path.display()));
+        }
+        Ok(Self { directory, journal })
+    }
+
+    /// Shows `restore` each earlier result with these inputs, and tells the user of the others.
+    pub fn resume(
+        &mut self,
+        inputs: &BTreeMap<String, String>,
+        restore: impl FnMut(Entry) -> bool,
+    ) -> anyhow::Result<()> {
+        let earlier = self.journal.earlier(inputs, restore).map_err(journal_error)?;
+        earlier.damage.into_iter().for_each(output::warning);
+        if !earlier.changed.is_empty() && earlier.set_aside > 0 {
+            output::warning(format_args!(
+                "changed since the last run in {}: {}. Its {} results stay in the journal, but are \
+                 not reused",
+                self.directory.display(),
+                earlier.changed.join(", "),
+                earlier.set_aside
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, record: &Record) -> anyhow::Result<()> {
+        let written = self.journal.append(record).and_then(|()| match record {
+            Record::Start(_) | Record::End(_) => self.journal.flush(),
+            _ => Ok(()),
+        });
+        written.with_context(|| format!("cannot write the journal in {}", self.directory.display()))
+    }
+}
+
+impl Conductor<'_> {
+    /// Opens the run's directory. One that the user did not name gives way to a run that holds it.
+    pub fn open_store(&self, name: &str) -> anyhow::Result<Store> {
+        // A requeued job has the same arguments, and means to go on.
+        let fresh = self.options.fresh && !self.lead.is_restart();
+        if let Some(directory) = &self.options.output {
+            return Store::open(directory.clone(), fresh);
+        }
+        let with = |path: &Path, suffix: &str| {
+            let mut name = path.as_os_str().to_owned();
+            name.push(format!("-{suffix}"));
+            PathBuf::from(name)
+        };
+        let usual = directory(self.options, name);
+        let usual = self.lead.run_suffix().map_or(usual.clone(), |suffix| with(&usual, &suffix));
+        let of_job = self.lead.slurm_job().map(|job| with(&usual, &format!("job{job}")));
+        let first = of_job.clone().filter(|path| path.is_dir()).unwrap_or_else(|| usual.clone());
+        let mut others = of_job.into_iter().chain((2..1000).map(|n| with(&usual, &n.to_string())));
+        let mut opened = Store::try_open(first.clone(), fresh);
+        while let Err(JournalError::InUse { .. }) = &opened
+            && let Some(other) = others.next()
+        {
+            opened = Store::try_open(other, fresh);
+        }
+        let store = opened.map_err(journal_error)?;
+        if store.directory != first {
+            let (first, own) = (first.display(), store.directory.display());
+            output::warning(format_args!("another run is using {first}, so this one uses {own}"));
+        }
+        Ok(store)
+    }
+
+    pub fn perform(mut self, programme: Programme, time_limit: Option<f64>) -> anyhow::Result<End> {
+        let Programme { campaign, workload, mut start, mut store, history } = programme;
+        let inbox = Inbox::open().context("cannot listen for signals")?;
+        let directory = store.as_ref().map(|store| store.directory.clone());
+        let mut watcher = Watcher::new(self.options, directory.as_deref());
+        start.slurm_job = self.lead.slurm_job();
+        start.unix_time -= self.began.elapsed().as_secs_f64();
+        let start = Record::Start(Box::new(start));
+        store.iter_mut().try_for_each(|store| store.write(&start))?;
+        watcher.see(&start);
+
+        let data_files = match &workload {
+            Workload::Tuning { spec, .. } => spec.data_files.clone(),
+            Workload::Batch(_) => Vec::new(),
+        };
+        let policy = self.policy(&workload, time_limit);
+        let mut scheduler = Scheduler::new(campaign, Some(self.briefing(workload)?), policy);
+        let hub = self.lead.open(inbox.for_links()).map_err(launch_error)?;
+        self.lead.remarks().into_iter().for_each(output::remark);
+        let shell = Shell {
+            began: self.began,
+            hub: &hub,
+            journal: store.as_mut().map(|store| &mut store.journal),
+            directory: directory.as_deref(),
+            data_files: &data_files,
+            watch: &mut |record| watcher.see(record),
+        };
+        let end = shell.run(&mut scheduler, inbox);
+
+        if let Some(Err(error)) = history.map(|history| history.add(scheduler.timings())) {
+            tracing::debug!("cannot keep the timings: {error}");
+        }
+        drop(scheduler);
+        // The agents clean up while the report is written.
+        let closed = watcher.close();
+        hub.finish();
+        self.lead.finish();
+        closed.map(|()| end)
+    }
+
+    fn briefing(&self, workload: Workload) -> anyhow::Result<Briefing> {
+        let options = self.options;
+        Ok(Briefing {
+            run: getrandom::u64().map_err(|error| anyhow::anyhow!("no randomness: {error}"))?,
+            workload,
+            slots: options.slot_request()?,
+            cache_dir: options.cache_dir.as_deref().map(std::path::absolute).transpose()?,
+            cache_bytes: options.cache_size,
+            clock: 0.0,
+            lease: options.lease.as_secs_f64(),
+            rejoin: options.connect_timeout.as_secs_f64(),
+        })
+    }
+
+    fn policy(&self, workload: &Workload, time_limit: Option<f64>) -> Policy {
+        let compiles = match workload {
+            Workload::Tuning { spec, stage } => {
+                *stage == Stage::CompileOnly
+                    || spec.backend != BackendKind::Command
+                    || spec.has_build_step()
+            }
+            Workload::Batch(_) => false,
+        };
+        let is_set = |name| std::env::var_os(name).is_some();
+        let in_slurm = self.lead.slurm_job().is_some();
+        let seconds_to = |end: SystemTime| end.duration_since(SystemTime::now()).ok();
+        Policy {
+            ranks: self.lead.expected_ranks(),
+            agents: self.lead.expected_agents(),
+            is_open: self.options.listen.is_some(),
+            // Other ways of asking for GPUs give some to every node.
+            mixed_nodes: in_slurm && (is_set("SLURM_HET_SIZE") || is_set("SLURM_GPUS")),
+            parallel: self.options.parallel,
+            patience: self.options.connect_timeout.as_secs_f64(),
+            time_limit,
+            job_end: (self.lead.end_time().and_then(seconds_to))
+                .map(|left| (left + self.began.elapsed()).as_secs_f64()),
+            balance: self.options.scheduler == SchedulerKind::Predictive,
+            expects_cores: in_slurm && compiles && self.options.compile_jobs.is_none(),
+        }
+    }
+}
