@@ -66,7 +66,11 @@ pub fn slurm() -> Verdict {
             "runs use this machine alone; on a cluster, load the site's Slurm module",
         ),
         Some(Err(why)) => {
-            missing(format!("srun fails: {why}"), "check SLURM_CONF, or ask the site")
+            let cause = why.lines().last().unwrap_or("it gives no reason");
+            missing(
+                format!("srun fails: {cause}"),
+                "runs use this machine alone; on a cluster, check SLURM_CONF",
+            )
         }
         Some(Ok(srun)) if version("sbcast").is_some() => ok(format!("{srun}; {whereabouts}")),
         _ => missing(

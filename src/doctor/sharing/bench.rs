@@ -92,10 +92,10 @@ pub fn time(
     let count = places.len().min(loaders.len());
     let loaders = &mut loaders[..count];
     for (loader, places) in loaders.iter_mut().zip(places) {
-        loader.tell(&Order::Run { places: places.clone(), blocks })?;
+        loader.tell(&Order::Prepare { places: places.clone(), blocks })?;
     }
     loaders.iter().try_for_each(Loader::answer::<()>)?;
-    loaders.iter_mut().try_for_each(|loader| loader.tell(&Order::Count))?;
+    loaders.iter_mut().try_for_each(|loader| loader.tell(&Order::Go))?;
     thread::sleep(window);
     loaders.iter_mut().try_for_each(|loader| loader.tell(&Order::Stop))?;
     // Every answer is taken, so that a failure leaves the processes fit for the next case.

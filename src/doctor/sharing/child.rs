@@ -38,10 +38,10 @@ pub enum Place {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    /// Launch again and again, from a thread for each place. Answered with `()` once all do.
-    Run { places: Vec<Place>, blocks: u32 },
-    /// Time the launches from now on.
-    Count,
+    /// Warm up, in a thread for each place. Answered with `()`.
+    Prepare { places: Vec<Place>, blocks: u32 },
+    /// Launch again and again.
+    Go,
     /// Answered with a `Timing` for each place.
     Stop,
 }
@@ -64,7 +64,7 @@ pub struct Timing {
 
 #[derive(Default)]
 struct Signals {
-    counting: AtomicBool,
+    going: AtomicBool,
     stopping: AtomicBool,
 }
 
@@ -93,22 +93,23 @@ fn serve(artifact: &Path, uuid: &str) -> io::Result<()> {
     };
     answer(Ok(Opened { sm_count: context.sm_count(), under_mps: context.under_mps() }))?;
     let mut orders = io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
-    while let Some(Order::Run { places, blocks }) = orders.next() {
+    while let Some(Order::Prepare { places, blocks }) = orders.next() {
         let signals = Signals::default();
-        let (running, all_running) = mpsc::channel();
+        let (ready, all_ready) = mpsc::channel();
         answer(thread::scope(|scope| {
             let start = |&place| {
-                let (artifact, signals, running) = (&artifact, &signals, running.clone());
-                scope.spawn(move || keep_busy(artifact, place, blocks, signals, running))
+                let (artifact, signals, ready) = (&artifact, &signals, ready.clone());
+                scope.spawn(move || keep_busy(artifact, place, blocks, signals, ready))
             };
             let threads: Vec<_> = places.iter().map(start).collect();
-            // Each thread lets go of its sender once it launches, or fails.
-            drop(running);
-            let _ = all_running.recv();
-            if answer(Ok(())).is_ok() && matches!(orders.next(), Some(Order::Count)) {
-                signals.counting.store(true, Ordering::Relaxed);
+            // Each thread lets go of its sender once it is warm, or fails.
+            drop(ready);
+            let _ = all_ready.recv();
+            if answer(Ok(())).is_ok() && matches!(orders.next(), Some(Order::Go)) {
+                signals.going.store(true, Ordering::Relaxed);
                 orders.next();
             }
+            signals.going.store(true, Ordering::Relaxed);
             signals.stopping.store(true, Ordering::Relaxed);
             let joined = threads.into_iter().filter_map(|thread| thread.join().ok());
             joined.collect::<Result<Vec<_>, _>>()
@@ -122,7 +123,7 @@ fn keep_busy(
     place: Place,
     blocks: u32,
     signals: &Signals,
-    running: Sender<()>,
+    ready: Sender<()>,
 ) -> Result<Timing, Fault> {
     let context = Context::open(None)?;
     let stream = match place {
@@ -143,20 +144,19 @@ fn keep_busy(
         stream.wait().map(|()| start.elapsed())
     };
     batch()?;
-    drop(running);
+    drop(ready);
+    while !signals.going.load(Ordering::Relaxed) {
+        thread::sleep(Duration::from_micros(200));
+    }
 
-    let (mut total, mut launches) = (Duration::ZERO, 0);
-    loop {
-        let counts = signals.counting.load(Ordering::Relaxed);
+    // The others may be idle during the first batch and the last.
+    batch()?;
+    let (mut total, mut launches) = (batch()?, BATCH);
+    while !signals.stopping.load(Ordering::Relaxed) {
         let time = batch()?;
-        let stopping = signals.stopping.load(Ordering::Relaxed);
-        // The others may have stopped during the last batch, so it counts only if no other does.
-        if (counts && !stopping) || (stopping && launches == 0) {
+        if !signals.stopping.load(Ordering::Relaxed) {
             total += time;
             launches += BATCH;
-        }
-        if stopping {
-            break;
         }
     }
     stream.read(table.all(), &mut marks)?;

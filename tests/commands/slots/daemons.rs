@@ -21,8 +21,9 @@ fn sorted(mut lines: Vec<String>) -> Vec<String> {
 fn start_waiting_jobs(sandbox: &Sandbox, mps: &StandIn) -> Child {
     sandbox.write("jobs", "touch began-$KTUNE_TASK; exec sleep 300\n".repeat(2));
     let mut command = mps.command("0,1", "--mps-share 50 run jobs");
-    let run = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut run = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     wait_until("both jobs began", || {
+        assert!(run.try_wait().unwrap().is_none(), "the run ended early");
         sandbox.path("began-0").exists() && sandbox.path("began-1").exists()
     });
     run
