@@ -2,7 +2,7 @@
 kernel:
   name: vector_add
   file: vector_add.cu
-constants: {n: 33554432}
+constants: {n: 16777216}
 parameters:
   block_size_x: range(64, 1025, 64)
   vector_width: [1, 2, 4]

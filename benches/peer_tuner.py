@@ -1,0 +1,154 @@
+"""Kernel Tuner's side of the benchmark. Run as a program, it does one timed brute force."""
+
+import contextlib
+import importlib
+import io
+import json
+import math
+import random
+import shutil
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+from peer_problems import PROBLEMS, Spec, key_of
+
+
+STRATEGIES = [
+    "adaptive_tabu_greywolf",
+    "bayes_opt",
+    "diff_evo",
+    "dual_annealing",
+    "firefly_algorithm",
+    "genetic_algorithm",
+    "greedy_ils",
+    "hybrid_vndx",
+    "mls",
+    "pso",
+    "random_sample",
+    "simulated_annealing",
+]
+COSTS = ["compile_time", "verification_time", "benchmark_time"]
+
+numpy = importlib.import_module("numpy")
+
+
+def load_peer() -> Any:
+    # It imports these wherever they are installed, which costs seconds that it need not spend.
+    unused: dict[str, Any] = {"torch": None, "cupy": None}
+    sys.modules.update(unused)
+    peer = importlib.import_module("kernel_tuner")
+    for name in unused:
+        del sys.modules[name]
+    vars(peer.core)["_get_cupy"] = lambda: None
+    if peer.__version__ != "1.5.0":
+        raise SystemExit(f"this needs Kernel Tuner 1.5.0, not {peer.__version__}")
+    return peer
+
+
+def right_answer(kernel: str, data: dict[str, Any]) -> Any:
+    """Computed on the host, so that it also checks the examples' reference kernels."""
+    if kernel == "vector_add":
+        return data["a"] + data["b"]
+    square = {name: array.reshape(math.isqrt(array.size), -1) for name, array in data.items()}
+    if kernel == "matmul":
+        return (square["a"] @ square["b"]).ravel()
+    image, weights = (square[name].astype(numpy.float64) for name in ["input", "filter"])
+    full = numpy.fft.irfft2(
+        numpy.fft.rfft2(image) * numpy.fft.rfft2(weights[::-1, ::-1], image.shape), image.shape
+    )
+    border = len(weights) - 1
+    return full[border:, border:].astype(numpy.float32).ravel()
+
+
+def space_options(spec: Spec) -> dict[str, Any]:
+    source = spec["kernel"]["file"]
+    return {
+        "kernel_name": spec["kernel"]["name"],
+        "kernel_source": Path(source).read_text(),
+        "lang": "OpenCL" if source.endswith(".cl") else "CUDA",
+        "problem_size": tuple(spec["problem_size"]),
+        "tune_params": spec["parameters"],
+        "restrictions": spec.get("restrictions"),
+        "grid_div_x": spec.get("grid_div_x"),
+        "grid_div_y": spec.get("grid_div_y"),
+        "quiet": True,
+    }
+
+
+def data_options(spec: Spec) -> dict[str, Any]:
+    generator = numpy.random.default_rng(1)
+    buffers = {
+        argument["name"]: generator.random(argument["size"], dtype=numpy.float32)
+        for argument in spec["arguments"]
+        if "size" in argument
+    }
+    passed = [argument for argument in spec["arguments"] if "memory" not in argument]
+    constant = [argument["name"] for argument in spec["arguments"] if "memory" in argument]
+    answer = right_answer(spec["kernel"]["name"], buffers)
+    return {
+        "arguments": [
+            numpy.int32(argument["value"]) if "value" in argument else buffers[argument["name"]]
+            for argument in passed
+        ],
+        "cmem_args": {name: buffers[name] for name in constant} or None,
+        "answer": [answer if argument.get("output") else None for argument in passed],
+        "atol": spec["verify"]["atol"],
+    }
+
+
+def brute_force(spec: Spec, cache: Path, limit: float) -> dict[str, float]:
+    """Gives the seconds spent making the data, which are not held against the peer."""
+    peer = load_peer()
+    start = time.perf_counter()
+    data = data_options(spec)
+    making_data = time.perf_counter() - start
+    options = {"time_limit": limit}
+    peer.tune_kernel(
+        **space_options(spec),
+        **data,
+        cache=str(cache),
+        strategy="brute_force",
+        strategy_options=options,
+    )
+    return {"making_data": making_data}
+
+
+def recorded(cache: Path) -> dict[str, dict[str, Any]]:
+    entries: dict[str, dict[str, Any]] = json.loads(cache.read_text())["cache"]
+    return entries
+
+
+def replay(spec: Spec, cache: Path, strategy: str, seed: int, good: set[str]) -> float:
+    """The recorded seconds until the strategy tries a good configuration; infinite if it never does."""
+    peer = load_peer()
+    entries = recorded(cache)
+    random.seed(seed)
+    numpy.random.seed(seed)
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        results, _ = peer.tune_kernel(
+            **space_options(spec),
+            arguments=[],
+            cache=shutil.copy(cache, directory),
+            simulation_mode=True,
+            strategy=strategy,
+            strategy_options={"max_fevals": len(entries)},
+        )
+    seconds = 0.0
+    for key in dict.fromkeys(key_of(spec, result) for result in results if result):
+        seconds += sum(entries.get(key, {}).get(cost, 0) for cost in COSTS) / 1e3
+        if key in good:
+            return seconds
+    return math.inf
+
+
+if __name__ == "__main__":
+    problem, cache_path, seconds = sys.argv[1:]
+    print(json.dumps(brute_force(PROBLEMS[problem], Path(cache_path), float(seconds))))
