@@ -5,7 +5,8 @@ Both verify every configuration, and all JIT caches are off. Each stage adds to 
 as it ends, and may use what an earlier invocation left there.
 
 cold     our brute force with an empty cache
-peer     the peer's brute force, which leaves its cache file in RESULTS
+peer     the peer's brute force, which leaves its cache file in RESULTS, and goes on from there
+         if --peer-limit stopped it
 warm     `compile`, then five brute forces on an otherwise quiet node
 retime   all the winners, timed alike
 soonest  our search from a cold start, until it is within 3% of the optimum
@@ -59,20 +60,28 @@ class Bench:
         return summary
 
     def peer(self) -> Record:
-        self.peer_cache.unlink(missing_ok=True)
+        earlier = self.stored.get("peer", {})
+        if not earlier.get("stopped"):
+            earlier = {}
+            self.peer_cache.unlink(missing_ok=True)
         words = [sys.executable, str(HERE / "peer_tuner.py"), self.name, str(self.peer_cache)]
-        began = time.perf_counter()
-        printed = subprocess.check_output(
-            [*words, str(self.options.peer_limit)],
-            env=os.environ | NO_JIT_CACHES,
-            cwd=self.ours.scratch,
-        )
-        wall = time.perf_counter() - began - json.loads(printed.splitlines()[-1])["making_data"]
+        began, stopped = time.perf_counter(), False
+        try:
+            printed = subprocess.check_output(
+                words,
+                env=os.environ | NO_JIT_CACHES,
+                cwd=self.ours.scratch,
+                timeout=self.options.peer_limit,
+            )
+        except subprocess.TimeoutExpired as expired:
+            printed, stopped = expired.output or b"0", True
+        wall = earlier.get("wall", 0) + time.perf_counter() - began - float(printed.split()[0])
         entries = peer_tuner.recorded(self.peer_cache)
         times = {key: entry["time"] for key, entry in entries.items() if "__error__" not in entry}
         costs = {cost: sum(e[cost] for e in entries.values()) / 1e3 for cost in peer_tuner.COSTS}
         winner = min(times, key=times.__getitem__)
-        return {"wall": wall, "evaluated": len(entries), "winner": winner, "times": times} | costs
+        summary = {"wall": wall, "evaluated": len(entries), "winner": winner, "times": times}
+        return summary | costs | {"stopped": stopped}
 
     def warm(self) -> Record:
         target = self.stored["cold"]["node"]["slots"][0]["target"]

@@ -17,7 +17,7 @@ def integer(name: str, value: int) -> dict[str, object]:
 
 
 def convolution(side: int = 4096) -> Spec:
-    """A grid of 210 configurations over the example's space: the peer needs hours for all of it."""
+    """A grid of 202 configurations over the example's space: the peer needs hours for all of it."""
     return {
         "kernel": {"name": "convolution", "file": str(EXAMPLES / "convolution/convolution.cu")},
         "parameters": {

@@ -16,7 +16,6 @@ from typing import Any
 
 from peer_problems import PROBLEMS, Spec, key_of
 
-
 STRATEGIES = [
     "adaptive_tabu_greywolf",
     "bayes_opt",
@@ -100,25 +99,20 @@ def data_options(spec: Spec) -> dict[str, Any]:
     }
 
 
-def brute_force(spec: Spec, cache: Path, limit: float) -> dict[str, float]:
-    """Gives the seconds spent making the data, which are not held against the peer."""
+def brute_force(spec: Spec, cache: Path) -> None:
+    """Prints the seconds spent making the data, which are not held against the peer."""
     peer = load_peer()
     start = time.perf_counter()
     data = data_options(spec)
-    making_data = time.perf_counter() - start
-    options = {"time_limit": limit}
-    peer.tune_kernel(
-        **space_options(spec),
-        **data,
-        cache=str(cache),
-        strategy="brute_force",
-        strategy_options=options,
-    )
-    return {"making_data": making_data}
+    print(time.perf_counter() - start, flush=True)
+    peer.tune_kernel(**space_options(spec), **data, cache=str(cache))
 
 
 def recorded(cache: Path) -> dict[str, dict[str, Any]]:
-    entries: dict[str, dict[str, Any]] = json.loads(cache.read_text())["cache"]
+    text = cache.read_text().rstrip()
+    # A run that was stopped leaves its file unclosed.
+    closed = text if text.endswith("}") else text.removesuffix(",") + "}}"
+    entries: dict[str, dict[str, Any]] = json.loads(closed)["cache"]
     return entries
 
 
@@ -150,5 +144,4 @@ def replay(spec: Spec, cache: Path, strategy: str, seed: int, good: set[str]) ->
 
 
 if __name__ == "__main__":
-    problem, cache_path, seconds = sys.argv[1:]
-    print(json.dumps(brute_force(PROBLEMS[problem], Path(cache_path), float(seconds))))
+    brute_force(PROBLEMS[sys.argv[1]], Path(sys.argv[2]))

@@ -10,6 +10,7 @@ use crate::protocol::child::{BuildRequest, FromCompiler, Setup};
 pub fn serve() -> io::Result<()> {
     let mut channel = Channel::of_stdin()?;
     let Some(setup) = channel.receive::<Setup>()? else { return Ok(()) };
+    keep_freed_memory();
     let mut builder = start(&setup);
     while let Some(request) = channel.receive::<BuildRequest>()? {
         let builder = match &mut builder {
@@ -27,6 +28,17 @@ pub fn serve() -> io::Result<()> {
         builder.tidy();
     }
     Ok(())
+}
+
+/// NVRTC frees and takes back tens of megabytes in each compilation. Giving them to the system in
+/// between only buys page faults.
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these set limits of the allocator, and may be called at any time.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+    }
 }
 
 fn start(setup: &Setup) -> Result<Builder, BuildError> {
