@@ -13,7 +13,7 @@
 # If one of several nodes fails, its work moves to the others.
 #SBATCH --no-kill
 
-ktune=ktune-slurm
+ktune='ktune-slurm'
 arguments=(python-free)
 specs=(first.yaml second.yaml)
 outputs=(ktune-runs/first ktune-runs/second)

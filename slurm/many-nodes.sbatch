@@ -11,7 +11,7 @@
 # If a node fails, its work moves to the others.
 #SBATCH --no-kill
 
-ktune=ktune-slurm
+ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
 # It starts its own srun step on all the nodes.

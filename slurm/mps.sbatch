@@ -12,7 +12,7 @@
 # If one of several nodes fails, its work moves to the others.
 #SBATCH --no-kill
 
-ktune=ktune-slurm
+ktune='ktune-slurm'
 # --mps-share P makes floor(100/P) slots on each GPU.
 arguments=(run jobs.txt --mps-share 25)
 

@@ -9,7 +9,7 @@
 # Most of the time goes to compiling, and Slurm's default is one core.
 #SBATCH --cpus-per-task=16
 
-ktune=ktune-slurm
+ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
 "$ktune" "${arguments[@]}"

@@ -16,7 +16,7 @@
 # Stops the run, even in a long task, while this script still has time to requeue it.
 #SBATCH --signal=USR1@60
 
-ktune=ktune-slurm
+ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
 "$ktune" "${arguments[@]}"

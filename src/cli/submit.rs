@@ -1,10 +1,249 @@
 //! The `submit` command.
 
-use super::{Exit, Options};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use anyhow::{Context, anyhow};
+use clap::parser::ValueSource;
+use clap::{ArgAction, ArgMatches, Args as _, CommandFactory, value_parser};
+use serde_json::json;
+
+use super::{Cli, Exit, Options, bad_input, options, output, run, tune};
+use crate::slurm;
+use crate::slurm::script::{self, Request, quote};
+use crate::spec::BackendKind;
+
+const JOB: &str = "The Slurm job";
+/// Slurm may send the template's warning two minutes before the limit.
+const SHORTEST_REQUEUED: Duration = Duration::from_secs(5 * 60);
+
+/// Check a spec or a list of jobs, and submit it to Slurm as a batch job
+///
+/// Several specs make a job array. Options such as --strategy and --mps-share are passed on to
+/// the job. Submitting the same again resumes.
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(
+    disable_help_subcommand = true,
+    after_help = "Examples:
+  ktune-slurm submit spec.yaml -N4 --gpus-per-node 2 --time 2h
+  ktune-slurm submit gemm.yaml stencil.yaml --requeue --dry-run
+  ktune-slurm submit --gpus-per-node 8 --mps-share 25 run jobs.txt"
+)]
+pub struct Args {
+    /// The specs to tune
+    #[arg(value_name = "SPEC")]
+    specs: Vec<PathBuf>,
+    #[command(subcommand)]
+    work: Option<Work>,
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`submit` is not built yet")
+    /// How many nodes
+    #[arg(long, short = 'N', global = true, value_name = "N", default_value_t = 1,
+          value_parser = value_parser!(u32).range(1..), help_heading = JOB)]
+    nodes: u32,
+    /// The GPUs of each node, such as 4 or a100:4 [default: 1, or 0 for a host kernel]
+    #[arg(long, global = true, value_name = "[TYPE:]N", value_parser = gpus, help_heading = JOB)]
+    gpus_per_node: Option<Gpus>,
+    /// The cores of each node [default: the GPUs' share of the node's]
+    #[arg(long, short = 'c', global = true, value_name = "N",
+          value_parser = value_parser!(u32).range(1..), help_heading = JOB)]
+    cpus_per_node: Option<u32>,
+    /// Slurm's time limit, such as 30m or 2h
+    #[arg(long, short = 't', global = true, value_name = "TIME", default_value = "1h",
+          value_parser = options::duration, help_heading = JOB)]
+    time: Duration,
+    /// Slurm's partition
+    #[arg(long, short = 'p', global = true, value_name = "NAME", help_heading = JOB)]
+    slurm_partition: Option<String>,
+    /// The account to charge
+    #[arg(long, short = 'A', global = true, value_name = "NAME", help_heading = JOB)]
+    account: Option<String>,
+    /// The job's name in the queue
+    #[arg(long, short = 'J', global = true, value_name = "NAME", help_heading = JOB)]
+    job_name: Option<String>,
+    /// Another option of sbatch, such as --sbatch=--qos=high; may be repeated
+    #[arg(long, global = true, value_name = "OPTION", allow_hyphen_values = true,
+          help_heading = JOB)]
+    sbatch: Vec<String>,
+    /// At the time limit, go back into the queue and resume, up to 20 times
+    #[arg(long, global = true, help_heading = JOB)]
+    requeue: bool,
+    /// Print the script, and submit nothing
+    #[arg(long, global = true, help_heading = JOB)]
+    dry_run: bool,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Work {
+    /// Tune specs, as without this word
+    #[command(name = "python-free", visible_alias = "tune")]
+    Tune {
+        #[arg(value_name = "SPEC", required = true)]
+        specs: Vec<PathBuf>,
+    },
+    Run(run::Args),
+}
+
+#[derive(Debug, Clone)]
+struct Gpus {
+    written: String,
+    count: u32,
+}
+
+fn gpus(text: &str) -> Result<Gpus, &'static str> {
+    let count = text.rsplit(':').next().and_then(|count| count.parse().ok());
+    Ok(Gpus { written: text.into(), count: count.ok_or("write a count such as 4 or a100:4")? })
+}
+
+/// What the job is to do, once checked.
+struct Checked {
+    arguments: Vec<String>,
+    /// Only for an array.
+    elements: Vec<(String, String)>,
+    outputs: Vec<String>,
+    needs_gpu: bool,
+}
+
+pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    if args.requeue && args.time < SHORTEST_REQUEUED {
+        return Err(bad_input(anyhow!("--requeue needs a --time of 5m or more to make progress")));
+    }
+    let given = Cli::command().try_get_matches()?;
+    let checked = match &args.work {
+        Some(_) if !args.specs.is_empty() => {
+            return Err(bad_input(anyhow!("give either specs or a command, not both")));
+        }
+        Some(Work::Run(jobs)) => check_jobs(options, jobs, &given)?,
+        Some(Work::Tune { specs }) => check_specs(options, specs, &given)?,
+        None => check_specs(options, &args.specs, &given)?,
+    };
+    let script = request(options, args, &checked)?.script().map_err(bad_input)?;
+    if args.dry_run {
+        match options.json {
+            true => output::json(&json!({"script": script, "outputs": checked.outputs}))?,
+            false => output::result(script.trim_end()),
+        }
+        return Ok(Exit::Done);
+    }
+
+    let job =
+        slurm::submit(&script).context("cannot submit with sbatch (--dry-run shows the script)")?;
+    let own_log = args.sbatch.iter().any(|option| option.starts_with("--output="));
+    let every_element = if checked.elements.is_empty() { "" } else { "_*" };
+    let log = (!own_log).then(|| format!("ktune-{job}{every_element}.log"));
+    if options.json {
+        output::json(&json!({"job": job, "log": log, "outputs": checked.outputs}))?;
+        return Ok(Exit::Done);
+    }
+    output::result(format_args!("Submitted job {job}. To follow it:\n  squeue --job {job}"));
+    log.iter().for_each(|log| output::result(format_args!("  tail -f {log}")));
+    for directory in &checked.outputs {
+        output::result(format_args!("  ktune-slurm status {}", quote(directory)));
+    }
+    Ok(Exit::Done)
+}
+
+fn check_jobs(options: &Options, jobs: &run::Args, given: &ArgMatches) -> anyhow::Result<Checked> {
+    let directory = run::vet(options, jobs)?;
+    let own = given.subcommand_matches("submit").and_then(|m| m.subcommand_matches("run"));
+    let mut arguments = vec!["run".into()];
+    arguments.extend(words(&Cli::command(), given)?);
+    let command = run::Args::augment_args(clap::Command::new("run"));
+    arguments.extend(words(&command, own.context("the words of `run` are lost")?)?);
+    Ok(Checked { arguments, elements: vec![], outputs: vec![text(&directory)?], needs_gpu: true })
+}
+
+fn check_specs(
+    options: &Options,
+    specs: &[PathBuf],
+    given: &ArgMatches,
+) -> anyhow::Result<Checked> {
+    if specs.is_empty() {
+        return Err(bad_input(anyhow!("name a spec, or sub-jobs as in `submit run jobs.txt`")));
+    }
+    let is_array = specs.len() > 1;
+    let (mut elements, mut needs_gpu) = (Vec::<(String, String)>::new(), false);
+    for (index, path) in specs.iter().enumerate() {
+        if specs[..index].contains(path) {
+            return Err(bad_input(anyhow!("{} is given twice", path.display())));
+        }
+        let (spec, usual) = tune::vet(&Options { output: None, ..options.clone() }, path)?;
+        needs_gpu |= !matches!(spec.backend, BackendKind::C | BackendKind::Cpp);
+        let mut directory = text(match &options.output {
+            Some(parent) if is_array => parent.join(usual.file_name().unwrap_or_default()),
+            Some(directory) => directory.clone(),
+            None => usual,
+        })?;
+        while elements.iter().any(|(_, other)| *other == directory) {
+            directory += &format!("-{index}");
+        }
+        elements.push((text(path)?, directory));
+    }
+    let outputs = elements.iter().map(|(_, directory)| directory.clone()).collect();
+    let mut arguments = vec!["python-free".into()];
+    arguments.extend(words(&Cli::command(), given)?);
+    if is_array {
+        arguments.retain(|word| !word.starts_with("--output="));
+    } else {
+        arguments.extend(elements.drain(..).flat_map(|(spec, _)| ["--".into(), spec]));
+    }
+    Ok(Checked { arguments, elements, outputs, needs_gpu })
+}
+
+fn request(options: &Options, args: &Args, checked: &Checked) -> anyhow::Result<Request> {
+    let usual = Gpus { written: "1".into(), count: checked.needs_gpu.into() };
+    let gpus = args.gpus_per_node.clone().unwrap_or(usual);
+    let cpus_per_node = args.cpus_per_node.unwrap_or_else(|| {
+        script::fair_cpus(gpus.count, &slurm::node_sizes(args.slurm_partition.as_deref()))
+    });
+    let named = [
+        ("partition", &args.slurm_partition),
+        ("account", &args.account),
+        ("job-name", &args.job_name),
+    ];
+    let named =
+        named.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
+    Ok(Request {
+        nodes: args.nodes,
+        gpus: (gpus.count > 0).then_some(gpus.written),
+        cpus_per_node,
+        time: args.time,
+        mps: options.mps_share.is_some(),
+        requeue: args.requeue,
+        options: named.chain(args.sbatch.iter().cloned()).collect(),
+        program: text(std::env::current_exe()?)?,
+        arguments: checked.arguments.clone(),
+        elements: checked.elements.clone(),
+    })
+}
+
+/// Writes out again what the user gave of a command's arguments, so that none can be forgotten.
+fn words(command: &clap::Command, given: &ArgMatches) -> anyhow::Result<Vec<String>> {
+    let (mut named, mut positional) = (Vec::new(), Vec::new());
+    for argument in command.get_arguments() {
+        let id = argument.get_id().as_str();
+        if given.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        let values = given.get_raw(id).into_iter().flatten().map(text);
+        let values = values.collect::<anyhow::Result<Vec<_>>>()?;
+        match (argument.get_long(), argument.get_action()) {
+            (Some(name), ArgAction::Count) => {
+                named.extend((0..given.get_count(id)).map(|_| format!("--{name}")));
+            }
+            (Some(name), action) if !action.takes_values() => named.push(format!("--{name}")),
+            (Some(name), _) => named.extend(values.iter().map(|value| format!("--{name}={value}"))),
+            (None, _) if argument.is_last_set() => {
+                positional.extend(["--".into()].into_iter().chain(values));
+            }
+            (None, _) => positional.extend(values),
+        }
+    }
+    Ok([named, positional].concat())
+}
+
+fn text(word: impl AsRef<OsStr>) -> anyhow::Result<String> {
+    let shown = Path::new(&word).display();
+    let text = word.as_ref().to_str().map(String::from);
+    text.ok_or_else(|| bad_input(anyhow!("{shown} is not UTF-8, so it cannot go into a script")))
 }

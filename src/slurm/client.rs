@@ -1,10 +1,13 @@
 //! Calls Slurm's own commands.
 
-use std::io::{self, Read, Seek};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::allocation::unix_time;
 use super::{Job, Step};
@@ -15,9 +18,7 @@ pub fn end_time(job: &Job) -> Option<SystemTime> {
         let mut squeue = Command::new("squeue");
         squeue.args(["--noheader", "--format=%A %e", &format!("--jobs={}", job.id)]);
         without_defaults(&mut squeue, "SQUEUE_").env("SLURM_TIME_FORMAT", "%s");
-        let deadline = Instant::now() + Duration::from_secs(5);
-        let listing = output(&mut squeue, || Instant::now() > deadline);
-        let listing = listing.inspect_err(|error| tracing::debug!("squeue: {error}")).ok()?;
+        let listing = ask(&mut squeue)?;
         // An array's id also lists its other elements.
         let prefix = format!("{} ", job.id);
         unix_time(listing.lines().find_map(|line| line.strip_prefix(&prefix))?.parse().ok()?)
@@ -39,9 +40,10 @@ pub(super) fn broadcast(
 
 /// An `srun`, still without its program, whose step has all of the job and outlives a lost node.
 /// It keeps the job's own task layout, because GPUs may have been asked for by the task.
-pub fn step_command(job: &Job) -> Command {
+pub fn step_command(job: &Job, name: &str) -> Command {
     let mut srun = Command::new("srun");
-    srun.args(["--whole", "--cpu-bind=none", "--export=ALL", "--mpi=none", "--input=none"]);
+    srun.arg(format!("--job-name={name}"));
+    srun.args(["--whole", "--export=ALL", "--mpi=none", "--input=none"]);
     srun.args(["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]);
     if job.components > 1 {
         srun.arg(format!("--het-group=0-{}", job.components - 1));
@@ -49,6 +51,62 @@ pub fn step_command(job: &Job) -> Command {
     // A label before each line would spoil --json.
     srun.env_remove("SLURM_LABELIO");
     srun
+}
+
+/// Sends TERM to the tasks of the job's step with this name, which `srun` itself cannot do.
+pub fn terminate_step(job: &Job, name: &str) -> Option<()> {
+    let mut squeue = Command::new("squeue");
+    squeue.args(["--noheader", "--steps", "--format=%i %j", &format!("--jobs={}", job.id)]);
+    let listing = ask(without_defaults(&mut squeue, "SQUEUE_"))?;
+    let suffix = format!(" {name}");
+    let steps: Vec<_> = listing.lines().filter_map(|line| line.strip_suffix(&suffix)).collect();
+    steps.first()?;
+    let mut scancel = Command::new("scancel");
+    ask(without_defaults(&mut scancel, "SCANCEL_").arg("--signal=TERM").args(steps)).map(drop)
+}
+
+/// One kind of node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NodeSize {
+    pub cpus: u32,
+    pub gpus: u32,
+}
+
+/// The kinds of node in these partitions, or the default one; none if Slurm does not say.
+pub fn node_sizes(partitions: Option<&str>) -> Vec<NodeSize> {
+    let mut sinfo = Command::new("sinfo");
+    sinfo.args(["--noheader", "--exact", "--format=%P %c %G"]);
+    let listing = ask(without_defaults(&mut sinfo, "SINFO_")).unwrap_or_default();
+    listing.lines().filter_map(|line| node_size(line, partitions)).collect()
+}
+
+fn node_size(line: &str, partitions: Option<&str>) -> Option<NodeSize> {
+    let mut fields = line.split(' ');
+    let (partition, cpus, gres) = (fields.next()?, fields.next()?, fields.next()?);
+    let is_wanted = partitions.map_or(partition.ends_with('*'), |wanted| {
+        wanted.split(',').any(|name| name == partition.trim_end_matches('*'))
+    });
+    let counts = gres.split(',').filter_map(|entry| {
+        let entry = entry.strip_prefix("gpu:")?.split('(').next()?;
+        entry.rsplit(':').next()?.parse::<u32>().ok()
+    });
+    let size = NodeSize { cpus: cpus.parse().ok()?, gpus: counts.fold(0, u32::saturating_add) };
+    is_wanted.then_some(size)
+}
+
+/// Submits a batch script, and gives the job's id. Slurm's remarks go to our stderr.
+pub fn submit(script: &str) -> io::Result<String> {
+    let mut input = memory_file()?;
+    input.write_all(script.as_bytes())?;
+    input.rewind()?;
+    let mut sbatch = Command::new("sbatch");
+    let done = sbatch.arg("--parsable").stdin(input).stderr(Stdio::inherit()).output()?;
+    // A site's wrapper may print first, and a federation adds `;cluster`.
+    let printed = String::from_utf8_lossy(&done.stdout);
+    match printed.lines().next_back().and_then(|line| line.split(';').next()) {
+        Some(id) if done.status.success() => Ok(id.into()),
+        _ => Err(io::Error::other("it refused the job")),
+    }
 }
 
 /// Drops the variables with which users set a command's default options.
@@ -61,10 +119,21 @@ fn without_defaults<'a>(command: &'a mut Command, prefix: &str) -> &'a mut Comma
     command
 }
 
+/// For what we can do without.
+fn ask(command: &mut Command) -> Option<String> {
+    let deadline = Instant::now() + Duration::from_secs(5);
+    let answer = output(command, || Instant::now() > deadline);
+    answer.inspect_err(|error| tracing::debug!("{command:?}: {error}")).ok()
+}
+
+/// Unlike a pipe, it never fills.
+fn memory_file() -> io::Result<File> {
+    Ok(memfd_create("slurm", MFdFlags::MFD_CLOEXEC)?.into())
+}
+
 /// Slurm's commands retry for minutes when the controller is away, so each can be given up.
 fn output(command: &mut Command, mut give_up: impl FnMut() -> bool) -> io::Result<String> {
-    let memory = nix::sys::memfd::memfd_create("output", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?;
-    let mut printed = std::fs::File::from(memory);
+    let mut printed = memory_file()?;
     command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
     let mut child = command.spawn()?;
     let status = loop {
@@ -82,4 +151,18 @@ fn output(command: &mut Command, mut give_up: impl FnMut() -> bool) -> io::Resul
     printed.rewind()?;
     printed.read_to_string(&mut text)?;
     if status.success() { Ok(text) } else { Err(io::Error::other(text.trim().to_string())) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nodes_gpus_are_counted_over_their_types() {
+        let line = "gpu* 128 gpu:a100:2(S:0,2),gpu:h100:4(S:1),mps:600";
+        assert_eq!(node_size(line, None), Some(NodeSize { cpus: 128, gpus: 6 }));
+        assert_eq!(node_size(line, Some("cpu")), None);
+        assert_eq!(node_size("cpu 64 (null)", None), None);
+        assert_eq!(node_size("cpu 64 (null)", Some("a,cpu")), Some(NodeSize { cpus: 64, gpus: 0 }));
+    }
 }

@@ -4,6 +4,7 @@ mod allocation;
 mod client;
 mod hostlist;
 pub mod rendezvous;
+pub mod script;
 
 pub use allocation::{AllocationError, Job, Place, Step};
-pub use client::{end_time, step_command};
+pub use client::{NodeSize, end_time, node_sizes, step_command, submit, terminate_step};

@@ -1,0 +1,158 @@
+//! Fills in the sbatch templates of `slurm/`, which are also ready scripts.
+
+use std::time::Duration;
+
+use super::NodeSize;
+
+const ONE_NODE: &str = include_str!("../../slurm/one-node.sbatch");
+const MANY_NODES: &str = include_str!("../../slurm/many-nodes.sbatch");
+const MPS: &str = include_str!("../../slurm/mps.sbatch");
+const ARRAY: &str = include_str!("../../slurm/array.sbatch");
+const REQUEUE: &str = include_str!("../../slurm/requeue.sbatch");
+
+const DIRECTIVE: &str = "#SBATCH ";
+
+/// What a batch job asks for and runs.
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub nodes: u32,
+    /// For each node, as `COUNT` or `TYPE:COUNT`.
+    pub gpus: Option<String>,
+    pub cpus_per_node: u32,
+    pub time: Duration,
+    pub mps: bool,
+    pub requeue: bool,
+    /// More of sbatch's options, each as `--name` or `--name=value`. They override ours.
+    pub options: Vec<String>,
+    pub program: String,
+    pub arguments: Vec<String>,
+    /// Each array element's spec and run directory; empty for a plain job.
+    pub elements: Vec<(String, String)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ScriptError {
+    #[error("{0:?} cannot be an option of sbatch, which takes one line of plain text")]
+    Control(String),
+    #[error("{0:?} is not a long option of sbatch; write it like --sbatch=--qos=high")]
+    NotAnOption(String),
+}
+
+impl Request {
+    pub fn script(&self) -> Result<String, ScriptError> {
+        let template = match self {
+            Self { elements, .. } if !elements.is_empty() => ARRAY,
+            Self { requeue: true, .. } => REQUEUE,
+            Self { mps: true, .. } => MPS,
+            Self { nodes: 1, .. } => ONE_NODE,
+            _ => MANY_NODES,
+        };
+        let mut script = Script(template.lines().map(String::from).collect());
+        if self.requeue && template == ARRAY {
+            script
+                .0
+                .extend(REQUEUE.lines().skip_while(|line| *line != "status=$?").map(Into::into));
+            let options = REQUEUE.lines().filter_map(|line| line.strip_prefix(DIRECTIVE));
+            options.skip_while(|option| *option != "--requeue").try_for_each(|o| script.set(o))?;
+        }
+        script.set(&format!("--nodes={}", self.nodes))?;
+        script.set(&format!("--cpus-per-task={}", self.cpus_per_node))?;
+        script.set(&format!("--time={}", slurm_time(self.time)))?;
+        match &self.gpus {
+            Some(gpus) => script.set(&format!("--gres=gpu:{gpus}"))?,
+            None => script.0.retain(|line| !line.starts_with("#SBATCH --gres=")),
+        }
+        if let Some(last) = self.elements.len().checked_sub(1) {
+            script.set(&format!("--array=0-{last}"))?;
+        }
+        self.options.iter().try_for_each(|option| script.set(option))?;
+
+        // Last, because a quoted word may hold a line that looks like any other.
+        let (specs, outputs): (Vec<_>, Vec<_>) = self.elements.iter().cloned().unzip();
+        let lines = script.0.into_iter().map(|line| match line.split_once('=') {
+            Some(("ktune", _)) => format!("ktune={}\n", quote(&self.program)),
+            Some(("arguments", _)) => format!("arguments={}\n", list(&self.arguments)),
+            Some(("specs", _)) => format!("specs={}\n", list(&specs)),
+            Some(("outputs", _)) => format!("outputs={}\n", list(&outputs)),
+            _ => line + "\n",
+        });
+        Ok(lines.collect())
+    }
+}
+
+struct Script(Vec<String>);
+
+impl Script {
+    /// Replaces the directive of this name, or adds one after the last.
+    fn set(&mut self, option: &str) -> Result<(), ScriptError> {
+        if option.contains(char::is_control) {
+            return Err(ScriptError::Control(option.into()));
+        }
+        let (name, value) = option.split_once('=').map_or((option, None), |(n, v)| (n, Some(v)));
+        if name.len() < 3 || !name.starts_with("--") || !is_plain(name) {
+            return Err(ScriptError::NotAnOption(option.into()));
+        }
+        let head = format!("{DIRECTIVE}{name}");
+        let line = match value {
+            None => head.clone(),
+            Some(value) if is_plain(value) => format!("{head}={value}"),
+            Some(value) => {
+                format!("{head}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""))
+            }
+        };
+        match self.0.iter_mut().find(|old| old.split('=').next() == Some(&head)) {
+            Some(old) => *old = line,
+            None => {
+                let last = self.0.iter().rposition(|old| old.starts_with(DIRECTIVE));
+                self.0.insert(last.map_or(1, |last| last + 1), line);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@%,+".contains(c))
+}
+
+/// For a shell. Unlike `shlex`, this leaves `--name=value` readable.
+pub fn quote(word: &str) -> String {
+    if is_plain(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+fn list(words: &[String]) -> String {
+    format!("({})", words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
+}
+
+fn slurm_time(time: Duration) -> String {
+    let minutes = time.as_secs().div_ceil(60).max(1);
+    let clock = format!("{:02}:{:02}:00", minutes / 60 % 24, minutes % 60);
+    if minutes < 24 * 60 { clock } else { format!("{}-{clock}", minutes / (24 * 60)) }
+}
+
+/// The cores that go with these GPUs: their share of the smallest node that has enough, so that
+/// its other GPUs stay usable. With no GPU, 16 at most.
+pub fn fair_cpus(gpus: u32, sizes: &[NodeSize]) -> u32 {
+    let shares = sizes.iter().filter(|size| size.gpus >= gpus).map(|size| match gpus {
+        0 => size.cpus.min(16),
+        _ => size.cpus.saturating_mul(gpus) / size.gpus,
+    });
+    shares.min().unwrap_or(gpus.max(1).saturating_mul(8)).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cores_follow_the_gpus_on_nodes_that_have_enough() {
+        let sizes = [(32, 0), (24, 2), (128, 8)].map(|(cpus, gpus)| NodeSize { cpus, gpus });
+        assert_eq!([0, 1, 4, 9].map(|gpus| fair_cpus(gpus, &sizes)), [16, 12, 64, 72]);
+    }
+
+    #[test]
+    fn times_round_up_to_slurms_minutes() {
+        let times = [1, 61, 86_400].map(|seconds| slurm_time(Duration::from_secs(seconds)));
+        assert_eq!(times, ["00:01:00", "00:02:00", "1-00:00:00"]);
+    }
+}
