@@ -13,15 +13,15 @@ use crate::protocol::Key;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invitation {
-    pub key: Key,
+    /// None where each rank reads a key file: a lasting key never travels.
+    pub key: Option<Key>,
     /// For the driver's own node.
     near: SocketAddr,
     far: Vec<SocketAddr>,
 }
 
 impl Invitation {
-    pub fn new(key: &Key, bound: SocketAddr) -> Self {
-        let key = key.for_this_driver();
+    pub fn new(key: Option<Key>, bound: SocketAddr) -> Self {
         if !bound.ip().is_unspecified() {
             return Self { key, near: bound, far: vec![bound] };
         }

@@ -50,15 +50,16 @@ impl Lead {
         };
         let bound = listener.local_addr().map_err(cannot_listen)?;
         let mut remarks = Vec::new();
-        let key = if settings.listen.is_some() {
+        let from_file = settings.listen.is_some() || (other_nodes && settings.key_file.is_some());
+        let key = if from_file {
             let path = settings.key_path()?;
-            remarks.push(how_to_join(bound, &path));
+            remarks.extend(settings.listen.as_ref().map(|_| how_to_join(bound, &path)));
             Key::create(&path)?
         } else {
             Key::random()
         };
 
-        let invitation = Invitation::new(&key, bound);
+        let invitation = Invitation::new((!from_file).then(|| key.clone()), bound);
         let all_came = AllCame::default();
         let publication = peers.map(|(job, step)| {
             Publication::start(job, step, serde_json::to_vec(&invitation)?, all_came.clone())
@@ -67,7 +68,10 @@ impl Lead {
             publication.transpose().map_err(|e| LaunchError::Io("invite the other ranks", e))?;
         let works_here = settings.listen.is_none() || settings.local_agent || peers.is_some();
         let local = works_here.then(|| {
-            LocalAgent::prepare(Call::within_step(&invitation, &place, settings), place.clone())
+            LocalAgent::prepare(
+                Call::within_step(&invitation, &key, &place, settings),
+                place.clone(),
+            )
         });
         if matches!(&place, Place::Job(job) if job.nodes.len() > 1) && works_here {
             remarks.push("srun is not on the PATH, so only this node of the job is used".into());

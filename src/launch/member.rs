@@ -9,8 +9,8 @@ use nix::sys::signal::{SigSet, Signal};
 use super::invitation::Invitation;
 use super::muster::Muster;
 use super::{LaunchError, Settings, node_name};
-use crate::agent::{self, AgentEnd, AgentSettings};
-use crate::protocol::{Key, KeyError};
+use crate::agent::{self, AgentEnd, AgentError, AgentSettings};
+use crate::protocol::{ConnectError, Key, KeyError};
 use crate::slurm::rendezvous::Places;
 use crate::slurm::{Place, Step};
 
@@ -25,11 +25,16 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn within_step(invitation: &Invitation, place: &Place, settings: &Settings) -> Self {
+    pub fn within_step(
+        invitation: &Invitation,
+        key: &Key,
+        place: &Place,
+        settings: &Settings,
+    ) -> Self {
         let beside_driver = place.step().is_none_or(|step| step.local_ranks.contains(&0));
         Self {
             addresses: invitation.addresses(beside_driver),
-            key: invitation.key.clone(),
+            key: key.for_this_driver(),
             same_step: true,
             cache_dir: None,
             connect_timeout: settings.connect_timeout,
@@ -73,9 +78,19 @@ pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(),
     let invitation: Invitation = Places::of(step)
         .wait(settings.connect_timeout, |note| serde_json::from_slice(note).ok())
         .map_err(|error| LaunchError::NoWord(node_name(place), error))?;
-    let call = Call::within_step(&invitation, place, settings);
+    let key = match &invitation.key {
+        Some(key) => key.clone(),
+        None => lasting_key(&settings.key_path()?)?,
+    };
+    let call = Call::within_step(&invitation, &key, place, settings);
     let muster = call.muster(place)?;
-    call.answer(place, muster).map(drop)
+    match call.answer(place, muster) {
+        // The run ended while this node was cut off, or rank 0 died and `srun` says so.
+        Err(LaunchError::Agent(_, AgentError::Lost { rejoining: ConnectError::Gone(_), .. })) => {
+            Ok(())
+        }
+        ended => ended.map(drop),
+    }
 }
 
 pub fn serve_remote(

@@ -26,7 +26,8 @@ pub fn run_as_step(job: &Job) -> Result<Option<u8>, LaunchError> {
 }
 
 async fn supervise(job: &Job) -> io::Result<u8> {
-    let mut srun = slurm::step_command(job);
+    let name = format!("ktune-slurm-{}", std::process::id());
+    let mut srun = slurm::step_command(job, &name);
     srun.arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
     // In a group of its own, it does not get the terminal's Ctrl-C.
     srun.process_group(0).stdin(std::process::Stdio::null());
@@ -41,16 +42,18 @@ async fn supervise(job: &Job) -> io::Result<u8> {
     let mut child = tokio::process::Command::from(srun).spawn()?;
     let mut signalled = false;
     let status = loop {
-        tokio::select! {
+        let is_urgent = tokio::select! {
             biased;
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-            _ = warning.recv() => {}
+            _ = interrupt.recv() => true,
+            _ = terminate.recv() => true,
+            _ = hangup.recv() => true,
+            _ = warning.recv() => false,
             status = child.wait() => break status?,
-        }
+        };
         signalled = true;
-        if let Some(pid) = child.id() {
+        // TERM stops the tasks in seconds; the drain lets long ones finish.
+        let terminated = is_urgent && slurm::terminate_step(job, &name).is_some();
+        if let Some(pid) = child.id().filter(|_| !terminated) {
             let _ = kill(Pid::from_raw(pid as i32), DRAIN);
         }
     };
