@@ -71,7 +71,7 @@ def time_alone(tool: Tool, spec: str, winners: list[dict[str, Any]], rounds: int
     for _ in range(rounds):
         for winner, samples in zip(winners, times, strict=True):
             settings = [word for item in winner.items() for word in ("--set", "{}={}".format(*item))]
-            samples.append(tool.run("once", spec, *settings)[0]["time"])
+            samples.append(tool.run("once", spec, *settings)[0]["best"]["objective"])
     return [statistics.median(samples) for samples in times]
 
 

@@ -99,8 +99,10 @@ impl Daemon {
 
     /// A wrapper may put the daemon in the background and return.
     fn has_died(&self, process: &Process) -> bool {
-        let listening = || super::is_listening(&control::pipes(self.directory()));
-        process.exit.get().is_some_and(|status| !(status.success() && listening()))
+        process
+            .exit
+            .get()
+            .is_some_and(|status| !status.success() || self.control.servers().is_err())
     }
 
     fn launch(&self, place: &mut Option<Process>) -> Result<(), MpsError> {

@@ -140,3 +140,17 @@ fn time_sliced_slots_are_not_called_mps() {
     let journal = sandbox.read("out/journal.jsonl");
     assert!(journal.contains("time_sliced") && !journal.contains("\"mps\""), "{journal}");
 }
+
+#[test]
+fn a_control_program_that_makes_no_socket_and_keeps_no_server_will_do() {
+    for daemon in ["exec sleep 300", "exit 0"] {
+        let sandbox = Sandbox::new();
+        let mps = StandIn::install(&sandbox);
+        let program = "mps-stand-in/nvidia-cuda-mps-control";
+        fs::remove_file(sandbox.path(program)).unwrap();
+        let script = sandbox.write("script", format!("#!/bin/sh\n[ $# = 0 ] || {daemon}\n"));
+        Finished::of(Command::new("install").arg(script).arg(sandbox.path(program))).expect(0);
+        Finished::of(&mut mps.command("0", "--mps-share 50 run --repeat 2 -- true")).expect(0);
+        wait_until("every process ended", || sandbox.processes().is_empty());
+    }
+}

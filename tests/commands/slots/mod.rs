@@ -3,4 +3,5 @@
 mod daemons;
 mod doctor;
 mod driver;
+mod example;
 mod plan;
