@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::control::{self, Control, MEMORY_LIMIT};
 use super::logs::OUTPUT;
@@ -136,10 +136,12 @@ impl Daemon {
         let mut command = self.control.command();
         command.arg("-f").env(CUDA, self.gpu.identity()).env(teardown::MARK, self.directory());
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        // SAFETY: both are plain system calls, which are safe between fork and exec.
+        // SAFETY: these are plain system calls, which are safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
                 nix::unistd::setsid()?;
+                // Slurm may send its warning of the time limit to every process of the step.
+                signal(Signal::SIGUSR1, SigHandler::SigIgn)?;
                 Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?)
             });
         }
