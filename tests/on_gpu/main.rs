@@ -6,3 +6,13 @@ mod support;
 mod kernels;
 mod opencl;
 mod sharing;
+
+/// False, after saying that the test is skipped, where there is no NVIDIA GPU.
+fn has_gpu() -> bool {
+    let listing = std::process::Command::new("nvidia-smi").arg("-L").output();
+    let found = listing.is_ok_and(|listing| listing.stdout.starts_with(b"GPU "));
+    if !found {
+        support::announce_skip("there is no NVIDIA GPU");
+    }
+    found
+}

@@ -28,7 +28,8 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn new(length: usize) -> Result<Self, Errno> {
-        if length > isize::MAX as usize / 2 {
+        // A system that overcommits would grant it, and kill some process once it was filled.
+        if length as u64 > nix::sys::sysinfo::sysinfo()?.ram_total() {
             return Err(Errno::ENOMEM);
         }
         let page = sysconf(SysconfVar::PAGE_SIZE)?.map_or(4096, |bytes| bytes as usize);

@@ -1,1 +1,7 @@
-//! Arguments, verification and timing.
+//! How a worker fills, verifies and times, seen through host kernels and a stand-in driver.
+
+mod buffers;
+mod sampling;
+mod sensors;
+mod tuning;
+mod verifying;

@@ -1,1 +1,18 @@
 //! CUDA kernels on a real GPU.
+
+mod examples;
+mod faults;
+mod features;
+mod timing;
+#[path = "../../commands/measuring/tuning.rs"]
+mod tuning;
+
+/// Device code that waits for so many microseconds.
+const SPIN: &str = r#"
+    __device__ void spin(unsigned long long microseconds) {
+        unsigned long long start, now;
+        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+        do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+        while (now - start < microseconds * 1000);
+    }
+"#;

@@ -1,0 +1,67 @@
+//! How many samples a kernel gets, seen through kernels that make up their own times.
+
+use super::tuning::Tuning;
+
+/// `time` is C, and may read `x` and `call`, which counts from 0.
+fn reporting(time: &str, settings: &str) -> Tuning {
+    let source = format!(
+        r#"#include <stdio.h>
+           #include <stdlib.h>
+           #include <unistd.h>
+           float k(int unused) {{
+               static int calls;
+               int call = calls++;
+               FILE *file = fopen(getenv("NOTES"), "a");
+               fprintf(file, "%d", x);
+               fclose(file);
+               return {time};
+           }}"#
+    );
+    let spec = "
+kernel: {name: k, file: k.c, returns_time: true}
+arguments: [{name: unused, type: i32, value: 0}]
+";
+    let mut tuning = Tuning::new("k.c", &source, &format!("{spec}{settings}"));
+    tuning.command.env("NOTES", tuning.sandbox.path("notes")).args(["--compile-jobs", "1"]);
+    tuning
+}
+
+#[test]
+fn a_hopeless_kernel_is_launched_twice_and_marked() {
+    let mut tuning = reporting("x == 3 ? 2000 : 1", "parameters: {x: range(5)}");
+    let results = tuning.results();
+    assert_eq!(tuning.sandbox.read("notes").matches('3').count(), 2);
+    let cut_short: Vec<_> = results.0.iter().map(|row| row["cut_short"] == true).collect();
+    assert_eq!(cut_short, [false, false, false, true, false]);
+    assert_eq!(results.reading(3, "time"), 2000.0);
+}
+
+#[test]
+fn a_kernel_that_warms_up_slowly_still_wins() {
+    let time = "x < 2 ? 2 : call == 0 ? 900 : call < 5 ? 32 >> call : 1";
+    let best = &reporting(time, "parameters: {x: range(3)}").finish().expect(0).json()["best"];
+    assert_eq!(
+        (best["parameters"]["x"].as_i64(), best["objective"].as_f64()),
+        (Some(2), Some(1.0))
+    );
+}
+
+#[test]
+fn iterations_fixes_the_number_of_samples() {
+    let results = reporting("x ? 2000 : 1", "parameters: {x: [0, 1]}\niterations: 4").results();
+    assert_eq!((results.samples(0), results.samples(1)), (4, 4));
+}
+
+#[test]
+fn a_time_that_is_no_time_fails() {
+    reporting("x == 0 ? 1 : x == 1 ? -1 : 0.f / 0.f", "parameters: {x: range(3)}")
+        .results()
+        .are("ok failed failed")
+        .says(1, "gave -1 as its time");
+}
+
+#[test]
+fn the_timeout_is_for_one_launch_and_not_for_all_samples() {
+    let settings = "parameters: {x: [0]}\niterations: 30\ntimeout: 2s";
+    reporting("usleep(100000), 100", settings).results().are("ok");
+}

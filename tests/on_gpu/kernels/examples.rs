@@ -1,0 +1,42 @@
+//! The examples tune, and every configuration that can be launched is right.
+
+use super::tuning::Results;
+use crate::has_gpu;
+use crate::support::{Sandbox, project_path};
+
+fn tunes(example: &str, evaluations: usize) {
+    if !has_gpu() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let spec = project_path(&format!("examples/{example}/spec.yaml"));
+    let search = format!("--strategy random_sample --seed 1 --max-evaluations {evaluations}");
+    sandbox.run(&format!("tune '{}' --output out {search}", spec.display())).expect(0);
+    let results = Results::of(&sandbox);
+    let launched = results.0.iter().filter(|row| row["outcome"] != "launch_failed");
+    let launched = Results(launched.cloned().collect());
+    let count = launched.0.len();
+    assert!(results.0.len() == evaluations && count > evaluations / 2, "{count} were launched");
+    let launched = launched.are(&vec!["ok"; count].join(" "));
+    assert!((0..count).all(|at| launched.reading(at, "max_abs_error") < 0.1));
+}
+
+#[test]
+fn vector_add() {
+    tunes("vector-add", 64);
+}
+
+#[test]
+fn convolution() {
+    tunes("convolution", 12);
+}
+
+#[test]
+fn reduction() {
+    tunes("reduction", 16);
+}
+
+#[test]
+fn cpu_stencil() {
+    tunes("cpu-stencil", 4);
+}
