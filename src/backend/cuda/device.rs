@@ -74,7 +74,7 @@ impl Streams {
             None => context.stream()?,
         };
         let percentages = percentages.filter_map(|value| Some(value.as_f64()? as u32));
-        let shares = percentages.map(|percent| Ok((percent, main.share(percent)?)));
+        let shares = percentages.map(|percent| Ok((percent, context.green_stream(percent)?)));
         Ok(Self { shares: shares.collect::<Result<_, Fault>>()?, main })
     }
 

@@ -15,12 +15,12 @@ const SMS: sys::CUdevResourceType = sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE
 
 pub(super) struct Green {
     handle: sys::CUgreenCtx,
-    sms: Sms,
+    sm_count: u32,
 }
 
 impl Green {
     pub fn sm_count(&self) -> u32 {
-        self.sms.count()
+        self.sm_count
     }
 }
 
@@ -66,7 +66,11 @@ fn unable(error: DriverError) -> Fault {
 impl Context {
     /// A stream on at least this percentage of the SMs, rounded up as the hardware needs.
     pub fn green_stream(&self, percent: u32) -> Result<Stream, Fault> {
-        self.stream_on_share(self.all_sms()?, percent)
+        let whole = self.all_sms()?;
+        let wanted = whole.count().saturating_mul(percent).div_ceil(100).max(1);
+        // Near the top, rounding up leaves no group but the whole.
+        let groups = (wanted < whole.count()).then(|| whole.split(1, wanted)).flatten();
+        self.stream_on(groups.and_then(|groups| groups.first().copied()).unwrap_or(whole))
     }
 
     /// A stream on one of so many equal, disjoint groups of SMs. `part` counts from 0. Processes
@@ -100,13 +104,6 @@ impl Context {
         status.result().map(|()| sms).map_err(unable)
     }
 
-    fn stream_on_share(&self, whole: Sms, percent: u32) -> Result<Stream, Fault> {
-        let wanted = whole.count().saturating_mul(percent).div_ceil(100).max(1);
-        // Near the top, rounding up leaves no group but the whole.
-        let groups = (wanted < whole.count()).then(|| whole.split(1, wanted)).flatten();
-        self.stream_on(groups.and_then(|groups| groups.first().copied()).unwrap_or(whole))
-    }
-
     fn stream_on(&self, mut sms: Sms) -> Result<Stream, Fault> {
         let (mut description, mut handle, mut stream) = (null_mut(), null_mut(), null_mut());
         // SAFETY: the record is the driver's own, and each call writes only its first argument.
@@ -118,25 +115,11 @@ impl Context {
             sys::cuGreenCtxCreate(&mut handle, description, self.device(), flags)
                 .result()
                 .map_err(unable)?;
-            let mut green = Green { handle, sms };
-            // Only the record that a green context gives can be split again.
-            sys::cuGreenCtxGetDevResource(handle, &mut green.sms.0, SMS)
-                .result()
-                .map_err(unable)?;
+            let green = Green { handle, sm_count: sms.count() };
             let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             sys::cuGreenCtxStreamCreate(&mut stream, handle, flags, 0).result().map_err(unable)?;
             green
         };
         Stream::new(self, stream, Some(green))
-    }
-}
-
-impl Stream {
-    /// Another stream, on a percentage of this one's SMs.
-    pub(super) fn share(&self, percent: u32) -> Result<Self, Fault> {
-        match &self.green {
-            Some(green) => self.context.stream_on_share(green.sms, percent),
-            None => self.context.green_stream(percent),
-        }
     }
 }

@@ -17,8 +17,8 @@ pub struct Stream {
     handle: sys::CUstream,
     start: Event,
     stop: Event,
-    pub(super) green: Option<Green>,
-    pub(super) context: Context,
+    green: Option<Green>,
+    context: Context,
 }
 
 struct Event(sys::CUevent);

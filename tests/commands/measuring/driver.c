@@ -53,10 +53,9 @@ int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t gpu, unsigned *count, struc
 }
 
 static float pretend_clock;
-static char gate, kernel;
+static char gate, kernel, has_context;
 
 SUCCEEDS(cuInit)
-SUCCEEDS(cuDevicePrimaryCtxRetain)
 SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
 SUCCEEDS(cuCtxSetCurrent)
 SUCCEEDS(cuCtxSynchronize)
@@ -69,6 +68,7 @@ SUCCEEDS(cuModuleLoadData)
 SUCCEEDS(cuModuleUnload)
 SUCCEEDS(cuMemFree_v2)
 SUCCEEDS(cuMemFreeHost)
+int cuDevicePrimaryCtxRetain(void) { has_context = 1; return 0; }
 int cuDriverGetVersion(int *version) { *version = 12000; return 0; }
 int cuGetErrorName(int error, const char **text) { *text = "CUDA_ERROR"; return 0; }
 int cuGetErrorString(int error, const char **text) { *text = "error"; return 0; }
@@ -87,7 +87,7 @@ int cuEventElapsedTime(float *ms, float *start, float *stop) { *ms = *stop - *st
 
 int cuDeviceGetUuid_v2(unsigned char *uuid, int gpu) {
     memset(uuid, 0, 16);
-    uuid[0] = 0xa0 + (gpu ^ has_fault("renumbered"));
+    uuid[0] = 0xa0 + (gpu ^ (has_context && has_fault("renumbered")));
     return 0;
 }
 

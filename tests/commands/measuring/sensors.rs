@@ -63,7 +63,6 @@ fn throttling_strangers_and_blocking_launches_are_doubted() {
 #[test]
 fn a_worker_on_the_wrong_gpu_measures_nothing() {
     let Some(mut tuning) = on_stand_in("renumbered", ONE) else { return };
-    tuning.command.env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     tuning.finish().expect(1).says("CUDA opened GPU-a0").says("in place of GPU-a1");
 }
 

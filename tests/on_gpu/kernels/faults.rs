@@ -14,7 +14,7 @@ arguments:
 verify: {reference: right}
 ";
 
-/// `body` may read `i` and `x`.
+/// `body` may read `i` and `mode`.
 fn tuning(body: &str, spec: &str) -> Tuning {
     let source = format!(
         "{SPIN}
@@ -37,10 +37,11 @@ fn neither_old_outputs_nor_spoilt_inputs_carry_over() {
     if !has_gpu() {
         return;
     }
-    let body = "if (i < (x == 1 ? 500 : x == 2 ? 0 : x == 5 ? 1024 : 1000)) out[i] = 2 * in[i];
-                if (x == 3 && i == 7) in[i] = -1;
-                if (x == 4 && i == 0) printf(\"noise\\n\");";
-    tuning(body, &format!("{SPEC}parameters: {{x: range(6)}}"))
+    let body =
+        "if (i < (mode == 1 ? 500 : mode == 2 ? 0 : mode == 5 ? 1024 : 1000)) out[i] = 2 * in[i];
+                if (mode == 3 && i == 7) in[i] = -1;
+                if (mode == 4 && i == 0) printf(\"noise\\n\");";
+    tuning(body, &format!("{SPEC}parameters: {{mode: range(6)}}"))
         .results()
         .are("ok wrong_output wrong_output ok ok crashed")
         .says(1, "out[500] is 0, expected 1002; 500 of 1000 elements differ")
@@ -52,11 +53,11 @@ fn a_fault_a_trap_and_a_spin_are_survived() {
     if !has_gpu() {
         return;
     }
-    let body = "if (x == 1) out[1L << 42] = 1;
-                if (x == 2) __trap();
-                if (x == 3) spin(15000000);
-                if (i < 1000) out[i] = (x == 4 ? in[i] + in[i] + (i > 999) : 2 * in[i]);";
-    tuning(body, &format!("{SPEC}parameters: {{x: range(5)}}\ntimeout: 1s"))
+    let body = "if (mode == 1) out[1L << 42] = 1;
+                if (mode == 2) __trap();
+                if (mode == 3) spin(15000000);
+                if (i < 1000) out[i] = (mode == 4 ? in[i] + in[i] + (i > 999) : 2 * in[i]);";
+    tuning(body, &format!("{SPEC}parameters: {{mode: range(5)}}\ntimeout: 1s"))
         .results()
         .are("ok crashed crashed timed_out ok")
         .says(1, "CUDA_ERROR_ILLEGAL_ADDRESS");
@@ -68,7 +69,7 @@ fn arguments_that_fit_no_configuration_are_the_specs_fault() {
         return;
     }
     let spec = SPEC.replace("size: 1000, fill: i + 1", "value: 1");
-    let spec = spec.replace("verify: {reference: right}", "parameters: {x: [0]}");
+    let spec = spec.replace("verify: {reference: right}", "parameters: {mode: [0]}");
     tuning("", &spec.replace(", output: true", ""))
         .finish()
         .expect(2)
@@ -86,8 +87,8 @@ fn a_template_argument_that_does_not_fit_fails_alone() {
                       *out = n;
                   }";
     let spec = "
-kernel: {name: 'k<x>', file: k.cu}
-parameters: {x: [1, 0]}
+kernel: {name: 'k<mode>', file: k.cu}
+parameters: {mode: [1, 0]}
 grid: [1]
 block: [1]
 arguments: [{name: out, type: f32, size: 1, expected: 3}, {name: n, type: f32, value: 3}]";

@@ -94,15 +94,15 @@ fn short_floats_and_constant_memory_reach_the_kernel() {
         __constant__ double weights[64];
         __global__ void k(float *out, __half *halves, __nv_bfloat16 factor) {
             int i = threadIdx.x;
-            out[i] = __half2float(halves[i]) * __bfloat162float(factor) + weights[i] + x;
+            out[i] = __half2float(halves[i]) * __bfloat162float(factor) + weights[i] + mode;
         }";
     let spec = "
 kernel: {name: k, file: k.cu}
-parameters: {x: [0, 1]}
+parameters: {mode: [0, 1]}
 grid: [1]
 block: [64]
 arguments:
-  - {name: out, type: f32, size: 64, expected: 1.5 * 3 + i + x}
+  - {name: out, type: f32, size: 64, expected: 1.5 * 3 + i + mode}
   - {name: halves, type: f16, size: 64, fill: 1.5}
   - {name: factor, type: bf16, value: 3}
   - {name: weights, type: f64, size: 64, fill: i, memory: constant}";
@@ -140,7 +140,7 @@ fn counting_sms(parameters: &str) -> Tuning {
             unsigned sm;
             asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
             if (threadIdx.x == 0 && atomicExch(seen + sm, 1) == 0) atomicAdd(count, 1);
-            spin(20 + x);
+            spin(20 + mode);
         }}"#
     );
     let spec = "
@@ -158,7 +158,7 @@ fn a_green_context_keeps_a_kernel_to_the_sms_granted() {
     if !has_gpu() {
         return;
     }
-    let results = counting_sms("{cuda_sm_percentage: [1, 25, 50, 99, 100], x: [0]}").results();
+    let results = counting_sms("{cuda_sm_percentage: [1, 25, 50, 99, 100], mode: [0]}").results();
     let results = results.are("ok ok ok ok ok");
     let granted = [0, 1, 2, 3, 4].map(|at| results.reading(at, "sm_count"));
     for (granted_here, share) in granted.iter().zip([0.01, 0.25, 0.5, 0.99]) {
@@ -168,12 +168,13 @@ fn a_green_context_keeps_a_kernel_to_the_sms_granted() {
 }
 
 #[test]
-fn a_percentage_is_of_the_slots_own_partition() {
+fn each_slot_keeps_to_its_partition() {
     if !has_gpu() {
         return;
     }
-    let mut tuning = counting_sms("{cuda_sm_percentage: [50, 100], x: [0, 1]}");
+    let mut tuning = counting_sms("{mode: range(4)}");
     tuning.command.args(["--partition", "green", "--jobs-per-gpu", "4"]);
     let results = tuning.results().are("ok ok ok ok");
-    assert!(results.reading(0, "sm_count") < results.reading(2, "sm_count"));
+    let whole = counting_sms("{mode: [0]}").results().reading(0, "sm_count");
+    assert!((0..4).all(|at| 4.0 * results.reading(at, "sm_count") <= whole));
 }

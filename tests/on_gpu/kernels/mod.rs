@@ -9,10 +9,10 @@ mod tuning;
 
 /// Device code that waits for so many microseconds.
 const SPIN: &str = r#"
-    __device__ void spin(unsigned long long microseconds) {
+    __device__ void spin(unsigned long long duration) {
         unsigned long long start, now;
         asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
         do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-        while (now - start < microseconds * 1000);
+        while (now - start < duration * 1000);
     }
 "#;

@@ -57,7 +57,7 @@ fn a_cold_cache_slows_a_chain_of_loads() {
     let time = |cache: &str| {
         let spec = "
 kernel: {name: k, file: k.cu}
-parameters: {x: [0]}
+parameters: {mode: [0]}
 grid: [1]
 block: [1]
 arguments: [{name: zeros, type: i32, size: 256000}]
@@ -75,12 +75,12 @@ fn power_agrees_with_nvidia_smi() {
     }
     let source = "__global__ void k(float *out) {
                       float a = threadIdx.x, b = blockIdx.x;
-                      for (int i = 0; i < 20000; i++) a = a * 0.999f + b, b = b * 0.998f + 1 + x;
+                      for (int i = 0; i < 20000; i++) a = a * 0.999f + b, b = b * 0.998f + 1 + mode;
                       out[threadIdx.x] = a;
                   }";
     let spec = "
 kernel: {name: k, file: k.cu}
-parameters: {x: [0, 1]}
+parameters: {mode: [0, 1]}
 grid: [16 * sm_count]
 block: [256]
 arguments: [{name: out, type: f32, size: 256}]
