@@ -107,7 +107,8 @@ fn headline(message: &str, exit_code: Option<i32>) -> String {
     let markers = ["error:", "error #", "error   :"];
     let error = message.lines().find_map(|line| {
         let start = markers.iter().filter_map(|marker| line.find(marker)).min()?;
-        line.get(start..)
+        // The assembler's name is all that precedes its `error   :`.
+        line.get(if line.starts_with("ptxas") { 0 } else { start }..)
     });
     match (error.or(message.lines().find(|line| !line.trim().is_empty())), exit_code) {
         (Some(line), _) => text::shortened(line.trim(), 200).into(),

@@ -11,6 +11,7 @@ use crate::task::{Outcome, Sharing};
 
 const ROWS_OF_ONE_SEARCH: usize = 10;
 const ROWS_OF_SEVERAL: usize = 3;
+const PARAMETERS_THAT_FIT: usize = 5;
 const CAUSES_LISTED: usize = 5;
 const JOBS_LISTED: usize = 10;
 const MESSAGE_LINES: usize = 30;
@@ -136,17 +137,25 @@ fn finalists_table(
     figures.extend((first.time.is_some() && !figures.contains(&"time")).then_some("time"));
     let has_spread = finalists.iter().any(|finalist| finalist.spread.is_some());
     let mut header = vec!["#".to_owned()];
-    header.extend(first.parameters.keys().cloned());
+    // Many parameters would not fit, and the winner's line has those on which all agree.
+    let is_crowded = first.parameters.len() > PARAMETERS_THAT_FIT && finalists.len() > 1;
+    let varies =
+        |name: &str| finalists.iter().any(|f| f.parameters.get(name) != first.parameters.get(name));
+    let names: Vec<_> =
+        first.parameters.keys().filter(|name| !is_crowded || varies(name)).collect();
+    header.extend(names.iter().map(|&name| name.clone()));
     header.extend(figures.iter().map(|name| heading(name)));
     header.extend(has_spread.then(|| "spread".to_owned()));
     let rows = finalists.iter().enumerate().map(|(index, finalist)| {
         let mut row = vec![(index + 1).to_string()];
-        row.extend(finalist.parameters.values().map(text::value));
+        let values = names.iter().map(|&name| finalist.parameters.get(name).map(text::value));
+        row.extend(values.map(Option::unwrap_or_default));
         let figures = figures.iter().map(|name| figure(finalist, objectives, name));
         row.extend(figures.map(|value| value.map(number).unwrap_or_default()));
         let spread = finalist.spread.map(|spread| format!("±{}", percent(spread)));
         row.extend(has_spread.then(|| spread.unwrap_or_default()));
         row.extend(finalist.tied.then(|| "tied".to_owned()));
+        row.extend((finalist.rounds == 0 && first.rounds > 0).then(|| "measured once".to_owned()));
         row
     });
     terminal::table(&header, &rows.collect::<Vec<_>>(), palette)
@@ -218,10 +227,12 @@ pub(super) fn evidence(verdict: &Verdict, objective: &Objective) -> Vec<String> 
     };
     let rounds =
         format!("Measured again in {}{conditions}", counted(winner.rounds.into(), "round"));
-    let lead = rivals.first().filter(|_| winner.objective != 0.0).map(|second| {
-        (objective.cost(second.objective) - objective.cost(winner.objective))
-            / winner.objective.abs()
-    });
+    let lead = rivals.first().filter(|second| second.rounds > 0 && winner.objective != 0.0).map(
+        |second| {
+            (objective.cost(second.objective) - objective.cost(winner.objective))
+                / winner.objective.abs()
+        },
+    );
     sentences.push(match (winner.rounds, tied, lead) {
         (0, 0, _) => "It was not measured again, so it may owe its place to noise.".into(),
         (0, _, _) => format!("It is tied with {}.", counted(tied, "other")),

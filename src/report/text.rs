@@ -146,7 +146,12 @@ pub fn score(objective: &Objective, value: f64) -> String {
 
 /// Words as a shell would need them.
 pub fn command_line<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
-    let quoted = words.into_iter().map(|word| shlex::try_quote(word).unwrap_or_default());
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "=,_-+./:@%".contains(c);
+    let quoted =
+        words.into_iter().map(|word| match word.contains(|c| !is_plain(c)) || word.is_empty() {
+            true => shlex::try_quote(word).unwrap_or_default(),
+            false => word.into(),
+        });
     quoted.collect::<Vec<_>>().join(" ")
 }
 

@@ -211,10 +211,7 @@ fn snippets(winner: &Finalist, backend: BackendKind) -> Vec<(&'static str, Strin
             let last = format!("{joined}{name}={}", text::value(value));
             prefix.iter().map(|&word| word.to_owned()).chain([last])
         });
-        // Quoted only where a shell needs it, which `=` does not.
-        let plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || "=_-+.".contains(c));
-        let quoted = each.map(|word| if plain(&word) { word } else { text::command_line([&word]) });
-        quoted.collect::<Vec<_>>().join(" ")
+        text::command_line(&each.collect::<Vec<_>>())
     };
     let mut snippets = Vec::new();
     if backend != BackendKind::Command {

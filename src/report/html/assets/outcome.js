@@ -38,7 +38,7 @@ function tiles(view) {
     tile(count(failed), "failed"),
     tile(duration(run.seconds), run.invocations > 1 ? `over ${run.invocations} invocations` : "in all"),
     run.tasks > 0 && run.seconds > 0 && (run.tasks >= run.seconds
-      ? tile(number(run.tasks / run.seconds, 3), "a second") : tile(number((run.tasks / run.seconds) * 3600, 3), "an hour")),
+      ? tile(number(run.tasks / run.seconds, 3), "results a second") : tile(number((run.tasks / run.seconds) * 3600, 3), "results an hour")),
     run.slot_use !== null && tile(percent(run.slot_use), run.has_gpus ? "use of the GPU slots" : "use of the slots", run.slot_use),
     run.compiler_use !== null && tile(percent(run.compiler_use), "use of the compilers", run.compiler_use));
 }
@@ -102,13 +102,15 @@ function simpleTable(header, body) {
 
 function finalistsCard({ verdict }) {
   if (!verdict || (verdict.ranking.length < 2 && !verdict.default)) return null;
-  const shown = verdict.ranking.slice(0, 20);
+  // Figures of the search cannot be set beside those that were measured again.
+  const shown = verdict.ranking.filter((each) => each.rounds > 0 || verdict.ranking[0].rounds === 0).slice(0, 20);
+  const varies = (_, column) => parameters.find(({ name }) => name === shown[0].values[column]?.[0])?.values.length !== 1;
   const isDefault = (finalist) => verdict.default && assignments(finalist.values) === assignments(verdict.default.values);
   const reach = (finalist) => Math.abs(finalist.figures[0]) * (finalist.spread ?? 0);
   const range = scaleOf(ascending(shown.flatMap((each) => [each.figures[0] - reach(each), each.figures[0] + reach(each)])), { mayLog: false });
   const whisker = (finalist, kind) => {
-    const x = (offset) => range.place(finalist.figures[0] + offset * reach(finalist)) * 200;
-    return svg("svg", { viewBox: "0 0 200 14", class: `whisker ${kind}`, "aria-hidden": "true" },
+    const x = (offset) => `${range.place(finalist.figures[0] + offset * reach(finalist)) * 100}%`;
+    return svg("svg", { class: `whisker ${kind}`, "aria-hidden": "true" },
       svg("line", { x1: x(-1), x2: x(1), y1: 7, y2: 7 }), svg("circle", { cx: x(0), cy: 7, r: 4 }));
   };
   const top = shown[0].figures[0];
@@ -117,7 +119,7 @@ function finalistsCard({ verdict }) {
       index === 0 && html("span", { class: "pill good" }, "winner"),
       finalist.tied && html("span", { class: "pill live" }, "tied"),
       isDefault(finalist) && html("span", { class: "pill idle" }, "default")],
-    ...finalist.values.map(([, value], column) => html("span", { class: value === shown[0].values[column]?.[1] ? null : "differs" }, value)),
+    ...finalist.values.map(([, value], column) => html("span", { class: value === shown[0].values[column]?.[1] ? null : "differs" }, value)).filter(varies),
     number(finalist.figures[0]),
     finalist.spread === null ? "" : `± ${percent(finalist.spread)}`,
     index > 0 && top !== 0 ? percent((cost(finalist.figures[0]) - cost(top)) / Math.abs(top)) : "",
@@ -126,7 +128,7 @@ function finalistsCard({ verdict }) {
   const listed = verdict.default && !shown.some(isDefault) ? [...shown, verdict.default] : shown;
   const note = shown[0].rounds ? "Each was measured again in turn. The spread is the standard deviation over the rounds." : "These are the figures of the search.";
   return card("finalists", "The winner and its rivals", `${note} Values that differ from the winner's are marked.`,
-    simpleTable(["rank", ...shown[0].values.map(([name]) => name), titleOf(objective.name), "spread", "behind", ""], listed.map(line)));
+    simpleTable(["rank", ...shown[0].values.map(([name]) => name).filter(varies), titleOf(objective.name), "spread", "behind", ""], listed.map(line)));
 }
 
 function searchesCard() {

@@ -16,7 +16,7 @@ function effectsOf(view) {
 }
 
 function effectChart({ parameter, bins, groups, importance }, up, winner) {
-  const plot = frame(bandScale(bins.labels, 290), up, { width: 350, height: 180, left: 42, label: `The effect of ${parameter.name}` });
+  const plot = frame(bandScale(bins.labels, 220), up, { width: 275, height: 175, left: 38, label: `The effect of ${parameter.name}` });
   const band = (plot.box.right - plot.box.left) / groups.length;
   const half = Math.min(13, band * 0.32);
   const chosen = winner && bins.of(winner);
@@ -111,8 +111,11 @@ function heatMap(view, axes, statistic, onPick) {
 function heatMapCard(view, effects, onPick) {
   if (effects.length < 2 || !view.good.length) return null;
   const statistics = [bestOf, (sorted) => quantile(sorted, 0.5)];
-  // The wider of the two most important parameters runs across.
-  const chosen = effects[0].bins.labels.length >= effects[1].bins.labels.length ? [0, 1, 0] : [1, 0, 0];
+  // It opens on two parameters that matter and have enough values to make a picture, the wider across.
+  const width = (index) => effects[index].bins.labels.length;
+  const appeal = (index) => Math.sqrt((effects[index].importance ?? 0) + 0.001) * (Math.min(width(index), 12) - 1.5);
+  const pair = effects.map((_, index) => index).sort((a, b) => appeal(b) - appeal(a)).slice(0, 2);
+  const chosen = [...pair.sort((a, b) => width(b) - width(a)), 0];
   const chart = html("div");
   const draw = () => refill(chart, heatMap(view, chosen.slice(0, 2).map((index) => effects[index].parameter), statistics[chosen[2]], onPick));
   const names = effects.map(({ parameter }) => parameter.name);

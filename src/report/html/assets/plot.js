@@ -67,7 +67,7 @@ function frame(across, up, { width = 540, height = 250, left = 50, xTitle, yTitl
   const [atX, atY] = [(f) => box.left + f * (box.right - box.left), (f) => box.bottom - f * (box.bottom - box.top)];
   const titled = (title, { log }) => clip(title, 70) + (log ? ", log scale" : "");
   const root = svg("svg", { viewBox: `0 0 ${width} ${height}`, class: "chart", role: "img", "aria-label": label },
-    up?.ticks(Math.max(3, Math.floor(height / 50))).map(([place, text]) => [
+    up?.ticks(Math.max(5, Math.floor(height / 45))).map(([place, text]) => [
       svg("line", { class: "grid", x1: box.left, x2: box.right, y1: atY(place), y2: atY(place) }),
       svg("text", { x: box.left - 7, y: atY(place) + 4, "text-anchor": "end" }, text),
     ]),

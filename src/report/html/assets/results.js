@@ -16,7 +16,7 @@ function progressCard(view) {
     svg("path", { class: "line", d: `${path.join("")}H${plot.box.right}` }),
     svg("circle", { class: "point", cx: plot.x(lastAt), cy: plot.y(best), r: 4.5 }));
   const [nearAt, nearCount] = steps.find(([, , value]) => Math.abs(value - best) <= Math.abs(best) * 0.05);
-  return card("progress", "Best so far", `Within 5% of the best after ${counted(nearCount, noun)} and ${duration(nearAt)}. Each dot is one result.`, plot.root);
+  return card("progress", "Best so far", `Within 5% of the best after ${counted(nearCount, "result")} and ${duration(nearAt)}.`, plot.root);
 }
 
 function throughputCard(view) {
@@ -55,7 +55,7 @@ function distributionCard(view) {
   const median = `The median is ${score(quantile(sorted, 0.5))}`;
   return run.batch
     ? card("distribution", "How long they took", `${median}, among those that succeeded.`, plot.root)
-    : card("distribution", "Distribution", `${median}, and ${percent(near / sorted.length)} are within 5% of the best.`, plot.root);
+    : card("distribution", "Distribution", `${median}. Within 5% of the best: ${count(near)} of ${count(sorted.length)}.`, plot.root);
 }
 
 // The points that no other beats in both of two costs, in order of the first.

@@ -3,7 +3,7 @@
 
 const PARTS = ["compile", "overhead", "transfer", "verify", "measure"];
 
-// The seconds of each part that fall in each column.
+// The share of each column that each part fills.
 function columnsOf(lane, from, to, width) {
   const sums = new Float32Array(width * PARTS.length);
   const perSecond = width / (to - from);
@@ -16,12 +16,10 @@ function columnsOf(lane, from, to, width) {
   for (const [start, length, parts, tasks] of lane.blocks) {
     if (start > to || start + length < from || length <= 0) continue;
     let at = start;
-    // A wide task gives up its last pixel, to part it from the next.
-    const end = start + length - (length * perSecond > 6 ? 1 / perSecond : 0);
     parts.forEach((seconds, part) => {
       if (seconds <= 0) return;
       if (tasks > 1) spread(part, start, start + length, seconds / length);
-      else spread(part, at, Math.min(end, at + seconds), 1);
+      else spread(part, at, Math.min(start + length, at + seconds), 1);
       at += seconds;
     });
   }
@@ -73,6 +71,14 @@ function paintTimeline(canvas, { placed, height }, [from, to], left) {
         filled[column] += share;
         pen.fillRect(left + column, top + tall * (1 - filled[column]), 1, tall * share);
       }
+    }
+    // Where there is room, a hairline parts each task from the next.
+    const perSecond = columns / (to - from);
+    if (lane.blocks.length * 5 > (timeline.seconds || 1) * perSecond) return;
+    pen.fillStyle = colour("card");
+    for (const [start, length, , tasks] of lane.blocks) {
+      const end = Math.floor((start + length - from) * perSecond);
+      if (tasks === 1 && length * perSecond > 4 && end > 0) pen.fillRect(left + end, top, 1, tall);
     }
   });
   for (const [at, text] of clockScale(from, to).ticks(Math.floor(columns / 100))) {
