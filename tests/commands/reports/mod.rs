@@ -1,1 +1,9 @@
-//! Status, exports and the report.
+//! The journal, and what `status`, `report` and `export` make of it.
+
+mod browser;
+mod exports;
+mod manual;
+mod page;
+mod runs;
+mod status;
+mod story;

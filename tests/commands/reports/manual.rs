@@ -1,0 +1,45 @@
+//! Completions, the manual page and the help.
+
+use std::process::Command;
+
+use crate::support::{Finished, Sandbox};
+
+fn commands(sandbox: &Sandbox) -> Vec<String> {
+    let help = sandbox.run("--help").expect(0).stdout;
+    let list = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    let entries = list.lines().filter(|line| !line.starts_with("   "));
+    let names = entries.filter_map(|line| line.split_whitespace().next());
+    names.filter(|&name| name != "help").map(String::from).collect()
+}
+
+#[test]
+fn bash_completes_commands_and_their_values() {
+    let sandbox = Sandbox::new();
+    sandbox.write("completions", sandbox.run("completions bash").expect(0).stdout);
+    let script = r#"source completions
+        function=$(complete -p ktune-slurm | sed 's/.*-F \([^ ]*\).*/\1/')
+        COMP_WORDS=(ktune-slurm "$@") COMP_CWORD=$#
+        $function ktune-slurm "${COMP_WORDS[$#]}" "${COMP_WORDS[$# - 1]}"
+        echo "${COMPREPLY[@]}""#;
+    for (words, expected) in [
+        (&["stat"][..], "status\n"),
+        (&["export", "--format", "k"], "kernel-tuner\n"),
+        (&["tune", "--mps-s"], "--mps-share\n"),
+    ] {
+        let mut bash = Command::new("bash");
+        bash.args(["-c", script, "bash"]).args(words).current_dir(sandbox.root());
+        assert_eq!(Finished::of(&mut bash).expect(0).stdout, expected);
+    }
+}
+
+#[test]
+fn the_manual_has_every_command_and_each_help_ends_with_examples() {
+    let sandbox = Sandbox::new();
+    let page = sandbox.run("man").expect(0).says("\\-\\-mps\\-share").stdout;
+    let commands = commands(&sandbox);
+    assert!(commands.len() > 15, "{commands:?}");
+    for command in commands {
+        assert!(page.contains(&format!(".SS \"ktune-slurm {command}")), "{command} in\n{page}");
+        sandbox.run(&format!("{command} --help")).expect(0).says("Examples:");
+    }
+}

@@ -1,0 +1,172 @@
+//! The HTML report, in a real browser.
+
+use serde_json::json;
+
+use super::browser::Browser;
+use super::story::{Story, finalist, four_searches};
+use crate::support::Sandbox;
+
+const MARKUP: &str = "</script><script>alert(1)</script><img src=x>";
+
+fn show(browser: &mut Browser, sandbox: &Sandbox) {
+    sandbox.run("report out").expect(0).says("out/report.html");
+    browser.open(&sandbox.path("out/report.html"));
+}
+
+/// 36 configurations. The tile matters most, the block a little, and the mode not at all.
+fn small_run() -> Sandbox {
+    let modes = ["plain", "<script>", MARKUP];
+    let space = json!({"block": [32, 64, 128, 256], "tile": [1, 2, 4], "mode": modes});
+    let mut story = Story::tuning(space, &[""], &["time", "energy"]);
+    story.join(0);
+    for block in [32, 64, 128, 256] {
+        for (tile, mode) in [1, 2, 4].into_iter().flat_map(|tile| modes.map(|mode| (tile, mode))) {
+            let parameters = json!({"block": block, "tile": tile, "mode": mode});
+            let time = 8.0 / f64::from(tile) + f64::from(block) / 256.0;
+            if (block, tile) == (256, 4) {
+                story.failure(parameters, "compile_failed", &format!("k.cu(3): error: {MARKUP}"));
+            } else {
+                let metrics = json!({"energy": f64::from(tile) + f64::from(block) / 1000.0});
+                story.result(parameters, Some(time), json!({"metrics": metrics}));
+            }
+        }
+    }
+    let winner = json!({"block": 32, "tile": 4, "mode": "<script>"});
+    let default = finalist(&json!({"block": 32, "tile": 1, "mode": "plain"}), 8.5);
+    story.verdict(&[(winner.clone(), 2.125)], json!({"default": default}));
+    story.end(
+        json!({"parameters": winner, "objective": 2.125}),
+        json!({"ok": 33, "compile_failed": 3}),
+    );
+    story.save()
+}
+
+#[test]
+fn the_report_of_a_tuning_run_can_be_explored() {
+    let Some(mut browser) = Browser::start() else { return };
+    show(&mut browser, &small_run());
+    names_the_winner_and_keeps_markup_as_text(&mut browser);
+    sorts_and_filters(&mut browser);
+    maps_any_two_parameters(&mut browser);
+    zooms_the_timeline(&mut browser);
+    follows_the_colour_scheme(&mut browser);
+    browser.assert_clean();
+}
+
+fn names_the_winner_and_keeps_markup_as_text(browser: &mut Browser) {
+    assert_eq!(browser.texts("#winner dd"), ["32", "4", "<script>"]);
+    assert_eq!(browser.text(".figure"), "2.125ms  ± 0.4%");
+    assert_eq!(browser.text(".gain"), "4.00 times as fast as the default (8.500 ms)");
+    assert!(browser.text("#snippet").starts_with("#define block 32\n#define tile 4"));
+    browser.click(".tabs button:nth-child(2)");
+    assert_eq!(browser.text("#snippet"), "-Dblock=32 -Dtile=4 '-Dmode=<script>'");
+    assert_eq!(browser.texts("#failures .cause > summary code"), [format!("error: {MARKUP}")]);
+    assert_eq!(browser.evaluate("document.scripts.length + document.images.length"), 2);
+    assert_eq!(browser.texts("#parameters figcaption code")[0], "tile");
+    assert_eq!(browser.texts("#parameters .importance").last().unwrap(), "0%");
+    assert_eq!(browser.texts("#pareto tbody td:first-child"), ["2.125", "4.125", "8.125"]);
+    assert!(browser.text("#conditions").contains("GPU driver580.1"));
+}
+
+fn sorts_and_filters(browser: &mut Browser) {
+    let column = |number: u32| format!("#results tbody td:nth-child({number})");
+    assert_eq!(browser.texts(&column(5))[0], "2.125");
+    browser.click("[data-column=time]");
+    assert_eq!(browser.texts(&column(5))[0], "9");
+    browser.click("[data-column=block]");
+    browser.click("#next");
+    assert_eq!(browser.text("#position"), "16–30 of 36");
+    assert_eq!(browser.texts(&column(1))[2..4], ["64", "128"]);
+    browser.type_into("#filter", "block>=128 tile = 4 mode=<script>");
+    assert_eq!(browser.texts(&column(4)), ["ok", "compile_failed"]);
+    browser.type_into("#filter", "ALERT failed");
+    assert_eq!(browser.texts(&column(3)), [MARKUP]);
+    browser.type_into("#filter", "absent");
+    assert_eq!(browser.text("#position"), "nothing matches");
+}
+
+fn maps_any_two_parameters(browser: &mut Browser) {
+    assert_eq!(browser.texts(".heat .title"), ["block", "tile"]);
+    assert_eq!((browser.texts(".cell").len(), browser.texts(".cell.failed").len()), (12, 1));
+    browser.choose("#heat-across", "mode");
+    assert_eq!(browser.texts(".heat .title"), ["mode", "tile"]);
+    assert_eq!((browser.texts(".cell").len(), browser.texts(".cell")[0].as_str()), (9, "8.13"));
+    browser.choose("#heat-statistic", "the median");
+    assert_eq!(browser.texts(".cell")[0], "8.38");
+    browser.choose("#heat-up", "mode");
+    assert_eq!(browser.texts(".heat .title"), ["tile", "mode"]);
+    browser.click(".cell");
+    assert_eq!(browser.text("#position"), "1–4 of 4");
+    browser.evaluate("scrollTo({top: 0, behavior: 'instant'})");
+}
+
+fn zooms_the_timeline(browser: &mut Browser) {
+    assert_eq!(
+        browser.text("#bottleneck"),
+        "The GPU was idle 96% of the time, waiting for one compiler a node, so ask Slurm for more \
+         cores with -c."
+    );
+    browser.mouse("mouseMoved", "canvas", (0.105, 0.6));
+    let tip = browser.text("#tooltip");
+    assert!(tip.contains("compiler 0block=32 tile=1 mode=plain: okcompile 1.0 s"), "{tip}");
+    browser.mouse("mousePressed", "canvas", (0.5, 0.6));
+    browser.mouse("mouseReleased", "canvas", (0.6, 0.6));
+    browser.mouse("mouseMoved", "canvas", (0.105, 0.6));
+    assert!(browser.text("#tooltip").contains("block=64"));
+}
+
+fn follows_the_colour_scheme(browser: &mut Browser) {
+    let background = "getComputedStyle(document.body).backgroundColor";
+    let light = browser.evaluate(background);
+    let dark = json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]});
+    browser.call("Emulation.setEmulatedMedia", dark);
+    crate::support::wait_until("the page is dark", || browser.evaluate(background) != light);
+    browser.click("#theme");
+    assert_eq!(browser.evaluate(background), light);
+}
+
+#[test]
+fn every_kind_of_run_has_a_report_that_says_what_there_is() {
+    let Some(mut browser) = Browser::start() else { return };
+    let empty = Sandbox::new();
+    empty.write("out/journal.jsonl", "");
+    show(&mut browser, &empty);
+    assert_eq!(browser.text("#state"), "nothing recorded");
+
+    let mut story = Story::tuning(json!({"x": [1, 2]}), &[""], &["time"]);
+    story.join(0);
+    story.failure(json!({"x": 1}), "crashed", "killed by SIGSEGV");
+    let sandbox = story.save();
+    show(&mut browser, &sandbox);
+    assert!(browser.text("#winner").contains("Every configuration failed"));
+
+    story.ok(json!({"x": 2}), 0.0);
+    let sandbox = story.save();
+    let journal = sandbox.read("out/journal.jsonl");
+    sandbox.write("out/journal.jsonl", journal.replace("blur", "blue") + "{\"resu");
+    show(&mut browser, &sandbox);
+    assert_eq!(browser.text("#state"), "killed");
+    assert!(browser.text(".notice").contains("line 2 is damaged"));
+    assert!(browser.text("#winner").contains("Best so far"));
+
+    show(&mut browser, &four_searches().save());
+    browser.choose("#search", "NVIDIA H100 NVL, n=64");
+    assert_eq!(browser.texts("#winner dd"), ["3"]);
+    assert!(browser.text("#searches").contains("loses 2.0% at n=64, 5.0% at n=128"));
+
+    let mut story = Story::batch(3);
+    story.join(0);
+    for number in 0..3 {
+        let job = json!({"number": number, "key": "k", "command": "./solve <in", "attempt": 1});
+        let outcome = if number == 1 { "failed" } else { "ok" };
+        let more = json!({"job": job, "outcome": outcome, "exit_code": number % 2 * 7});
+        story.result(json!({}), Some(40.0), more);
+    }
+    story.end(json!(null), json!({"ok": 2, "failed": 1}));
+    let sandbox = story.save();
+    sandbox.write("out/logs/1.err", "<b>no licence</b>\n");
+    show(&mut browser, &sandbox);
+    assert_eq!(browser.text(".figure"), "2of 3 succeeded");
+    assert_eq!(browser.text("#failures pre"), "<b>no licence</b>\n");
+    assert_eq!(browser.texts("#results td.wide"), ["./solve <in"; 3]);
+}
