@@ -1,10 +1,210 @@
 //! The `check` command.
 
-use super::{Exit, Options};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use rand::SeedableRng;
+use serde::Serialize;
+
+use super::{Exit, Options, bad_input, output};
+use crate::search;
+use crate::space::Space;
+use crate::spec::{self, BackendKind, Config, Direction, EvalError, Point, SpaceSpec, Spec};
+
+/// Configurations on which the expressions are tried, over all sizes.
+const SAMPLE: usize = 1000;
+/// An H100's; it stands in for `sm_count`.
+const SM_COUNT: u32 = 132;
+
+/// Validates a spec and counts its space; needs no GPU and no compiler
+///
+/// It also works out the launch, the arguments and the metrics of a sample of the valid
+/// configurations, and warns of parameters that nothing uses.
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  ktune-slurm check spec.yaml
+  ktune-slurm check --space-only --json gemm-t1.json")]
+pub struct Args {
+    /// A YAML spec or a T1 file
+    #[arg(default_value = "spec.yaml")]
+    spec: PathBuf,
+    /// Read just the parameters and restrictions; the kernel's files need not exist
+    #[arg(long)]
+    space_only: bool,
+}
 
-pub fn run(_options: &Options, _args: &Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`check` is not built yet")
+#[derive(Clone, Serialize)]
+struct Count {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    size: String,
+    cartesian: u128,
+    valid: Option<u64>,
+    estimate: f64,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    /// Those of the first size.
+    #[serde(flatten)]
+    first: Option<Count>,
+    sizes: Vec<Count>,
+    warnings: Vec<String>,
+    #[serde(skip)]
+    lines: Vec<String>,
+}
+
+pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    let mut findings =
+        Findings { first: None, sizes: Vec::new(), warnings: Vec::new(), lines: Vec::new() };
+    let checked = match args.space_only {
+        true => check_space(&args.spec, &mut findings),
+        false => check_all(options, &args.spec, &mut findings),
+    };
+    findings.warnings.iter().for_each(output::warning);
+    checked.map_err(bad_input)?;
+    if options.json {
+        output::json(&findings)?;
+    } else {
+        output::result(findings.lines.join("\n"));
+    }
+    Ok(Exit::Done)
+}
+
+fn check_space(path: &Path, findings: &mut Findings) -> Result<(), spec::SpecError> {
+    let outline = spec::outline(path)?;
+    findings.warnings = outline.warnings;
+    outline
+        .spaces
+        .iter()
+        .try_for_each(|(label, space)| count(path, label, space, findings).map(drop))
+}
+
+fn check_all(
+    options: &Options,
+    path: &Path,
+    findings: &mut Findings,
+) -> Result<(), spec::SpecError> {
+    let spec::Loaded { mut spec, warnings } = spec::load(path)?;
+    findings.warnings = warnings;
+    let at_strategy =
+        |error: search::SearchError| spec::error_at(path, "strategy", &error.to_string());
+    search::validate(&spec.strategy, &spec.objectives).map_err(at_strategy)?;
+    spec.strategy.max_evaluations = options.max_evaluations.or(spec.strategy.max_evaluations);
+    findings.lines.push(describe(&spec));
+    for (at, size) in spec.sizes().iter().enumerate() {
+        let space = count(path, &size.label, spec.space(at), findings)?;
+        if spec.has_default() && !space.contains(&spec.default_config()) {
+            findings.warnings.push(format!(
+                "{}: the default configuration breaks a restriction",
+                path.display()
+            ));
+        }
+        try_sample(path, &spec, at, &space, findings)?;
+        if at + 1 == spec.sizes().len() {
+            findings
+                .lines
+                .push(search::describe(&space, &spec.strategy, &spec.objectives).sentence);
+        }
+    }
+    Ok(())
+}
+
+fn describe(spec: &Spec) -> String {
+    let kind = match spec.backend {
+        BackendKind::Cuda => "CUDA kernel",
+        BackendKind::OpenCl => "OpenCL kernel",
+        BackendKind::C | BackendKind::Cpp | BackendKind::NvccHost => "host kernel",
+        BackendKind::Command => "command",
+    };
+    let goals = spec.objectives.iter().map(|objective| match objective.direction {
+        Direction::Minimize => format!("the least {}", objective.name),
+        Direction::Maximize => format!("the most {}", objective.name),
+    });
+    format!(
+        "The spec is valid. It tunes the {kind} {} for {}.",
+        spec.name,
+        goals.collect::<Vec<_>>().join(" and ")
+    )
+}
+
+fn count(
+    path: &Path,
+    label: &str,
+    spec: &SpaceSpec,
+    findings: &mut Findings,
+) -> Result<Space, spec::SpecError> {
+    let prefix = if label.is_empty() { String::new() } else { format!("{label}: ") };
+    let space = Space::new(spec)
+        .map_err(|error| spec::error_at(path, "restrictions", &format!("{prefix}{error}")))?;
+    let count = Count {
+        size: label.into(),
+        cartesian: space.cartesian(),
+        valid: space.valid(),
+        estimate: space.estimate(),
+    };
+    let valid =
+        count.valid.map_or(format!("About {:.2e}", count.estimate), |valid| grouped(valid.into()));
+    findings.lines.push(format!(
+        "{prefix}{valid} of {} configurations meet the restrictions.",
+        grouped(count.cartesian)
+    ));
+    findings.first.get_or_insert_with(|| count.clone());
+    findings.sizes.extend((!label.is_empty()).then_some(count));
+    Ok(space)
+}
+
+fn grouped(number: u128) -> String {
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped(number / 1000), number % 1000)
+    }
+}
+
+/// A fault in every configuration is an error; one in only some is a warning.
+fn try_sample(
+    path: &Path,
+    spec: &Spec,
+    size: usize,
+    space: &Space,
+    findings: &mut Findings,
+) -> Result<(), spec::SpecError> {
+    let mut random = rand_pcg::Pcg64::seed_from_u64(0);
+    let drawn = (0..SAMPLE.div_ceil(spec.sizes().len())).map(|_| space.sample(&mut random));
+    let sample: BTreeSet<Config> = drawn.chain(space.first()).collect();
+    let point = |config| Point { config, size, sm_count: Some(SM_COUNT) };
+    let launches: Vec<_> = sample.iter().map(|config| spec.try_out(point(config))).collect();
+    let bytes = launches.iter().flatten().max().copied().unwrap_or(0);
+    let launches = launches.into_iter().map(|launch| launch.map(drop)).collect();
+    let metrics: Vec<Result<(), EvalError>> =
+        sample.iter().map(|config| spec.try_metrics(point(config))).collect();
+    for results in [launches, metrics] {
+        let mut faults =
+            sample.iter().zip(results).filter_map(|(config, result)| Some((config, result.err()?)));
+        let Some((config, cause)) = faults.next() else { continue };
+        let values = config.values(&spec.parameters).map(|(name, value)| format!("{name}={value}"));
+        let label =
+            spec.sizes().get(size).map(|size| size.label.clone()).filter(|label| !label.is_empty());
+        let example = label.into_iter().chain(values).collect::<Vec<_>>().join(", ");
+        let failed = 1 + faults.count();
+        if failed == sample.len() {
+            return Err(spec::error_at(
+                path,
+                "",
+                &format!("{cause}\nevery configuration tried fails, such as {example}"),
+            ));
+        }
+        findings.warnings.push(format!(
+            "{}: {failed} of {} configurations tried have a fault, such as {example}: {cause}; a restriction can rule them out",
+            path.display(),
+            sample.len()
+        ));
+    }
+    if bytes >= 1 << 20 {
+        findings.lines.push(format!(
+            "The arguments take up to {} MiB.",
+            grouped(bytes.div_ceil(1 << 20).into())
+        ));
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ mod command;
 mod data_file;
 mod digest;
 mod document;
+mod draft;
 mod element;
 mod error;
 mod geometry;
@@ -18,13 +19,16 @@ mod model;
 mod parameter;
 mod read;
 mod settings;
+mod signature;
 mod sources;
 mod t1;
 mod template;
 mod text;
+mod trial;
 mod yaml;
 
 pub use digest::Digest;
+pub use draft::draft;
 pub use error::{EvalError, SpecError};
 pub use instance::{
     Argument, ArgumentData, ArgumentType, BackendKind, CommandLine, DataFile, ElementType,
@@ -34,3 +38,6 @@ pub use model::{Size, SpaceSpec, Spec};
 pub use parameter::{Config, Parameter};
 pub use read::{Loaded, convert, error_at, load, load_space, outline};
 pub use settings::{CacheState, Direction, Measuring, Objective, Observer, StrategySpec};
+
+/// The JSON Schema of a spec, for editors.
+pub const SCHEMA: &str = include_str!("schema.json");

@@ -224,7 +224,7 @@ pub fn without_comments(source: &str) -> String {
 }
 
 /// The length of the string or character that starts here; 1 if its line does not close it.
-fn literal_length(text: &str) -> usize {
+pub fn literal_length(text: &str) -> usize {
     let bytes = text.as_bytes();
     let mut at = 1;
     while let Some(&byte) = bytes.get(at).filter(|&&byte| byte != b'\n') {

@@ -29,7 +29,7 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
-    fn new(command: CommandLine, display: String) -> Self {
+    pub fn new(command: CommandLine, display: String) -> Self {
         Self {
             command,
             display,

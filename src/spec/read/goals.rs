@@ -20,9 +20,10 @@ const COMPILE_TIMEOUT: Duration = Duration::from_secs(300);
 const BUILD_TIMEOUT: Duration = Duration::from_secs(1800);
 
 /// The metrics whose direction Kernel Tuner knows from their names.
-const MAXIMIZED: &[&str] =
-    &["GFLOP/s", "TFLOP/s", "GB/s", "TB/s", "GFLOPS/W", "TFLOPS/W", "GFLOP/J", "TFLOP/J"];
-const MINIMIZED: &[&str] = &["energy", "fitness", "cost", "loss"];
+const MAXIMIZED: &[&str] = &[
+    "GFLOP/s", "TFLOP/s", "GB/s", "TB/s", "GFLOPS/W", "TFLOPS/W", "GFLOP/J", "TFLOP/J", "fitness",
+];
+const MINIMIZED: &[&str] = &["energy", "cost", "loss"];
 
 pub struct Goals {
     pub metrics: Vec<Metric>,
@@ -74,6 +75,9 @@ pub fn read(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Checked<G
             .optional("compile_timeout", Yaml::duration)?
             .unwrap_or(compile_timeout),
     };
+    if measuring.cache == CacheState::Cold && backend != BackendKind::Cuda {
+        return Err(root.required("cache")?.flaw("only a CUDA kernel's cache can be cleared"));
+    }
     let strategy =
         root.optional("strategy", |node| read_strategy(reader, node))?.unwrap_or_default();
     Ok(Goals { metrics, objectives, strategy, measuring })

@@ -8,8 +8,8 @@ use crate::spec::argument::{ArgumentSpec, Check, Place};
 use crate::spec::error::Checked;
 use crate::spec::kernel::{KernelSpec, Program, Stage};
 use crate::spec::sources::{Sources, name_within};
-use crate::spec::template::{Piece, Template};
-use crate::spec::text::{has_word, is_in_word, split_words};
+use crate::spec::template::Template;
+use crate::spec::text::has_word;
 use crate::spec::yaml::Yaml;
 use crate::spec::{BackendKind, SourceFile, Tolerance};
 
@@ -62,13 +62,6 @@ pub fn read(
     check_verification(reader, root, verify, &arguments)?;
 
     let files = read_files(reader, kernel, verify)?;
-    let named = root.get("pipeline").map_or(std::slice::from_ref(kernel), Yaml::items);
-    let references = verify.items_of("reference");
-    for (node, stage) in
-        named.iter().zip(&candidate).chain(references.iter().zip(reference.iter().flatten()))
-    {
-        warn_if_absent(reader, node.get("name").unwrap_or(node), &stage.name, &files.sources);
-    }
     let single = candidate.first().filter(|_| root.get("pipeline").is_none());
     let defines = defines::read(
         reader,
@@ -281,38 +274,6 @@ fn kernel_name(reader: &mut Reader, node: &Yaml) -> Checked<Template> {
         name.push(piece);
     }
     Ok(name)
-}
-
-fn warn_if_absent(reader: &mut Reader, node: &Yaml, name: &Template, sources: &[SourceFile]) {
-    let Some(Piece::Text(text)) = name
-        .0
-        .first()
-        .filter(|_| name.0.len() == 1 || node.as_text().is_some_and(|text| text.contains('<')))
-    else {
-        return;
-    };
-    let function = text
-        .split('<')
-        .next()
-        .and_then(|path| path.trim().rsplit(|c| !is_in_word(c)).next())
-        .unwrap_or_default();
-    if function.is_empty()
-        || sources
-            .iter()
-            .any(|source| has_word(&source.text, function) || source.text.contains("##"))
-    {
-        return;
-    }
-    let flaw = node.flaw(format!("the source has no `{function}`"));
-    reader.warnings.push(
-        match crate::expr::nearest(
-            function,
-            sources.iter().flat_map(|source| split_words(&source.text)),
-        ) {
-            Some(near) => flaw.help(format!("did you mean `{near}`?")),
-            None => flaw,
-        },
-    );
 }
 
 fn check_verification(

@@ -8,6 +8,7 @@ mod geometry;
 mod goals;
 mod kernel;
 pub(super) mod keys;
+mod lints;
 mod names;
 mod options;
 mod reader;
@@ -19,10 +20,10 @@ pub(super) use names::{Quota, read_value, read_values};
 use reader::Reader;
 
 use super::document::Document;
-use super::error::Checked;
+use super::error::{Checked, Flaw};
 use super::model::Subject;
 use super::yaml::{self, Yaml};
-use super::{BackendKind, Point, Role, SpaceSpec, Spec, SpecError, inputs};
+use super::{BackendKind, Point, SpaceSpec, Spec, SpecError, inputs};
 
 pub struct Loaded {
     pub spec: Spec,
@@ -94,12 +95,20 @@ pub fn convert(path: &Path) -> Result<Converted, SpecError> {
     Ok(Converted { warnings: outline_of(&document)?.warnings, yaml: yaml::emit(&document.root) })
 }
 
-/// A fault that another part of the program found in what a top-level key says, at its place.
+/// Places a fault that was found later: at the first part of the spec that the cause quotes in
+/// backticks, else at a top-level key. Lines of the cause after its first are the cure.
 pub fn error_at(path: &Path, key: &str, cause: &str) -> SpecError {
-    let document = path.is_file().then(|| Document::open(path, true).ok()).flatten();
-    let placed =
-        document.and_then(|document| Some(document.error(document.root.entry(key)?.flaw(cause))));
-    placed.unwrap_or_else(|| SpecError::of_file(path, cause))
+    let (message, help) = cause.split_once('\n').unwrap_or((cause, ""));
+    let placed = || {
+        // A pipe can be read only once.
+        let document = path.is_file().then(|| Document::open(path, true).ok())??;
+        let entry = document.root.entry(key);
+        let within = entry.map_or(&document.root, |entry| &entry.value);
+        let quoted = message.split('`').skip(1).step_by(2).find_map(|text| within.find(text));
+        let flaw = Flaw::new(quoted.or(entry.map(|entry| entry.key.clone()))?, message);
+        Some(document.error(if help.is_empty() { flaw } else { flaw.help(help) }))
+    };
+    placed().unwrap_or_else(|| SpecError::of_file(path, cause))
 }
 
 fn read_spec(reader: &mut Reader, root: &Yaml) -> Checked<Spec> {
@@ -153,7 +162,8 @@ fn read_spec(reader: &mut Reader, root: &Yaml) -> Checked<Spec> {
     };
     spec.inputs = inputs::digests(&spec, &reader.names.derived, &reader.watched);
     note_problem_sizes(&mut spec);
-    warn_of_unused_parameters(reader, root, &spec);
+    let lints = lints::check(reader, root, &spec);
+    reader.warnings.extend(lints);
     Ok(spec)
 }
 
@@ -166,49 +176,5 @@ fn note_problem_sizes(spec: &mut Spec) {
         let axes =
             geometry.problem_size().iter().map(|axis| bindings.count("", axis, 0..=u64::MAX));
         spec.sizes[size].problem_size = axes.collect::<Result<_, _>>().unwrap_or_default();
-    }
-}
-
-fn warn_of_unused_parameters(reader: &mut Reader, root: &Yaml, spec: &Spec) {
-    let point = Point { config: &spec.default, size: 0, sm_count: Some(1) };
-    let defines =
-        spec.recipe(point, Role::Candidate).map(|recipe| recipe.defines).unwrap_or_default();
-    let sources = || spec.sources.iter().map(|source| source.text.as_str());
-    // Token pasting can make any name, and a macro from an option can use one.
-    let may_see = |name: &str| {
-        let options = root.get("kernel").map_or(&[][..], |kernel| kernel.items_of("options"));
-        let mut texts = sources().chain(options.iter().filter_map(Yaml::as_text));
-        defines.iter().any(|(define, _)| define == name)
-            && texts.any(|text| super::text::has_word(text, name) || text.contains("##"))
-    };
-    for (slot, parameter) in spec.parameters.iter().enumerate() {
-        let name = &parameter.name;
-        if parameter.values.len() == 1 || reader.used.contains(&slot) || may_see(name) {
-            continue;
-        }
-        let Some(entry) = root.get("parameters").and_then(|parameters| parameters.entry(name))
-        else {
-            continue;
-        };
-        let flaw = match spec.backend {
-            BackendKind::Command => {
-                entry.flaw(format!("nothing names the parameter `{name}`")).help(format!(
-                    "pass it as \"{{{name}}}\", unless the program reads $KTUNE_PARAM_{name}"
-                ))
-            }
-            _ => {
-                let flaw = entry
-                    .flaw(format!("neither the kernel nor its launch uses the parameter `{name}`"));
-                let words = sources().flat_map(super::text::split_words);
-                let others = words.filter(|word| {
-                    !reader.scope.is_bound(word) && word.len().abs_diff(name.len()) < 3
-                });
-                match crate::expr::nearest(name, others) {
-                    Some(near) if near != name => flaw.help(format!("the source has `{near}`")),
-                    _ => flaw,
-                }
-            }
-        };
-        reader.warnings.push(flaw);
     }
 }

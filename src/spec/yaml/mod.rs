@@ -145,6 +145,20 @@ impl Yaml {
         })
     }
 
+    /// Where this text first stands whole, as a value or as a key.
+    pub fn find(&self, wanted: &str) -> Option<Range<usize>> {
+        match &self.content {
+            Content::Null => None,
+            Content::Scalar { text, .. } => (text.trim() == wanted).then(|| self.span.clone()),
+            Content::List(items) => items.iter().find_map(|item| item.find(wanted)),
+            Content::Map(entries) => entries.iter().find_map(|entry| {
+                (&*entry.name == wanted)
+                    .then(|| entry.key.clone())
+                    .or_else(|| entry.value.find(wanted))
+            }),
+        }
+    }
+
     pub fn allow_keys(&self, known: &[&str]) -> Checked<()> {
         match self.entries()?.iter().find(|entry| !known.contains(&&*entry.name)) {
             Some(entry) if entry.name.contains(':') => Err(entry

@@ -1,0 +1,112 @@
+//! Writes a draft's arguments.
+
+use super::drafter::Drafter;
+use super::guesses;
+use crate::expr::{Expr, Scope};
+use crate::spec::signature::Declaration;
+use crate::spec::yaml::emit_scalar;
+use crate::spec::{BackendKind, ElementType};
+
+impl Drafter<'_> {
+    pub fn write_arguments(&self, lines: &mut Vec<String>) {
+        lines.push("\narguments:   # in the kernel's order".into());
+        for (at, declaration) in self.function.parameters.iter().enumerate() {
+            let (element, note) = self.element(declaration);
+            let is_whole =
+                ElementType::from_name(&element).is_some_and(|(element, _)| !element.is_float());
+            let rest = match declaration {
+                Declaration { is_local: true, .. } => {
+                    format!("size: {}, memory: local", self.block.join(" * "))
+                }
+                _ if is_output(declaration) => {
+                    format!("size: {}, fill: random, output: true", self.buffer_size())
+                }
+                Declaration { is_pointer: true, .. } => {
+                    format!("size: {}, fill: random", self.buffer_size())
+                }
+                _ if is_whole && guesses::is_extent(&declaration.name) => {
+                    format!("value: {}", self.size_name())
+                }
+                _ => format!("value: {}", if is_whole { "1" } else { "0.5" }),
+            };
+            let name = if declaration.name.is_empty() {
+                format!("argument_{at}")
+            } else {
+                emit_scalar(&declaration.name, false, true)
+            };
+            lines.push(format!("  - {{name: {name}, type: {element}, {rest}}}{note}"));
+        }
+        for declaration in
+            self.outline.constants.iter().filter(|_| self.backend == BackendKind::Cuda)
+        {
+            let (element, note) = self.element(declaration);
+            let size = self.constant_size(declaration);
+            let mark = if size.is_some() { "" } else { "# " };
+            let (name, size) = (&declaration.name, size.unwrap_or("ELEMENTS".into()));
+            lines.push(format!("  {mark}- {{name: {name}, type: {element}, size: {size}, fill: random, memory: constant}}{note}"));
+        }
+    }
+
+    /// The elements of a `__constant__` array, where its extents are numbers or plain macros.
+    fn constant_size(&self, declaration: &Declaration) -> Option<String> {
+        let mut scope = Scope::default();
+        for line in &self.outline.directives {
+            let mut words = line.splitn(3, char::is_whitespace);
+            if let (Some("define"), Some(name), Some(text)) =
+                (words.next(), words.next(), words.next())
+                && let Some(value) =
+                    Expr::parse(text, &scope).ok().and_then(|expr| expr.as_constant().cloned())
+            {
+                scope.bind_constant(name, value);
+            }
+        }
+        let product: String =
+            declaration.extents.iter().map(|extent| format!(" * ({extent})")).collect();
+        Some(
+            Expr::parse(&format!("1{product}"), &scope)
+                .ok()?
+                .as_constant()?
+                .truncated()
+                .ok()?
+                .to_string(),
+        )
+    }
+
+    /// The type to write, and a comment if it is a guess.
+    fn element(&self, declaration: &Declaration) -> (String, String) {
+        let mut name = declaration.type_name.clone();
+        let tokens = &self.outline.tokens;
+        let statements = tokens.split(|token| token == ";" || token == "#" || token == "}");
+        for statement in statements {
+            match statement {
+                [keyword, meaning @ .., alias] if keyword == "typedef" && *alias == name => {
+                    name = meaning.join(" ")
+                }
+                [keyword, alias, _, meaning @ ..] if keyword == "using" && *alias == name => {
+                    name = meaning.join(" ")
+                }
+                _ => {}
+            }
+        }
+        let defined = self.outline.directives.iter().find_map(|line| {
+            line.strip_prefix("define")?.trim_start().strip_prefix(&name)?.strip_prefix([' ', '\t'])
+        });
+        let name = defined.map_or(name.as_str(), str::trim);
+        match ElementType::from_name(name) {
+            Some((element, 1)) => (element.name().into(), String::new()),
+            Some(_) => (name.into(), String::new()),
+            None if self.function.template.iter().any(|known| known.name == name)
+                || self.parameters.contains_key(name) =>
+            {
+                ("f32".into(), String::new())
+            }
+            None => {
+                ("f32".into(), format!("   # a guess: the source says `{}`", declaration.type_name))
+            }
+        }
+    }
+}
+
+pub fn is_output(declaration: &Declaration) -> bool {
+    declaration.is_pointer && !declaration.is_const && !declaration.is_local
+}

@@ -1,0 +1,241 @@
+//! Finds the names that a source leaves for its compiler's command line to define.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+use crate::spec::ElementType;
+use crate::spec::signature::{DIRECTIVE, Outline, tokenize};
+use crate::spec::text::is_identifier;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Use {
+    /// Only ever tested by `#if`.
+    Switch,
+    Number,
+    Type,
+    /// With this fallback under `#ifndef`.
+    Fallback(String),
+}
+
+#[derive(Default)]
+pub struct Macros {
+    pub open: IndexMap<String, Use>,
+    /// Numbers that the source defines whatever it is given.
+    pub fixed: Vec<String>,
+    /// Tested only by `#ifdef`, so that any value turns them on.
+    pub flags: Vec<String>,
+}
+
+/// After these a name is used, not declared.
+const BEFORE_A_VALUE: &[&str] = &["return", "else", "case", "sizeof", "do", "if", "constexpr"];
+const BUILT_IN: &[&str] = &[
+    "auto",
+    "break",
+    "case",
+    "const",
+    "constexpr",
+    "continue",
+    "default",
+    "defined",
+    "do",
+    "else",
+    "enum",
+    "errno",
+    "extern",
+    "false",
+    "global",
+    "inline",
+    "kernel",
+    "local",
+    "constant",
+    "namespace",
+    "noexcept",
+    "nullptr",
+    "private",
+    "public",
+    "register",
+    "restrict",
+    "return",
+    "sizeof",
+    "static",
+    "stderr",
+    "stdin",
+    "stdout",
+    "struct",
+    "template",
+    "this",
+    "true",
+    "typedef",
+    "typename",
+    "using",
+    "void",
+    "volatile",
+    "warpSize",
+    "NULL",
+    "NAN",
+    "EOF",
+    "INFINITY",
+    "HUGE_VAL",
+    "HUGE_VALF",
+    "MAXFLOAT",
+    "RAND_MAX",
+    "CLOCKS_PER_SEC",
+    "kernel_tuner",
+    "NDEBUG",
+    "True",
+    "False",
+    "grid_size_x",
+    "grid_size_y",
+    "grid_size_z",
+];
+const BUILT_IN_PREFIXES: &[&str] = &[
+    "_", "M_", "FLT_", "DBL_", "INT_", "UINT", "INT32_", "INT64_", "LONG_", "SIZE_MAX", "CHAR_",
+    "CLK_", "CL_", "cl_", "CLOCK_", "CUDA", "cuda", "EXIT_",
+];
+
+fn is_open_name(name: &str) -> bool {
+    is_identifier(name)
+        && !BUILT_IN.contains(&name)
+        && !BUILT_IN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        && !name.ends_with("_t")
+        && (name.contains(char::is_uppercase) || ElementType::from_name(name).is_none())
+}
+
+/// The outlines are the source's and its headers'.
+pub fn find(outlines: &[Outline]) -> Macros {
+    let mut macros = Macros::default();
+    let mut declared = HashSet::new();
+    let mut used: IndexMap<String, Use> = IndexMap::new();
+    for outline in outlines {
+        read_code(&outline.tokens, &mut declared, &mut used);
+        for function in &outline.functions {
+            declared.extend(
+                function
+                    .parameters
+                    .iter()
+                    .chain(&function.template)
+                    .map(|known| known.name.clone()),
+            );
+        }
+    }
+    for outline in outlines {
+        read_directives(outline, &mut macros, &mut declared, &mut used);
+    }
+    for (name, how) in
+        used.into_iter().filter(|(name, _)| is_open_name(name) && !declared.contains(name))
+    {
+        macros.open.entry(name).or_insert(how);
+    }
+    macros.flags.retain(|name| {
+        is_open_name(name) && !declared.contains(name) && !macros.open.contains_key(name)
+    });
+    macros.flags.dedup();
+    macros
+}
+
+fn read_code(tokens: &[String], declared: &mut HashSet<String>, used: &mut IndexMap<String, Use>) {
+    let token = |at: Option<usize>| at.and_then(|at| tokens.get(at)).map_or("", String::as_str);
+    let mut in_enum = false;
+    for (at, name) in tokens.iter().enumerate() {
+        in_enum = name == "enum" || (in_enum && name != "}" && name != ";");
+        if !is_identifier(name) {
+            continue;
+        }
+        let (before, after) = (token(at.checked_sub(1)), token(Some(at + 1)));
+        let starts_declaration = matches!(
+            before,
+            "const"
+                | "("
+                | ","
+                | ";"
+                | "{"
+                | "}"
+                | "__shared__"
+                | "__global"
+                | "__local"
+                | DIRECTIVE
+        );
+        let is_type =
+            starts_declaration && is_identifier(after) && !name.contains(char::is_lowercase);
+        let follows_type = is_identifier(before)
+            && !BEFORE_A_VALUE.contains(&before)
+            && before != "const"
+            && !before.starts_with("__");
+        let is_bare_pointer = matches!(before, "*" | "&" | ">")
+            && after == ";"
+            && is_pointer_declaration(&tokens[..at]);
+        if is_type {
+            used.insert(name.clone(), Use::Type);
+        } else if in_enum
+            || is_bare_pointer
+            || follows_type
+            || matches!(before, "." | "->" | "::")
+            || matches!(after, "=" | "(" | "[" | "." | "->" | "::" | "{")
+            || is_identifier(after)
+        {
+            declared.insert(name.clone());
+        } else {
+            used.entry(name.clone()).or_insert(Use::Number);
+        }
+    }
+}
+
+/// Whether the statement that these tokens end in has no `=`, as in `float *p`.
+fn is_pointer_declaration(before: &[String]) -> bool {
+    let statement =
+        before.iter().rev().take(16).take_while(|token| !matches!(token.as_str(), ";" | "{" | "}"));
+    statement.clone().count() < 16
+        && statement.clone().all(|token| !matches!(token.as_str(), "=" | "return" | "(" | "<"))
+}
+
+fn read_directives(
+    outline: &Outline,
+    macros: &mut Macros,
+    declared: &mut HashSet<String>,
+    used: &mut IndexMap<String, Use>,
+) {
+    let mut guarded = String::new();
+    for line in &outline.directives {
+        let mut tokens = Vec::new();
+        tokenize(line, &mut tokens);
+        let tokens: Vec<_> = tokens.iter().map(String::as_str).collect();
+        let was_guarded = std::mem::take(&mut guarded);
+        let mut note = |names: &[&str], how: Use| {
+            for (at, name) in names.iter().enumerate() {
+                let is_member = at > 0 && matches!(names[at - 1], "." | "->");
+                if !is_member && !matches!(names.get(at + 1), Some(&("(" | "."))) {
+                    used.entry((*name).into()).or_insert(how.clone());
+                }
+            }
+        };
+        match tokens.as_slice() {
+            ["ifndef", name]
+            | ["if", "!", "defined", name]
+            | ["if", "!", "defined", "(", name, ")"] => guarded = (*name).into(),
+            ["ifdef", name] => macros.flags.push((*name).into()),
+            ["if" | "elif", rest @ ..] if !rest.contains(&"defined") => note(rest, Use::Switch),
+            ["pragma", "unroll", rest @ ..] | ["pragma", "GCC", "unroll", rest @ ..] => {
+                note(rest, Use::Number)
+            }
+            ["define", name, body @ ..] => {
+                let text =
+                    line["define".len()..].trim_start().strip_prefix(name).unwrap_or_default();
+                if text.starts_with('(') {
+                    let (arguments, body) =
+                        body.split_at(body.iter().position(|&token| token == ")").unwrap_or(0));
+                    let free: Vec<_> =
+                        body.iter().copied().filter(|token| !arguments.contains(token)).collect();
+                    note(&free, Use::Number);
+                } else if *name == was_guarded && !body.is_empty() && is_open_name(name) {
+                    macros.open.insert((*name).into(), Use::Fallback(text.trim().into()));
+                } else {
+                    note(body, Use::Number);
+                    macros.fixed.extend(text.trim().parse::<u32>().is_ok().then(|| (*name).into()));
+                }
+                declared.insert((*name).into());
+            }
+            _ => {}
+        }
+    }
+}

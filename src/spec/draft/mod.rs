@@ -1,0 +1,81 @@
+//! Drafts a spec from a kernel's signature and the macros that it leaves undefined.
+
+mod arguments;
+mod drafter;
+mod guesses;
+mod macros;
+
+use std::path::Path;
+
+use drafter::Drafter;
+
+use super::signature::{Function, Outline};
+use super::sources::Sources;
+use super::{BackendKind, SpecError};
+
+pub struct Draft {
+    pub yaml: String,
+    /// The function that it tunes.
+    pub kernel: String,
+    /// The others that it could have been.
+    pub others: Vec<String>,
+}
+
+/// Paths in the draft start from the working directory.
+pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
+    let refuse = |cause: String| SpecError::of_file(path, cause);
+    let mut backend = BackendKind::of_file(path)
+        .ok_or_else(|| refuse("a kernel's file ends in .cu, .cl, .c or .cpp".into()))?;
+    let mut sources = Sources::default();
+    let absolute = std::path::absolute(path).map_err(|error| refuse(error.to_string()))?;
+    sources.add(&absolute).and_then(|_| sources.follow_includes(&[])).map_err(SpecError::new)?;
+    let outlines: Vec<_> = sources.files().map(|(_, text)| Outline::of(text)).collect();
+    let Some(main) = outlines.first() else { return Err(refuse("it is empty".into())) };
+    let on_device = matches!(backend, BackendKind::Cuda | BackendKind::OpenCl);
+    let is_entry = |function: &&Function| {
+        if on_device { function.is_kernel } else { !function.is_private && function.name != "main" }
+    };
+    let entries: Vec<_> = main.functions.iter().filter(is_entry).collect();
+    let names = || entries.iter().map(|function| function.name.clone()).collect::<Vec<_>>();
+    let function = match wanted {
+        Some(wanted) => main.functions.iter().find(|function| function.name == wanted).ok_or_else(|| {
+            refuse(format!("it defines no `{wanted}`; its kernels are {}", names().join(", ")))
+        })?,
+        // A helper comes before the function that calls it.
+        None => entries.iter().rfind(|function| !on_device && !is_reference(function))
+            .or(entries.iter().find(|function| !is_reference(function)))
+            .or(entries.first())
+            .ok_or_else(|| refuse(match backend {
+                BackendKind::Cuda => "it defines no `__global__` function".into(),
+                BackendKind::OpenCl => "it defines no `__kernel` function".into(),
+                _ => "it defines no function that is not static or `main`; a whole program is tuned with a `command:` spec".into(),
+            }))?,
+    };
+    if backend == BackendKind::Cuda && !function.is_kernel {
+        backend = BackendKind::NvccHost;
+    }
+    let is_alike = |other: &&&Function| {
+        other.name != function.name && other.parameters.len() == function.parameters.len()
+    };
+    let reference = entries
+        .iter()
+        .filter(is_alike)
+        .find(|other| is_reference(other) && other.template.is_empty());
+    let reference = reference.map(|reference| reference.name.as_str());
+    let drafter = Drafter::new(backend, main, function, macros::find(&outlines));
+    let others = names()
+        .into_iter()
+        .filter(|name| *name != function.name && Some(name.as_str()) != reference);
+    Ok(Draft {
+        yaml: drafter.write(path, reference),
+        kernel: function.name.clone(),
+        others: others.collect(),
+    })
+}
+
+fn is_reference(function: &Function) -> bool {
+    let name = function.name.to_lowercase();
+    ["naive", "reference", "_ref", "ref_", "baseline", "gold", "simple"]
+        .iter()
+        .any(|mark| name.contains(mark))
+}

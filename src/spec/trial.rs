@@ -1,0 +1,56 @@
+//! Evaluates all of a spec at one configuration, without running anything.
+
+use std::collections::BTreeMap;
+
+use super::metrics::{READINGS, Rule};
+use super::{ArgumentData, EvalError, Expected, Fill, Point, Role, Spec};
+
+impl Spec {
+    /// Fails as a run of this configuration would before it reached a compiler or a device.
+    /// Returns the bytes of its buffers.
+    pub fn try_out(&self, point: Point) -> Result<u64, EvalError> {
+        if self.kernel().is_none() {
+            self.build_command(point, "")?;
+            return self.command(point, "").map(|_| 0);
+        }
+        self.recipe(point, Role::Candidate)?;
+        if self.has_reference() {
+            self.launch_plan(point, Role::Reference)?;
+        }
+        let plan = self.launch_plan(point, Role::Candidate)?;
+        let mut bytes = 0_u64;
+        for argument in &plan.arguments {
+            let ArgumentData::Buffer { elements, fill, expected, .. } = &argument.data else {
+                continue;
+            };
+            bytes = bytes.saturating_add(elements * argument.element.bytes() as u64);
+            let given = match expected {
+                Some(Expected::Given(given)) => Some(given),
+                _ => None,
+            };
+            for fill in [fill].into_iter().chain(given) {
+                if let Fill::Generated { generator, .. } = fill {
+                    self.generate(*generator, point, 0)?;
+                    self.generate(*generator, point, elements - 1)?;
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Fails if a metric has no value when the readings are plausible ones.
+    pub fn try_metrics(&self, point: Point) -> Result<(), EvalError> {
+        let printed =
+            self.metrics.iter().filter(|metric| matches!(metric.rule, Rule::Printed { .. }));
+        let names = READINGS
+            .iter()
+            .map(|&(name, _)| name)
+            .chain(printed.map(|metric| metric.name.as_str()));
+        // Unequal and not round, so that no difference between them is 0.
+        let readings: BTreeMap<_, _> =
+            names.zip(2..).map(|(name, at)| (name.to_owned(), f64::from(at) * 1.37)).collect();
+        self.metric_values(point, Some(1.37), &readings)?
+            .into_iter()
+            .try_for_each(|value| value.map(drop))
+    }
+}
