@@ -85,8 +85,10 @@ class Bench:
 
     def warm(self) -> Record:
         target = self.stored["cold"]["node"]["slots"][0]["target"]
-        architecture = ["--arch", target] if target.startswith("sm_") else []
-        _, compiling, _ = self.ours.finish("compile", self.filled_cache, *architecture)
+        # OpenCL compiles only for a device at hand, so there a first run fills the cache.
+        command, *options = ["compile", "--arch", target] if target.startswith("sm_") else ["tune"]
+        options += ["--strategy", "brute_force"]
+        _, compiling, _ = self.ours.finish(command, self.filled_cache, *options)
         runs = [self.ours.brute_force(self.filled_cache)[0] for _ in range(REPEATS)]
         return {"compiling": compiling, "runs": runs}
 

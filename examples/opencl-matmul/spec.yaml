@@ -2,7 +2,7 @@
 kernel:
   name: matmul
   file: matmul.cl
-constants: {side: 500}
+constants: {side: 300}
 parameters:
   block_size_x: [16, 32, 64]
   block_size_y: [2, 4, 8]

@@ -1,0 +1,112 @@
+//! Real NVRTC, which needs no GPU.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::{cache_entries, with_nvrtc};
+use crate::support::{Finished, Sandbox};
+
+const COMPILE: &str = "compile spec.yaml --arch sm_90 --json";
+
+fn project(kernel: &str, parameters: &str, source: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", source);
+    sandbox.write(
+        "spec.yaml",
+        format!(
+            "kernel: {{file: k.cu, {kernel}}}\nparameters: {{{parameters}}}\nproblem_size: [64]\n\
+             arguments: [{{name: out, type: f32, size: 64}}]\n"
+        ),
+    );
+    sandbox
+}
+
+#[test]
+fn kernels_resolve_with_no_edit() {
+    for (name, source) in [
+        (
+            "'a::b::add<float, TILE>'",
+            "namespace a { namespace b { template <class T, int N> __global__ void add(T *out) { *out = N; } } }",
+        ),
+        ("add", "static __global__ void add(float *out) { *out = TILE; }"),
+        ("add", "extern \"C\" __global__ void add(float *out) { *out = TILE; }"),
+    ] {
+        let sandbox = project(&format!("name: {name}"), "TILE: [1, 2]", source);
+        let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+        assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 2}), "{source}");
+    }
+}
+
+#[test]
+fn an_error_names_the_users_file_and_line() {
+    let sandbox =
+        project("name: add", "x: [1]", "\n__global__ void add(float *out) { *out = oops; }");
+    let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+    let finished = finished.expect(1).says("k.cu(2): error: identifier \"oops\" is undefined");
+    assert!(!finished.stderr.contains("/k.cu("), "{}", finished.stderr);
+
+    let sandbox = project("name: add", "x: [1]", "namespace a { __global__ void add(float *) {} }");
+    sandbox.run(COMPILE).expect(1).says("give its namespace");
+}
+
+#[test]
+fn headers_runtime_types_and_clashing_names_compile() {
+    let source = "#include <stdint.h>\n#include <cuda_fp16.h>\n\
+        __global__ void add(float *out) { *out = __half2float(__float2half(a)) + tex1Dfetch<float>((uint64_t)*out, 0); }";
+    let sandbox = project("name: add, options: [-O3, -std, c++17, -arch=sm_90a]", "a: [1]", source);
+    let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+    assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}));
+}
+
+#[test]
+fn an_unroll_factor_of_zero_removes_the_pragma_in_a_header() {
+    let header = |pragma: &str| {
+        format!(
+            "__global__ void add(float *out) {{\n{pragma}\nfor (int i = 0; i < out[0]; i++) out[i + 1] *= 3; }}"
+        )
+    };
+    // Without its checksum, an entry is the binary and what the compiler reported.
+    let binary = |pragma: &str, factor: u32| {
+        let sandbox = project(
+            "name: add",
+            &format!("loop_unroll_factor_i: [{factor}]"),
+            "#include \"loop.h\"",
+        );
+        sandbox.write("loop.h", header(pragma));
+        with_nvrtc(&sandbox, COMPILE)?.expect(0);
+        Some(fs::read(&cache_entries(&sandbox)[0]).unwrap().split_off(32))
+    };
+    let tuned = "#pragma unroll loop_unroll_factor_i";
+    let Some(unrolled) = binary(tuned, 2) else { return };
+    let by_hand = "(void)loop_unroll_factor_i;\n#pragma unroll 2";
+    assert!(Some(&unrolled) == binary(by_hand, 2).as_ref());
+    let left_alone = binary(tuned, 0);
+    assert!(left_alone == binary("", 0));
+    assert!(left_alone != Some(unrolled));
+}
+
+#[test]
+fn parameters_that_the_source_cannot_see_share_a_binary() {
+    let source = "// block_size_x is free.\n__global__ void add(float *out) { *out = x; }";
+    let sandbox = project("name: add", "x: [1, 2], block_size_x: [16, 32, 64]", source);
+    let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+    assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 6}));
+    assert_eq!(cache_entries(&sandbox).len(), 2);
+    sandbox.run("compile spec.yaml --arch sm_80").expect(0);
+    assert_eq!(cache_entries(&sandbox).len(), 4);
+}
+
+#[test]
+fn an_architecture_that_nvrtc_lacks_is_named() {
+    let sandbox = project("name: add", "x: [1]", "__global__ void add(float *) {}");
+    let Some(finished) = with_nvrtc(&sandbox, "compile spec.yaml --arch sm_31") else { return };
+    finished.expect(1).says("cannot compile for sm_31");
+}
+
+#[test]
+fn a_missing_nvrtc_is_named_with_the_places_tried() {
+    let sandbox = project("name: add", "x: [1]", "__global__ void add(float *) {}");
+    let finished = Finished::of(sandbox.command(COMPILE).env("KTUNE_NVRTC", "/no/such/place"));
+    finished.expect(1).says("libnvrtc.so.13").says("/no/such/place").says("CUDA_HOME");
+}

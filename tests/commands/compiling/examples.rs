@@ -1,0 +1,46 @@
+//! Every example compiles, and those that need no GPU are verified.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::{with_nvrtc, with_opencl};
+use crate::support::{Sandbox, project_path};
+
+fn spec_of(example: &str) -> String {
+    let path = project_path("examples").join(example).join("spec.yaml");
+    shlex::try_quote(path.to_str().unwrap()).unwrap().into()
+}
+
+#[test]
+fn every_cuda_example_compiles() {
+    let sandbox = Sandbox::new();
+    let mut compiled = 0;
+    for example in fs::read_dir(project_path("examples")).unwrap().map(Result::unwrap) {
+        let spec = fs::read_to_string(example.path().join("spec.yaml")).unwrap_or_default();
+        if !spec.lines().any(|line| line.contains("file:") && line.contains(".cu")) {
+            continue;
+        }
+        let spec = spec_of(example.file_name().to_str().unwrap());
+        let some = "--strategy brute_force --scheduler eager --max-evaluations 3";
+        let arguments = format!("compile {spec} --arch sm_90 --sm-count 132 --json {some}");
+        let Some(finished) = with_nvrtc(&sandbox, &arguments) else { return };
+        assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 3}), "{spec}");
+        compiled += 1;
+    }
+    assert!(compiled >= 3);
+}
+
+#[test]
+fn the_stencil_verifies() {
+    let arguments =
+        format!("once {} --set tile_x=64 tile_y=4 unroll_x=2 --json", spec_of("cpu-stencil"));
+    assert_eq!(Sandbox::new().run(&arguments).expect(0).json()["outcomes"], json!({"ok": 1}));
+}
+
+#[test]
+fn the_opencl_example_verifies() {
+    let arguments = format!("once {} --set rows_per_item=4 --json", spec_of("opencl-matmul"));
+    let Some(finished) = with_opencl(&Sandbox::new(), &arguments) else { return };
+    assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}));
+}

@@ -1,0 +1,61 @@
+//! OpenCL, on whatever device there is: PoCL's, where there is no GPU.
+
+use super::{outcomes, with_opencl};
+use crate::support::{Finished, Sandbox};
+
+const TUNE: &str = "tune spec.yaml --output run --finalists 0";
+
+fn project(values: &str, arguments: &str, source: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cl", source);
+    sandbox.write(
+        "spec.yaml",
+        format!(
+            "kernel: {{name: k, file: k.cl}}\nparameters: {{x: {values}, block_size_x: [8]}}\n\
+             problem_size: [16]\niterations: 2\n\
+             arguments: [{{name: out, type: f32, size: 16, expected: 6 * i}}, {arguments}]\n"
+        ),
+    );
+    sandbox
+}
+
+#[test]
+fn each_configuration_gets_its_verdict_and_binaries_are_cached() {
+    let source = "#include \"two.h\"\n#if x == 1\n#error not one\n#elif x == 2
+        __attribute__((reqd_work_group_size(4, 1, 1)))\n#endif
+        __kernel void k(__global float *out, __constant float *in, __local float *spare, float three) {
+            spare[get_local_id(0)] = in[get_global_id(0)];
+            if (x == 4 || get_group_id(0) == 0) out[get_global_id(0)] = TWO * three * spare[get_local_id(0)];
+        }";
+    let arguments = "{name: in, type: f32, size: 16, fill: i, memory: constant}, \
+        {name: spare, type: f32, size: block_size_x, memory: local}, {name: three, type: f32, value: 3}";
+    let sandbox = project("[1, 2, 3, 4]", arguments, source);
+    sandbox.write("two.h", "#define TWO 2\n");
+    let Some(finished) = with_opencl(&sandbox, TUNE) else { return };
+    finished.expect(0);
+    let verdicts = ["compile_failed", "launch_failed", "wrong_output", "ok"];
+    assert_eq!(outcomes(&sandbox, "run"), verdicts);
+    assert!(sandbox.read("run/journal.jsonl").contains("k.cl:3"));
+
+    sandbox.run(&format!("{TUNE} --fresh")).expect(0);
+    assert_eq!(outcomes(&sandbox, "run"), verdicts);
+    assert_eq!(sandbox.read("run/journal.jsonl").matches("\"cached\":true").count(), 3);
+}
+
+#[test]
+fn a_wrong_argument_is_named() {
+    let sandbox = project(
+        "[1]",
+        "{name: count, type: f32, value: 3}",
+        "__kernel void k(__global float *out, int n) {}",
+    );
+    let Some(finished) = with_opencl(&sandbox, TUNE) else { return };
+    finished.expect(1).says("`count` is a scalar of f32, for a parameter of type int");
+}
+
+#[test]
+fn having_no_device_is_explained() {
+    let sandbox = project("[1]", "", "__kernel void k(__global float *out) {}");
+    let finished = Finished::of(sandbox.command(TUNE).env("KTUNE_OPENCL_DEVICE", "no such device"));
+    finished.expect(1).says("OpenCL").says("nstall");
+}
