@@ -179,6 +179,30 @@ fn other_files_are_named_and_left_as_they_are() {
     }
 }
 
+/// Two invocations, written by the first release. The second lost the tile 8.
+#[test]
+fn a_journal_of_version_1_resumes() {
+    let directory = tempfile::tempdir().unwrap();
+    let fixture = include_bytes!("../../tests/fixtures/journal-v1.jsonl");
+    fs::write(directory.path().join(FILE_NAME), fixture).unwrap();
+    let mut reader = read(directory.path()).unwrap();
+    let mut records = 0;
+    reader.records(|_, _| records += 1).unwrap();
+    assert_eq!((records, reader.damage(), reader.conclusions().unwrap().len()), (35, None, 3));
+    let stored = results(directory.path());
+    assert_eq!(stored.len(), 6);
+
+    let start = reader.start().unwrap().clone();
+    let mut journal = Journal::open(directory.path(), false).unwrap();
+    let earlier = journal.earlier(&start.inputs, |entry| entry.parameters["tile"] != 8).unwrap();
+    assert_eq!(earlier, Earlier::default());
+    journal.append(&Record::Start(Box::new(start))).unwrap();
+    let again = Entry { at: 99.0, ..stored[0].clone() };
+    journal.append(&Record::Result(Box::new(again.clone()))).unwrap();
+    drop(journal);
+    assert_eq!(results(directory.path()), [&[again], &stored[1..]].concat());
+}
+
 #[derive(Debug, Clone)]
 enum Harm {
     Overwrite(u8),

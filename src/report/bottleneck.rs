@@ -14,13 +14,15 @@ const WORTH_CURING: f64 = 2.0;
 
 pub fn sentence(overview: &Overview) -> Option<String> {
     let usage = &overview.usage;
-    if usage.runs == 0 || usage.offered.slots <= 0.0 {
+    if usage.runs == 0 || usage.offered.slots <= 0.0 || overview.has_one_configuration() {
         return None;
     }
     outside_the_search(overview)
+        .or_else(|| slots_that_compile(overview))
         .or_else(|| compilers(overview))
         .or_else(|| small_tasks(overview))
         .or_else(|| busy_slots(overview))
+        .or_else(|| taking_turns(overview))
         .or_else(|| Some(idle_slots(overview)))
 }
 
@@ -28,7 +30,7 @@ fn slots_word(overview: &Overview) -> &'static str {
     let slots = || overview.capacities().flat_map(|capacity| &capacity.slots);
     match (slots().count(), overview.has_gpus()) {
         (1, true) => "The GPU was",
-        (1, false) => "The one slot was",
+        (1, false) => "The slot was",
         _ if slots().all(|slot| slot.gpu.is_some() && slot.class.sharing == Alone) => {
             "The GPUs were"
         }
@@ -60,6 +62,26 @@ fn outside_the_search(overview: &Overview) -> Option<String> {
     } else {
         None
     }
+}
+
+/// In a replay, each slot compiles its own tasks.
+fn slots_that_compile(overview: &Overview) -> Option<String> {
+    let usage = &overview.usage;
+    (usage.offered.compilers == 0.0 && usage.compiling > usage.running).then(|| {
+        format!(
+            "Compiling was {} of the work, so a real run gains most from more cores.",
+            percent(share(usage.compiling, usage.compiling + usage.running))
+        )
+    })
+}
+
+/// Compilers pause while a processor is being timed.
+fn taking_turns(overview: &Overview) -> Option<String> {
+    let usage = &overview.usage;
+    let together = usage.slot_use() + usage.compiler_use();
+    (!overview.has_gpus() && together >= BUSY).then(|| format!(
+ "Compiling and timing take turns on a processor, and timing had {} of the time, so only \
+             more nodes will make it much faster.", percent(usage.slot_use())))
 }
 
 fn compilers(overview: &Overview) -> Option<String> {
@@ -168,6 +190,76 @@ fn idle_slots(overview: &Overview) -> String {
     } else if usage.search_seconds() < WORTH_CURING {
         format!("{idle}, in a run too short for more hardware to help.")
     } else {
-        format!("{idle}, waiting for work, so a smaller allocation would do as well.")
+        format!("{idle}, waiting to be given work, so more hardware will not help.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Tasks one after another in one slot: the seconds of each one's parts, and of the gap to the next.
+    #[derive(Default)]
+    struct Shape {
+        slots: usize,
+        compilers: u32,
+        on_cpu: bool,
+        tasks: u32,
+        outcome: Option<&'static str>,
+        compile: f64,
+        verify: f64,
+        measure: f64,
+        gap: f64,
+    }
+
+    fn verdict(shape: Shape) -> String {
+        let mut overview = Overview::default();
+        let mut see = |record| overview.see(&serde_json::from_value(record).unwrap());
+        let class = json!({"model": "m", "sharing": "alone"});
+        let gpu = (!shape.on_cpu).then_some("0");
+        let slots = vec![json!({"gpu": gpu, "class": class, "target": "t"}); shape.slots.max(1)];
+        let joined =
+            json!({"slots": slots, "compilers": shape.compilers, "cores": 8, "software": []});
+        see(json!({"agent": {"at": 0.0, "agent": 0, "node": "n", "change": {"joined": joined}}}));
+        let run = shape.verify + shape.measure;
+        for task in 1..=shape.tasks {
+            let span = |seconds| json!({"lane": 0, "start": 0.0, "seconds": seconds});
+            let timeline = json!({"compile": span(shape.compile), "cached": false, "run": span(run),
+                "transfer": 0.0, "verify": shape.verify, "measure": shape.measure});
+            see(json!({"result": {
+                "at": f64::from(task) * (run + shape.gap), "parameters": {}, "samples": [],
+                "outcome": shape.outcome.unwrap_or("ok"), "agent": 0, "node": "n", "class": class,
+                "timeline": timeline,
+            }}));
+        }
+        sentence(&overview).unwrap()
+    }
+
+    #[test]
+    fn each_kind_of_run_gets_its_own_cure() {
+        let busy = || Shape { tasks: 100, measure: 1.0, ..Shape::default() };
+        for (shape, words) in [
+            (
+                Shape { compilers: 2, compile: 20.0, gap: 9.0, ..busy() },
+                "idle 90% of the time, waiting for 2 compilers, so raise --compile-jobs",
+            ),
+            (Shape { compilers: 8, compile: 80.0, gap: 9.0, ..busy() }, "so use more cores"),
+            (Shape { compile: 9.0, gap: 9.0, ..busy() }, "Compiling was 90% of the work"),
+            (
+                Shape { measure: 0.001, gap: 0.004, ..busy() },
+                "At 1.0 ms each, the tasks are too small",
+            ),
+            (busy(), "busy 100% of the time, so only more GPUs"),
+            (Shape { verify: 3.0, ..busy() }, "75% of it verifying"),
+            (Shape { outcome: Some("timed_out"), ..busy() }, "lower the timeout"),
+            (Shape { on_cpu: true, compilers: 8, compile: 6.0, gap: 1.0, ..busy() }, "take turns"),
+            (Shape { slots: 8, tasks: 3, ..busy() }, "only 3 configurations for 8 slots"),
+            (Shape { gap: 3.0, ..busy() }, "idle 75% of the time, waiting to be given work"),
+        ] {
+            let sentence = verdict(shape);
+            assert!(sentence.contains(words), "{sentence}");
+        }
     }
 }

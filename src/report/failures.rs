@@ -44,7 +44,7 @@ impl Failures {
             return None;
         }
         let message = entry.message.as_deref().unwrap_or_default();
-        let mut headline = headline(message, entry.exit_code);
+        let mut headline = headline(entry.outcome, message, entry.exit_code);
         let mut key = (entry.outcome, entry.exit_code, without_numbers(&headline));
         if self.causes.len() >= CAUSES_KEPT && !self.causes.contains_key(&key) {
             headline = "other causes".into();
@@ -102,19 +102,23 @@ fn tail(path: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into())
 }
 
-/// A compiler's first error without its place, or else the first line.
-fn headline(message: &str, exit_code: Option<i32>) -> String {
-    let markers = ["error:", "error #", "error   :"];
-    let error = message.lines().find_map(|line| {
+/// The line that says most: a compiler's first error without its place, or else the first line
+/// and, of a program that exited, its last words.
+fn headline(outcome: Outcome, message: &str, exit_code: Option<i32>) -> String {
+    let mut lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
+    let error = lines.clone().filter(|_| outcome == Outcome::CompileFailed).find_map(|line| {
+        let markers = ["error:", "error #", "error   :"];
         let start = markers.iter().filter_map(|marker| line.find(marker)).min()?;
         // The assembler's name is all that precedes its `error   :`.
         line.get(if line.starts_with("ptxas") { 0 } else { start }..)
     });
-    match (error.or(message.lines().find(|line| !line.trim().is_empty())), exit_code) {
-        (Some(line), _) => text::shortened(line.trim(), 200).into(),
-        (None, Some(code)) => format!("exit code {code}"),
-        (None, None) => "no message".into(),
-    }
+    let headline = match (error, lines.next(), lines.next_back(), exit_code) {
+        (Some(error), ..) => error.to_owned(),
+        (_, Some(first), Some(last), Some(_)) => format!("{first}: {last}"),
+        (_, Some(first), ..) => first.to_owned(),
+        (_, None, _, code) => code.map(|code| format!("exit code {code}")).unwrap_or_default(),
+    };
+    text::shortened(&headline, 200).into()
 }
 
 /// Messages that differ only in an index, a size or an address have one cause.
@@ -129,10 +133,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_compiler_log_is_named_by_its_first_error() {
+    fn a_message_is_named_by_its_telling_line() {
         let log = "k.cu(2): warning: unused\nk.cu(7): error: identifier \"y\" is undefined\n";
-        assert_eq!(headline(log, None), "error: identifier \"y\" is undefined");
-        assert_eq!(headline("\n", Some(3)), "exit code 3");
+        assert_eq!(
+            headline(Outcome::CompileFailed, log, None),
+            "error: identifier \"y\" is undefined"
+        );
+        assert_eq!(headline(Outcome::Failed, "\n", Some(3)), "exit code 3");
+        assert_eq!(
+            headline(Outcome::Failed, "status 2\nstep 1\nerror: no\n", Some(2)),
+            "status 2: error: no"
+        );
     }
 
     #[test]

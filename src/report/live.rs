@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::text::{self, count, counted, duration, one_line, percent};
+use super::text::{self, count, counted, duration, one_line};
 use super::usage::{Offer, share};
 use super::{Overview, Palette};
 
@@ -153,16 +153,19 @@ pub fn panel(overview: &Overview, pace: &Pace, palette: Palette, width: usize) -
     let (slots, compilers) = pace.loads();
     let usage = &overview.usage;
     let mut workers =
-        vec![(if overview.has_gpus() { "GPU slots" } else { "slots" }, slots, usage.slots)];
-    workers.extend(overview.compiles().then_some(("compilers", compilers, usage.compilers)));
-    for (name, load, number) in workers.into_iter().filter(|worker| worker.2 > 0.0) {
+        vec![(if overview.has_gpus() { "GPUs" } else { "running" }, "slot", slots, usage.slots)];
+    workers.extend(overview.compiles().then_some((
+        "compiling",
+        "compiler",
+        compilers,
+        usage.compilers,
+    )));
+    for (name, noun, load, number) in workers.into_iter().filter(|worker| worker.3 > 0.0) {
         let gauge = gauge(load, gauge_width, palette);
-        let (number, load) = (count(number as u64), percent((load * 100.0).round() / 100.0));
-        lines.push(format!(
-            "{}{gauge}  {number} in use, {} busy",
-            label(name),
-            load.replace(".0", "")
-        ));
+        // Work is known only once it has ended.
+        let load =
+            if usage.search_end > 0.0 { format!(", {:.0}% busy", load * 100.0) } else { "".into() };
+        lines.push(format!("{}{gauge}  {}{load}", label(name), counted(number as u64, noun)));
     }
     if let Some((score, parameters)) = best(overview) {
         let parameters = one_line(&parameters, room(14 + score.chars().count()));

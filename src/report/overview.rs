@@ -31,6 +31,8 @@ pub struct Overview {
     /// Results whose time was doubted, by the reason.
     pub doubts: BTreeMap<String, u64>,
     pub ending: Option<Ending>,
+    /// The run only fills the compile cache.
+    pub builds_only: bool,
     /// The one search that all results so far belong to.
     only_search: Option<(DeviceClass, String)>,
     several_searches: bool,
@@ -107,6 +109,8 @@ impl Overview {
             Record::Progress(progress) => {
                 self.tally = progress.tally.clone();
                 self.total = progress.total;
+                // An end before it was an earlier invocation's, whose successor's start is damaged.
+                self.ending = None;
                 self.phase.clone_from(&progress.phase);
                 self.expected_end = progress.seconds_left.map(|left| self.wall() + left);
             }
@@ -152,6 +156,10 @@ impl Overview {
         seconds.wall = seconds.wall.max(entry.at);
         seconds.compile += entry.timeline.compile.map_or(0.0, |span| span.seconds);
         seconds.measure += entry.timeline.measure;
+        if entry.purpose == Purpose::Build && self.usage.slots + self.usage.offered.slots == 0.0 {
+            self.builds_only = true;
+            self.failures.add(entry);
+        }
         if entry.purpose != Purpose::Task {
             return;
         }
@@ -198,6 +206,11 @@ impl Overview {
 
     pub fn is_batch(&self) -> bool {
         matches!(self.start, Some(Start { subject: Subject::Batch { .. }, .. }))
+    }
+
+    /// Whether there was nothing to choose between.
+    pub fn has_one_configuration(&self) -> bool {
+        self.tuning().is_some_and(|tuning| tuning.sizes.iter().all(|size| size.valid == Some(1)))
     }
 
     pub fn compiles(&self) -> bool {

@@ -23,7 +23,9 @@ type Paragraph = Vec<String>;
 /// The winners and the failures.
 pub fn results(overview: &Overview, directory: Option<&Path>, palette: Palette) -> String {
     let mut paragraphs = Vec::new();
-    if let Some(tuning) = overview.tuning() {
+    if overview.has_one_configuration() && !overview.verdicts.is_empty() {
+        paragraphs.extend(overview.verdicts.iter().map(|verdict| only_result(verdict, palette)));
+    } else if let Some(tuning) = overview.tuning() {
         let rows = if overview.verdicts.len() > 1 { ROWS_OF_SEVERAL } else { ROWS_OF_ONE_SEARCH };
         for verdict in &overview.verdicts {
             paragraphs.push(ranking(verdict, &tuning.objectives, rows, palette));
@@ -49,7 +51,9 @@ pub fn account(overview: &Overview, advice: bool, palette: Palette) -> String {
     let tally = &overview.tally;
     let mut counts = counted(overview.finished(), overview.noun());
     if tally.reused > 0 {
-        counts += &format!(" ({} reused from the journal)", count(tally.reused));
+        let source =
+            if overview.builds_only { "already in the cache" } else { "reused from the journal" };
+        counts += &format!(" ({} {source})", count(tally.reused));
     }
     counts += &format!(" in {}", duration(overview.wall()));
     if overview.finished() > 0 {
@@ -82,7 +86,7 @@ pub fn how_to_resume(overview: &Overview) -> String {
 /// Why a run that ended by itself has no winner.
 pub fn why_no_winner(overview: &Overview) -> Option<String> {
     let is_over = matches!(overview.ending, Some(Ending::Done | Ending::Unable(_)));
-    if !is_over || overview.is_batch() || overview.tally.best.is_some() {
+    if !is_over || overview.is_batch() || overview.failed() < overview.finished() {
         return None;
     }
     let cause = *overview.failures.commonest_first().first()?;
@@ -93,7 +97,11 @@ pub fn why_no_winner(overview: &Overview) -> Option<String> {
     };
     let message = if example.message.is_empty() { &cause.headline } else { &example.message };
     // The driver's own account of why it gave up may have quoted it already.
-    if matches!(&overview.ending, Some(Ending::Unable(why)) if why.contains(&cause.headline)) {
+    let is_quoted = |why: &str| {
+        why.contains(&cause.headline)
+            || message.lines().next().is_some_and(|line| why.contains(line))
+    };
+    if matches!(&overview.ending, Some(Ending::Unable(why)) if is_quoted(why)) {
         return None;
     }
     let lines: Vec<_> = message.trim_end().lines().collect();
@@ -159,6 +167,26 @@ fn finalists_table(
         row
     });
     terminal::table(&header, &rows.collect::<Vec<_>>(), palette)
+}
+
+/// Every figure of a configuration that had no rivals.
+fn only_result(verdict: &Verdict, palette: Palette) -> Paragraph {
+    let Some(only) = verdict.ranking.first() else { return vec![] };
+    let parameters = one_line(&text::assignments(&only.parameters), 2000);
+    let place = one_line(&text::search(&verdict.class, &verdict.size), 200);
+    let mut lines = vec![format!("{} works on {place}", palette.good(parameters))];
+    let metrics = only.metrics.iter().map(|(name, &value)| (name.as_str(), value));
+    let figures = only
+        .time
+        .map(|time| ("time", time))
+        .into_iter()
+        .chain(metrics.filter(|metric| metric.0 != "time"));
+    let figures: Vec<_> =
+        figures.map(|(name, value)| (one_line(&heading(name), 60), value)).collect();
+    let width = figures.iter().map(|(name, _)| name.chars().count()).max().unwrap_or_default();
+    lines
+        .extend(figures.iter().map(|(name, value)| format!("  {name:width$}  {}", number(*value))));
+    lines
 }
 
 fn ranking(
@@ -236,6 +264,7 @@ pub(super) fn evidence(verdict: &Verdict, objective: &Objective) -> Vec<String> 
     sentences.push(match (winner.rounds, tied, lead) {
         (0, 0, _) => "It was not measured again, so it may owe its place to noise.".into(),
         (0, _, _) => format!("It is tied with {}.", counted(tied, "other")),
+        (_, 0, Some(1.0..)) => format!("{rounds}: no other comes close."),
         (_, 0, Some(lead)) => format!("{rounds}: the runner-up is {} behind.", percent(lead)),
         (_, 0, None) => format!("{rounds}."),
         _ => format!("{rounds}: it is tied with {}, within the noise.", counted(tied, "other")),
@@ -288,7 +317,10 @@ pub(super) fn losses(compromise: &Compromise) -> String {
 }
 
 fn describe(cause: &Cause) -> String {
-    format!("{}: {}", cause.outcome, one_line(&cause.headline, 160))
+    match cause.headline.as_str() {
+        "" => cause.outcome.to_string(),
+        headline => format!("{}: {}", cause.outcome, one_line(headline, 160)),
+    }
 }
 
 fn failed_configurations(overview: &Overview, palette: Palette) -> Paragraph {

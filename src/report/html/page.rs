@@ -146,6 +146,7 @@ impl Page {
                 "order": place,
                 "valid": place.and_then(|place| sizes[place].valid),
                 "count": search.count,
+                "failed": search.failed,
                 "steps": search.steps,
                 "verdict": verdict.zip(tuning).and_then(|(verdict, tuning)| describe(verdict, tuning)),
             })

@@ -36,6 +36,7 @@ impl Serialize for Rounded {
 #[derive(Debug, Default)]
 pub struct Search {
     pub count: u64,
+    pub failed: u64,
     /// Each new best: when, after how many results, and its figure.
     pub steps: Vec<(f64, u64, f64)>,
     /// The best results that the sample missed, by cost.
@@ -99,6 +100,7 @@ impl Rows {
         let position = place.index();
         let search = place.or_default();
         search.count += 1;
+        search.failed += u64::from(entry.outcome != Outcome::Ok);
         let value = entry.objective.filter(|_| entry.outcome == Outcome::Ok);
         if let Some((objective, value)) = self.objective.as_ref().zip(value) {
             let cost = objective.cost(value);
@@ -200,5 +202,44 @@ impl Search {
     fn prune(&mut self) {
         self.best_missed.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.best_missed.truncate(BEST_KEPT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::spec::Direction;
+
+    #[test]
+    fn a_sample_is_even_and_never_misses_the_best() {
+        let mut rows = Rows::new(None, 10 * ROWS_KEPT);
+        rows.objective = Some(Objective { name: "rate".into(), direction: Direction::Maximize });
+        let entry: Entry = serde_json::from_value(json!({
+            "at": 0.0, "parameters": {}, "outcome": "ok", "samples": [], "agent": 0, "node": "n",
+            "class": {"model": "m", "sharing": "alone"}, "timeline": crate::task::Timeline::default(),
+        })).unwrap();
+        for rate in 0..10_000 {
+            let entry = Entry { objective: Some(rate.into()), ..entry.clone() };
+            rows.add(Placed { entry, at: 0.0, cause: None });
+        }
+        rows.finish();
+        let mut written = Vec::new();
+        rows.write_json(&mut written).unwrap();
+        let written: Vec<serde_json::Value> = serde_json::from_slice(&written).unwrap();
+        let rates = |sampled: bool| {
+            written
+                .iter()
+                .filter(move |row| !sampled || row[1] == 1)
+                .map(|row| row[4].as_u64().unwrap())
+        };
+        for digit in 0..10 {
+            let sampled = rates(true).filter(|rate| rate % 10 == digit).count();
+            assert!((85..115).contains(&sampled), "{sampled} end in {digit}");
+        }
+        assert_eq!(rates(false).filter(|&rate| rate >= 9_800).count(), 200);
+        let steps = &rows.searches[0].steps;
+        assert!(steps.len() <= STEPS_KEPT && steps.last().unwrap().2 == 9_999.0);
     }
 }

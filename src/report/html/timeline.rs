@@ -153,3 +153,31 @@ impl Timeline {
         Drawing { lanes, hosts_left_out, seconds: course.now }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merging_bounds_the_blocks_and_loses_no_time() {
+        let (mut timeline, mut course) = (Timeline::default(), Course::default());
+        let tasks = 3 * BLOCKS_KEPT as u32;
+        for task in 0..tasks {
+            course.now = f64::from(task / 4 + 1);
+            let run = Some(task::Span { lane: task % 4, start: course.now - 1.0, seconds: 0.75 });
+            timeline.add(
+                &course,
+                0,
+                &task::Timeline { run, measure: 0.5, ..Default::default() },
+                None,
+            );
+        }
+        let blocks: Vec<_> =
+            timeline.finish(&course).lanes.into_iter().flat_map(|lane| lane.blocks).collect();
+        assert!((BLOCKS_KEPT / 4..=BLOCKS_KEPT).contains(&blocks.len()), "{}", blocks.len());
+        let seconds = |part: usize| {
+            blocks.iter().map(|block| block.parts[part]).sum::<f64>() / f64::from(tasks)
+        };
+        assert_eq!((seconds(1), seconds(4)), (0.25, 0.5));
+    }
+}

@@ -68,6 +68,23 @@ fn when_nothing_compiles_the_compiler_is_quoted_once_even_if_quiet() {
 }
 
 #[test]
+fn compile_and_once_have_summaries_of_their_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.c", "#if x == 2\n#error not two\n#endif\nvoid k(void) {}\n");
+    let spec = "kernel: {name: k, file: k.c}\nparameters: {x: [1, 2]}\nmetrics: {triple: 3 * x}\n";
+    sandbox.write("spec.yaml", spec);
+    let first =
+        sandbox.run("compile spec.yaml").expect(0).says("1 compile_failed: error: #error not two");
+    assert!(!first.stderr.contains("error"), "{}", first.stderr);
+    sandbox.run("compile spec.yaml").expect(0).says("already in the cache");
+    sandbox
+        .run("once spec.yaml --set x=1")
+        .expect(0)
+        .says("x=1 works on")
+        .says("\n  triple     3\n");
+}
+
+#[test]
 fn a_batch_names_its_failures_with_their_logs() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs", "true\nprintf 'first\\n\\033[31mno licence\\n' >&2; exit 7\n");

@@ -32,13 +32,13 @@ function tiles(view) {
     html("b", {}, figure), html("span", {}, label),
     fraction !== undefined && html("div", { class: "gauge" }, html("i", { style: `width: ${Math.min(1, fraction) * 100}%` })));
   const [done, all] = run.batch ? [run.tasks, run.planned] : [view.search?.count ?? 0, view.search?.valid];
-  const failed = rows.length < run.tasks ? failedCount : view.all.filter((row) => row.cause !== null).length;
+  const failed = run.batch ? failedCount : view.search?.failed ?? 0;
+  const [period, each] = [[1, "a second"], [60, "a minute"]].find(([seconds]) => run.tasks * seconds >= run.seconds) ?? [3600, "an hour"];
   return html("div", { class: "tiles" },
     all ? tile(count(done), `of ${counted(all, noun)}`, done / all) : tile(count(done), `${noun}s`),
     tile(count(failed), "failed"),
     tile(duration(run.seconds), run.invocations > 1 ? `over ${run.invocations} invocations` : "in all"),
-    run.tasks > 0 && run.seconds > 0 && (run.tasks >= run.seconds
-      ? tile(number(run.tasks / run.seconds, 3), "results a second") : tile(number((run.tasks / run.seconds) * 3600, 3), "results an hour")),
+    run.tasks > 0 && run.seconds > 0 && tile(number((run.tasks / run.seconds) * period, 3), `results ${each}`),
     run.slot_use !== null && tile(percent(run.slot_use), run.has_gpus ? "use of the GPU slots" : "use of the slots", run.slot_use),
     run.compiler_use !== null && tile(percent(run.compiler_use), "use of the compilers", run.compiler_use));
 }
@@ -147,7 +147,7 @@ function failuresCard() {
   if (!run.causes.length) return null;
   const example = ({ task, node, job, message, log, log_name: name }, index) => html("details", { open: index === 0 && "" },
     html("summary", {}, html("code", {}, job === null ? task : `#${job} ${task}`), html("span", { class: "note" }, `on ${node}`)),
-    message && html("pre", {}, message),
+    message && html("pre", {}, log ? message.split("\n")[0] : message),
     log && [html("p", { class: "note" }, `The end of ${name}:`), html("pre", {}, log)]);
   const causes = [...run.causes].sort((a, b) => b.count - a.count);
   const leads = run.batch || failedCount === run.tasks;

@@ -53,6 +53,12 @@ function clockScale(from, to) {
   return { place: (value) => (value - from) / (end - from), value: (fraction) => from + fraction * (end - from), ticks };
 }
 
+// A clock's scale for figures in ms.
+function millisecondScale(most) {
+  const clock = clockScale(0, most / 1000);
+  return { ...clock, place: (value) => clock.place(value / 1000), value: (fraction) => clock.value(fraction) * 1000 };
+}
+
 function bandScale(labels, width) {
   const longest = Math.min(10, labels.reduce((most, label) => Math.max(most, label.length), 1));
   const stride = Math.ceil((labels.length * (longest * 6.5 + 6)) / width);

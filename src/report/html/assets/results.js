@@ -36,11 +36,12 @@ function distributionCard(view) {
   const { sorted, verdict } = view;
   if (!sorted.length) return null;
   const standard = verdict?.default?.figures[0];
-  const across = scaleOf(ascending([sorted[0], sorted.at(-1), view.best.objective, standard].filter(Number.isFinite)), { margin: 0.02 });
+  const ends = ascending([sorted[0], sorted.at(-1), view.best.objective, standard].filter(Number.isFinite));
+  const across = run.batch ? millisecondScale(ends.at(-1) * 1.02) : scaleOf(ends, { margin: 0.02 });
   const heights = new Array(Math.min(60, Math.max(10, Math.round(2 * Math.sqrt(sorted.length))))).fill(0);
   for (const value of sorted) heights[Math.min(heights.length - 1, Math.floor(across.place(value) * heights.length))] += 1;
   const up = scale(0, Math.max(5, ...heights) * 1.15, { margin: 0 });
-  const plot = frame(across, up, { xTitle: titleOf(objective.name), yTitle: `${noun}s`, label: "The distribution of the results" });
+  const plot = frame(across, up, { xTitle: !run.batch && titleOf(objective.name), yTitle: `${noun}s`, label: "The distribution of the results" });
   const edge = (index) => index / heights.length;
   plot.add(
     heights.map((height, index) => height > 0 && svg("rect", {

@@ -6,7 +6,9 @@ const PAGE_ROWS = 15;
 // `key` sorts and compares, and `text` is what is shown and searched.
 function tableColumns(all) {
   const words = (name, key) => ({ name, key, text: (row) => key(row) ?? "" });
-  const figure = (name, key) => ({ name, title: titleOf(name), key, text: (row) => number(key(row)), numeric: true });
+  const figure = (name, key) => (run.batch && name === "time"
+    ? { name, key, text: (row) => (key(row) === null ? "" : duration(key(row) / 1000)), numeric: true }
+    : { name, title: titleOf(name), key, text: (row) => number(key(row)), numeric: true });
   const whole = (name, key) => ({ name, key, text: (row) => String(key(row) ?? ""), numeric: true });
   const figures = new Set([objective.name, "time", ...run.metrics]);
   const columns = [
