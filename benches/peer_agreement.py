@@ -58,7 +58,7 @@ def under_the_peer(values: dict[str, Any]) -> tuple[str, list[int]]:
     words = {
         "verification failed": "wrong_output",
         "BUILD_PROGRAM": "compile_failed",
-        "RuntimeFailed": "launch_failed",
+        "INVALID_WORK_GROUP_SIZE": "launch_failed",
     }
     verdict = next((ours for theirs, ours in words.items() if theirs in verdict), verdict)
     if verdict not in ["ok", "wrong_output"]:
