@@ -20,7 +20,7 @@ pub fn serve() -> io::Result<()> {
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
     match setup.spec.backend {
         BackendKind::C | BackendKind::Cpp | BackendKind::NvccHost => {
-            serve_on(Ok(HostDevice::new(setup.scratch_dir.clone())), setup, channel)
+            serve_on(Ok(HostDevice::new(&setup)), setup, channel)
         }
         BackendKind::Cuda => serve_on(CudaDevice::open(&setup), setup, channel),
         BackendKind::OpenCl => serve_on(opencl::open(&setup), setup, channel),

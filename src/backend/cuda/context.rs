@@ -1,6 +1,7 @@
 //! The driver, and a context on the one GPU that this process may see.
 
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -95,12 +96,26 @@ impl Context {
     }
 }
 
+/// Waits for what host code has left running on the GPU, if it has opened one. A fault there
+/// spoils the context for all the host code that follows.
+pub fn wait_for_host_code() -> Result<(), Fault> {
+    static HAS_DRIVER: LazyLock<bool> = LazyLock::new(has_driver);
+    if *HAS_DRIVER && result::ctx::get_current().is_ok_and(|current| current.is_some()) {
+        match result::ctx::synchronize() {
+            // The code has ended with `cudaDeviceReset`.
+            Ok(()) | Err(DriverError(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED)) => {}
+            Err(error) => return Err(Fault::Crash(describe(error))),
+        }
+    }
+    Ok(())
+}
+
 /// `MIG-GPU-<uuid>/<instance>/<compute instance>` holds its parent's UUID, and not its own.
 fn is_old_mig_name(name: &str) -> bool {
     name.starts_with("MIG-GPU-")
 }
 
-/// cudarc panics on a function that the driver lacks. Call this only once a context is open.
+/// cudarc panics on a function that the driver lacks. The library must be known to be there.
 pub(super) fn has_symbol(name: &str) -> bool {
     // SAFETY: the library has been loaded, and the symbol is looked up but not used.
     unsafe { sys::culib().get::<*const ()>(name.as_bytes()) }.is_ok()
@@ -126,12 +141,14 @@ fn driver_number() -> i32 {
     number
 }
 
-fn start_driver() -> Result<(), Fault> {
+fn has_driver() -> bool {
     // SAFETY: loading NVIDIA's driver library has no preconditions.
     let is_present = unsafe { sys::is_culib_present() };
-    if !is_present
-        || !["cuDriverGetVersion", "cuInit", "cuGetErrorName"].into_iter().all(has_symbol)
-    {
+    is_present && ["cuDriverGetVersion", "cuInit", "cuGetErrorName"].into_iter().all(has_symbol)
+}
+
+fn start_driver() -> Result<(), Fault> {
+    if !has_driver() {
         return Err(Fault::Unable(
             "no NVIDIA driver: libcuda.so and libcuda.so.1 were looked for on LD_LIBRARY_PATH and \
              in the system's library directories; run on a GPU node, and in a container pass the \

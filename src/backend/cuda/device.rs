@@ -266,15 +266,13 @@ impl Device for CudaDevice {
             }
             self.check_resources(function, launch)?;
         }
-        self.copy_constants(call)?;
-        self.stopwatch.reset(self.streams.of(call.plan))
+        self.copy_constants(call)
     }
 
     fn launch(&mut self, call: &Call<Self>, purpose: Purpose) -> Result<f64, Fault> {
         let stream = self.streams.of(call.plan);
         match purpose {
-            // A first launch may wait for the GPU, to grow its local memory for one.
-            Purpose::First => stream.time(|| queue(stream, call)),
+            Purpose::First => self.stopwatch.time_first(stream, &|| queue(stream, call)),
             Purpose::Sample => self.stopwatch.time(stream, &|| queue(stream, call)),
         }
     }

@@ -13,7 +13,7 @@ mod signature;
 mod stopwatch;
 mod stream;
 
-pub use context::Context;
+pub use context::{Context, wait_for_host_code};
 pub use device::CudaDevice;
 pub use memory::{Memory, Region};
 pub use module::{Function, Module};

@@ -26,6 +26,8 @@ const LONG_LAUNCH: f64 = 100.0;
 const IDLE: Duration = Duration::from_millis(500);
 /// ...and is kept busy this long before it is timed.
 const WAKING: Duration = Duration::from_millis(10);
+/// Below this time, in ms, it shows whether the cache holds what verifying left or a launch.
+const SHORT_LAUNCH: f64 = 1.0;
 
 pub(super) struct Stopwatch {
     gate: Function,
@@ -37,6 +39,7 @@ pub(super) struct Stopwatch {
     scratch: Option<Memory>,
     last_used: Instant,
     gate_fails: bool,
+    needs_warming: bool,
 }
 
 impl Stopwatch {
@@ -57,18 +60,25 @@ impl Stopwatch {
             scratch: scratch.transpose()?,
             last_used: Instant::now(),
             gate_fails: false,
+            needs_warming: false,
         })
     }
 
-    /// Gets ready for another kernel.
-    pub fn reset(&mut self, stream: &Stream) -> Result<(), Fault> {
-        self.gate_fails = false;
+    /// Times a kernel's first launch. That has no gate, because it may have to wait for the GPU,
+    /// as when the kernel needs more local memory than any before.
+    pub fn time_first(
+        &mut self,
+        stream: &Stream,
+        queue: &dyn Fn() -> Result<(), Fault>,
+    ) -> Result<f64, Fault> {
         if !self.has_neighbours && self.last_used.elapsed() > IDLE {
             self.close_gate(stream, WAKING)?;
-            stream.wait()?;
-            self.last_used = Instant::now();
         }
-        Ok(())
+        let ms = stream.time(queue)?;
+        self.last_used = Instant::now();
+        self.gate_fails = false;
+        self.needs_warming = ms < SHORT_LAUNCH;
+        Ok(ms)
     }
 
     /// Whether this kernel's times may hold the host's delays after all.
@@ -82,6 +92,9 @@ impl Stopwatch {
         stream: &Stream,
         queue: &dyn Fn() -> Result<(), Fault>,
     ) -> Result<f64, Fault> {
+        if std::mem::take(&mut self.needs_warming) {
+            queue()?;
+        }
         let patience = if self.has_neighbours { PATIENCE_WITH_NEIGHBOURS } else { PATIENCE };
         for _ in 0..if self.gate_fails { 0 } else { TRIES } {
             self.clear_cache(stream)?;

@@ -34,7 +34,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(scratch_dir: PathBuf) -> Self {
+    pub fn new(scratch_dir: &Path) -> Self {
         let stem = scratch_dir.join(format!("kernel-{}", std::process::id()));
         Self { stem, loaded: 0, pinned: HashSet::new() }
     }

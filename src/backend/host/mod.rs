@@ -4,18 +4,18 @@ mod library;
 mod memory;
 
 use std::ffi::c_void;
-use std::path::PathBuf;
 use std::time::Instant;
 
 use self::library::{Library, Loader};
 use self::memory::Guarded;
 use super::build::Artifact;
 use super::run::{Call, Comparison, Device, Fault, Purpose};
-use crate::protocol::child::DeviceFacts;
-use crate::spec::{ArgumentData, ElementType, Fill, Tolerance};
+use crate::protocol::child::{DeviceFacts, Setup};
+use crate::spec::{ArgumentData, BackendKind, ElementType, Fill, Tolerance};
 
 pub struct HostDevice {
     loader: Loader,
+    uses_cuda: bool,
     /// The bound call's scalars, each aligned for any type.
     scalars: Vec<u64>,
     /// What each of its kernels is passed.
@@ -23,8 +23,13 @@ pub struct HostDevice {
 }
 
 impl HostDevice {
-    pub fn new(scratch_dir: PathBuf) -> Self {
-        Self { loader: Loader::new(scratch_dir), scalars: Vec::new(), addresses: Vec::new() }
+    pub fn new(setup: &Setup) -> Self {
+        Self {
+            loader: Loader::new(&setup.scratch_dir),
+            uses_cuda: setup.spec.backend == BackendKind::NvccHost,
+            scalars: Vec::new(),
+            addresses: Vec::new(),
+        }
     }
 }
 
@@ -122,6 +127,9 @@ impl Device for HostDevice {
             // SAFETY: the entry was generated for these arguments, and they outlive the call.
             // Nobody can vouch for the kernel behind it, which is why this process is expendable.
             own_time += f64::from(unsafe { entry(addresses.as_mut_ptr()) });
+        }
+        if self.uses_cuda {
+            super::cuda::wait_for_host_code()?;
         }
         let elapsed = start.elapsed();
         Ok(if call.plan.returns_time { own_time } else { elapsed.as_secs_f64() * 1e3 })

@@ -10,6 +10,10 @@ const BEHIND: f64 = 1.10;
 const FAR_BEHIND: f64 = 10.0;
 /// ...and this long, in ms, which a pause of the process does not explain either.
 const LONG_LAUNCH: f64 = 100.0;
+/// Less kernel time than this, in ms, is too little to judge by, and costs next to nothing.
+const GLIMPSE: f64 = 0.5;
+/// A sample is a stray beyond this many median deviations, unless it agrees with the median.
+const STRAY: f64 = 3.0;
 /// An estimate is steady once it is certain to this fraction.
 const STEADY: f64 = 0.01;
 /// An estimate that ends less certain than this fraction is doubted.
@@ -23,8 +27,8 @@ struct Allowance {
     longest: f64,
 }
 
-const SCREENING: Allowance = Allowance { fewest: 5, most: 32, shortest: 0.25, longest: 1000.0 };
-const CAREFUL: Allowance = Allowance { fewest: 7, most: 200, shortest: 20.0, longest: 250.0 };
+const SCREENING: Allowance = Allowance { fewest: 5, most: 32, shortest: 1.0, longest: 1000.0 };
+const CAREFUL: Allowance = Allowance { fewest: 7, most: 100, shortest: 20.0, longest: 250.0 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -73,14 +77,15 @@ impl Sampler {
     }
 
     pub fn finish(self) -> Measurement {
-        let Some(middle) = Middle::of(warmed_up(&self.samples)) else {
+        let Some(estimate) = Estimate::of(warmed_up(&self.samples)) else {
             return Measurement::failure(Outcome::Failed, "no sample was taken");
         };
         let mut measurement = Measurement::new(Outcome::Ok);
-        if !self.cut_short && middle.count >= 3 && middle.uncertainty() > UNSTEADY * middle.mean {
+        if !self.cut_short && estimate.count >= 3 && estimate.uncertainty > UNSTEADY * estimate.mean
+        {
             measurement.doubts.push("unsteady".into());
         }
-        measurement.time = Some(middle.mean);
+        measurement.time = Some(estimate.mean);
         measurement.cut_short = self.cut_short;
         measurement.samples = self.samples;
         measurement
@@ -92,7 +97,7 @@ impl Sampler {
         };
         let fastest = self.samples.iter().copied().fold(f64::INFINITY, f64::min);
         let far_behind = fastest > FAR_BEHIND * best && fastest > LONG_LAUNCH;
-        far_behind || (fastest > BEHIND * best && self.last_three_agree())
+        far_behind || (fastest > BEHIND * best && self.spent >= GLIMPSE && self.last_three_agree())
     }
 
     fn last_three_agree(&self) -> bool {
@@ -113,8 +118,8 @@ impl Sampler {
             return count >= 3 || launches.last_chunk::<2>().is_some_and(|last| agree(last));
         }
         self.spent >= allowance.shortest
-            && Middle::of(warmed_up(&self.samples)).is_some_and(|middle| {
-                middle.count >= allowance.fewest && middle.uncertainty() <= STEADY * middle.mean
+            && Estimate::of(warmed_up(&self.samples)).is_some_and(|estimate| {
+                estimate.count >= allowance.fewest && estimate.uncertainty <= STEADY * estimate.mean
             })
     }
 }
@@ -133,32 +138,34 @@ fn warmed_up(samples: &[f64]) -> &[f64] {
     &samples[cold..]
 }
 
-/// The middle half of some samples. Its mean ignores stray samples as a median does, and is not
-/// held to the steps of a coarse timer.
-struct Middle {
+/// The mean of the samples that are not strays. A median would do against strays, but would jump
+/// between the two times that a short kernel has, with and without a refresh of the memory.
+struct Estimate {
     mean: f64,
-    span: f64,
-    /// Of all the samples.
+    /// Two standard errors.
+    uncertainty: f64,
     count: usize,
 }
 
-impl Middle {
+impl Estimate {
     fn of(samples: &[f64]) -> Option<Self> {
-        let mut sorted = samples.to_vec();
-        sorted.sort_by(f64::total_cmp);
-        let trimmed = (sorted.len() + 1) / 4;
-        let middle = &sorted[trimmed..sorted.len() - trimmed];
-        Some(Self {
-            span: middle.last()? - middle.first()?,
-            mean: middle.iter().sum::<f64>() / middle.len() as f64,
-            count: samples.len(),
-        })
+        let centre = median(samples.to_vec())?;
+        let scatter = median(samples.iter().map(|ms| (ms - centre).abs()).collect())?;
+        let reach = (STRAY * scatter).max(AGREEMENT * centre);
+        let kept = || samples.iter().map(|ms| ms - centre).filter(|offset| offset.abs() <= reach);
+        let count = kept().count();
+        let shift = kept().sum::<f64>() / count as f64;
+        let squares: f64 = kept().map(|offset| (offset - shift).powi(2)).sum();
+        let variance = squares / count.saturating_sub(1).max(1) as f64;
+        let uncertainty = 2.0 * (variance / count as f64).sqrt();
+        (count > 0).then_some(Self { mean: centre + shift, uncertainty, count })
     }
+}
 
-    /// About two standard errors of the mean.
-    fn uncertainty(&self) -> f64 {
-        2.0 * self.span / (self.count as f64).sqrt()
-    }
+/// Of two in the middle, the lower: disturbances add time.
+fn median(mut numbers: Vec<f64>) -> Option<f64> {
+    let middle = numbers.len().checked_sub(1)? / 2;
+    Some(*numbers.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
 #[cfg(test)]
@@ -220,6 +227,12 @@ mod tests {
     }
 
     #[test]
+    fn two_close_times_count_in_proportion() {
+        let times = [49.0, 49.0, 49.0, 51.0, 51.0];
+        assert_eq!(sample(Some(5), against(49.0), &times).time, Some(49.8));
+    }
+
+    #[test]
     fn noise_that_never_settles_is_doubted() {
         let times: Vec<f64> = (0..40).map(|at| 1.0 + f64::from(at % 4)).collect();
         let measurement = sample(None, against(1.0), &times);
@@ -229,7 +242,7 @@ mod tests {
     #[test]
     fn a_careful_round_lasts_tens_of_milliseconds_at_most_for_a_fast_kernel() {
         assert_eq!(sample(None, Effort::Careful, &[0.5]).samples.len(), 40);
-        assert_eq!(sample(None, Effort::Careful, &[0.005]).samples.len(), 200);
+        assert_eq!(sample(None, Effort::Careful, &[0.005]).samples.len(), 100);
     }
 
     #[test]

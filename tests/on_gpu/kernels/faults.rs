@@ -1,8 +1,11 @@
 //! Kernels that are wrong, fault, spin or do not fit cost only their own result.
 
+use std::process::Command;
+
 use super::SPIN;
 use super::tuning::Tuning;
 use crate::has_gpu;
+use crate::support::announce_skip;
 
 const SPEC: &str = "
 kernel: {name: twice, file: k.cu}
@@ -93,4 +96,29 @@ grid: [1]
 block: [1]
 arguments: [{name: out, type: f32, size: 1, expected: 3}, {name: n, type: f32, value: 3}]";
     Tuning::new("k.cu", source, spec).results().are("ok launch_failed").says(1, "takes 8 bytes");
+}
+
+#[test]
+fn host_code_that_faults_on_the_gpu_does_not_spoil_the_next() {
+    if !has_gpu() {
+        return;
+    }
+    if Command::new("nvcc").arg("--version").output().is_err() {
+        return announce_skip("nvcc is not on the PATH");
+    }
+    let source = "__global__ void put(int *place) { place[mode == 1 ? 1L << 42 : 0] = 5 + mode; }
+                  void k(int *out) {
+                      int *place;
+                      cudaMalloc(&place, sizeof *place);
+                      put<<<1, 1>>>(place);
+                      cudaMemcpy(out, place, sizeof *place, cudaMemcpyDeviceToHost);
+                      cudaFree(place);
+                  }";
+    let spec = "
+kernel: {name: k, file: k.cu, language: nvcc}
+parameters: {mode: range(3)}
+arguments: [{name: out, type: i32, size: 1, expected: 5 + mode}]";
+    let mut tuning = Tuning::new("k.cu", source, spec);
+    tuning.command.args(["--compile-jobs", "1"]);
+    tuning.results().are("ok crashed ok");
 }

@@ -8,7 +8,7 @@ use super::SPIN;
 use super::tuning::Tuning;
 use crate::has_gpu;
 
-fn spinning(microseconds: &str) -> Tuning {
+fn spinning(microseconds: &str, settings: &str) -> Tuning {
     let source = format!("{SPIN} __global__ void k(int length) {{ spin(length); }}");
     let spec = "
 kernel: {name: k, file: k.cu}
@@ -16,7 +16,11 @@ grid: [1]
 block: [1]
 arguments: [{name: length, type: i32, value: microseconds}]
 ";
-    Tuning::new("k.cu", &source, &format!("{spec}parameters: {{microseconds: {microseconds}}}"))
+    Tuning::new(
+        "k.cu",
+        &source,
+        &format!("{spec}parameters: {{microseconds: {microseconds}}}\n{settings}"),
+    )
 }
 
 #[test]
@@ -24,7 +28,7 @@ fn kernels_of_known_length_get_that_time() {
     if !has_gpu() {
         return;
     }
-    let results = spinning("[5, 50, 1000, 300000]").results();
+    let results = spinning("[5, 50, 1000, 300000]", "").results();
     for (at, ms) in [0.005, 0.05, 1.0, 300.0].into_iter().enumerate() {
         let time = results.reading(at, "time");
         assert!((ms - 0.001..ms * 1.01 + 0.01).contains(&time), "{ms} ms were timed as {time}");
@@ -34,11 +38,25 @@ fn kernels_of_known_length_get_that_time() {
 }
 
 #[test]
+fn another_run_on_the_same_gpu_is_noticed() {
+    if !has_gpu() {
+        return;
+    }
+    // Each takes two seconds alone, so they overlap.
+    let run = || spinning("[10000]", "iterations: 200").results();
+    let both = std::thread::scope(|scope| [scope.spawn(run), scope.spawn(run)].map(|it| it.join()));
+    for results in both {
+        let doubts = results.unwrap().0[0]["doubts"].to_string();
+        assert!(doubts.contains("foreign_process"), "{doubts}");
+    }
+}
+
+#[test]
 fn blocking_launches_do_not_deadlock_on_the_gate() {
     if !has_gpu() {
         return;
     }
-    let mut tuning = spinning("[1000]");
+    let mut tuning = spinning("[1000]", "");
     tuning.command.env("CUDA_LAUNCH_BLOCKING", "1");
     let results = tuning.results().are("ok");
     assert_eq!(results.0[0]["doubts"], json!(["launch_delay"]));
