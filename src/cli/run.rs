@@ -97,15 +97,11 @@ fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<Vec<JobSpec>> {
     let jobs = match (&args.file, &args.table) {
         (Some(file), _) => jobs::from_file(file).map_err(bad_input)?,
         (None, Some(table)) => jobs::from_table(table, &args.command).map_err(bad_input)?,
-        (None, None) => vec![JobSpec {
-            command: CommandLine { words: args.command.clone(), environment: Vec::new() },
-            display: shlex::try_join(args.command.iter().map(String::as_str))?,
-            parameters: Vec::new(),
-            gpus: None,
-            timeout: None,
-            retries: None,
-            cpu_alternative: None,
-        }],
+        (None, None) => {
+            let display = shlex::try_join(args.command.iter().map(String::as_str))?;
+            let command = CommandLine { words: args.command.clone(), environment: Vec::new() };
+            vec![JobSpec::new(command, display)]
+        }
     };
     if jobs.len().saturating_mul(args.repeat as usize) > MOST_JOBS {
         return Err(bad_input(anyhow!(

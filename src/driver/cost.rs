@@ -102,8 +102,8 @@ impl TimeModel {
         stale && self.fit().is_some()
     }
 
-    fn fit(&mut self) -> Option<()> {
-        let (gram, moments) = self.products.as_ref()?;
+    pub fn fit(&mut self) -> Option<()> {
+        let (gram, moments) = self.products.as_ref().filter(|_| self.count > 1)?;
         let constant = moments.len() - 1;
         let mut penalised = gram.clone();
         for feature in 0..constant {

@@ -14,16 +14,24 @@ pub struct Pace {
     mean: Cost,
     /// The least time that a lease took beyond its task's own.
     round_trip: Option<f64>,
+    /// Tasks finished since its queue was last taken away.
+    unhindered: u32,
 }
 
 impl Pace {
     pub fn observe(&mut self, cost: Cost, leased_for: f64) {
         self.tasks = (self.tasks + 1).min(MEMORY);
+        self.unhindered = self.unhindered.saturating_add(1);
         let weight = 1.0 / f64::from(self.tasks);
         self.mean.compile += (cost.compile - self.mean.compile) * weight;
         self.mean.run += (cost.run - self.mean.run) * weight;
         let overhead = (leased_for - cost.total()).clamp(2e-4, 5e-3);
         self.round_trip = Some(self.round_trip.map_or(overhead, |least| least.min(overhead)));
+    }
+
+    /// Its queue was better off elsewhere, so it gets none until it has shown its pace again.
+    pub fn hold_back(&mut self) {
+        self.unhindered = 0;
     }
 
     /// How many of the compilers it takes to feed the slots, with a margin for the long tail.
@@ -43,7 +51,7 @@ impl Pace {
     /// The tasks to queue beyond those being worked on: none unless they are tiny.
     pub fn prefetch(&self, slots: u32, compilers: u32) -> u32 {
         // One quick failure says little about the rest.
-        let Some(round_trip) = self.round_trip.filter(|_| self.tasks >= MEMORY / 2) else {
+        let Some(round_trip) = self.round_trip.filter(|_| self.unhindered >= MEMORY / 2) else {
             return 0;
         };
         let per_task = self.mean.wall_time(slots, compilers).max(1e-6);

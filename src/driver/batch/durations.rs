@@ -84,6 +84,10 @@ impl Durations {
         if self.regression.wants_more() {
             self.has_news |= self.regression.observe(&self.features(command, model), seconds);
         }
+        // The first jobs on a new kind of device say too much to wait for the next fit.
+        if self.kinds.len() > 1 && self.kind(model).finished <= 3 {
+            self.regression.fit();
+        }
         if self.known.len() < MOST_JOBS {
             self.known.insert(command.to_owned(), (model.to_owned(), seconds));
         }

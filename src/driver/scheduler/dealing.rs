@@ -6,17 +6,19 @@ use std::collections::{BTreeMap, BinaryHeap};
 use super::leases::Terms;
 use super::{Prebuilt, Scheduler};
 use crate::driver::campaign::{Offer, Opening};
-use crate::driver::fleet::{AgentId, ClassId, Lane, Pool, PoolId};
+use crate::driver::fleet::{AgentId, ClassId, Fleet, Lane, Pool, PoolId};
 use crate::protocol::ToAgent;
 use crate::task::{Task, TaskId, Work};
 
 /// Binaries from other nodes that may wait for each slot.
 const PREBUILT_PER_SLOT: u32 = 4;
 
-/// Orders pools: slots before spare cores and compilers, then by how full they are.
-fn turn(id: PoolId, pool: &Pool) -> Reverse<(bool, u64, PoolId)> {
-    let fullness = u64::from(pool.load) * 1_000_000 / u64::from(pool.places.max(1));
-    Reverse((!matches!(pool.lane, Lane::Slots(_)), fullness, id))
+/// Orders pools: slots before spare cores and compilers, then the emptiest, then the least used.
+fn turn(id: PoolId, fleet: &Fleet) -> Reverse<(bool, u64, u64, PoolId)> {
+    let pool = fleet.pool(id);
+    let per_place = |tasks: u64| tasks * 1_000_000 / u64::from(pool.places.max(1));
+    let is_spare = !matches!(pool.lane, Lane::Slots(_));
+    Reverse((is_spare, per_place(pool.load.into()), per_place(fleet.member(pool.agent).dealt), id))
 }
 
 impl Scheduler {
@@ -45,9 +47,9 @@ impl Scheduler {
         let is_low = |pool: &Pool| pool.load < pool.width() + pool.prefetch().div_ceil(2);
         let pools = self.hungry.iter().map(|&id| (id, fleet.pool(id)));
         let mut turns: BinaryHeap<_> =
-            pools.filter(|(_, pool)| is_low(pool)).map(|(id, pool)| turn(id, pool)).collect();
+            pools.filter(|(_, pool)| is_low(pool)).map(|(id, _)| turn(id, fleet)).collect();
         let mut dry: Vec<Lane> = Vec::new();
-        while let Some(Reverse((_, _, id))) = turns.pop() {
+        while let Some(Reverse((.., id))) = turns.pop() {
             let pool = self.fleet.pool(id);
             let (agent, lane) = (pool.agent, pool.lane);
             let room = (pool.width() + pool.prefetch()).saturating_sub(pool.load);
@@ -67,7 +69,7 @@ impl Scheduler {
                     if pool.load > pool.places.max(pool.compilers) {
                         self.queuing.insert(id);
                     }
-                    turns.push(turn(id, pool));
+                    turns.push(turn(id, &self.fleet));
                 }
                 Offer::NotHere => {}
                 Offer::Nothing => dry.push(lane),
@@ -194,10 +196,9 @@ impl Scheduler {
             let pool = self.fleet.pool(id);
             let Some(idle) = idle.get_mut(&pool.lane).filter(|idle| **idle > 0) else { continue };
             let queued = pool.load - at_once(pool);
-            // Half of a long queue, so that it need not be asked again at once.
-            let wanted = queued.min((*idle).max(queued / 2));
-            *idle = idle.saturating_sub(wanted);
-            self.recall(id, wanted as usize);
+            *idle = idle.saturating_sub(queued);
+            self.fleet.pool_mut(id).pace.hold_back();
+            self.recall(id, queued as usize);
             self.queuing.remove(&id);
         }
     }

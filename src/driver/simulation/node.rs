@@ -1,4 +1,5 @@
-//! A pretend agent. A slot compiles its task and then runs it, unless the binary came with it.
+//! A pretend agent. With no compilers, a slot compiles its trial and then runs it. With some, a
+//! trial that needs compiling holds one of those throughout, and never waits for its slot.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -15,8 +16,8 @@ pub struct Node {
     retired: BTreeSet<u32>,
     /// With whether each came with its binary.
     queue: VecDeque<(Task, bool)>,
-    /// The slots of each running task; none for a build, or a job with no GPU.
-    running: BTreeMap<TaskId, Vec<u32>>,
+    /// The slots that each running task holds; none for one that holds a compiler.
+    running: BTreeMap<TaskId, Option<Vec<u32>>>,
 }
 
 pub struct Start {
@@ -77,14 +78,25 @@ impl Node {
 
     pub fn start_next(&mut self) -> Option<Start> {
         let mut queued = self.queue.iter().enumerate();
-        let (at, slots) = queued.find_map(|(at, (task, _))| Some((at, self.slots_for(task)?)))?;
+        let (at, slots) = queued.find_map(|(at, (task, is_built))| {
+            Some((at, self.slots_for(task, self.takes_compiler(task, *is_built))?))
+        })?;
         let (task, is_built) = self.queue.remove(at)?;
         let slot = slots.first().copied();
-        self.running.insert(task.id, slots);
+        let held = if self.takes_compiler(&task, is_built) { None } else { Some(slots) };
+        self.running.insert(task.id, held);
         Some(Start { task, slot, is_built })
     }
 
-    fn slots_for(&self, task: &Task) -> Option<Vec<u32>> {
+    fn takes_compiler(&self, task: &Task, is_built: bool) -> bool {
+        matches!(task.work, Work::Trial(_)) && !is_built && self.capacity.compilers > 0
+    }
+
+    fn slots_for(&self, task: &Task, takes_compiler: bool) -> Option<Vec<u32>> {
+        let compiling = self.running.values().filter(|held| held.is_none()).count();
+        if takes_compiler && compiling >= self.capacity.compilers as usize {
+            return None;
+        }
         let needed = match &task.work {
             Work::Trial(_) => 1,
             Work::Build { .. } => 0,
@@ -94,7 +106,8 @@ impl Node {
         let is_free = |slot: &u32| {
             (placed.is_empty() || placed.contains(slot))
                 && !self.retired.contains(slot)
-                && !self.running.values().flatten().any(|busy| busy == slot)
+                && (takes_compiler
+                    || !self.running.values().flatten().flatten().any(|busy| busy == slot))
         };
         let slots: Vec<u32> = (0..self.allowed).filter(is_free).take(needed).collect();
         (slots.len() == needed).then_some(slots)

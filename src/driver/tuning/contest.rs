@@ -131,6 +131,13 @@ impl Contest {
             wanted.extend(ranked[..self.close_count(ranked)].iter().map(|s| &s.config));
         }
         wanted.extend(&self.entrants.guests);
+        // If the best was only lucky, those that screened better than it now is get their turn.
+        if let Some((_, leader)) = self.ranking().first().filter(|_| self.entrants.wanted.is_none())
+        {
+            let screened_better = |standing: &&&Standing| standing.cost() < leader.cost();
+            let early = trusted.iter().take(MOST_ENTRANTS);
+            wanted.extend(early.take_while(screened_better).map(|standing| &standing.config));
+        }
         if let Some((default, cost)) = &self.entrants.default {
             // A default that is far behind needs no second look, and may be very slow.
             let best = trusted.first().map_or(f64::INFINITY, |standing| standing.cost());

@@ -14,6 +14,8 @@ pub const LOOKAHEAD: u64 = 16_384;
 
 pub struct Forecast {
     features: Features,
+    /// How many values each parameter has.
+    lengths: Vec<f32>,
     compile: TimeModel,
     run: TimeModel,
     /// What this invocation's tasks really took, cache hits and borrowed results included.
@@ -32,6 +34,7 @@ impl Forecast {
     pub fn new(space: &Space) -> Self {
         Self {
             features: Features::new(space),
+            lengths: space.spec().parameters.iter().map(|p| p.values.len() as f32).collect(),
             compile: TimeModel::default(),
             run: TimeModel::default(),
             spent: Cost::default(),
@@ -44,12 +47,19 @@ impl Forecast {
         }
     }
 
+    /// The search's features are mostly logarithms; positions let a time grow faster than a power.
+    fn features_of(&self, config: &Config) -> Vec<f32> {
+        let mut features = self.features.of(config);
+        features.extend(config.0.iter().zip(&self.lengths).map(|(&at, length)| at as f32 / length));
+        features
+    }
+
     /// Learns from any run's task.
     pub fn learn(&mut self, config: &Config, compile: Option<f64>, run: Option<f64>) {
         if !self.run.wants_more() || !self.compile.wants_more() || self.is_tiny() {
             return;
         }
-        let features = self.features.of(config);
+        let features = self.features_of(config);
         for (model, seconds) in [(&mut self.compile, compile), (&mut self.run, run)] {
             if seconds.is_some_and(|seconds| model.observe(&features, seconds)) {
                 self.is_sorted = false;
@@ -86,7 +96,7 @@ impl Forecast {
         if self.is_tiny() {
             return None;
         }
-        let features = self.features.of(config);
+        let features = self.features_of(config);
         match (self.compile.predict(&features), self.run.predict(&features)) {
             (None, None) => None,
             (compile, run) => {

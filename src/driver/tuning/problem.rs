@@ -134,7 +134,7 @@ impl Problem {
         })
     }
 
-    /// The first objective's value at this cost.
+    /// Turns a cost into the first objective's value, and such a value back into a cost.
     pub(super) fn value(&self, cost: f64) -> f64 {
         self.objectives.first().map_or(cost, |objective| objective.cost(cost))
     }

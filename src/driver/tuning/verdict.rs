@@ -30,6 +30,11 @@ pub fn of(
         let room = LISTED.saturating_sub(ranking.len());
         ranking.extend(others.take(room).map(|other| other.as_finalist(problem)));
     }
+    let cost = |finalist: &Finalist| problem.value(finalist.objective);
+    let decided = ranking.iter().rposition(|finalist| finalist.tied).unwrap_or(0) + 1;
+    if let Some(rest) = ranking.get_mut(decided..) {
+        rest.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+    }
     let searched_default = group.default.iter().flatten().next().filter(|_| searched_alike);
     Verdict {
         class: group.class.clone(),

@@ -1,0 +1,206 @@
+//! Lost agents, bad devices, signals and deadlines.
+
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+use crate::driver::scheduler::{Event, Signal};
+use crate::journal::Ending;
+
+const STRATEGIES: [&str; 4] = ["brute_force", "random_sample", "genetic_algorithm", "greedy_mls"];
+
+/// Agent 0 always survives, though it too may be cut off for a while.
+fn random_faults(seed: u64) {
+    let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
+    let (count, agents) = (random.random_range(1..60), random.random_range(1..6));
+    let budget = random.random_range(1..80);
+    let is_batch = random.random_bool(0.4);
+    let campaign = if is_batch {
+        let jobs = (0..count).map(|at| JobSpec {
+            gpus: Some([1, 1, 1, 0][random.random_range(0..4)]),
+            ..job(format!("train {at}"))
+        });
+        batch(jobs.collect(), random.random_range(0..3), true)
+    } else {
+        let settings = settings(STRATEGIES[random.random_range(0..4)], Some(budget));
+        tuning(count, 1, TuningSettings { builds_travel: random.random_bool(0.5), ..settings })
+    };
+    let parallel = random.random_bool(0.2).then(|| random.random_range(1..8));
+    let scale = [0.0005, 0.05, 2.0][random.random_range(0..3)];
+    let mut durations = rand_pcg::Pcg64::seed_from_u64(!seed);
+    let world = |asked: Question<'_>| {
+        let seconds = scale * durations.random_range(0.1f64..1.5).powi(3);
+        let effect = match asked.task.work {
+            Work::Build { .. } => takes(seconds, 0.0),
+            _ if asked.x % 7 == 3 => fails(seconds),
+            _ => takes(seconds, 1.0 + asked.x as f64),
+        };
+        Effect { compile: if is_batch { 0.0 } else { seconds }, ..effect }
+    };
+    let policy = Policy { parallel, ..policy(agents) };
+    let mut simulation = simulation(campaign, policy, Vec::new(), world);
+    let horizon = scale * count as f64 / 2.0;
+    for agent in 0..agents {
+        let gpus = vec!["H100"; random.random_range(usize::from(agent == 0)..4)];
+        let mut at = random.random_range(0.0..1.0f64).powi(4) * 8.0;
+        simulation.add_agent(node(&gpus, random.random_range(1..4)), at);
+        for _ in 0..random.random_range(0..4) {
+            at += random.random_range(0.0..horizon);
+            simulation.plan(at, Happening::Cut(agent, random.random_range(0.0..30.0)));
+            if agent > 0 && random.random_bool(0.4) {
+                break;
+            }
+            at += random.random_range(0.001..40.0);
+            simulation.plan(at, Happening::Connect(agent));
+        }
+    }
+
+    let story = play(simulation);
+    assert_eq!(story.end.ending, Ending::Done, "seed {seed}");
+    let expected = if is_batch { count } else { count.min(budget) };
+    let results = story.results();
+    assert_eq!(
+        (results.len() as u64, story.end.tally.evaluated),
+        (expected, expected),
+        "seed {seed}"
+    );
+    assert_eq!(story.end.tally.outcomes.values().sum::<u64>(), expected, "seed {seed}");
+    for ((_, x), entries) in results {
+        // Only a failure is ever run again, to find out whether its device is at fault.
+        let (last, earlier) = entries.split_last().unwrap();
+        assert!(earlier.iter().all(|entry| entry.outcome != Outcome::Ok), "seed {seed}, task {x}");
+        let was_set_aside = last.message.as_ref().is_some_and(|m| m.starts_with("set aside"));
+        assert!(was_set_aside || (last.outcome == Outcome::Ok) == (x % 7 != 3), "seed {seed}");
+    }
+}
+
+#[test]
+fn every_task_finishes_once_under_random_faults() {
+    (0..3000).for_each(random_faults);
+}
+
+#[test]
+fn a_task_that_kills_its_agents_is_set_aside_after_three() {
+    let world = |asked: Question<'_>| Effect { is_fatal: asked.x == 5, ..takes(1.0, 1.0) };
+    let jobs = (0..40).map(|at| job(format!("job {at}"))).collect();
+    let story =
+        play(simulation(batch(jobs, 9, true), policy(5), vec![node(&["A", "A"], 0); 5], world));
+    assert_eq!(
+        story.end.tally.outcomes,
+        BTreeMap::from([(Outcome::Ok, 39), (Outcome::Crashed, 1)])
+    );
+    let message = story.results()[&(String::new(), 5)][0].message.clone().unwrap();
+    assert!(message.starts_with("set aside after 3 tries"), "{message}");
+}
+
+#[test]
+fn an_agent_that_keeps_coming_back_gets_no_task_blamed() {
+    let mut simulation = simulation(
+        batch(vec![job("long".into())], 0, true),
+        policy(1),
+        vec![node(&["A"], 0)],
+        |_| takes(100.0, 1.0),
+    );
+    for cut in 1..8 {
+        simulation.plan(f64::from(cut) * 20.0, Happening::Cut(0, 5.0));
+        simulation.plan(f64::from(cut) * 20.0 + 10.0, Happening::Connect(0));
+    }
+    assert_eq!(play(simulation).end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 1)]));
+}
+
+#[test]
+fn a_gpu_that_fails_everything_is_retired_and_its_work_done_elsewhere() {
+    let world = |asked: Question<'_>| match (asked.agent, asked.slot.unwrap().gpu.as_deref()) {
+        (1, Some("0")) => fails(0.01),
+        _ => takes(1.0, 100.0 - asked.x as f64),
+    };
+    let jobs = (0..50).map(|at| job(format!("job {at}"))).collect();
+    for campaign in [batch(jobs, 0, true), tuning(50, 1, settings("brute_force", None))] {
+        let story = play(simulation(campaign, policy(2), vec![node(&["A", "A"], 0); 2], world));
+        assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 50)]));
+        assert_eq!(story.end.tally.evaluated, 50);
+        assert!(story.noted("GPU 0 of sim1 failed"));
+    }
+}
+
+#[test]
+fn jobs_that_fail_everywhere_retire_no_gpu_and_run_once() {
+    let jobs = (0..50).map(|at| job(format!("job {at}"))).collect();
+    let story =
+        play(simulation(batch(jobs, 0, true), policy(2), vec![node(&["A", "A"], 0); 2], |_| {
+            fails(1.0)
+        }));
+    assert_eq!(story.entries(Purpose::Task).count(), 50);
+    assert!(!story.noted("out of use"));
+}
+
+#[test]
+fn a_rank_that_never_comes_is_reported_and_not_waited_for() {
+    let campaign = tuning(40, 1, settings("brute_force", None));
+    let story =
+        play(simulation(campaign, policy(3), vec![node(&["A"], 0); 2], |_| takes(0.1, 1.0)));
+    assert_eq!((story.end.ending.clone(), story.end.tally.evaluated), (Ending::Done, 40));
+    assert!(story.noted("rank 2 never joined") && story.end.tally.seconds.wall < 15.0);
+}
+
+#[test]
+fn with_every_agent_gone_the_run_ends_after_its_patience() {
+    let campaign = tuning(400, 1, settings("brute_force", None));
+    let mut simulation =
+        simulation(campaign, policy(1), vec![node(&["A"], 0)], |_| takes(1.0, 1.0));
+    simulation.plan(10.5, Happening::Cut(0, 30.0));
+    let end = play(simulation).end;
+    assert!(
+        matches!(&end.ending, Ending::Unable(why) if why.contains("did not come back")),
+        "{end:?}"
+    );
+    assert_eq!(end.tally.evaluated, 10);
+}
+
+#[test]
+fn a_second_term_does_not_cut_the_drain_short() {
+    let campaign = tuning(400, 1, settings("brute_force", None));
+    let mut simulation =
+        simulation(campaign, policy(1), vec![node(&["A"], 0)], |_| takes(2.0, 1.0));
+    for at in [10.5, 10.6] {
+        simulation.plan(at, Happening::AtDriver(Event::Signal(Signal::Stop)));
+    }
+    let end = play(simulation).end;
+    assert_eq!((end.ending, end.tally.evaluated), (Ending::Interrupted("a signal".into()), 6));
+    assert!(end.tally.best.is_some());
+}
+
+#[test]
+fn the_finals_are_held_before_slurms_time_limit() {
+    let campaign = tuning(10_000, 1, settings("brute_force", None));
+    let policy = Policy { job_end: Some(600.0), ..policy(2) };
+    let world = |asked: Question<'_>| takes(0.3, 1.0 + asked.x as f64 / 1000.0);
+    let story = play(simulation(campaign, policy, vec![node(&["A"], 0); 2], world));
+    assert_eq!(story.end.ending, Ending::Interrupted("Slurm's time limit".into()));
+    assert!((570.0..595.0).contains(&story.end.tally.seconds.wall), "{:?}", story.end);
+    assert!(story.verdicts()[0].ranking[0].rounds >= 3);
+}
+
+#[test]
+fn a_search_is_done_at_its_own_time_limit_and_a_batch_is_not() {
+    let jobs = (0..100).map(|at| job(format!("job {at}"))).collect();
+    let ending = |campaign| {
+        let policy = Policy { time_limit: Some(9.5), ..policy(1) };
+        let end =
+            play(simulation(campaign, policy, vec![node(&["A"], 0)], |_| takes(1.0, 1.0))).end;
+        assert_eq!(end.tally.evaluated, 10);
+        end.ending
+    };
+    assert_eq!(ending(tuning(100, 1, settings("brute_force", None))), Ending::Done);
+    assert!(matches!(ending(batch(jobs, 0, true)), Ending::Interrupted(_)));
+}
+
+#[test]
+fn a_job_that_fits_no_node_fails_and_the_others_run() {
+    let jobs = [2, 1, 8, 0].map(|gpus| JobSpec { gpus: Some(gpus), ..job(format!("on {gpus}")) });
+    let nodes = vec![node(&["A", "A"], 0)];
+    let story =
+        play(simulation(batch(jobs.into(), 0, true), policy(1), nodes, |_| takes(1.0, 1.0)));
+    let outcomes: Vec<Outcome> =
+        story.results().values().map(|entries| entries[0].outcome).collect();
+    assert_eq!(outcomes, [Outcome::Ok, Outcome::Ok, Outcome::LaunchFailed, Outcome::Ok]);
+}

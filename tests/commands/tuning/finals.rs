@@ -1,0 +1,70 @@
+use super::*;
+
+/// Each call is off by up to 8.7%, which is a standard deviation of 5%.
+const NOISE: &str = "static unsigned seed = 12345 + 977 * x;
+    float noise = 1 + 0.174f * (rand_r(&seed) / (float)RAND_MAX - 0.5f);";
+
+fn ties(verdict: &Value) -> usize {
+    verdict["ranking"].as_array().unwrap().iter().filter(|rival| rival["tied"] == true).count()
+}
+
+#[test]
+fn equals_are_reported_as_a_tie_with_their_spread() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, &format!("{NOISE} return noise;"));
+    spec(&sandbox, "range(15)", "");
+    sandbox.run("tune spec.yaml -o run").expect(0).says("tie");
+    let verdict = verdict(&sandbox, "run");
+    assert!(
+        ties(&verdict) >= 10 && verdict["ranking"][0]["spread"].as_f64().unwrap() > 0.0,
+        "{verdict}"
+    );
+}
+
+#[test]
+fn one_that_is_a_tenth_faster_wins_with_its_gain_over_the_default() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, &format!("{NOISE} return noise * (x == 11 ? 0.9f : 1);"));
+    spec(&sandbox, "range(15)", "default: {x: 2}\n");
+    sandbox.run("tune spec.yaml -o run").expect(0).says("Winner: x=11").says("default");
+    let verdict = verdict(&sandbox, "run");
+    assert_eq!(
+        (ties(&verdict), &verdict["default"]["parameters"]["x"]),
+        (0, &2.into()),
+        "{verdict}"
+    );
+}
+
+#[test]
+fn a_very_slow_default_is_not_run_again_for_the_finals() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "return x == 0 ? 2000 : x;");
+    spec(&sandbox, "range(3)", "");
+    sandbox.run("tune spec.yaml -o run --compile-jobs 1").expect(0);
+    assert!(take_calls(&sandbox).iter().filter(|&&x| x == 0).count() <= 2);
+    assert_eq!(verdict(&sandbox, "run")["default"]["objective"], 2000.0);
+}
+
+#[test]
+fn an_objective_that_is_not_a_number_never_wins() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "return 1 + x;");
+    spec(&sandbox, "range(3)", "metrics: {rate: -time / x}\nobjective: {maximize: rate}\n");
+    let tally = sandbox.run("tune spec.yaml --json").expect(0).json();
+    assert_eq!(tally["outcomes"], serde_json::json!({"ok": 2, "failed": 1}));
+    assert_eq!(tally["best"], serde_json::json!({"parameters": {"x": 2}, "objective": -1.5}));
+}
+
+#[test]
+fn two_objectives_give_a_pareto_front() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "return 1 + x;");
+    let more = "metrics: {error: abs(x - 2)}\nobjective: [time, {minimize: error}]\n";
+    spec(&sandbox, "range(5)", more);
+    sandbox.run("tune spec.yaml -o run").expect(0);
+    let front = verdict(&sandbox, "run")["pareto"].as_array().unwrap().clone();
+    assert_eq!(
+        front.iter().map(|point| point["parameters"]["x"].clone()).collect::<Vec<_>>(),
+        [0, 1, 2]
+    );
+}
