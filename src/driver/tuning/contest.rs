@@ -14,6 +14,8 @@ const MOST_ENTRANTS: usize = 16;
 const CLOSE: f64 = 0.10;
 /// The next two are entrants too, from as far behind as this.
 const IN_SIGHT: f64 = 0.25;
+/// Once the time for the finals is spent, only so many go on to further rounds.
+const SHORTLIST: usize = 4;
 const FEWEST_ROUNDS: usize = 3;
 const USUAL_ROUNDS: usize = 7;
 const MOST_ROUNDS: usize = 25;
@@ -46,8 +48,9 @@ pub struct Contest {
     /// They failed when measured again.
     disqualified: BTreeSet<Config>,
     awaited: usize,
-    /// When the first repeat began.
-    repeating_since: Option<f64>,
+    began: Option<f64>,
+    /// Every entrant has had a round.
+    is_repeating: bool,
     turns: usize,
     is_resumed: bool,
     is_over: bool,
@@ -62,7 +65,8 @@ impl Contest {
             rounds: BTreeMap::new(),
             disqualified: BTreeSet::new(),
             awaited: 0,
-            repeating_since: None,
+            began: None,
+            is_repeating: false,
             turns: 0,
             is_resumed: !earlier.is_empty(),
             is_over: false,
@@ -93,20 +97,21 @@ impl Contest {
 
     /// Whether every entrant has been measured, so that the ranking can be believed.
     pub fn has_winner(&self) -> bool {
-        let all_measured = self.is_over || self.repeating_since.is_some();
+        let all_measured = self.is_over || self.is_repeating;
         all_measured && !self.is_void && !self.rounds.is_empty()
     }
 
-    /// The next round, once the last is complete. `allowance` is the seconds that repeats are
+    /// The next round, once the last is complete. `allowance` is the seconds that the finals are
     /// worth; with none at all, only what is needed to name a winner is measured.
     pub fn poll(&mut self, has_device: bool, now: f64, allowance: f64) -> Vec<Config> {
         if self.is_over || self.awaited > 0 {
             return Vec::new();
         }
+        let spent = now - *self.began.get_or_insert(now);
         let mut round = self.unmeasured(allowance > 0.0);
         self.is_void = !has_device && !round.is_empty();
         if round.is_empty() && !self.entrants.one_round && allowance > 0.0 {
-            let spent = now - *self.repeating_since.get_or_insert(now);
+            self.is_repeating = true;
             round = self.repeats(if self.is_resumed { f64::INFINITY } else { spent / allowance });
         }
         round.retain(|_| has_device);
@@ -205,7 +210,8 @@ impl Contest {
             ..FEWEST_ROUNDS => behind(rounds.cost(), leader.cost()) <= IN_SIGHT,
             _ => referee.is_tie(rounds, leader),
         };
-        let most = self.entrants.wanted.unwrap_or(MOST_ENTRANTS);
+        let most =
+            self.entrants.wanted.unwrap_or(if spent < 1.0 { MOST_ENTRANTS } else { SHORTLIST });
         let contenders: Vec<_> = ranking.iter().copied().take(most).filter(is_contender).collect();
         let rivals = || contenders.iter().filter(|(config, _)| *config != leading);
         let in_doubt = rivals().any(|(_, rounds)| referee.margin(rounds, leader) > NEGLIGIBLE);

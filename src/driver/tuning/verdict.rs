@@ -61,7 +61,7 @@ pub fn best(verdict: &Verdict) -> Option<Best> {
 fn finalists(contest: &Contest, problem: &Problem) -> Vec<Finalist> {
     let (ranking, referee) = (contest.ranking(), contest.referee());
     let rivals = ranking.iter().enumerate().filter_map(|(rank, (_, rounds))| {
-        let tied = rank > 0 && rounds.count() > 1 && referee.is_tie(rounds, ranking[0].1);
+        let tied = rank > 0 && ranking[0].1.count() > 1 && referee.is_tie(rounds, ranking[0].1);
         Some(Finalist { tied, ..finalist(rounds, problem)? }).filter(|_| tied || rank < LISTED)
     });
     rivals.collect()
