@@ -2,6 +2,7 @@
 
 mod batches;
 mod commands;
+mod examples;
 mod finals;
 mod replay;
 mod resuming;

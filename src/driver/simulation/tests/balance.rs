@@ -15,11 +15,11 @@ fn by_agent(story: &Story, agents: u32) -> Vec<usize> {
 #[test]
 fn the_first_agent_leaves_the_others_their_share() {
     let mut simulation =
-        simulation(batch(jobs(8), 0, true), policy(4), Vec::new(), |_| takes(0.01, 1.0));
+        simulation(batch(jobs(8), 0, true), policy(4), Vec::new(), |_| takes(10.0, 1.0));
     (0..4).for_each(|agent| simulation.add_agent(node(&["A"; 8], 0), f64::from(agent)));
     let story = play(simulation);
     assert_eq!(by_agent(&story, 4), [2, 2, 2, 2]);
-    assert!(story.entries(Purpose::Task).next().unwrap().at < 0.1);
+    assert!(story.entries(Purpose::Task).next().unwrap().at < 10.1);
 }
 
 #[test]
