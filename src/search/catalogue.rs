@@ -24,7 +24,6 @@ pub struct Choice {
 pub struct Plan {
     pub strategy: Box<dyn Strategy>,
     pub choice: Choice,
-    pub open_ended: bool,
     pub start: Option<Config>,
 }
 
@@ -56,8 +55,9 @@ pub fn plan(
 ) -> Result<Plan, SearchError> {
     let mut configured = configure(spec.name.as_deref().unwrap_or(guided(objectives)), spec)?;
     configured.strategy.check(space)?;
-    let limit = configured.max_evaluations;
-    let open_ended = limit.is_some() || spec.time_limit.is_some();
+    let limit =
+        configured.max_evaluations.into_iter().chain(configured.strategy.limit(space)).min();
+    let is_limited = limit.is_some() || spec.time_limit.is_some();
     let mut default = configured.strategy.default_budget(space);
     let mut reason = "";
     if spec.name.is_none() {
@@ -76,20 +76,18 @@ pub fn plan(
             };
         }
     }
-    let budget = if open_ended { limit } else { default };
-    let sentence = format!("{}{reason}: {}", configured.name, extent(space, budget, open_ended));
+    let budget = if is_limited { limit } else { default };
+    let sentence = format!("{}{reason}: {}", configured.name, extent(space, budget, is_limited));
     let start = configured.start.map(|values| locate(space, configured.name, values));
     Ok(Plan {
         strategy: configured.strategy,
         choice: Choice { name: configured.name.into(), budget, sentence },
-        open_ended,
         start: start.transpose()?,
     })
 }
 
 fn guided(objectives: &[Objective]) -> &'static str {
-    let _ = objectives;
-    "random_sample"
+    if objectives.len() > 1 { "nsga2" } else { "bayes_opt" }
 }
 
 fn configure(name: &str, spec: &StrategySpec) -> Result<Configured, SearchError> {

@@ -8,11 +8,14 @@ use rand::SeedableRng;
 use super::ledger::Random;
 use crate::expr::{BinaryOp, Node, Value};
 use crate::space::Space;
-use crate::spec::{Config, Parameter};
+use crate::spec::{Config, Parameter, SpaceSpec};
 
 /// Configurations drawn to find each feature's range, and to spot features that repeat others.
 const SAMPLES: usize = 256;
-const MAX_PRODUCTS: usize = 12;
+/// Of the features that combine parameters.
+const MAX_DERIVED: usize = 24;
+/// With more sizes than this, their pairs are too many to try blindly.
+const MAX_PAIRED: usize = 6;
 /// A parameter with more unordered values than this gets one feature, not one a value.
 const MAX_CATEGORIES: usize = 12;
 /// Threads run in groups of this many, or of a multiple of it.
@@ -27,51 +30,80 @@ struct Column {
     source: Source,
     low: f64,
     span: f64,
+    /// Of the scaled feature.
+    mean: f32,
 }
 
 enum Source {
     /// A number for each of a parameter's values.
     Table(usize, Vec<f64>),
-    Logarithm(Node),
+    IsPowerOfTwo(usize),
     /// The share of its warps that a block of this many threads fills.
     WarpFill(Node),
+    Logarithm(Node),
 }
 
 impl Features {
     pub fn new(space: &Space) -> Self {
-        let parameters = space.spec().parameters.clone();
+        let spec = space.spec();
         let mut random = Random::seed_from_u64(0);
         let samples: Vec<_> = (0..SAMPLES).map(|_| space.sample(&mut random)).collect();
         let values: Vec<_> = samples.iter().map(|config| space.values_of(config)).collect();
+        let own = spec.parameters.iter().enumerate().flat_map(|(at, p)| own_sources(at, &p.values));
+        let sources =
+            own.map(|source| (source, false)).chain(derived_sources(spec).map(|s| (s, true)));
+
         let mut columns = Vec::new();
-        let mut seen: Vec<Vec<f64>> = Vec::new();
-        let mut products = 0;
-        for source in sources(space) {
+        let mut kept: Vec<Vec<f64>> = Vec::new();
+        let mut derived = 0;
+        for (source, is_derived) in sources {
+            if derived == MAX_DERIVED {
+                break;
+            }
             let raw: Vec<_> = samples.iter().zip(&values).map(|(c, v)| source.of(c, v)).collect();
-            let own_table = match &source {
-                Source::Table(_, table) => Some(table),
-                _ => None,
+            let (low, high) = match &source {
+                Source::Table(_, table) => range(table),
+                _ => range(&raw),
             };
-            let (low, high) = range(own_table.unwrap_or(&raw));
-            let is_table = own_table.is_some();
-            let repeats = || seen.iter().any(|other| correlation(other, &raw).abs() > 0.999);
-            if high - low > 1e-12 && (is_table || (products < MAX_PRODUCTS && !repeats())) {
-                products += usize::from(!is_table);
-                columns.push(Column { source, low, span: high - low });
-                seen.push(raw);
+            let repeats = || kept.iter().any(|other| correlation(other, &raw).abs() > 0.999);
+            let span = high - low;
+            if span.is_finite() && span > 1e-12 * high.abs() && !(is_derived && repeats()) {
+                let mut column = Column { source, low, span, mean: 0.0 };
+                column.mean =
+                    raw.iter().map(|&raw| column.scale(raw)).sum::<f32>() / SAMPLES as f32;
+                columns.push(column);
+                kept.push(raw);
+                derived += usize::from(is_derived);
             }
         }
-        Self { parameters, columns }
+        Self { parameters: spec.parameters.clone(), columns }
     }
 
     /// Each feature, scaled to about 0 to 1.
     pub fn of(&self, config: &Config) -> Vec<f32> {
         let values: Vec<_> = config.values(&self.parameters).map(|(_, v)| v.clone()).collect();
-        let scaled = self.columns.iter().map(|column| {
-            let scaled = (column.source.of(config, &values) - column.low) / column.span;
-            if scaled.is_nan() { 0.0 } else { scaled.clamp(-1.0, 2.0) as f32 }
+        self.columns.iter().map(|column| column.scale(column.source.of(config, &values))).collect()
+    }
+
+    /// How much each feature is expected to matter. Products partly repeat their factors.
+    pub(super) fn importances(&self) -> Vec<f32> {
+        let is_product = |column: &Column| matches!(column.source, Source::Logarithm(_));
+        self.columns.iter().map(|column| if is_product(column) { 0.5 } else { 1.0 }).collect()
+    }
+
+    /// How far above the space's average these features are in powers of two and full warps.
+    pub(super) fn roundness(&self, features: &[f32]) -> f32 {
+        let round = self.columns.iter().zip(features).filter(|(column, _)| {
+            matches!(column.source, Source::IsPowerOfTwo(_) | Source::WarpFill(_))
         });
-        scaled.collect()
+        let count = round.clone().count().max(1) as f32;
+        round.map(|(column, feature)| feature - column.mean).sum::<f32>() / count.sqrt()
+    }
+}
+
+impl Column {
+    fn scale(&self, raw: f64) -> f32 {
+        if raw.is_nan() { 0.0 } else { ((raw - self.low) / self.span).clamp(-1.0, 2.0) as f32 }
     }
 }
 
@@ -83,60 +115,77 @@ impl Source {
             Self::Table(parameter, table) => {
                 config.0.get(*parameter).and_then(|&at| table.get(at as usize)).copied()
             }
-            Self::Logarithm(node) => number(node).map(|number| number.abs().max(0.5).log2()),
+            Self::IsPowerOfTwo(parameter) => {
+                let whole = values.get(*parameter).and_then(Value::as_int);
+                whole.map(|whole| f64::from(whole.count_ones() <= 1))
+            }
             Self::WarpFill(node) => number(node).map(|n| n / ((n / WARP).ceil() * WARP)),
+            Self::Logarithm(node) => number(node).map(|number| number.abs().max(0.5).log2()),
         };
         result.filter(|number| number.is_finite()).unwrap_or(f64::NAN)
     }
 }
 
-fn sources(space: &Space) -> Vec<Source> {
-    let spec = space.spec();
-    let mut sources = Vec::new();
-    for (at, parameter) in spec.parameters.iter().enumerate() {
-        sources.extend(tables(&parameter.values).into_iter().map(|t| Source::Table(at, t)));
-    }
-    sources.extend(spec.geometry.first().map(|threads| Source::WarpFill(threads.node().clone())));
-    let mut products: Vec<&Node> = spec.geometry.iter().map(|expr| expr.node()).collect();
-    for expr in spec.geometry.iter().chain(&spec.restrictions) {
-        find_products(expr.node(), &mut products);
-    }
-    sources.extend(products.into_iter().map(|node| Source::Logarithm(node.clone())));
-    sources
-}
-
-fn find_products<'a>(node: &'a Node, products: &mut Vec<&'a Node>) {
-    if matches!(node, Node::Binary(BinaryOp::Mul, ..)) && node.slots().len() > 1 {
-        products.push(node);
-    }
-    node.children().into_iter().for_each(|child| find_products(child, products));
-}
-
-/// The features of one parameter, each as a number for every value.
-fn tables(values: &[Value]) -> Vec<Vec<f64>> {
-    let positions = || (0..values.len()).map(|at| at as f64).collect::<Vec<_>>();
-    let one_hot = || {
-        let column = |hot| (0..values.len()).map(|at| f64::from(at == hot)).collect();
-        (0..values.len()).map(column).collect()
-    };
+/// The features of one parameter.
+fn own_sources(at: usize, values: &[Value]) -> Vec<Source> {
+    let by_position =
+        |f: &dyn Fn(usize) -> f64| Source::Table(at, (0..values.len()).map(f).collect());
+    let one_hot = || (0..values.len()).map(|hot| by_position(&|at| f64::from(at == hot))).collect();
     let numbers: Option<Vec<f64>> = values.iter().map(Value::as_f64).collect();
     let numbers = match numbers {
-        _ if values.len() <= 2 => return vec![positions()],
-        None if values.len() <= MAX_CATEGORIES => return one_hot(),
-        None => return vec![positions()],
-        Some(numbers) => numbers,
+        Some(numbers) if values.len() > 2 => numbers,
+        None if (3..=MAX_CATEGORIES).contains(&values.len()) => return one_hot(),
+        _ => return vec![by_position(&|at| at as f64)],
     };
-    let map = |f: fn(f64) -> f64| numbers.iter().copied().map(f).collect::<Vec<_>>();
-    let is_power_of_two = |n: f64| f64::from(n >= 1.0 && n.log2().fract() == 0.0);
-    let whole = numbers.iter().all(|number| number.fract() == 0.0);
+    let by_value = |f: fn(f64) -> f64| by_position(&|at| f(numbers[at]));
+    let whole = values.iter().all(|value| value.as_int().is_some());
     match range(&numbers).0 {
-        low if low > 0.0 && whole => vec![map(f64::log2), map(is_power_of_two)],
-        low if low > 0.0 => vec![map(f64::log2)],
+        low if low > 0.0 && whole => vec![by_value(f64::log2), Source::IsPowerOfTwo(at)],
+        low if low > 0.0 => vec![by_value(f64::log2)],
         // A short list with 0 in it tends to name methods, and in a long one 0 tends to mean "off".
         0.0 if whole && values.len() <= 4 => one_hot(),
-        0.0 if whole => vec![map(f64::ln_1p), map(|n| f64::from(n == 0.0)), map(is_power_of_two)],
-        _ => vec![numbers],
+        0.0 if whole => {
+            vec![by_value(f64::ln_1p), by_value(|n| f64::from(n == 0.0)), Source::IsPowerOfTwo(at)]
+        }
+        _ => vec![by_value(|number| number)],
     }
+}
+
+/// The features that combine parameters, the most telling first.
+fn derived_sources(spec: &SpaceSpec) -> impl Iterator<Item = Source> {
+    let mut products: Vec<Node> = spec.geometry.iter().map(|expr| expr.node().clone()).collect();
+    products.extend(pairs_of_sizes(spec));
+    for expr in spec.restrictions.iter().chain(&spec.geometry) {
+        find_products(expr.node(), &mut products);
+    }
+    let threads = spec.geometry.first().map(|threads| Source::WarpFill(threads.node().clone()));
+    threads.into_iter().chain(products.into_iter().map(Source::Logarithm))
+}
+
+/// Sizes act through products that no restriction need mention, such as a thread's share of work.
+fn pairs_of_sizes(spec: &SpaceSpec) -> Vec<Node> {
+    let is_size = |&at: &usize| {
+        let values = &spec.parameters[at].values;
+        values.len() > 2 && values.iter().all(|value| value.as_int().is_some_and(|n| n > 0))
+    };
+    let mut sizes: Vec<usize> = (0..spec.parameters.len()).filter(is_size).collect();
+    if sizes.len() > MAX_PAIRED {
+        let in_geometry: Vec<usize> = spec.geometry.iter().flat_map(|expr| expr.slots()).collect();
+        sizes.retain(|size| in_geometry.contains(size));
+        sizes.truncate(MAX_PAIRED);
+    }
+    let product =
+        |a, b| Node::Binary(BinaryOp::Mul, Box::new(Node::Slot(a)), Box::new(Node::Slot(b)));
+    let pairs =
+        sizes.iter().enumerate().flat_map(|(at, &a)| sizes[..at].iter().map(move |&b| (a, b)));
+    pairs.map(|(a, b)| product(a, b)).collect()
+}
+
+fn find_products(node: &Node, products: &mut Vec<Node>) {
+    if matches!(node, Node::Binary(BinaryOp::Mul, ..)) && node.slots().len() > 1 {
+        products.push(node.clone());
+    }
+    node.children().into_iter().for_each(|child| find_products(child, products));
 }
 
 fn range(numbers: &[f64]) -> (f64, f64) {

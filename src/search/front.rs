@@ -1,9 +1,8 @@
-//! The Pareto front. With one objective it holds the best configuration alone.
+//! The costs on the Pareto front, which say what counts as an improvement.
 
-use crate::spec::Config;
-
+/// With one objective it holds the lowest cost alone.
 #[derive(Default)]
-pub struct Front(Vec<(Config, Vec<f64>)>);
+pub struct Front(Vec<Vec<f64>>);
 
 /// Whether `a` is at least as good as `b` in every objective.
 pub fn covers(a: &[f64], b: &[f64]) -> bool {
@@ -11,22 +10,17 @@ pub fn covers(a: &[f64], b: &[f64]) -> bool {
 }
 
 impl Front {
-    /// Returns whether the result joined the front.
-    pub fn offer(&mut self, config: &Config, costs: &[f64]) -> bool {
-        if self.0.iter().any(|(_, member)| covers(member, costs)) {
+    /// Returns whether the costs joined the front.
+    pub fn offer(&mut self, costs: &[f64]) -> bool {
+        if self.0.iter().any(|member| covers(member, costs)) {
             return false;
         }
-        self.0.retain(|(_, member)| !covers(costs, member));
-        let place = self.0.partition_point(|(_, member)| member.as_slice() < costs);
-        self.0.insert(place, (config.clone(), costs.to_vec()));
+        self.0.retain(|member| !covers(costs, member));
+        self.0.push(costs.to_vec());
         true
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    pub fn configs(&self) -> Vec<Config> {
-        self.0.iter().map(|(config, _)| config.clone()).collect()
     }
 }

@@ -29,14 +29,13 @@ pub struct Ledger {
     pub space: Arc<Space>,
     pub random: Random,
     pub budget: Option<u64>,
-    /// The user limits evaluations or time, so a strategy's default iteration count does not.
-    pub open_ended: bool,
     pub width: usize,
     /// NaN while in flight. Keys, not configurations, keep a million results in 34 MiB.
     costs: FxHashMap<u64, f64>,
     in_flight: u64,
     restored: u64,
     sweep: Sweep,
+    swept_to: Option<Config>,
     nearly_exhausted: bool,
     start: Option<Config>,
     restored_leads: Leads,
@@ -49,12 +48,12 @@ impl Ledger {
             space,
             random: Random::seed_from_u64(seed),
             budget,
-            open_ended: false,
             width: 1,
             costs: FxHashMap::default(),
             in_flight: 0,
             restored: 0,
             sweep: Sweep::default(),
+            swept_to: None,
             nearly_exhausted: false,
             start: None,
             restored_leads: Leads::default(),
@@ -120,20 +119,16 @@ impl Ledger {
         }
     }
 
-    /// The user's starting point, once.
-    pub fn given_start(&mut self) -> Option<Config> {
-        self.start.take()
-    }
-
     /// The next place known to be promising: the user's, then the journal's, then the prior's.
     pub fn lead(&mut self) -> Option<Config> {
-        let given = self.given_start();
+        let given = self.start.take();
         given.or_else(|| self.restored_leads.take()).or_else(|| self.hinted_leads.take())
     }
 
     /// Where a walker or a member of a population begins.
     pub fn starting_point(&mut self) -> Config {
-        self.lead().unwrap_or_else(|| self.space.sample(&mut self.random))
+        let start = self.lead().or_else(|| self.draw_fresh());
+        start.unwrap_or_else(|| self.space.sample(&mut self.random))
     }
 
     /// A random configuration that is not taken yet.
@@ -151,14 +146,12 @@ impl Ledger {
         self.sweep_fresh()
     }
 
-    /// The first configuration in the space's order that is not taken yet. The caller takes it.
+    /// The first configuration in the space's order that is not taken yet.
     pub fn sweep_fresh(&mut self) -> Option<Config> {
-        while let Some(config) = self.sweep.advance(&self.space) {
-            if self.is_fresh(&config) {
-                return Some(config);
-            }
+        while !self.swept_to.as_ref().is_some_and(|config| self.is_fresh(config)) {
+            self.swept_to = Some(self.sweep.advance(&self.space)?);
         }
-        None
+        self.swept_to.clone()
     }
 
     /// A generator of its own, for a walker.

@@ -3,14 +3,20 @@
 //! [`Search`] owns budgets, repeats and stop conditions, so a strategy holds only its algorithm.
 
 mod catalogue;
+mod climbing;
 mod error;
 mod features;
 mod front;
 mod ledger;
+mod minimizers;
+mod model;
+mod moves;
 mod options;
+mod population;
 mod stop;
 mod strategies;
 mod strategy;
+mod walkers;
 
 use std::sync::Arc;
 
@@ -28,7 +34,7 @@ use crate::space::Space;
 use crate::spec::{Config, Objective, StrategySpec};
 
 /// How many known configurations in a row a strategy may propose before it counts as stalled.
-const MAX_REPEATS: usize = 200;
+const MAX_REPEATS: usize = 400;
 
 /// The costs of an earlier run. Less is better; none is a failure.
 #[derive(Debug, Clone, Default)]
@@ -56,11 +62,9 @@ impl Search {
         prior: Option<Prior>,
     ) -> Result<Self, SearchError> {
         let plan = catalogue::plan(&space, spec, objectives)?;
-        let mut ledger = Ledger::new(space, spec.seed.unwrap_or(0), plan.choice.budget);
-        ledger.open_ended = plan.open_ended;
         let mut search = Self {
             strategy: plan.strategy,
-            ledger,
+            ledger: Ledger::new(space, spec.seed.unwrap_or(0), plan.choice.budget),
             front: Front::default(),
             objectives: objectives.len().max(1),
             waiting: FxHashMap::default(),
@@ -88,15 +92,13 @@ impl Search {
         if self.stopped().is_some() || self.is_out_of_patience() {
             return None;
         }
-        for _ in 0..MAX_REPEATS {
+        // With one configuration there is no axis for a strategy to move along.
+        let has_choice = self.ledger.space.cartesian() > 1;
+        for _ in (0..MAX_REPEATS).filter(|_| has_choice) {
             let (config, ticket) = match self.strategy.propose(&mut self.ledger) {
                 Proposal::Try(config, ticket) => (config, ticket),
                 Proposal::Pass => continue,
                 Proposal::Stalled => break,
-                Proposal::Done => {
-                    self.ended = Some(Stop::Finished);
-                    return None;
-                }
             };
             match (self.ledger.status(&config), ticket) {
                 (Status::Fresh, _) => return Some(self.hand_out(config, ticket)),
@@ -127,7 +129,7 @@ impl Search {
         if !self.ledger.settle(config, cost) {
             return;
         }
-        let improved = costs.is_some_and(|costs| self.front.offer(config, costs));
+        let improved = costs.is_some_and(|costs| self.front.offer(costs));
         self.since_improvement = if improved { 0 } else { self.since_improvement + 1 };
         if let Some((value, _)) = self.target.filter(|&(_, target)| cost <= target) {
             self.ended = Some(Stop::Target(value));
@@ -178,11 +180,6 @@ impl Search {
     /// Whether results change what is asked for, or when asking stops.
     pub fn is_adaptive(&self) -> bool {
         self.strategy.is_adaptive() || self.target.is_some() || self.patience.is_some()
-    }
-
-    /// The configurations that no other beats in every objective, best first objective first.
-    pub fn pareto(&self) -> Vec<Config> {
-        self.front.configs()
     }
 
     fn is_out_of_patience(&self) -> bool {

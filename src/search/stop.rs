@@ -8,8 +8,6 @@ pub enum Stop {
     Budget(u64),
     Target(f64),
     Patience(u64),
-    /// The strategy ran all its iterations.
-    Finished,
     /// The space is too large to list, and looking for another of its points failed.
     NoneFound,
 }
@@ -22,7 +20,6 @@ impl fmt::Display for Stop {
             Self::Budget(budget) => write!(f, "the budget of {budget} evaluations was spent"),
             Self::Target(value) => write!(f, "the target of {value} was reached"),
             Self::Patience(count) => write!(f, "no improvement in {count} evaluations"),
-            Self::Finished => write!(f, "the strategy ran all its iterations"),
             Self::NoneFound => write!(f, "no further valid configuration was found"),
         }
     }

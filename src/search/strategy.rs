@@ -1,5 +1,6 @@
 //! What every strategy implements.
 
+use super::SearchError;
 use super::ledger::Ledger;
 use crate::space::Space;
 use crate::spec::Config;
@@ -14,7 +15,6 @@ pub enum Proposal {
     Pass,
     /// Nothing until a result arrives. The slot gets a random configuration.
     Stalled,
-    Done,
 }
 
 impl Proposal {
@@ -38,8 +38,13 @@ pub trait Strategy {
     /// The budget where the user sets neither evaluations nor time.
     fn default_budget(&self, space: &Space) -> Option<u64>;
 
-    /// The parameters that its options name, by name or position, for checking against the space.
-    fn check(&self, _space: &Space) -> Result<(), super::SearchError> {
+    /// The evaluations that its options allow, whatever the budget.
+    fn limit(&self, _space: &Space) -> Option<u64> {
+        None
+    }
+
+    /// Checks the options that refer to parameters.
+    fn check(&self, _space: &Space) -> Result<(), SearchError> {
         Ok(())
     }
 

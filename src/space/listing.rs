@@ -6,12 +6,16 @@
 use rustc_hash::FxHashMap;
 
 use super::diagram::{Builder, Diagram, LEAF, NodeId};
-use super::program::{Machine, Program, Verdict};
+use super::machine::{Machine, Verdict};
+use super::program::Program;
+use super::sieve::Sieve;
 use super::unlisted;
 use crate::spec::Config;
 
-/// In arithmetic operations: a second or two. Not a time, so that every machine decides alike.
-pub const MAX_WORK: u64 = 500_000_000;
+/// In the sieve's operations: a few seconds. Not a time, so that every machine decides alike.
+pub const MAX_WORK: u64 = 1_500_000_000;
+/// How much slower an operation is outside the sieve.
+const SLOWNESS: u64 = 5;
 /// At 16 bytes each.
 const MAX_EDGES: usize = 4 << 20;
 const MAX_REMEMBERED: usize = 3 << 20;
@@ -30,6 +34,7 @@ pub enum Listing {
 struct Lister<'a> {
     program: &'a Program,
     machine: Machine<'a>,
+    sieve: Option<Sieve>,
     builder: Builder,
     config: Config,
     /// The edges of the nodes under construction, outermost first.
@@ -39,7 +44,7 @@ struct Lister<'a> {
 }
 
 pub fn list(program: &Program, max_work: u64) -> Listing {
-    let machine = program.machine();
+    let machine = Machine::new(program);
     match machine.at_start {
         Verdict::Pass => {}
         Verdict::Fail(_) => return Listing::Empty,
@@ -47,13 +52,14 @@ pub fn list(program: &Program, max_work: u64) -> Listing {
     }
     let limit = max_work as f64;
     if work(program, None) > limit
-        && work(program, Some(&unlisted::survey(program).prefixes)) > 2.0 * limit
+        && work(program, Some(&unlisted::survey(program).prefixes)) > limit
     {
         return Listing::TooLarge;
     }
     let mut lister = Lister {
         program,
         machine,
+        sieve: program.levels.last().and_then(Sieve::new),
         builder: Builder::new(program.levels.iter().map(|level| level.parameter).collect()),
         config: program.blank(),
         open_edges: Vec::new(),
@@ -96,10 +102,29 @@ impl Lister<'_> {
 
     fn build(&mut self, at: usize) -> Result<Option<NodeId>, Box<Listing>> {
         let level = &self.program.levels[at];
-        let work_left = self.work_left.checked_sub(level.work * u64::from(level.choices()));
+        let first_edge = self.open_edges.len();
+        let sieve = self.sieve.as_mut().filter(|_| at + 1 == self.program.levels.len());
+        let sieved = sieve.and_then(|sieve| sieve.passing(&self.machine)).map(|choices| {
+            self.open_edges.extend(choices.map(|choice| (choice, LEAF)));
+        });
+        let mut work = level.work * u64::from(level.choices());
+        if sieved.is_none() {
+            work *= SLOWNESS;
+            self.try_each_choice(at)?;
+        }
+        let work_left = self.work_left.checked_sub(work);
         let fits = self.builder.edge_count() < MAX_EDGES;
         self.work_left = work_left.filter(|_| fits).ok_or_else(|| Box::new(Listing::TooLarge))?;
-        let first_edge = self.open_edges.len();
+        if self.open_edges.len() == first_edge {
+            return Ok(None);
+        }
+        let node = self.builder.node(&self.open_edges[first_edge..]);
+        self.open_edges.truncate(first_edge);
+        node.map(Some).ok_or_else(|| Box::new(Listing::TooLarge))
+    }
+
+    fn try_each_choice(&mut self, at: usize) -> Result<(), Box<Listing>> {
+        let level = &self.program.levels[at];
         for choice in 0..level.choices() {
             let verdict = self.machine.bind(at, choice);
             if matches!(verdict, Verdict::Fail(_)) {
@@ -113,12 +138,7 @@ impl Lister<'_> {
             }
             self.open_edges.push((choice, child));
         }
-        if self.open_edges.len() == first_edge {
-            return Ok(None);
-        }
-        let node = self.builder.node(&self.open_edges[first_edge..]);
-        self.open_edges.truncate(first_edge);
-        node.map(Some).ok_or_else(|| Box::new(Listing::TooLarge))
+        Ok(())
     }
 
     /// What the subtree at this level depends on. None where no two visits can share it, because

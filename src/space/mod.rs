@@ -7,7 +7,9 @@ mod diagram;
 mod error;
 mod grouping;
 mod listing;
+mod machine;
 mod program;
+mod sieve;
 mod unlisted;
 
 use rand::{Rng, RngExt};

@@ -7,21 +7,21 @@ use super::grouping::{self, Rule};
 use crate::expr::{BinaryOp, CompareOp, Node, UnaryOp, Value};
 use crate::spec::{Config, SpaceSpec};
 
-type Register = usize;
+pub type Register = usize;
 
 pub struct Program {
     pub levels: Vec<Level>,
     /// What depends on no parameter with a choice.
-    prelude: Code,
+    pub prelude: Code,
     /// The parameters come first, so that the registers can serve as an expression's slots.
-    initial: Vec<Value>,
-    parameters: usize,
+    pub initial: Vec<Value>,
+    pub parameters: usize,
 }
 
 pub struct Level {
     pub parameter: usize,
-    values: Vec<Value>,
-    code: Code,
+    pub values: Vec<Value>,
+    pub code: Code,
     /// The earlier levels whose values still matter here or below.
     pub remembered: Vec<usize>,
     /// The rough cost of trying one value, in arithmetic operations.
@@ -29,13 +29,13 @@ pub struct Level {
 }
 
 #[derive(Default)]
-struct Code {
-    steps: Vec<(Register, Step)>,
+pub struct Code {
+    pub steps: Vec<(Register, Step)>,
     /// Each rule that ends here: its number, its register, and how many steps precede it.
-    checks: Vec<(usize, Register, usize)>,
+    pub checks: Vec<(usize, Register, usize)>,
 }
 
-enum Step {
+pub enum Step {
     Unary(UnaryOp, Register),
     Binary(BinaryOp, Register, Register),
     Compare(CompareOp, Register, Register),
@@ -43,23 +43,6 @@ enum Step {
     Select(Register, Register, Register),
     /// Calls, lists and comprehensions, which the tree's own evaluator runs.
     Tree(Node),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
-    Pass,
-    Fail(usize),
-    /// The rule cannot be evaluated. That matters only if no other rule fails.
-    Fault(usize),
-}
-
-pub struct Machine<'a> {
-    program: &'a Program,
-    registers: Vec<Value>,
-    /// Steps run even where Python would short-circuit, so an error is kept until it is used.
-    faulty: Vec<bool>,
-    /// The verdict of the rules that depend on no choice.
-    pub at_start: Verdict,
 }
 
 /// A register, and how many levels must be bound before it can be computed.
@@ -97,17 +80,6 @@ impl Program {
             level.work += level.code.steps.iter().map(|(_, step)| step.work()).sum::<u64>();
         }
         program
-    }
-
-    pub fn machine(&self) -> Machine<'_> {
-        let mut machine = Machine {
-            program: self,
-            registers: self.initial.clone(),
-            faulty: vec![false; self.initial.len()],
-            at_start: Verdict::Pass,
-        };
-        machine.at_start = machine.run(&self.prelude);
-        machine
     }
 
     /// A configuration with every parameter at its first value.
@@ -196,90 +168,5 @@ impl Step {
             own + node.children().into_iter().map(size).sum::<u64>()
         }
         if let Self::Tree(node) = self { size(node) } else { 1 }
-    }
-}
-
-impl Machine<'_> {
-    /// Gives a level its value, and checks the rules that this completes. Earlier levels must have
-    /// been bound without failing.
-    pub fn bind(&mut self, level: usize, choice: u32) -> Verdict {
-        let level = &self.program.levels[level];
-        self.registers[level.parameter] = level.values[choice as usize].clone();
-        self.run(&level.code)
-    }
-
-    /// Checks a whole configuration.
-    pub fn judge(&mut self, config: &Config) -> Verdict {
-        let mut verdict = self.at_start;
-        for (at, level) in self.program.levels.iter().enumerate() {
-            match self.bind(at, config.0[level.parameter]) {
-                Verdict::Pass => {}
-                failed @ Verdict::Fail(_) => return failed,
-                fault => verdict = fault,
-            }
-        }
-        verdict
-    }
-
-    fn run(&mut self, code: &Code) -> Verdict {
-        let mut verdict = Verdict::Pass;
-        let mut done = 0;
-        for &(rule, register, steps) in &code.checks {
-            self.execute(&code.steps[done..steps]);
-            done = steps;
-            if self.faulty[register] {
-                verdict = Verdict::Fault(rule);
-            } else if !self.registers[register].is_true() {
-                return Verdict::Fail(rule);
-            }
-        }
-        self.execute(&code.steps[done..]);
-        verdict
-    }
-
-    fn execute(&mut self, steps: &[(Register, Step)]) {
-        for (target, step) in steps {
-            if self.execute_on_integers(*target, step).is_none() {
-                let value = self.evaluate(step);
-                self.faulty[*target] = value.is_none();
-                // A faulty register must not look like an integer to the fast path.
-                self.registers[*target] = value.unwrap_or(Value::Float(f64::NAN));
-            }
-        }
-    }
-
-    /// The common cases, which are several times faster here than through `Value`'s operators.
-    #[inline]
-    fn execute_on_integers(&mut self, target: Register, step: &Step) -> Option<()> {
-        let (Step::Binary(_, a, b) | Step::Compare(_, a, b)) = *step else { return None };
-        let (&Value::Int(a), &Value::Int(b)) = (&self.registers[a], &self.registers[b]) else {
-            return None;
-        };
-        self.registers[target] = match step {
-            Step::Binary(BinaryOp::Add, ..) => Value::Int(a.checked_add(b)?),
-            Step::Binary(BinaryOp::Sub, ..) => Value::Int(a.checked_sub(b)?),
-            Step::Binary(BinaryOp::Mul, ..) => Value::Int(a.checked_mul(b)?),
-            Step::Binary(BinaryOp::Mod, ..) if b > 0 => Value::Int(a.rem_euclid(b)),
-            Step::Compare(CompareOp::Eq, ..) => Value::Bool(a == b),
-            Step::Compare(CompareOp::Ne, ..) => Value::Bool(a != b),
-            Step::Compare(CompareOp::Lt, ..) => Value::Bool(a < b),
-            Step::Compare(CompareOp::Le, ..) => Value::Bool(a <= b),
-            Step::Compare(CompareOp::Gt, ..) => Value::Bool(a > b),
-            Step::Compare(CompareOp::Ge, ..) => Value::Bool(a >= b),
-            _ => return None,
-        };
-        self.faulty[target] = false;
-        Some(())
-    }
-
-    fn evaluate(&self, step: &Step) -> Option<Value> {
-        let read = |register: Register| (!self.faulty[register]).then(|| &self.registers[register]);
-        match *step {
-            Step::Unary(op, a) => op.apply(read(a)?).ok(),
-            Step::Binary(op, a, b) => op.apply(read(a)?, read(b)?).ok(),
-            Step::Compare(op, a, b) => op.holds(read(a)?, read(b)?).ok().map(Value::Bool),
-            Step::Select(a, b, c) => read(if read(a)?.is_true() { b } else { c }).cloned(),
-            Step::Tree(ref node) => node.eval(&self.registers[..self.program.parameters]).ok(),
-        }
     }
 }

@@ -6,7 +6,8 @@ use rand_pcg::Pcg64Mcg;
 
 use super::SpaceError;
 use super::grouping::Rule;
-use super::program::{Machine, Program, Verdict};
+use super::machine::{Machine, Verdict};
+use super::program::Program;
 use crate::spec::{Config, SpaceSpec};
 
 /// The operations that a survey may spend.
@@ -43,7 +44,7 @@ pub struct Survey {
 /// Knuth's estimator: the product of the choices seen along a random path has the right mean.
 pub fn survey(program: &Program) -> Survey {
     let mut random = Pcg64Mcg::seed_from_u64(0);
-    let (mut machine, mut config) = (program.machine(), program.blank());
+    let (mut machine, mut config) = (Machine::new(program), program.blank());
     let levels = &program.levels;
     let work: u64 = levels.iter().map(|l| l.work * u64::from(l.choices().min(MAX_LOOKED_AT))).sum();
     let descents = (SURVEY_WORK / work.max(1)).clamp(16, 10_000);
@@ -107,7 +108,7 @@ impl Unlisted {
         if group.witnesses.is_empty() {
             group.witnesses.extend(group.look_for_witness());
         }
-        let mut machine = group.program.machine();
+        let mut machine = Machine::new(&group.program);
         for witness in &group.witnesses {
             if let Verdict::Fault(rule) = machine.judge(witness) {
                 return Err(SpaceError::fault(spec, &rules[rule], witness));
@@ -127,7 +128,7 @@ impl Unlisted {
     }
 
     pub fn contains(&self, config: &Config) -> bool {
-        self.program.machine().judge(config) == Verdict::Pass
+        Machine::new(&self.program).judge(config) == Verdict::Pass
     }
 
     pub fn write_witness(&self, config: &mut Config) {
@@ -136,7 +137,7 @@ impl Unlisted {
 
     /// Tries uniform draws, then descents, then a random walk from a witness, which cannot fail.
     pub fn sample(&self, config: &mut Config, random: &mut impl Rng) {
-        let (program, mut machine) = (&self.program, self.program.machine());
+        let (program, mut machine) = (&self.program, Machine::new(&self.program));
         for _ in 0..100 {
             for level in &program.levels {
                 config.0[level.parameter] = random.random_range(0..level.choices());
@@ -168,7 +169,7 @@ impl Unlisted {
 
     /// Moves to the next valid configuration in backtracking order, or with `restart` to the first.
     pub fn advance(&self, config: &mut Config, restart: bool) -> Advance {
-        let (levels, mut machine) = (&self.program.levels, self.program.machine());
+        let (levels, mut machine) = (&self.program.levels, Machine::new(&self.program));
         let (mut at, mut choice) = (0, 0);
         if !restart {
             machine.judge(config);
@@ -197,7 +198,7 @@ impl Unlisted {
     /// Where descents all fail, the valid configurations tend to lie towards small or large values.
     fn look_for_witness(&self) -> Option<Config> {
         let mut random = Pcg64Mcg::seed_from_u64(0);
-        let (mut machine, mut config) = (self.program.machine(), self.program.blank());
+        let (mut machine, mut config) = (Machine::new(&self.program), self.program.blank());
         for _ in 0..100_000 {
             let centre = random.random_range(-0.1..1.1);
             let spread = random.random_range(0.01..0.4);

@@ -1,0 +1,40 @@
+//! What another GPU or problem size suggests: a model of its own, fitted to the hints.
+
+use super::cholesky::dot;
+use super::covariance::columns;
+use super::{Covariance, History, Point};
+use crate::search::Features;
+use crate::spec::Config;
+
+pub struct Guide {
+    covariance: Covariance,
+    columns: Vec<Vec<f32>>,
+    weights: Vec<f32>,
+    /// Its best configurations, best first.
+    pub favourites: Vec<Config>,
+}
+
+impl Guide {
+    /// The hints come best first.
+    pub fn fit(hints: &[(Config, f64)], features: &Features, mut covariance: Covariance) -> Self {
+        let points: Vec<Point> = hints.iter().map(|hint| features.of(&hint.0).into()).collect();
+        let scores = History::scores(&hints.iter().map(|hint| hint.1).collect::<Vec<_>>());
+        covariance.fit(&points, &scores, 6);
+        let weights = covariance.factor(&points).solve(scores);
+        let worked = hints.iter().filter(|hint| hint.1.is_finite());
+        let columns = columns(&points, covariance.weights.len());
+        Self {
+            covariance,
+            columns,
+            weights,
+            favourites: worked.map(|hint| hint.0.clone()).collect(),
+        }
+    }
+
+    /// The predicted score, scaled to vary about as much as a feature does.
+    pub fn opinion(&self, features: &[f32]) -> f32 {
+        let mut row = self.covariance.squares(features, &self.columns, self.weights.len());
+        self.covariance.of_squares(&mut row);
+        dot(&row, &self.weights) / 4.0
+    }
+}

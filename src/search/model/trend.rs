@@ -1,0 +1,45 @@
+//! The score expected of a configuration before anything near it is measured.
+//!
+//! It is linear in two hunches, which are the last of a point's features: that round sizes suit
+//! hardware, and the guide's opinion. Each starts out trusted, and results soon overrule that.
+
+use super::Point;
+
+pub const HUNCHES: usize = 2;
+/// The slope of each hunch before any result.
+const TRUST: f32 = 2.0;
+/// How much evidence that slope is worth: that of about five results.
+const FIRMNESS: f32 = 0.3;
+/// With this many results the trend counts half, since the process itself knows better by then.
+const HALVED_AT: f32 = 100.0;
+
+#[derive(Clone, Copy)]
+pub struct Trend(pub [f32; HUNCHES]);
+
+impl Trend {
+    /// Ridge regression towards the initial trust.
+    pub fn fit(points: &[Point], scores: &[f32]) -> Self {
+        let share = 1.0 / points.len().max(1) as f32;
+        let centre = [0, 1].map(|at| points.iter().map(|p| hunches(p)[at] * share).sum::<f32>());
+        let (mut aa, mut ab, mut bb) = (FIRMNESS, 0.0, FIRMNESS);
+        let [mut ay, mut by] = [TRUST * FIRMNESS; HUNCHES];
+        for (point, score) in points.iter().zip(scores) {
+            let [a, b] = [0, 1].map(|at| hunches(point)[at] - centre[at]);
+            (aa, ab, bb) = (aa + a * a, ab + a * b, bb + b * b);
+            (ay, by) = (ay + a * score, by + b * score);
+        }
+        let determinant = (aa * bb - ab * ab).max(FIRMNESS * FIRMNESS);
+        let fade = 1.0 / (1.0 + points.len() as f32 / HALVED_AT);
+        Self([(ay * bb - by * ab) / determinant * fade, (by * aa - ay * ab) / determinant * fade])
+    }
+
+    /// What the trend leaves of each score.
+    pub fn residuals(self, points: &[Point], scores: &[f32]) -> Vec<f32> {
+        let expected = |point| self.0[0] * hunches(point)[0] + self.0[1] * hunches(point)[1];
+        points.iter().zip(scores).map(|(point, score)| score - expected(point)).collect()
+    }
+}
+
+fn hunches(point: &Point) -> [f32; HUNCHES] {
+    point.last_chunk().copied().unwrap_or_default()
+}
