@@ -6,7 +6,7 @@ command:
   - "{size}"
   - -nblocks
   - "{blocks}"
-constants: {size: 3840}
+constants: {size: 1920}
 parameters:
   scheduler: [eager, lws, prio, random, dmda, dmdas]
   # 0 trusts the stored performance models, 1 adds to them, and 2 starts them afresh.

@@ -14,7 +14,7 @@ fn the_starpu_example_tunes_a_real_program_by_the_rate_that_it_prints() {
     let sandbox = Sandbox::new();
     let small =
         "restrictions:\n  - scheduler in ['lws', 'dmda'] and calibrate < 2 and blocks < 16\n";
-    sandbox.write("spec.yaml", example.replace("size: 3840", "size: 640") + small);
+    sandbox.write("spec.yaml", example.replace("size: 1920", "size: 640") + small);
     let mut command = sandbox.command("tune spec.yaml --output run --json");
     let tally = Finished::of(command.env("STARPU_HOME", sandbox.root())).expect(0).json();
     assert_eq!(tally["outcomes"], serde_json::json!({"ok": 8}));
