@@ -23,6 +23,7 @@ pub struct Precompile {
     in_flight: u64,
     finished: u64,
     spent: Cost,
+    has_failed: bool,
     is_stopping: bool,
 }
 
@@ -44,6 +45,7 @@ impl Precompile {
             in_flight: 0,
             finished: 0,
             spent: Cost::default(),
+            has_failed: false,
             is_stopping: false,
         }
     }
@@ -96,6 +98,11 @@ impl Campaign for Precompile {
         if let Work::Build { trial, .. } = &order.work {
             let values = trial.config.values(&self.parameters);
             entry.parameters = values.map(|(name, value)| (name.into(), value.to_json())).collect();
+        }
+        if entry.outcome != Outcome::Ok && !std::mem::replace(&mut self.has_failed, true) {
+            let log = entry.message.as_deref().unwrap_or_default().trim_end();
+            let values = serde_json::to_string(&entry.parameters).unwrap_or_default();
+            ledger.warn(format!("the first that does not compile is {values}:\n{log}"));
         }
         match entry.timeline.cached
             || (entry.outcome == Outcome::Ok && entry.timeline.compile.is_none())
