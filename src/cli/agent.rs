@@ -1,14 +1,15 @@
 //! The `agent` command.
 
-use super::{Exit, Options, bad_input};
+use super::conduct::{launch_error, launch_settings};
+use super::{Exit, Options};
 use crate::agent::AgentEnd;
-use crate::launch::{self, Joined, Settings};
+use crate::launch::{self, Joined};
 
 /// Work for a driver that was started with --listen
 ///
 /// The agent may join and leave in mid-run. It gets the spec, the sources and the input files
 /// from the driver, and runs whatever a holder of the key sends. In a Slurm job, every node of
-/// the job joins.
+/// the job joins. The driver's options decide the slots and compilers.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   ktune-slurm agent --connect login1:7000
@@ -21,18 +22,10 @@ pub struct Args {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    let settings = Settings {
-        listen: None,
-        local_agent: false,
-        key_file: options.key_file.clone(),
-        lease: options.lease,
-        connect_timeout: options.connect_timeout,
-    };
-    match launch::join(&args.connect, options.cache_dir.clone(), &settings) {
-        Ok(Joined::Here(AgentEnd::Stopped)) => Ok(Exit::Done),
-        Ok(Joined::Here(AgentEnd::Signalled)) => Ok(Exit::Interrupted),
-        Ok(Joined::AsStep(code)) => Ok(Exit::Passed(code)),
-        Err(error) if error.is_bad_input() => Err(bad_input(error)),
-        Err(error) => Err(error.into()),
-    }
+    let joined = launch::join(&args.connect, options.cache_dir.clone(), &launch_settings(options));
+    Ok(match joined.map_err(launch_error)? {
+        Joined::Here(AgentEnd::Stopped) => Exit::Done,
+        Joined::Here(AgentEnd::Signalled) => Exit::Interrupted,
+        Joined::AsStep(code) => Exit::Passed(code),
+    })
 }

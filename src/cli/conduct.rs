@@ -44,20 +44,23 @@ pub fn take_part(
     lead: impl FnOnce(Conductor<'_>) -> anyhow::Result<Exit>,
 ) -> anyhow::Result<Exit> {
     let began = Instant::now();
-    let settings = launch::Settings {
-        listen: options.listen.clone(),
-        local_agent: options.local_agent,
-        key_file: options.key_file.clone(),
-        lease: options.lease,
-        connect_timeout: options.connect_timeout,
-    };
-    match launch::take_part(&settings).map_err(launch_error)? {
+    match launch::take_part(&launch_settings(options)).map_err(launch_error)? {
         Part::Lead(part) => lead(Conductor { options, lead: part, began }),
         Part::Done(code) => Ok(Exit::Passed(code)),
     }
 }
 
-fn launch_error(error: LaunchError) -> anyhow::Error {
+pub fn launch_settings(options: &Options) -> launch::Settings {
+    launch::Settings {
+        listen: options.listen.clone(),
+        local_agent: options.local_agent,
+        key_file: options.key_file.clone(),
+        lease: options.lease,
+        connect_timeout: options.connect_timeout,
+    }
+}
+
+pub fn launch_error(error: LaunchError) -> anyhow::Error {
     if error.is_bad_input() { bad_input(error) } else { error.into() }
 }
 
@@ -225,7 +228,6 @@ impl Conductor<'_> {
             cache_dir: options.cache_dir.as_deref().map(std::path::absolute).transpose()?,
             cache_bytes: options.cache_size,
             clock: 0.0,
-            lease: options.lease.as_secs_f64(),
             rejoin: options.connect_timeout.as_secs_f64(),
         })
     }

@@ -32,7 +32,7 @@ pub enum ConnectError {
     #[error(
         "cannot reach the driver within {}; tried:{tried}\nCheck that it runs and that no \
          firewall is in between, or wait longer with --connect-timeout",
-        humantime::format_duration(*deadline)
+        humantime::format_duration(Duration::from_secs(deadline.as_secs_f64().ceil() as u64))
     )]
     Unreachable { deadline: Duration, tried: String },
 }

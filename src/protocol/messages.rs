@@ -14,6 +14,7 @@ use crate::gpu::SlotRequest;
 use crate::spec::Spec;
 use crate::task::{Capacity, Report, Task, TaskId};
 
+/// The first message on a link.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub node: String,
@@ -58,9 +59,6 @@ pub struct Briefing {
     pub cache_bytes: u64,
     /// Seconds since the driver started, from which the agent sets its clock.
     pub clock: f64,
-    /// Seconds of silence after which either side gives the other up. Each speaks at least five
-    /// times as often.
-    pub lease: f64,
     /// Seconds for which an agent tries to reach the driver again before it exits.
     pub rejoin: f64,
 }
@@ -97,14 +95,12 @@ pub enum ToAgent {
     Retire(Vec<u32>),
     /// Start nothing more; give back all but what is running in a slot, and let that finish.
     Drain,
-    Heartbeat,
     /// End everything, clean up and exit.
     Stop,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ToDriver {
-    Hello(Hello),
     /// Asks for the next part, of at most 1 MiB, of one of the spec's data files.
     Fetch {
         file: usize,
@@ -135,5 +131,4 @@ pub enum ToDriver {
     Warning(String),
     /// It was signalled: it drains, takes nothing more, and then closes the link.
     Leaving,
-    Heartbeat,
 }

@@ -61,7 +61,7 @@ fn with_a_key_file_the_note_holds_no_key() {
     let note = "/dev/shm/ktune-slurm-*";
     let copy =
         first(&format!("((SLURM_PROCID)) && until grep -hs far {note} >note; do sleep 0.1; done"));
-    check(&lab, &format!("KTUNE_KEY_FILE=key srun -N2 --gres=gpu:1 {copy} KTUNE"), "1:0 2:0");
+    check(&lab, &format!("srun -N2 --gres=gpu:1 {copy} KTUNE --key-file key"), "1:0 2:0");
     assert!(lab.sandbox.read("note").contains(r#""key":null"#));
 }
 

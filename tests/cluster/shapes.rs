@@ -9,12 +9,18 @@ use crate::workload::{Background, KINDS, Kind, Workload};
 fn check_run(mut run: Background, work: &Workload, kind: Kind, layout: &str) {
     let nodes = layout.split(' ').map(|node| node.split_once(':').unwrap());
     let nodes: Vec<_> = nodes.map(|(node, gpus)| (format!("node{node}"), gpus)).collect();
-    let slots = nodes.iter().flat_map(|(node, gpus)| {
+    // Where others have GPUs, a node with none gets no sub-job.
+    let any_gpu = nodes.iter().any(|(_, gpus)| !gpus.is_empty());
+    let working =
+        nodes.iter().filter(|(_, gpus)| kind == Kind::Tuning || gpus.is_empty() != any_gpu);
+    let slots = working.flat_map(|(node, gpus)| {
         let gpus = if kind == Kind::Batch { gpus } else { "" };
         gpus.split(',').map(move |gpu| (node.clone(), gpu.to_string()))
     });
     let slots: BTreeSet<_> = slots.collect();
-    let busy = || BTreeSet::from_iter(work.held().into_iter().map(|at| (at.node, at.gpu)));
+    let busy = || {
+        BTreeSet::from_iter(work.held().into_iter().map(|at| (at.node, at.gpu.replace(" 25", ""))))
+    };
     run.runs_until(&format!("{layout} are all busy with {kind:?}"), || busy().is_superset(&slots));
     assert_eq!(work.held().len(), slots.len(), "{:?}", work.held());
     work.open_gate();
@@ -58,13 +64,13 @@ fn the_headline_command_measures_each_configuration_once_on_four_nodes() {
         void fill(int *out) { usleep(2000 * delay + tag); plain(out); }";
     lab.sandbox.write("fill.c", kernel);
     let spec = "kernel: {name: fill, file: fill.c}
-parameters: {delay: [1, 20, 30, 40], tag: range(12)}
+parameters: {delay: [1, 10, 15, 20], tag: range(12)}
 arguments: [{name: out, type: i32, size: 64, output: true}]
 verify: {reference: plain}
 ";
     lab.sandbox.write("spec.yaml", spec);
     let line = "srun -N4 --gres=gpu:1 ktune-slurm python-free spec.yaml";
-    lab.run(line).expect(0).says("--cpus-per-task");
+    lab.run(line).expect(0).says("only one core");
     let directory = lab.run("ls -d ktune-runs/*").expect(0).stdout;
     let results = lab.sandbox.export(directory.trim());
     let distinct = |key| BTreeSet::from_iter(results.iter().map(|entry| entry[key].to_string()));
@@ -105,6 +111,27 @@ fn several_tasks_a_node_make_one_agent() {
     check(&lab, "srun -N3 -n7 -m cyclic --gres=gpu:1 KTUNE", "1:0 2:0 3:0");
     check(&lab, "srun -N1 -n3 --gres=gpu:2 KTUNE", "1:0,1");
     lab.assert_clean(3);
+}
+
+/// The lab has no control groups, so a `/dev` of each task's own stands in for `ConstrainDevices`.
+#[test]
+fn tasks_confined_to_their_own_gpus_get_an_agent_for_each() {
+    let Some(lab) = Lab::up(2, 2, &[]) else { return };
+    let confine = r#"dev=$(mktemp -dp .); mount -t tmpfs tmpfs $dev; mkdir $dev/shm
+        mount --bind /dev/shm $dev/shm
+        for name in null urandom; do touch $dev/$name; mount --bind /dev/$name $dev/$name; done
+        touch $dev/nvidia$((SLURM_LOCALID / 2)); mount --rbind $dev /dev
+        CUDA_VISIBLE_DEVICES=0 exec "$@""#;
+    lab.sandbox.write("confine", confine);
+    let work = Workload::new(&lab.sandbox, Kind::Batch, TASKS, 0);
+    let srun = "srun -N2 --ntasks-per-node=4 --gres=gpu:2 unshare --mount bash -e confine";
+    let mut run = lab.launch(srun, &work);
+    run.runs_until("four GPUs work", || work.held().len() >= 4);
+    work.open_gate();
+    assert!(!run.finish().expect(0).stderr.contains("never joined"));
+    work.assert_each_ran_once();
+    assert_eq!(work.agents("joined"), ["node1", "node1", "node2", "node2"]);
+    lab.assert_clean(2);
 }
 
 #[test]
@@ -186,9 +213,11 @@ fn unresolvable_names_shards_reserved_ports_and_the_interactive_step() {
     let Some(lab) = Lab::up(2, 2, &settings) else { return };
     check(&lab, "srun -N2 --gres=shard:2 KTUNE", "1:0 2:0");
     check(&lab, "srun -N2 --resv-ports=2 --gres=gpu:1 KTUNE", "1:0 2:0");
+    // salloc starts a shell only on a terminal, and one whose input stays open.
+    lab.run("mkfifo keys").expect(0);
     let shell = "printf '#!/bin/sh\\nexec KTUNE >shell.out 2>error.out' >shell; chmod +x shell; \
-                 SHELL=$PWD/shell script -qec 'salloc -N2 --gres=gpu:2' /dev/null >&2 \
-                 < <(while echo; do sleep 0.2; done) && cat shell.out";
+                 script -qec 'SHELL=$PWD/shell salloc -N2 --gres=gpu:2' /dev/null >&2 \
+                 <>keys && cat shell.out";
     check(&lab, shell, "1:0,1 2:0,1");
     lab.assert_clean(2);
 }

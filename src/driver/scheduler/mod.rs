@@ -156,10 +156,7 @@ impl Scheduler {
                 }
             }
             ToDriver::Leaving => self.leaving(agent),
-            ToDriver::Hello(_)
-            | ToDriver::Heartbeat
-            | ToDriver::Fetch { .. }
-            | ToDriver::Log { .. } => {}
+            ToDriver::Fetch { .. } | ToDriver::Log { .. } => {}
         }
     }
 
