@@ -38,19 +38,23 @@ class Tuner:
         path.write_text(yaml.safe_dump(spec, sort_keys=False))
         words = [str(self.binary), "tune", str(path), "--strategy", "brute_force", "--json"]
         words += ["--output", str(self.scratch / name), "--cache-dir", str(self.scratch / "cache")]
-        done = subprocess.run([*words, "--fresh", *options], stdout=subprocess.PIPE, check=True)
+        done = subprocess.run([*words, "--fresh", *options], capture_output=True, check=True)
         tally = json.loads(done.stdout)
         print(f"{name}: {tally['outcomes']} in {tally['seconds']['wall']:.1f} s", flush=True)
         journal = (self.scratch / name / "journal.jsonl").read_text()
         return [json.loads(line) for line in journal.splitlines()]
 
     def retime(self, name: str, size: Json, configurations: list[Json]) -> list[float]:
-        """Their TFLOP/s at one size, each from the same number of launches."""
+        """Their TFLOP/s at one size, in interleaved rounds: the GPU slows as it gets hot."""
         tests = (" and ".join(f"{k} == {v!r}" for k, v in c.items()) for c in configurations)
         wanted = " or ".join(f"({test})" for test in tests)
-        changes = {"sizes": [size], "iterations": LAUNCHES, "finalists": 0}
-        results = tasks(self.tune(name, wanted, changes))
-        return [next(r["objective"] for r in results if r["parameters"] == c) for c in configurations]
+        changes = {"sizes": [size], "finalists": len(configurations)}
+        found = ranking(self.tune(name, wanted, changes))
+        return [next(r["objective"] for r in found if r["parameters"] == c) for c in configurations]
+
+
+def ranking(records: list[Json]) -> list[Json]:
+    return list(next(record["verdict"] for record in records if "verdict" in record)["ranking"])
 
 
 def tasks(records: list[Json]) -> list[Json]:
@@ -125,7 +129,7 @@ def measure(tuner: Tuner) -> list[str]:
 
     options = ["--mps-share", "25", "--winner-for", "share"]
     shared = tuner.tune("share", ONLY_NEEDED_PADDING, {"sizes": [sizes[2]]}, *options)
-    first = next(record["verdict"] for record in shared if "verdict" in record)["ranking"][0]
+    first = ranking(shared)[0]
     lines.append(f"25% share, {label(sizes[2])}: {first['objective']:.0f} with {first['parameters']}")
     lines.append(f"cost model: {prediction_errors(results)}")
     # Last, so that its context is no neighbour of ours.

@@ -34,7 +34,7 @@ impl Tuning {
         let searched_for = *self.finals_began.get_or_insert(now);
         let allowance = match self.urgency {
             Urgency::Hurry => 0.0,
-            _ => (0.1 * searched_for).clamp(0.25, 30.0),
+            _ => (0.1 * searched_for / self.problem.sizes.len() as f64).clamp(0.25, 30.0),
         };
         for (&class, team) in &mut self.teams {
             let groups = &mut self.groups[team.groups.clone()];
