@@ -76,7 +76,7 @@ fn measure(options: &Options, share: &Share) -> anyhow::Result<Exit> {
             share.core_count
         ));
     }
-    output::remark("Timing a kernel beside busy neighbours; this takes about half a minute.");
+    output::remark("Timing a kernel beside busy neighbours; this takes about 15 seconds.");
     let study = sharing::study(share)?;
     let mut failures = BTreeMap::<_, Vec<_>>::new();
     for row in &study.rows {
@@ -98,13 +98,12 @@ fn measure(options: &Options, share: &Share) -> anyhow::Result<Exit> {
 fn describe(study: &Study) -> String {
     let mut table = Table::new();
     table.load_style(presets::ASCII_MARKDOWN);
-    table.set_header(["Mode", "SMs", "In common", "Alone", "Beside", "Slowdown", "Neighbours"]);
+    table.set_header(["Mode", "SMs", "Alone", "Beside", "Slowdown", "Neighbours"]);
     for row in &study.rows {
         let mut cells = vec![row.mode.to_owned()];
         if let Some(figures) = &row.figures {
             cells.extend([
                 figures.sms.to_string(),
-                figures.sms_in_common.to_string(),
                 format!("{:.2}", figures.alone),
                 format!("{:.2}", figures.beside),
                 format!("{:.2}x", figures.slowdown),

@@ -5,7 +5,8 @@ pipes=${CUDA_MPS_PIPE_DIRECTORY:?the stand-in has no default directory}
 pid_file=$pipes/nvidia-cuda-mps-control.pid
 
 note() { printf '%s\t%s\n' "$pipes" "$*" >>"$state/log"; }
-server_log() { echo "[2026-01-01 00:00:00.000 Server $(cat "$pipes/server")] $*" >>"$CUDA_MPS_LOG_DIRECTORY/server.log"; }
+# In the foreground, the real daemon and its server log to their standard output.
+server_log() { echo "[2026-01-01 00:00:00.000 Server $(cat "$pipes/server")] $*" >>"/proc/$(cat "$pid_file")/fd/1"; }
 holding() { grep -slzxF "$1" /proc/[0-9]*/environ | cut -d/ -f3; }
 
 clients() {
@@ -28,7 +29,7 @@ case ${1-} in
     rm -f "$pid_file" "$pipes/control"
     exit 0
     ;;
---attach) server_log "Status of client {$PPID, 1} is ACTIVE"; exit ;;
+--attach) server_log "Status of client {PID: $PPID, Context ID: 1} is ACTIVE"; exit ;;
 --fault)
     server_log "Client {PID: $PPID, Context: 1} encountered a fatal GPU error."
     server_log "Server is handling a fatal GPU error."

@@ -2,7 +2,6 @@
 //!
 //! The first reads an `Order` a line, and answers with lines of `Result<_, String>`.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,8 +18,6 @@ use crate::gpu::mps;
 
 /// The kernel and its neighbours.
 pub const PARTIES: u32 = 8;
-/// The length of the kernel's table of SMs.
-const MOST_SMS: usize = 1024;
 /// With 32 blocks an SM, this takes about a millisecond.
 const ROUNDS: i32 = 12_000;
 /// A second launch is queued behind the first, to halve the gaps that the host leaves.
@@ -58,8 +55,6 @@ pub struct Timing {
     /// The mean for a launch by the host's clock, since events leave out the wait for a turn.
     pub ms: f64,
     pub granted: u32,
-    /// The SMs that it did run on.
-    pub sms: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -132,11 +127,9 @@ fn keep_busy(
         Place::GreenPart(part) => context.partition_stream(part, PARTIES),
     }?;
     let function = context.load(&artifact.image)?.function("load")?;
-    let table = context.allocate(MOST_SMS)?;
-    let mut marks = [0; MOST_SMS];
-    stream.write(table.all(), &marks)?;
+    let sink = context.allocate(size_of::<f32>())?;
     let batch = || {
-        let arguments: [&[u8]; 2] = [&table.address().to_le_bytes(), &ROUNDS.to_le_bytes()];
+        let arguments: [&[u8]; 2] = [&sink.address().to_le_bytes(), &ROUNDS.to_le_bytes()];
         let start = Instant::now();
         for _ in 0..BATCH {
             stream.launch(&function, [blocks, 1, 1], [256, 1, 1], 0, &arguments)?;
@@ -159,10 +152,5 @@ fn keep_busy(
             launches += BATCH;
         }
     }
-    stream.read(table.all(), &mut marks)?;
-    Ok(Timing {
-        ms: total.as_secs_f64() * 1e3 / f64::from(launches),
-        granted: stream.sm_count(),
-        sms: (0..MOST_SMS).filter(|&sm| marks[sm] != 0).collect(),
-    })
+    Ok(Timing { ms: total.as_secs_f64() * 1e3 / f64::from(launches), granted: stream.sm_count() })
 }

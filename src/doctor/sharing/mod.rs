@@ -3,7 +3,6 @@
 mod bench;
 mod child;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
@@ -106,8 +105,6 @@ pub struct Row {
 pub struct Figures {
     /// The SMs that the kernel was granted.
     pub sms: u32,
-    /// Of those that it ran on, the number that a neighbour ran on too.
-    pub sms_in_common: usize,
     /// On the same SMs, with the neighbours idle.
     pub alone: f64,
     pub beside: f64,
@@ -179,10 +176,8 @@ fn measure(case: &Case, loaders: &mut [Loader], blocks: u32) -> Result<Figures, 
     let alone = kernel_and_neighbours(&alone)?.0.ms;
     let together = bench::time(loaders, &places, blocks, SHARED_WINDOW)?;
     let (kernel, neighbours) = kernel_and_neighbours(&together)?;
-    let theirs: BTreeSet<_> = neighbours.iter().flat_map(|timing| timing.sms.clone()).collect();
     Ok(Figures {
         sms: kernel.granted,
-        sms_in_common: kernel.sms.intersection(&theirs).count(),
         alone,
         beside: kernel.ms,
         slowdown: kernel.ms / alone,
@@ -209,17 +204,17 @@ impl Study {
         let whole = figures(Bound::Whole, Bound::None)?;
         Some(format!(
             "A green context keeps its own kernels on its SMs. It reserves nothing and gives no priority.\n\
-             - On {} SMs, with each neighbour confined to others ({} in common), the kernel slowed {:.2}x.\n\
-             - On the same SMs, with the neighbours free ({} in common), it slowed {:.2}x.\n\
-             - Given all {} SMs ({} in common), it took {:.2} ms, and its neighbours {:.2} ms.\n\
+             - On {} SMs, with the neighbours confined to others, the kernel slowed {:.2}x. It pays in \
+             advance:\n  alone on those SMs it takes {:.2} ms, {:.1}x its time on the whole GPU.\n\
+             - On the same SMs, with the neighbours free to use them too, it slowed {:.2}x.\n\
+             - Given all {} SMs, it is one of {PARTIES} equals: it took {:.2} ms, and its neighbours {:.2} ms.\n\
              To protect a kernel, confine its neighbours to other SMs, or give it a MIG instance.",
             apart.sms,
-            apart.sms_in_common,
             apart.slowdown,
-            exposed.sms_in_common,
+            apart.alone,
+            apart.alone / self.whole_gpu,
             exposed.slowdown,
             whole.sms,
-            whole.sms_in_common,
             whole.beside,
             whole.neighbours,
         ))

@@ -1,6 +1,6 @@
 //! A private MPS daemon for one GPU.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,6 @@ use std::{env, io, thread};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::control::{self, Control, MEMORY_LIMIT};
-use super::logs::OUTPUT;
 use super::{MpsError, SOCKET, THREAD_PERCENTAGE, teardown};
 use crate::gpu::share::CUDA;
 use crate::gpu::{Environment, Gpu, deadline};
@@ -132,7 +131,7 @@ impl Daemon {
         for directory in [&pipes, &logs] {
             DirBuilder::new().mode(0o700).recursive(true).create(directory)?;
         }
-        let output = File::create(logs.join(OUTPUT))?;
+        let output = self.control.open_log()?;
         let mut command = self.control.command();
         command.arg("-f").env(CUDA, self.gpu.identity()).env(teardown::MARK, self.directory());
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);

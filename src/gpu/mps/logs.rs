@@ -1,43 +1,51 @@
-//! What a daemon's logs tell: who attached, and whether the GPU faulted.
+//! What a daemon's log tells: who attached, and whether the GPU faulted.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
 
 use super::control::{self, Control};
 
-/// Takes what the daemon prints.
-pub const OUTPUT: &str = "daemon.log";
-const SERVER: &str = "server.log";
-const TAIL_LINES: usize = 4;
+const TAIL_BYTES: u64 = 4096;
+const TAIL_LINES: usize = 6;
 
 impl Control {
-    /// The present end of the server's log.
-    pub fn log_mark(&self) -> u64 {
-        fs::metadata(control::logs(&self.directory).join(SERVER)).map_or(0, |file| file.len())
+    /// For the daemon's output. In the foreground it and its server print what they would
+    /// otherwise log, so this is the file that a server in the background would append to.
+    pub(super) fn open_log(&self) -> io::Result<File> {
+        File::options().create(true).append(true).open(self.log_path())
     }
 
-    /// Whether a client has hit a fatal GPU fault, which all the other clients then share.
+    /// The present end of the log.
+    pub fn log_mark(&self) -> u64 {
+        fs::metadata(self.log_path()).map_or(0, |file| file.len())
+    }
+
+    /// Whether a client has hit a fatal GPU fault, which all the other clients then share. The
+    /// client that the log names need not be the one at fault.
     pub fn faulted_since(&self, mark: u64) -> bool {
-        self.read_log(SERVER, mark).to_ascii_lowercase().contains("fatal gpu error")
+        self.read_log(mark).to_ascii_lowercase().contains("fatal gpu error")
     }
 
     /// The processes that have attached. Old drivers do not log them.
     pub fn attached_since(&self, mark: u64) -> Vec<u32> {
-        self.read_log(SERVER, mark).lines().filter_map(attaching_client).collect()
+        self.read_log(mark).lines().filter_map(attaching_client).collect()
     }
 
-    /// The last lines of each log, for a message.
+    /// The last lines, for a message.
     pub fn log_tail(&self) -> String {
-        let tail = |name: &str| {
-            let lines: Vec<_> = self.read_log(name, 0).lines().map(str::to_owned).collect();
-            lines[lines.len().saturating_sub(TAIL_LINES)..].to_vec()
-        };
-        [OUTPUT, "control.log", SERVER].map(tail).concat().join("; ")
+        let text = self.read_log(self.log_mark().saturating_sub(TAIL_BYTES));
+        let lines: Vec<_> = text.lines().collect();
+        lines[lines.len().saturating_sub(TAIL_LINES)..].join("; ")
     }
 
-    fn read_log(&self, name: &str, from: u64) -> String {
+    fn log_path(&self) -> PathBuf {
+        control::logs(&self.directory).join("server.log")
+    }
+
+    fn read_log(&self, from: u64) -> String {
         let mut bytes = Vec::new();
-        if let Ok(mut file) = File::open(control::logs(&self.directory).join(name)) {
+        if let Ok(mut file) = File::open(self.log_path()) {
             let _ = file.seek(SeekFrom::Start(from)).and_then(|_| file.read_to_end(&mut bytes));
         }
         String::from_utf8_lossy(&bytes).into_owned()
@@ -58,7 +66,7 @@ mod tests {
         let line =
             |client: &str, state: &str| format!("[Server 7] Status of client {client} is {state}");
         assert_eq!(attaching_client(&line("{1024, 1}", "ACTIVE")), Some(1024));
-        assert_eq!(attaching_client(&line("{PID: 99, Context: 1}", "ACTIVE")), Some(99));
+        assert_eq!(attaching_client(&line("{PID: 99, Context ID: 1}", "ACTIVE")), Some(99));
         assert_eq!(attaching_client(&line("{1024, 1}", "INACTIVE")), None);
     }
 }

@@ -126,7 +126,8 @@ fn nothing_is_left_after_a_signal_or_a_kill() {
 fn the_training_example_verifies_itself() {
     let Some(rig) = Rig::with_program("examples/mps-jobs/train.cu") else { return };
     rig.sandbox.write("jobs", "./train 0.0005 1 50\n./train 0.008 4 50\n");
-    rig.run("--mps-share 25 run jobs").expect(0);
+    let remarks = rig.run("--mps-share 25 run jobs").expect(0).stderr;
+    assert!(!remarks.contains("warning"), "short jobs are seen to attach too");
 }
 
 #[test]
