@@ -37,7 +37,7 @@ class Tool:
         """Gives the JSON that it printed, and its wall time."""
         start = time.perf_counter()
         done = subprocess.run(
-            [self.binary, "--json", "--quiet", *arguments],
+            [self.binary, "--json", "--quiet", "--fresh", *arguments],
             cwd=self.directory,
             env=self.environment,
             stdout=subprocess.PIPE,
@@ -105,13 +105,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["jobs", "tuning"])
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/ktune-slurm")
+    parser.add_argument("--directory", type=Path, help="keep the runs and the compile cache here")
     parser.add_argument("--seconds", type=float, default=8, help="of each job, run alone")
     parser.add_argument("--evaluations", type=int, default=90)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3, help="of timing two unlike winners")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory:
-        tool = Tool(options.binary.resolve(), Path(directory))
+    with tempfile.TemporaryDirectory() as scratch:
+        directory = (options.directory or Path(scratch)).resolve()
+        directory.mkdir(parents=True, exist_ok=True)
+        tool = Tool(options.binary.resolve(), directory)
         plan, _ = tool.run("plan")
         print(f"{plan['gpus'][0]['model']}, driver {plan['driver']}, {plan['cores']} cores")
         if options.part == "jobs":
