@@ -38,6 +38,7 @@ SEARCH_STAGES = ["soonest", "replay"]
 REPEATS = 5
 REPLAYS = 15
 NEAR = 1.03
+PEER_WARM_UP = 4
 
 
 class Bench:
@@ -55,26 +56,31 @@ class Bench:
         self.peer_cache = options.results.resolve() / f"peer-{name}.json"
 
     def cold(self) -> Record:
+        # Each tool first runs briefly, so that neither is timed reading its libraries from disk.
+        self.ours.brute_force(self.ours.new_directory(), "--max-evaluations=1", "--finalists=0")
         summary, journal = self.ours.brute_force(self.ours.new_directory())
         shutil.copy(journal, self.options.results / f"cold-{self.name}.jsonl")
         return summary
+
+    def run_peer(self, cache: Path, limit: float) -> tuple[bytes, bool]:
+        """What it printed, and whether the limit stopped it."""
+        words = [sys.executable, str(HERE / "peer_tuner.py"), self.name, str(cache)]
+        environment = os.environ | NO_JIT_CACHES
+        try:
+            return subprocess.check_output(
+                words, env=environment, cwd=self.ours.scratch, timeout=limit
+            ), False
+        except subprocess.TimeoutExpired as expired:
+            return expired.output or b"0", True
 
     def peer(self) -> Record:
         earlier = self.stored.get("peer", {})
         if not earlier.get("stopped"):
             earlier = {}
             self.peer_cache.unlink(missing_ok=True)
-        words = [sys.executable, str(HERE / "peer_tuner.py"), self.name, str(self.peer_cache)]
-        began, stopped = time.perf_counter(), False
-        try:
-            printed = subprocess.check_output(
-                words,
-                env=os.environ | NO_JIT_CACHES,
-                cwd=self.ours.scratch,
-                timeout=self.options.peer_limit,
-            )
-        except subprocess.TimeoutExpired as expired:
-            printed, stopped = expired.output or b"0", True
+        self.run_peer(self.ours.new_directory() / "warm-up.json", PEER_WARM_UP)
+        began = time.perf_counter()
+        printed, stopped = self.run_peer(self.peer_cache, self.options.peer_limit)
         wall = earlier.get("wall", 0) + time.perf_counter() - began - float(printed.split()[0])
         entries = peer_tuner.recorded(self.peer_cache)
         times = {key: entry["time"] for key, entry in entries.items() if "__error__" not in entry}

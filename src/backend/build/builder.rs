@@ -59,7 +59,7 @@ impl Builder {
             sources,
             root: source_dir.to_owned(),
             scratch: scratch.map_err(BuildError::of_scratch)?,
-            explorer: Explorer::new(source_dir),
+            explorer: Explorer::new(source_dir, true),
             cache: None,
             harmful: FxHashSet::default(),
             warned: FxHashSet::default(),
@@ -96,13 +96,11 @@ impl Builder {
         if let Toolchain::Nvrtc(_) = self.toolchain {
             self.warn(super::nvrtc::architecture_warning(&recipe.options, target));
         }
-        if key.is_none()
-            && self.cache.is_some()
-            && reach.is_open
-            && reach.own.iter().any(|file| file.computes_include)
-        {
+        if key.is_none() && self.cache.is_some() {
             self.warn(Some(format!(
-                "{} includes a file that a macro names, so its binaries are not cached",
+                "the binaries of {} are not cached, as the files that it reads cannot be known: a \
+                 macro names an included file, options come from a file, or the compiler does not \
+                 list its include directories",
                 recipe.main
             )));
         }
@@ -150,7 +148,7 @@ impl Builder {
         if !self.harmful.contains(&names) {
             match self.compile(&job) {
                 Err(BuildError::Rejected { log, .. })
-                    if !names.is_empty() && self.blames_header(&log) => {}
+                    if !names.is_empty() && blames_header(&log) => {}
                 outcome => return outcome,
             }
         }
@@ -158,11 +156,6 @@ impl Builder {
         let artifact = self.compile(&Job { shields: Some(&shields), ..job })?;
         self.harmful.insert(names);
         Ok(artifact)
-    }
-
-    /// Logs name the user's files by relative paths, and all others by absolute ones.
-    fn blames_header(&self, log: &str) -> bool {
-        log.lines().any(|line| line.starts_with('/') || line.contains("from /"))
     }
 
     fn compile(&self, job: &Job) -> Result<Artifact, BuildError> {
@@ -184,4 +177,9 @@ impl Builder {
     fn warn(&mut self, warning: Option<String>) {
         self.warnings.extend(warning.filter(|warning| self.warned.insert(warning.clone())));
     }
+}
+
+/// Logs name the user's files by relative paths, and all others by absolute ones.
+fn blames_header(log: &str) -> bool {
+    log.lines().any(|line| line.starts_with('/') || line.contains("from /"))
 }

@@ -44,14 +44,17 @@ impl Reach {
 /// Finds reaches, reading each file once.
 pub struct Explorer {
     root: PathBuf,
+    /// Digests can mean listing whole directories, so they are made only where needed.
+    makes_digests: bool,
     scans: FxHashMap<PathBuf, Option<Arc<Scan>>>,
     surroundings: FxHashMap<Vec<String>, Option<Arc<Surroundings>>>,
     reaches: FxHashMap<(String, Vec<String>), Arc<Reach>>,
 }
 
 impl Explorer {
-    pub fn new(source_dir: &Path) -> Self {
+    pub fn new(source_dir: &Path, makes_digests: bool) -> Self {
         Self {
+            makes_digests,
             root: source_dir.canonicalize().unwrap_or_else(|_| source_dir.to_owned()),
             scans: FxHashMap::default(),
             surroundings: FxHashMap::default(),
@@ -132,8 +135,9 @@ impl Explorer {
             }
         }
         reach.is_open |= options.iter().any(|option| reads_more_options(option));
-        let is_known =
-            !reach.is_open && (!lists_directories || self.list(&directories, &mut hasher));
+        let is_known = self.makes_digests
+            && !reach.is_open
+            && (!lists_directories || self.list(&directories, &mut hasher));
         reach.digest = is_known.then(|| hasher.finalize().into());
         reach.is_open |= lists_directories;
         reach

@@ -57,8 +57,10 @@ fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
     let source =
         format!("// {headers}\n{}#line 1 \"{}\"\n{text}\n", macros(&recipe.defines), recipe.main);
     let beside = job.root.join(Path::new(&recipe.main).parent().unwrap_or(Path::new("")));
+    let beside = beside.display().to_string();
+    let quote = if beside.contains(' ') { "\"" } else { "" };
     let options =
-        format!("-cl-kernel-arg-info -I {} {}", beside.display(), recipe.options.join(" "));
+        format!("-cl-kernel-arg-info -I {quote}{beside}{quote} {}", recipe.options.join(" "));
     if options.contains('\0') {
         return Err(BuildError::rejected("an option holds a NUL character", true));
     }
