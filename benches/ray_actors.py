@@ -8,6 +8,7 @@ network and PID namespaces with nothing but loopback. That needs root. Install R
 """
 
 import argparse
+import compileall
 import importlib
 import json
 import os
@@ -32,6 +33,8 @@ def measure(actors: int, calls: int) -> dict[str, float]:
     if not RAY.exists():
         print(f"no Ray in {RAY}, so it is left out", file=sys.stderr)
         return {}
+    # Without bytecode, Ray would start far more slowly than it does for its users.
+    compileall.compile_dir(RAY, quiet=2)
     isolate = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     options = [f"--actors={actors}", f"--calls={calls}", f"--launched={time.time()}"]
     done = subprocess.run(
@@ -51,8 +54,9 @@ def inside(actors: int, calls: int, launched: float) -> dict[str, float]:
         sys.exit("refusing to start Ray outside its own empty namespaces")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    ray = importlib.import_module("ray")
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        os.environ["HOME"] = scratch  # Ray keeps a token there.
+        ray = importlib.import_module("ray")
         ray.init(
             address="local",
             num_cpus=actors,
