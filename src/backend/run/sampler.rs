@@ -69,8 +69,9 @@ impl Sampler {
         let done = match self.iterations {
             Some(count) => self.samples.len() >= count as usize,
             None => {
-                self.cut_short = self.is_hopeless();
-                self.cut_short || self.is_enough()
+                let (is_hopeless, is_enough) = (self.is_hopeless(), self.is_enough());
+                self.cut_short = is_hopeless || (is_enough && self.is_scant());
+                is_hopeless || is_enough
             }
         };
         if done { Step::Done } else { Step::More }
@@ -98,6 +99,11 @@ impl Sampler {
         let fastest = self.samples.iter().copied().fold(f64::INFINITY, f64::min);
         let far_behind = fastest > FAR_BEHIND * best && fastest > LONG_LAUNCH;
         far_behind || (fastest > BEHIND * best && self.spent >= GLIMPSE && self.last_three_agree())
+    }
+
+    /// A very slow kernel may come before there is a best to hold it against.
+    fn is_scant(&self) -> bool {
+        matches!(self.effort, Effort::Screen { may_cut_short: true, .. }) && self.samples.len() < 3
     }
 
     fn last_three_agree(&self) -> bool {
@@ -251,6 +257,7 @@ mod tests {
         let mut sampler = Sampler::new(None, effort);
         sampler.warm_up(2010.0);
         assert_eq!(sampler.add(2000.0), Step::Done);
+        assert!(sampler.finish().cut_short);
     }
 
     #[test]

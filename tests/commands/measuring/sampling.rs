@@ -37,6 +37,13 @@ fn a_hopeless_kernel_is_launched_twice_and_marked() {
 }
 
 #[test]
+fn a_very_slow_kernel_is_cut_short_even_when_it_comes_first() {
+    let mut tuning = reporting("x == 0 ? 2000 : 1", "parameters: {x: range(2)}");
+    assert_eq!(tuning.results().0[0]["cut_short"], true);
+    assert_eq!(tuning.sandbox.read("notes").matches('0').count(), 2);
+}
+
+#[test]
 fn a_kernel_that_warms_up_slowly_still_wins() {
     let time = "x < 2 ? 2 : call == 0 ? 900 : call < 5 ? 32 >> call : 1";
     let best = &reporting(time, "parameters: {x: range(3)}").finish().expect(0).json()["best"];
