@@ -19,6 +19,7 @@ pub struct Induction {
     pub spec: Option<Arc<Spec>>,
     /// It is in the compile pool, whose process groups are paused as one.
     pub is_builder: bool,
+    pub under_slurm: bool,
 }
 
 /// Why a program is run.

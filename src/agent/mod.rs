@@ -26,6 +26,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use janitor::janitor_main;
+pub use processes::ignore_slurms_warning;
 pub use shepherd::shepherd_main;
 
 use crate::gpu::Share;

@@ -135,7 +135,8 @@ impl Node {
             Workload::Tuning { spec, .. } => spec.directory.clone(),
             Workload::Batch(batch) => batch.directory.clone(),
         };
-        Induction { directory, logs: self.logs.clone(), spec: self.spec().cloned(), is_builder }
+        let (logs, spec) = (self.logs.clone(), self.spec().cloned());
+        Induction { directory, logs, spec, is_builder, under_slurm: self.share.under_slurm }
     }
 }
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 
 use crate::gpu::mps::Control;
@@ -27,6 +27,13 @@ pub fn internal(name: &str) -> Command {
     let mut command = Command::new(path.unwrap_or(RUNNING.into()));
     command.arg0("ktune-slurm").args(["internal", name]);
     command
+}
+
+/// Some sites have Slurm send its warning of the end to every process of a step, and not just to
+/// the agent. What is running should finish, as it does elsewhere. Descendants inherit this.
+pub fn ignore_slurms_warning() {
+    // SAFETY: no handler is installed, and none is replaced.
+    let _ = unsafe { signal(Signal::SIGUSR1, SigHandler::SigIgn) };
 }
 
 struct Process {

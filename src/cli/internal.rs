@@ -21,6 +21,9 @@ enum Child {
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    if matches!(args.child, Child::Compiler | Child::Runner) {
+        crate::agent::ignore_slurms_warning();
+    }
     match &args.child {
         Child::Compiler => crate::worker::compiler::serve(),
         Child::OpenclDevices => crate::backend::opencl::devices_main(),

@@ -30,6 +30,7 @@ use super::errand::{Chore, Done, Errand, FromShepherd, Induction, log_names};
 use super::exit::Exit;
 use super::framing::{self, Reader};
 use super::placing::confine;
+use super::processes;
 use super::tail::Tail;
 use crate::gpu;
 use crate::task::{Measurement, Outcome};
@@ -49,7 +50,12 @@ pub fn shepherd_main() -> io::Result<()> {
             // With no terminal, a program that asks for a password fails rather than waits.
             let _ = nix::unistd::setsid();
         }
-        let _survives = signals::signal(SignalKind::user_defined1())?;
+        if induction.under_slurm {
+            processes::ignore_slurms_warning();
+        } else {
+            // A handler lasts for the process, and is not inherited.
+            signals::signal(SignalKind::user_defined1())?;
+        }
         let mut shepherd = Shepherd {
             induction,
             orders,

@@ -51,12 +51,12 @@ fn a_kernel_that_never_returns_times_out() {
 
 #[test]
 fn a_compiler_that_never_returns_times_out_and_is_ended() {
-    let sandbox = Sandbox::new();
+    let sandbox = sandbox_with("", 20, "compile_timeout: 6s");
     // Opening a pipe that nobody writes to blocks for ever.
     let pipe = sandbox.path("pipe");
     Finished::of(Command::new("mkfifo").arg(&pipe)).expect(0);
     let code = format!("#if x == 7\n__asm__(\".include \\\"{}\\\"\");\n#endif", pipe.display());
-    let sandbox = sandbox_with(&code, 20, "compile_timeout: 6s");
+    sandbox.write("k.c", format!("{code}\n{}", sandbox.read("k.c")));
     let summary = sandbox.run(&format!("{TUNE} --compile-jobs 2")).expect(0).json();
     assert_only_seven_fails(&sandbox, &summary, "timed_out", &["compile_timeout"]);
 }
