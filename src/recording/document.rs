@@ -32,21 +32,13 @@ pub fn read(bytes: &[u8]) -> Result<Table, String> {
         (document, ending) = parse(bytes, document.header);
     }
     let Document { header, mut table, format } = document;
-    if let Some(version) = header.get("schema_version").and_then(Json::as_str) {
-        let major = version.split('.').next().and_then(|major| major.trim().parse::<u32>().ok());
-        if format.is_some() && major.is_some_and(|major| major > 1) {
-            let name =
-                if format == Some(Format::T4) { "T4" } else { "Kernel Tuner's cache format" };
-            return Err(format!(
-                "this is version {version} of {name}, which is newer than the version 1 that this \
-                 ktune-slurm reads"
-            ));
-        }
+    if let Some(format) = format {
+        check_version(format, &header, bytes, ending.is_err())?;
     }
     match ending {
-        Err(error) if error.is_eof() && format == Some(Format::KernelTuner) => {
+        Err(error) if format == Some(Format::KernelTuner) && is_at_open_end(&error, bytes) => {
             let end = bytes.trim_ascii_end();
-            if !(end.ends_with(b"},") || end.ends_with(b"}")) {
+            if !(error.is_eof() && (end.ends_with(b"},") || end.ends_with(b"}"))) {
                 table.warnings.push("its last result is cut short, and was left out".into());
             }
         }
@@ -72,6 +64,40 @@ fn parse(bytes: &[u8], header: Object) -> (Document, serde_json::Result<()>) {
     let mut json = serde_json::Deserializer::from_slice(bytes);
     let ending = json.deserialize_map(&mut document).and_then(|()| json.end());
     (document, ending)
+}
+
+fn check_version(
+    format: Format,
+    header: &Object,
+    bytes: &[u8],
+    stopped_early: bool,
+) -> Result<(), String> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        schema_version: String,
+    }
+    // The version tends to come last, after the results that a newer layout made unreadable.
+    let further_on = || {
+        let versioned = stopped_early.then(|| serde_json::from_slice::<Versioned>(bytes))?;
+        Some(versioned.ok()?.schema_version)
+    };
+    let version = first_name(header.get("schema_version")).or_else(further_on).unwrap_or_default();
+    let major = version.split('.').next().and_then(|major| major.trim().parse::<u32>().ok());
+    if major.is_none_or(|major| major <= 1) {
+        return Ok(());
+    }
+    let name = if format == Format::T4 { "T4" } else { "Kernel Tuner's cache format" };
+    Err(format!(
+        "this is version {version} of {name}, which is newer than the version 1 that this \
+         ktune-slurm reads"
+    ))
+}
+
+/// Whether the fault is one that an interrupted write leaves, such as half a word or zeros.
+fn is_at_open_end(error: &serde_json::Error, bytes: &[u8]) -> bool {
+    let text = bytes.trim_ascii_end();
+    let last_line = 1 + text.iter().filter(|&&byte| byte == b'\n').count();
+    error.is_eof() || (error.is_syntax() && error.line() >= last_line && !text.ends_with(b"}"))
 }
 
 fn other_format(header: &Object) -> &'static str {

@@ -6,6 +6,8 @@ mod own_run;
 mod prior;
 mod t4;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::path::{Path, PathBuf};

@@ -39,9 +39,18 @@ pub fn validate(spec: &StrategySpec, objectives: &[Objective]) -> Result<(), Sea
     configure(spec.name.as_deref().unwrap_or(guided(objectives)), spec).map(drop)
 }
 
+/// What a search of this space would do. It also checks the options that refer to parameters.
+pub fn choose(
+    space: &Space,
+    spec: &StrategySpec,
+    objectives: &[Objective],
+) -> Result<Choice, SearchError> {
+    plan(space, spec, objectives).map(|plan| plan.choice)
+}
+
 /// What a search would do. Options that `validate` or `Search::new` refuse give their message.
 pub fn describe(space: &Space, spec: &StrategySpec, objectives: &[Objective]) -> Choice {
-    plan(space, spec, objectives).map(|plan| plan.choice).unwrap_or_else(|error| Choice {
+    choose(space, spec, objectives).unwrap_or_else(|error| Choice {
         name: spec.name.clone().unwrap_or_default(),
         budget: spec.max_evaluations,
         sentence: error.to_string(),

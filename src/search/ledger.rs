@@ -16,7 +16,7 @@ pub const FAILED: f64 = f64::INFINITY;
 
 /// Random draws that may all be taken before the rest of the space is swept in order.
 const DRAWS: u64 = 128;
-/// How many of the best restored results, and of the best hints, serve as starting points.
+/// How many of the best restored results, and of the prior's best, serve as starting points.
 const LEADS: usize = 8;
 
 pub enum Status {
@@ -39,7 +39,7 @@ pub struct Ledger {
     nearly_exhausted: bool,
     start: Option<Config>,
     restored_leads: Leads,
-    hinted_leads: Leads,
+    prior_leads: Leads,
 }
 
 impl Ledger {
@@ -57,7 +57,7 @@ impl Ledger {
             nearly_exhausted: false,
             start: None,
             restored_leads: Leads::default(),
-            hinted_leads: Leads::default(),
+            prior_leads: Leads::default(),
         }
     }
 
@@ -115,14 +115,14 @@ impl Ledger {
 
     pub fn suggest(&mut self, config: &Config, cost: f64) {
         if self.space.contains(config) {
-            self.hinted_leads.offer(config, cost);
+            self.prior_leads.offer(config, cost);
         }
     }
 
     /// The next place known to be promising: the user's, then the journal's, then the prior's.
     pub fn lead(&mut self) -> Option<Config> {
         let given = self.start.take();
-        given.or_else(|| self.restored_leads.take()).or_else(|| self.hinted_leads.take())
+        given.or_else(|| self.restored_leads.take()).or_else(|| self.prior_leads.take())
     }
 
     /// Where a walker or a member of a population begins.

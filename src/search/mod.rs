@@ -16,19 +16,21 @@ mod population;
 mod stop;
 mod strategies;
 mod strategy;
+#[cfg(test)]
+mod tests;
 mod walkers;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use catalogue::{Choice, describe, validate};
+pub use catalogue::{Choice, choose, describe, validate};
 pub use error::SearchError;
 pub use features::Features;
 use front::Front;
 use ledger::{FAILED, Ledger, Status};
 pub use stop::Stop;
-use strategy::{Proposal, Strategy, Ticket};
+use strategy::{Origin, Proposal, Strategy, Ticket};
 
 use crate::space::Space;
 use crate::spec::{Config, Objective, StrategySpec};
@@ -77,7 +79,7 @@ impl Search {
             search.ledger.start_at(start);
         }
         for (config, cost) in prior.unwrap_or_default().0 {
-            search.hint(&config, cost);
+            search.take_hint(Origin::Prior, &config, cost);
         }
         Ok(search)
     }
@@ -140,13 +142,14 @@ impl Search {
         }
     }
 
-    /// Takes a result from another GPU or problem size, which only guides the search.
+    /// Takes a result from a search on another GPU or problem size, which only guides this one.
+    /// Costs are compared only within one sibling.
+    pub fn hint_from(&mut self, sibling: usize, config: &Config, cost: Option<f64>) {
+        self.take_hint(Origin::Sibling(sibling), config, cost);
+    }
+
     pub fn hint(&mut self, config: &Config, cost: Option<f64>) {
-        if self.ledger.space.holds_values_of(config) {
-            let cost = cost.filter(|cost| cost.is_finite()).map_or(FAILED, |cost| cost + 0.0);
-            self.ledger.suggest(config, cost);
-            self.strategy.hint(&mut self.ledger, config, cost);
-        }
+        self.hint_from(0, config, cost);
     }
 
     /// Says how many configurations can be in flight at once.
@@ -180,6 +183,18 @@ impl Search {
     /// Whether results change what is asked for, or when asking stops.
     pub fn is_adaptive(&self) -> bool {
         self.strategy.is_adaptive() || self.target.is_some() || self.patience.is_some()
+    }
+
+    fn take_hint(&mut self, origin: Origin, config: &Config, cost: Option<f64>) {
+        if !self.ledger.space.holds_values_of(config) {
+            return;
+        }
+        let cost = cost.filter(|cost| cost.is_finite()).map_or(FAILED, |cost| cost + 0.0);
+        // A sibling's best so far may be no more than its first result.
+        if origin == Origin::Prior {
+            self.ledger.suggest(config, cost);
+        }
+        self.strategy.hint(&mut self.ledger, origin, config, cost);
     }
 
     fn is_out_of_patience(&self) -> bool {

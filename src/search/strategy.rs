@@ -8,6 +8,13 @@ use crate::spec::Config;
 /// A strategy's own name for a proposal, such as the number of a particle.
 pub type Ticket = u64;
 
+/// Where a hint comes from. Costs from different origins are on different scales.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Prior,
+    Sibling(usize),
+}
+
 pub enum Proposal {
     /// A valid configuration. It may be known or in flight already: a ticket is answered either way.
     Try(Config, Option<Ticket>),
@@ -33,7 +40,7 @@ pub trait Strategy {
     fn record(&mut self, _ledger: &mut Ledger, _config: &Config, _costs: Option<&[f64]>) {}
 
     /// A result from another run. The configuration may break this space's restrictions.
-    fn hint(&mut self, _ledger: &mut Ledger, _config: &Config, _cost: f64) {}
+    fn hint(&mut self, _ledger: &mut Ledger, _origin: Origin, _config: &Config, _cost: f64) {}
 
     /// The budget where the user sets neither evaluations nor time.
     fn default_budget(&self, space: &Space) -> Option<u64>;

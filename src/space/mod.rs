@@ -10,6 +10,8 @@ mod listing;
 mod machine;
 mod program;
 mod sieve;
+#[cfg(test)]
+pub mod tests;
 mod unlisted;
 
 use rand::{Rng, RngExt};

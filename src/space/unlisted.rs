@@ -11,7 +11,7 @@ use super::program::Program;
 use crate::spec::{Config, SpaceSpec};
 
 /// The operations that a survey may spend.
-const SURVEY_WORK: u64 = 4_000_000;
+const SURVEY_WORK: u64 = 2_000_000;
 /// The operations that a sweep may spend between two valid configurations.
 const SWEEP_WORK: u64 = 100_000_000;
 /// A random descent looks at no more of a level's values than this.

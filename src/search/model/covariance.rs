@@ -239,3 +239,31 @@ impl Setting {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slopes_match_differences_of_the_likelihood() {
+        let points: Vec<Point> =
+            (0..12u8).map(|at| [f32::from(at) / 12.0, f32::from(at % 5) / 5.0].into()).collect();
+        let scores: Vec<f32> = points.iter().map(|p| (5.0 * p[0]).sin() + p[1]).collect();
+        for shape in [Shape::Matern32, Shape::Matern52, Shape::Gaussian] {
+            let start = Covariance::new(shape, &[1.0, 1.0], 1.0);
+            let likelihood = |setting: usize, change| {
+                let mut moved = start.clone();
+                moved.settings[setting].value += change;
+                moved.apply_settings();
+                let factor = moved.factor(&points);
+                let volume: f32 = factor.rows().iter().map(|row| row[row.len() - 1].ln()).sum();
+                -dot(&scores, &factor.solve(scores.clone())) / 2.0 - volume
+            };
+            let slopes = start.likelihood_slopes(&points, &columns(&points, 2), &scores);
+            for (setting, slope) in slopes.into_iter().enumerate() {
+                let difference = (likelihood(setting, 0.1) - likelihood(setting, -0.1)) / 0.2;
+                assert!((slope - difference).abs() < 0.03, "{setting}: {slope} and {difference}");
+            }
+        }
+    }
+}

@@ -1,10 +1,40 @@
 //! What another GPU or problem size suggests: a model of its own, fitted to the hints.
 
+use std::collections::BTreeMap;
+
 use super::cholesky::dot;
 use super::covariance::columns;
 use super::{Covariance, History, Point};
 use crate::search::Features;
+use crate::search::ledger::Random;
+use crate::search::strategy::Origin;
 use crate::spec::Config;
+
+#[derive(Default)]
+pub struct Hints(BTreeMap<Origin, History>);
+
+impl Hints {
+    pub fn push(&mut self, origin: Origin, config: &Config, cost: f64, random: &mut Random) {
+        self.0.entry(origin).or_default().push(config, cost, random);
+    }
+
+    pub fn seen(&self) -> u64 {
+        self.0.values().map(History::seen).sum()
+    }
+
+    /// Best first, by each hint's standing among those of its own origin.
+    pub fn merged(&mut self, random: &mut Random) -> Vec<(Config, f64)> {
+        let mut merged = History::default();
+        for history in self.0.values_mut() {
+            let hints = history.select(random);
+            let scores = History::scores(&hints.iter().map(|hint| hint.1).collect::<Vec<_>>());
+            for ((config, cost), score) in hints.iter().zip(scores) {
+                merged.push(config, if cost.is_finite() { score.into() } else { *cost }, random);
+            }
+        }
+        merged.select(random).to_vec()
+    }
+}
 
 pub struct Guide {
     covariance: Covariance,

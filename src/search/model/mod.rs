@@ -13,6 +13,7 @@ pub use acquisition::Acquisition;
 pub use candidates::Candidates;
 pub use covariance::{Covariance, Shape};
 pub use forecast::Forecast;
+pub use guide::Hints;
 pub use history::History;
 pub use trend::Trend;
 

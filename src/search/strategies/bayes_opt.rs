@@ -7,10 +7,12 @@ use std::collections::VecDeque;
 
 use super::Built;
 use crate::search::ledger::{FAILED, Ledger};
-use crate::search::model::{Acquisition, Candidates, Covariance, Forecast, History, Shape, Trend};
+use crate::search::model::{
+    Acquisition, Candidates, Covariance, Forecast, Hints, History, Shape, Trend,
+};
 use crate::search::moves;
 use crate::search::options::Options;
-use crate::search::strategy::{Proposal, Strategy};
+use crate::search::strategy::{Origin, Proposal, Strategy};
 use crate::space::Space;
 use crate::spec::Config;
 
@@ -41,7 +43,7 @@ struct Bayesian {
     starts: u64,
     results: History,
     best: Option<(Config, f64)>,
-    hints: History,
+    hints: Hints,
     pending: VecDeque<Config>,
     /// The configurations of the initial design.
     design: Vec<Config>,
@@ -92,7 +94,7 @@ pub fn build(options: &mut Options) -> Built {
         starts: options.count("popsize", 0..=u64::MAX)?.unwrap_or(16),
         results: History::default(),
         best: None,
-        hints: History::default(),
+        hints: Hints::default(),
         pending: VecDeque::new(),
         design: Vec::new(),
         model: None,
@@ -131,8 +133,8 @@ impl Bayesian {
         });
         if self.hints.seen() >= LEAST_HINTS.max(model.hints_used * 3 / 2) {
             model.hints_used = self.hints.seen();
-            let hints = self.hints.select(&mut ledger.random);
-            model.candidates.learn_from(hints, self.shape, self.length_scale);
+            let hints = self.hints.merged(&mut ledger.random);
+            model.candidates.learn_from(&hints, self.shape, self.length_scale);
         }
         let seen = self.results.seen();
         let results = self.results.select(&mut ledger.random);
@@ -231,8 +233,8 @@ impl Strategy for Bayesian {
         }
     }
 
-    fn hint(&mut self, ledger: &mut Ledger, config: &Config, cost: f64) {
-        self.hints.push(config, cost, &mut ledger.random);
+    fn hint(&mut self, ledger: &mut Ledger, origin: Origin, config: &Config, cost: f64) {
+        self.hints.push(origin, config, cost, &mut ledger.random);
     }
 
     fn default_budget(&self, _: &Space) -> Option<u64> {

@@ -1,0 +1,305 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rand::{RngExt, SeedableRng};
+
+use super::ledger::Random;
+use super::strategies::ALL;
+use super::{Features, Prior, Search, Stop, choose, validate};
+use crate::expr::Value;
+use crate::space::Space;
+use crate::space::tests::{spec_of, swept};
+use crate::spec::{Config, Direction, Objective, StrategySpec};
+
+fn space(parameters: &[&str], restrictions: &[&str]) -> Arc<Space> {
+    Arc::new(Space::new(&spec_of(parameters, restrictions)).unwrap())
+}
+
+fn small() -> Arc<Space> {
+    space(&["a: range(1, 7)", "b: range(1, 5)", "fixed: [3]", "m: ['x', 'y']"], &["a * b <= 12"])
+}
+
+/// The optimum of `bowl` is at 11, 3 and 7, where nothing is a power of two.
+fn cube() -> Arc<Space> {
+    space(&["a: range(1, 13)", "b: range(1, 13)", "c: range(1, 13)"], &["a + b != 9"])
+}
+
+fn bowl(config: &Config) -> f64 {
+    1.0 + config.0.iter().zip([10, 2, 6]).map(|(at, low)| at.abs_diff(low).pow(2)).sum::<u32>()
+        as f64
+}
+
+fn goals(count: usize) -> Vec<Objective> {
+    vec![Objective { name: "time".into(), direction: Direction::Minimize }; count]
+}
+
+/// Such as `pso popsize=4`.
+fn strategy(words: &str, budget: u64) -> StrategySpec {
+    let mut words = words.split(' ');
+    let name = words.next().map(Into::into);
+    let options = words.filter_map(|word| word.split_once('='));
+    let options = options.map(|(name, text)| (name.into(), Value::parse_literal(text))).collect();
+    StrategySpec { name, options, max_evaluations: Some(budget), ..StrategySpec::default() }
+}
+
+fn search(space: &Arc<Space>, spec: &StrategySpec) -> Search {
+    Search::new(space.clone(), spec, &goals(1), None).unwrap()
+}
+
+/// Keeps the slots full and finishes work in random order. Returns what was asked for.
+fn drive(search: &mut Search, slots: usize, costs: impl Fn(&Config) -> Vec<f64>) -> Vec<Config> {
+    let mut random = Random::seed_from_u64(0);
+    let (mut asked, mut in_flight) = (Vec::new(), Vec::new());
+    search.set_width(slots);
+    loop {
+        while in_flight.len() < slots {
+            let Some(config) = search.ask() else { break };
+            assert!(search.ledger.space.contains(&config));
+            asked.push(config.clone());
+            in_flight.push(config);
+        }
+        if in_flight.is_empty() {
+            assert!(search.stopped().is_some());
+            assert_eq!(asked.iter().collect::<BTreeSet<_>>().len(), asked.len());
+            return asked;
+        }
+        let is_held_back = in_flight.len() < slots && search.stopped().is_none();
+        assert!(!is_held_back || search.patience.is_some(), "a slot was left idle");
+        let done = in_flight.swap_remove(random.random_range(0..in_flight.len()));
+        search.tell(&done, Some(&costs(&done)));
+    }
+}
+
+fn lowest(asked: &[Config]) -> f64 {
+    asked.iter().map(bowl).fold(f64::INFINITY, f64::min)
+}
+
+fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|(name, _)| *name)
+}
+
+#[test]
+fn every_strategy_evaluates_the_lesser_of_budget_and_space() {
+    let spaces = [
+        space(&["a: [1]"], &[]),
+        space(&["a: [1, 2]"], &[]),
+        space(&["a: range(5)", "b: range(5)"], &["a * b == 16"]),
+        space(&["a: range(5)", "b: range(5)"], &["a * b == 12"]),
+        small(),
+    ];
+    for (name, space) in names().flat_map(|name| spaces.iter().map(move |space| (name, space))) {
+        for (budget, slots) in [(1, 64), (2, 64), (10, 64), (10, 1), (1000, 1), (1000, 5)] {
+            let mut search = search(space, &strategy(name, budget));
+            let expected = budget.min(space.valid().unwrap());
+            assert_eq!(search.planned(), Some(expected));
+            let asked = drive(&mut search, slots, |config| vec![bowl(config)]);
+            assert_eq!(asked.len() as u64, expected, "{name}, {budget} on {slots} slots");
+        }
+    }
+}
+
+#[test]
+fn every_strategy_bears_failures_and_odd_costs() {
+    let odd = [f64::NAN, -3.0, f64::NEG_INFINITY, 0.0, f64::MAX, f64::MIN, f64::INFINITY, 1e-320];
+    for name in names() {
+        for kinds in [&odd[..], &odd[..1], &odd[3..4]] {
+            let cost = |config: &Config| vec![kinds[bowl(config) as usize % kinds.len()]];
+            let asked = drive(&mut search(&small(), &strategy(name, 1000)), 2, cost);
+            assert_eq!(Some(asked.len() as u64), small().valid(), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_decides_the_search() {
+    for name in names().filter(|&name| name != "brute_force") {
+        let run = |seed| {
+            let spec = StrategySpec { seed: Some(seed), ..strategy(name, 24) };
+            drive(&mut search(&small(), &spec), 3, |config| vec![bowl(config)])
+        };
+        assert_eq!(run(1), run(1), "{name}");
+        assert_ne!(run(1), run(2), "{name}");
+    }
+}
+
+#[test]
+fn every_variant_descends_a_bowl_that_sampling_does_not() {
+    let mut variants: Vec<String> = names().map(Into::into).collect();
+    variants.retain(|name| !["brute_force", "random_sample", "bayes_opt"].contains(&name.as_str()));
+    let mut add = |prefix: &str, words: &str| {
+        variants.extend(words.split(' ').map(|word| format!("{prefix}{word}")));
+    };
+    add("minimize method=", "Nelder-Mead Powell CG COBYLA");
+    add("genetic_algorithm method=", "two_point uniform disruptive_uniform");
+    add("diff_evo popsize=5 method=", "rand1bin best2exp currenttobest1bin randtobest1exp");
+    add("greedy_mls neighbor=", "adjacent strictly-adjacent");
+    add("ordered_greedy_mls order=", "[2,1,0] ['c','a','b']");
+    let cube = cube();
+    let hits = |words: &str| {
+        let found = (0..8).filter(|&seed| {
+            let spec = StrategySpec { seed: Some(seed), ..strategy(words, 300) };
+            lowest(&drive(&mut search(&cube, &spec), 4, |config| vec![bowl(config)])) == 1.0
+        });
+        found.count()
+    };
+    assert!(hits("random_sample") <= 4);
+    let missing: Vec<_> = variants.iter().filter(|words| hits(words) < 6).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn the_model_finds_an_optimum_that_is_not_round() {
+    for options in ["method=ei", "method=multi covariancekernel=matern52", "covariancekernel=rbf"] {
+        let mut search = search(&cube(), &strategy(&format!("bayes_opt {options}"), 60));
+        assert_eq!(lowest(&drive(&mut search, 8, |config| vec![bowl(config)])), 1.0, "{options}");
+    }
+}
+
+#[test]
+fn a_prior_helps_at_once_and_a_misleading_one_is_overruled() {
+    let cube = cube();
+    let run = |name, sign: f64, budget| {
+        let known = swept(&cube).into_iter().step_by(29);
+        let prior =
+            Prior(known.map(|config| (config.clone(), Some(sign * bowl(&config)))).collect());
+        let search = Search::new(cube.clone(), &strategy(name, budget), &goals(1), Some(prior));
+        lowest(&drive(&mut search.unwrap(), 4, |config| vec![bowl(config)]))
+    };
+    for name in names() {
+        assert!(run(name, 7.0, 4) <= 7.0, "{name}");
+    }
+    assert_eq!(run("bayes_opt", -1.0, 70), 1.0);
+}
+
+#[test]
+fn hints_guide_the_model_whatever_their_scales() {
+    let cube = cube();
+    let run = |scales: [f64; 2]| {
+        let mut search = search(&cube, &strategy("bayes_opt", 3));
+        for (at, config) in swept(&cube).iter().step_by(17).enumerate() {
+            search.hint_from(at % 2, config, Some(scales[at % 2] * bowl(config)));
+        }
+        drive(&mut search, 3, |config| vec![bowl(config)])
+    };
+    let guided = run([1.0, 1.0]);
+    assert_eq!(run([0.001, 1000.0]), guided);
+    let unguided = drive(&mut search(&cube, &strategy("bayes_opt", 3)), 3, |c| vec![bowl(c)]);
+    assert!(lowest(&guided) < lowest(&unguided), "{guided:?} and {unguided:?}");
+}
+
+#[test]
+fn a_resumed_search_spends_only_what_is_left() {
+    for name in names() {
+        let first = drive(&mut search(&small(), &strategy(name, 12)), 2, |c| vec![bowl(c)]);
+        let mut resumed = search(&small(), &strategy(name, 20));
+        first.iter().for_each(|config| resumed.restore(config.clone(), Some(&[bowl(config)])));
+        resumed.restore(Config::from_iter([5, 3, 0, 0]), Some(&[0.0]));
+        let second = drive(&mut resumed, 2, |config| vec![bowl(config)]);
+        assert_eq!(second.len(), 8, "{name}");
+        assert!(second.iter().all(|config| !first.contains(config)), "{name}");
+    }
+}
+
+#[test]
+fn a_resumed_sample_is_the_uninterrupted_one() {
+    let whole = drive(&mut search(&cube(), &strategy("random_sample", 400)), 1, |_| vec![1.0]);
+    let mut resumed = search(&cube(), &strategy("random_sample", 400));
+    whole[..300].iter().for_each(|config| resumed.restore(config.clone(), Some(&[1.0])));
+    assert_eq!(drive(&mut resumed, 1, |_| vec![1.0]), whole[300..]);
+}
+
+#[test]
+fn a_target_or_lack_of_improvement_stops_the_search() {
+    let line = space(&["x: range(100)"], &[]);
+    let most = [Objective { name: "rate".into(), direction: Direction::Maximize }];
+    let spec = StrategySpec { target: Some(7.0), ..strategy("brute_force", 100) };
+    let mut rising = Search::new(line.clone(), &spec, &most, None).unwrap();
+    assert_eq!(drive(&mut rising, 1, |config| vec![-f64::from(config.0[0])]).len(), 8);
+    assert_eq!(rising.stopped(), Some(Stop::Target(7.0)));
+
+    let spec = StrategySpec { patience: Some(5), ..strategy("brute_force", 100) };
+    let mut patient = search(&line, &spec);
+    let failing_at_first = |c: &Config| vec![if c.0[0] < 8 { f64::NAN } else { bowl(c) }];
+    assert_eq!(drive(&mut patient, 1, failing_at_first).len(), 16);
+    assert_eq!(patient.stopped(), Some(Stop::Patience(5)));
+
+    let mut limited = search(&cube(), &strategy("pso popsize=5 maxiter=3", 100));
+    assert_eq!(drive(&mut limited, 1, |config| vec![bowl(config)]).len(), 15);
+}
+
+#[test]
+fn nsga2_covers_a_front() {
+    // The front is the twelve configurations with b = 3 and c = 7.
+    let costs = |config: &Config| {
+        let excess = f64::from(config.0[1].abs_diff(2) + config.0[2].abs_diff(6));
+        vec![f64::from(config.0[0]) + excess, f64::from(11 - config.0[0]) + excess]
+    };
+    let cube = space(&["a: range(12)", "b: range(12)", "c: range(12)"], &[]);
+    let mut search = Search::new(cube, &strategy("nsga2", 300), &goals(2), None).unwrap();
+    let asked = drive(&mut search, 8, costs);
+    assert!(asked.iter().filter(|config| config.0[1..] == [2, 6]).count() >= 10);
+}
+
+#[test]
+fn every_strategy_searches_a_space_that_cannot_be_listed() {
+    let names_of: Vec<_> = (0..22).map(|at| format!("p{at}")).collect();
+    let parameters: Vec<_> = names_of.iter().map(|name| format!("{name}: range(1, 9)")).collect();
+    let spec = spec_of(&parameters, &[&format!("{} <= 100", names_of.join(" + "))]);
+    let vast = Arc::new(Space::new(&spec).unwrap());
+    assert_eq!(vast.valid(), None);
+    for name in names() {
+        let budget = if name == "bayes_opt" { 10 } else { 80 };
+        let asked = drive(&mut search(&vast, &strategy(name, budget)), 4, |c| vec![bowl(c)]);
+        assert_eq!(asked.len() as u64, budget, "{name}");
+    }
+}
+
+#[test]
+fn the_default_depends_on_space_budget_and_objectives() {
+    let chosen = |space: Arc<Space>, max_evaluations, objectives| {
+        let spec = StrategySpec { max_evaluations, ..StrategySpec::default() };
+        let choice = choose(&space, &spec, &goals(objectives)).unwrap();
+        assert!(choice.sentence.contains("chosen because"));
+        (choice.name, choice.budget)
+    };
+    assert_eq!(chosen(small(), None, 1), ("brute_force".into(), None));
+    assert_eq!(chosen(small(), Some(5), 1), ("bayes_opt".into(), Some(5)));
+    assert_eq!(chosen(cube(), None, 1), ("bayes_opt".into(), Some(400)));
+    assert_eq!(chosen(cube(), Some(5000), 1), ("brute_force".into(), Some(5000)));
+    assert_eq!(chosen(cube(), None, 2), ("nsga2".into(), Some(400)));
+}
+
+#[test]
+fn mistakes_in_a_strategy_are_explained() {
+    let cases = [
+        (
+            "genetic",
+            "did you mean `genetic_algorithm`?\nThe strategies are: basinhopping, bayes_opt",
+        ),
+        ("pso popsiz=3", "did you mean `popsize`?\nIts options are: popsize, maxiter, w, c1, c2"),
+        ("pso popsize=1", "is `1`, but must be a whole number from 2 to 2000"),
+        ("diff_evo CR=much", "is `much`, but must be a number from 0.0 to 1.0"),
+        ("minimize method=newton", "must be one of: L-BFGS-B, BFGS"),
+        ("mls order=[0] randomize=true", "false where `order` is given"),
+        ("mls order=['z']", "a list of parameters"),
+        ("pso x0=[4,5,1]", "a valid configuration"),
+    ];
+    for (words, expected) in cases {
+        let message = choose(&cube(), &strategy(words, 5), &goals(1)).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+    validate(&strategy("Diff-Evo f='0.5' method=RAND1BIN", 5), &goals(1)).unwrap();
+    let start = search(&cube(), &strategy("pso x0=[4,6,1.0]", 5)).ask();
+    assert_eq!(start, Some(Config::from_iter([3, 5, 0])));
+}
+
+#[test]
+fn features_ignore_names_and_see_products_in_restrictions() {
+    let of = |space: Arc<Space>| Features::new(&space).of(&Config::from_iter([2, 1]));
+    let plain = of(space(&["a: [1, 2, 3, 9]", "b: [1, 5]"], &["a + b < 99"]));
+    assert_eq!(plain, [0.5, 0.0, 1.0]);
+    let renamed = space(&["block_size_x: [1, 2, 3, 9]", "tile: [1, 5]"], &[]);
+    assert_eq!(of(renamed), plain);
+    let with_product = of(space(&["a: [1, 2, 3, 9]", "b: [1, 5]"], &["a * b < 99"]));
+    assert!((with_product[3] - 15f32.ln() / 45f32.ln()).abs() < 1e-6);
+}
