@@ -9,6 +9,8 @@ mod node;
 mod operator;
 mod parser;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::fmt;

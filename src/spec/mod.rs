@@ -23,6 +23,8 @@ mod signature;
 mod sources;
 mod t1;
 mod template;
+#[cfg(test)]
+mod tests;
 mod text;
 mod trial;
 mod yaml;

@@ -79,7 +79,9 @@ impl Sources {
             [directory].into_iter().chain(self.directories.iter().map(PathBuf::as_path));
         let files =
             directories.map(move |directory| directory.join(name)).filter(|path| path.is_file());
-        files.filter(|path| !path.parent().is_some_and(is_system_directory))
+        files.filter(move |path| {
+            !(name.starts_with('/') && path.parent().is_some_and(is_system_directory))
+        })
     }
 
     /// Adds what the files include, and so on. A computed include may be any of `macro_values`,

@@ -113,3 +113,9 @@ pub fn has_word(text: &str, word: &str) -> bool {
         !text[..at].ends_with(is_in_word) && !text[at + word.len()..].starts_with(is_in_word)
     })
 }
+
+/// The known name that is this one, or else the only one that differs from it in letter case.
+pub fn only_match<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let alike: Vec<_> = known.filter(|known| known.eq_ignore_ascii_case(name)).collect();
+    alike.iter().copied().find(|known| *known == name || alike.len() == 1)
+}

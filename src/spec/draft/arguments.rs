@@ -47,16 +47,22 @@ impl Drafter<'_> {
         }
     }
 
-    /// The elements of a `__constant__` array, where its extents are numbers or plain macros.
+    /// The elements of a `__constant__` array, where its extents are numbers or plain constants.
     fn constant_size(&self, declaration: &Declaration) -> Option<String> {
+        let macros = self.outline.directives.iter().filter_map(|line| {
+            let (name, text) =
+                line.strip_prefix("define")?.trim_start().split_once(char::is_whitespace)?;
+            Some((name, text.to_owned()))
+        });
+        let variables = self.outline.tokens.split(|token| token == ";").filter_map(|statement| {
+            let sign = statement.iter().position(|token| token == "=")?;
+            Some((statement.get(sign.checked_sub(1)?)?.as_str(), statement[sign + 1..].join(" ")))
+        });
         let mut scope = Scope::default();
-        for line in &self.outline.directives {
-            let mut words = line.splitn(3, char::is_whitespace);
-            if let (Some("define"), Some(name), Some(text)) =
-                (words.next(), words.next(), words.next())
-                && let Some(value) =
-                    Expr::parse(text, &scope).ok().and_then(|expr| expr.as_constant().cloned())
-            {
+        for (name, text) in macros.chain(variables) {
+            let value =
+                Expr::parse(&text, &scope).ok().and_then(|expr| expr.as_constant().cloned());
+            if let Some(value) = value.filter(|_| !scope.is_bound(name)) {
                 scope.bind_constant(name, value);
             }
         }

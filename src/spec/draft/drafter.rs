@@ -133,8 +133,7 @@ impl<'a> Drafter<'a> {
             self.block.push(name);
         }
         for (name, how) in open {
-            let is_size =
-                *how == Use::Number && guesses::is_extent(name) && !guesses::is_tuning_knob(name);
+            let is_size = *how == Use::Number && guesses::is_size_macro(name);
             let values = match name.as_str() {
                 "block_size_x" | "block_size_y" | "block_size_z" if self.axes > 0 => "[1]".into(),
                 _ if is_size => format!("[{}]", self.size_name()),

@@ -15,8 +15,8 @@ pub fn is_extent(name: &str) -> bool {
         "side",
     ];
     const LONG: &[&str] = &[
-        "size", "count", "len", "width", "height", "depth", "rows", "cols", "dim", "num", "pitch",
-        "elements",
+        "size", "count", "len", "width", "height", "depth", "rows", "cols", "columns", "dim",
+        "num", "pitch", "elements",
     ];
     const OTHERWISE: &[&str] = &[
         "iter", "step", "filter", "mask", "tile", "block", "bins", "kernel", "window", "vector",
@@ -24,6 +24,13 @@ pub fn is_extent(name: &str) -> bool {
     ];
     (SHORT.contains(&name.to_lowercase().as_str()) || has_any(name, LONG) || name.starts_with("n_"))
         && !has_any(name, OTHERWISE)
+}
+
+/// Whether a macro of this name is likely the problem's size, and no choice to tune.
+pub fn is_size_macro(name: &str) -> bool {
+    is_extent(name)
+        && !is_tuning_knob(name)
+        && (!name.contains('_') || has_any(name, &["width", "height", "size", "num_"]))
 }
 
 /// The axis whose block size a macro of this name is likely to be.
@@ -63,9 +70,10 @@ pub fn is_work_per_thread(name: &str) -> bool {
     )
 }
 
-/// The axis that a name such as `tile_size_y` ends in.
+/// The axis that a name such as `tile_size_y` or `rows_per_thread` is about.
 pub fn axis_of(name: &str) -> usize {
-    ["_y", "_z"].iter().position(|end| name.to_lowercase().ends_with(end)).map_or(0, |at| at + 1)
+    let stated = ["_x", "_y", "_z"].iter().position(|end| name.to_lowercase().ends_with(end));
+    stated.unwrap_or(has_any(name, &["rows"]).into())
 }
 
 pub fn is_tuning_knob(name: &str) -> bool {
@@ -80,7 +88,7 @@ pub fn values(name: &str, how: &Use, on_device: bool) -> String {
         Use::Type => return "[float]".into(),
         Use::Fallback(text) => return around(name, text),
         Use::Switch if !has_any(name, &["unroll", "size", "vec"]) => "[0, 1]",
-        _ if has_any(name, &["use_", "enable", "pad"]) => "[0, 1]",
+        _ if has_any(name, &["use_", "enable", "pad", "align"]) => "[0, 1]",
         _ if has_any(name, &["vec"]) => "[1, 2, 4]",
         _ if is_work_per_thread(name) || has_any(name, &["unroll"]) => "[1, 2, 4, 8]",
         _ if has_any(name, &["tile", "block", "chunk"]) && on_device => "[8, 16, 32]",

@@ -99,6 +99,7 @@ fn is_open_name(name: &str) -> bool {
         && !BUILT_IN.contains(&name)
         && !BUILT_IN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         && !name.ends_with("_t")
+        && !name.ends_with("_cast")
         && (name.contains(char::is_uppercase) || ElementType::from_name(name).is_none())
 }
 
@@ -137,13 +138,15 @@ pub fn find(outlines: &[Outline]) -> Macros {
 fn read_code(tokens: &[String], declared: &mut HashSet<String>, used: &mut IndexMap<String, Use>) {
     let token = |at: Option<usize>| at.and_then(|at| tokens.get(at)).map_or("", String::as_str);
     let mut in_enum = false;
+    let mut statement = Statement::default();
     for (at, name) in tokens.iter().enumerate() {
         in_enum = name == "enum" || (in_enum && name != "}" && name != ";");
+        let is_declarator = statement.take(name);
         if !is_identifier(name) {
             continue;
         }
         let (before, after) = (token(at.checked_sub(1)), token(Some(at + 1)));
-        let starts_declaration = matches!(
+        let may_start_type = matches!(
             before,
             "const"
                 | "("
@@ -156,23 +159,16 @@ fn read_code(tokens: &[String], declared: &mut HashSet<String>, used: &mut Index
                 | "__local"
                 | DIRECTIVE
         );
-        let is_type =
-            starts_declaration && is_identifier(after) && !name.contains(char::is_lowercase);
-        let follows_type = is_identifier(before)
-            && !BEFORE_A_VALUE.contains(&before)
-            && before != "const"
-            && !before.starts_with("__");
-        let is_bare_pointer = matches!(before, "*" | "&" | ">")
-            && after == ";"
-            && is_pointer_declaration(&tokens[..at]);
-        if is_type {
+        let follows_type = is_identifier(before) && !BEFORE_A_VALUE.contains(&before);
+        let is_object = matches!(before, "." | "->" | "::")
+            || matches!(after, "=" | "(" | "[" | "." | "->" | "::" | "{");
+        if may_start_type && is_identifier(after) && !name.contains(char::is_lowercase) {
             used.insert(name.clone(), Use::Type);
         } else if in_enum
-            || is_bare_pointer
-            || follows_type
-            || matches!(before, "." | "->" | "::")
-            || matches!(after, "=" | "(" | "[" | "." | "->" | "::" | "{")
+            || is_declarator
+            || is_object
             || is_identifier(after)
+            || (follows_type && after != "*")
         {
             declared.insert(name.clone());
         } else {
@@ -181,12 +177,38 @@ fn read_code(tokens: &[String], declared: &mut HashSet<String>, used: &mut Index
     }
 }
 
-/// Whether the statement that these tokens end in has no `=`, as in `float *p`.
-fn is_pointer_declaration(before: &[String]) -> bool {
-    let statement =
-        before.iter().rev().take(16).take_while(|token| !matches!(token.as_str(), ";" | "{" | "}"));
-    statement.clone().count() < 16
-        && statement.clone().all(|token| !matches!(token.as_str(), "=" | "return" | "(" | "<"))
+/// Follows a statement far enough to tell the names that `float *a, b = c, d;` declares.
+#[derive(Default)]
+struct Statement {
+    words: usize,
+    depth: usize,
+    in_value: bool,
+    is_expression: bool,
+}
+
+impl Statement {
+    fn take(&mut self, token: &str) -> bool {
+        match token {
+            ";" | "{" | "}" => *self = Self::default(),
+            "(" | "[" => self.depth += 1,
+            ")" | "]" => self.depth = self.depth.saturating_sub(1),
+            _ if self.depth > 0 => {}
+            "," => self.in_value = false,
+            "*" | "&" | "::" | DIRECTIVE => {}
+            _ if BEFORE_A_VALUE.contains(&token) || token == "for" || token == "while" => {
+                self.is_expression = true
+            }
+            _ if is_identifier(token) => {
+                self.words += 1;
+                return self.words > 1 && !self.in_value && !self.is_expression;
+            }
+            _ => {
+                self.is_expression |= self.words < 2;
+                self.in_value = true;
+            }
+        }
+        false
+    }
 }
 
 fn read_directives(
@@ -221,7 +243,9 @@ fn read_directives(
             ["define", name, body @ ..] => {
                 let text =
                     line["define".len()..].trim_start().strip_prefix(name).unwrap_or_default();
-                if text.starts_with('(') {
+                if text.to_lowercase().contains("pragma") {
+                    // Its words are the compiler's, not C's.
+                } else if text.starts_with('(') {
                     let (arguments, body) =
                         body.split_at(body.iter().position(|&token| token == ")").unwrap_or(0));
                     let free: Vec<_> =

@@ -30,7 +30,14 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
     let absolute = std::path::absolute(path).map_err(|error| refuse(error.to_string()))?;
     sources.add(&absolute).and_then(|_| sources.follow_includes(&[])).map_err(SpecError::new)?;
     let outlines: Vec<_> = sources.files().map(|(_, text)| Outline::of(text)).collect();
-    let Some(main) = outlines.first() else { return Err(refuse("it is empty".into())) };
+    // A file's kernels may all be in a header of its own.
+    let with_kernel =
+        outlines.iter().find(|outline| outline.functions.iter().any(|function| function.is_kernel));
+    let is_here = |outline: &&Outline| {
+        outline.functions.iter().any(|function| Some(function.name.as_str()) == wanted)
+    };
+    let main = outlines.iter().find(is_here).or(with_kernel).or(outlines.first());
+    let main = main.ok_or_else(|| refuse("it is empty".into()))?;
     let on_device = matches!(backend, BackendKind::Cuda | BackendKind::OpenCl);
     let is_entry = |function: &&Function| {
         if on_device { function.is_kernel } else { !function.is_private && function.name != "main" }

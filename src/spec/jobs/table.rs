@@ -8,7 +8,7 @@ use crate::expr::Value;
 use crate::spec::command::PARAMETER_PREFIX;
 use crate::spec::error::{Checked, Flaw};
 use crate::spec::template::{Part, placeholders, shell_script};
-use crate::spec::text::TextFile;
+use crate::spec::text::{TextFile, only_match};
 use crate::spec::{CommandLine, SpecError};
 
 const SETTING_PREFIX: &str = "ktune_";
@@ -31,7 +31,9 @@ pub fn from_table(table: &Path, template: &[String]) -> Result<Vec<JobSpec>, Spe
     let is_yaml = matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
         || file.text.trim_start().starts_with(['-', '[', '{']);
     let read = if is_yaml { rows::of_yaml } else { rows::of_csv };
-    read(&file.text).and_then(|table| jobs(&table, &words)).map_err(|flaw| flaw.into_error(&file))
+    read(&file.text)
+        .and_then(|table| jobs(&respelled(table, &words), &words))
+        .map_err(|flaw| flaw.into_error(&file))
 }
 
 fn names<'a>(word: &[Part<'a>]) -> impl Iterator<Item = &'a str> {
@@ -39,6 +41,19 @@ fn names<'a>(word: &[Part<'a>]) -> impl Iterator<Item = &'a str> {
         Part::Placeholder(name) => Some(*name),
         Part::Text(_) => None,
     })
+}
+
+/// Gives a column the letter case that the command spells it in.
+fn respelled(mut table: Table, words: &[Vec<Part>]) -> Table {
+    for name in words.iter().flat_map(|word| names(word)) {
+        let found = only_match(name, table.columns.iter().map(String::as_str)).map(str::to_owned);
+        if let Some(column) =
+            table.columns.iter_mut().find(|column| Some(&**column) == found.as_ref())
+        {
+            *column = name.into();
+        }
+    }
+    table
 }
 
 fn jobs(table: &Table, words: &[Vec<Part>]) -> Checked<Vec<JobSpec>> {

@@ -8,6 +8,7 @@ use super::names::read_value;
 use super::reader::Reader;
 use crate::spec::error::Checked;
 use crate::spec::metrics::{Metric, READINGS, Rule, compile_pattern};
+use crate::spec::text::only_match;
 use crate::spec::yaml::{Entry, Yaml};
 use crate::spec::{
     BackendKind, CacheState, Direction, Measuring, Objective, Observer, StrategySpec,
@@ -132,7 +133,7 @@ fn read_metrics(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Check
                 .flaw(format!("`{name}` already names {what}"))
                 .help("give the metric another name"));
         }
-        let rule = match entry.value.is_map() {
+        let rule = match entry.value.is_map() && entry.value.lambda_body().is_none() {
             true => read_pattern(entry, backend)?,
             false => Rule::Computed(reader.expression_in(&entry.value, &scope)?),
         };
@@ -143,12 +144,6 @@ fn read_metrics(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Check
 }
 
 fn read_pattern(entry: &Entry, backend: BackendKind) -> Checked<Rule> {
-    if entry.value.entries()?.iter().any(|key| key.name.starts_with("lambda ")) {
-        return Err(entry
-            .value
-            .flaw("YAML splits this at the colon")
-            .help("drop `lambda p:`, or put it all in quotes"));
-    }
     entry.value.allow_keys(&["regex"])?;
     let node = entry.value.required("regex")?;
     if backend != BackendKind::Command {
@@ -191,9 +186,11 @@ fn read_objectives(
     }
     let mut objectives: Vec<Objective> = Vec::new();
     for (node, direction) in stated {
-        let name = node.text()?.trim();
-        let is_metric = metrics.iter().any(|metric| metric.name == name);
+        let written = node.text()?.trim();
         let readings = || READINGS.iter().map(|&(name, _)| name);
+        let all = || metrics.iter().map(|metric| metric.name.as_str()).chain(readings());
+        let name = only_match(written, all()).unwrap_or(written);
+        let is_metric = metrics.iter().any(|metric| metric.name == name);
         if !is_metric && !readings().any(|reading| reading == name) {
             let known = metrics.iter().map(|metric| metric.name.as_str());
             let known =

@@ -137,7 +137,10 @@ impl<'a> Translation<'a> {
             if let Some(stated) = parameter.items_of("Default").first() {
                 let value = super::read::read_value(stated, &Scope::default(), &mut quota)?;
                 if values.iter().any(|listed| listed.equals(&value)) {
-                    defaults.set(name, stated.clone());
+                    defaults.set(
+                        name,
+                        if value.as_str().is_some() { stated.clone() } else { unquoted(stated) },
+                    );
                     default = value;
                 } else {
                     self.warnings.push(stated.flaw(format!(

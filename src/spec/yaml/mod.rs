@@ -189,7 +189,18 @@ impl Yaml {
         }
     }
 
+    /// What follows the colon of an unquoted `lambda p: ...`, which YAML takes for a mapping.
+    pub fn lambda_body(&self) -> Option<&Yaml> {
+        match self.entries() {
+            Ok([only]) if only.name.starts_with("lambda ") => Some(&only.value),
+            _ => None,
+        }
+    }
+
     pub fn expression(&self, scope: &Scope) -> Checked<Expr> {
+        if let Some(body) = self.lambda_body() {
+            return body.expression(scope);
+        }
         Expr::parse(self.text()?, scope).map_err(|error| {
             let span = match self.content {
                 Content::Scalar { offset: Some(offset), .. } => {

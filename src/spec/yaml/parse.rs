@@ -128,7 +128,13 @@ fn syntax_flaw(error: &ScanError, offsets: &mut Offsets) -> Flaw {
     let start = offsets.text[..at].rfind('\n').map_or(0, |newline| newline + 1);
     let line = offsets.text[start..].lines().next().unwrap_or_default();
     let is_json = offsets.text.trim_start().starts_with('{');
-    let help = if is_json {
+    let help = if offsets.text.trim_start().starts_with("```") {
+        "remove the Markdown fence around the text"
+    } else if offsets.text.contains('\u{a0}') {
+        "the file has a no-break space, as text pasted from a web page may; retype the spaces"
+    } else if offsets.text.lines().any(|line| line.trim_start().starts_with("//")) {
+        "`//` starts no comment here; YAML has `#`, and JSON has none"
+    } else if is_json {
         "check the brackets, commas and quotes at and before this place"
     } else if line.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs"

@@ -1,1 +1,5 @@
-//! Reading specs, T1 files and job lists.
+//! `check`, `convert`, `init` and `schema`, and specs as people save them.
+
+mod check;
+mod init;
+mod t1;

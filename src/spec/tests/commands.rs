@@ -1,0 +1,53 @@
+use super::*;
+
+#[test]
+fn each_placeholder_fills_one_word() {
+    let spec = Files::new().spec(
+        "command: [echo, '--x={x}', {text}, '{{x}} ${x} {print $1}', '{build_dir}/a', 007]\nbuild: make OUT={build_dir}\n\
+         environment: {THREADS: '{x}'}\nparameters: {x: [2], text: ['a; rm b']}",
+    );
+    let config = spec.default_config();
+    let line = spec.command(point(&config), "/b").unwrap();
+    assert_eq!(line.words, ["echo", "--x=2", "a; rm b", "{x} ${x} {print $1}", "/b/a", "007"]);
+    assert_eq!(
+        line.environment[..2],
+        [("THREADS".into(), "2".into()), ("KTUNE_PARAM_x".into(), "2".into())]
+    );
+    assert_eq!(
+        spec.build_command(point(&config), "/b").unwrap().unwrap().words,
+        ["make", "OUT=/b"]
+    );
+}
+
+#[test]
+fn a_value_that_a_shell_would_run_is_refused() {
+    let files = Files::new();
+    for shell in ["sh, -c", "env, A=1, /bin/bash, -o, pipefail, -ec"] {
+        let yaml =
+            |values| format!("command: [{shell}, 'echo {{x}}']\nparameters: {{x: {values}}}");
+        files.spec(&yaml("[1, fast]"));
+        files.refuses(&yaml("['$(date)']"), "as code");
+    }
+    files.refuses("command: echo {x} > out\nparameters: {x: [1]}", "no shell reads this line");
+}
+
+#[test]
+fn the_last_printed_number_counts() {
+    let spec = Files::new().spec(
+        "command: [echo]\nparameters: {x: [1]}\nmetrics: {rate: {regex: 'rate=([0-9.]+)'}, e: {regex: '^e (\\S+)$'}, none: {regex: 'n=(.*)'}}",
+    );
+    let found = spec.scrape("rate=1\r\ne 1.5D+3\r\nThe rate=2.5.\nn=nan\n");
+    assert_eq!(found, [("e".to_owned(), 1500.0), ("rate".to_owned(), 2.5)].into());
+}
+
+#[test]
+fn list_items_are_numbers_arithmetic_or_text() {
+    let spec = Files::new().spec(
+        "command: [echo]\nconstants: {n: 8}\nparameters:\n  x: [1, '2', 0x10, 1e3, 2**5, n + 1, True, float, 0-3, 1.0f, '007', -O3, no, 1]",
+    );
+    let values = crate::expr::Value::List(spec.parameters[0].values.as_slice().into());
+    assert_eq!(
+        values.repr(),
+        "[1, 2, 16, 1000.0, 32, 9, True, 'float', '0-3', '1.0f', '007', '-O3', 'no']"
+    );
+}

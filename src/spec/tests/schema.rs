@@ -1,0 +1,83 @@
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use super::*;
+use crate::spec::read::keys;
+use crate::spec::yaml::{self, Content, Yaml};
+
+fn schema() -> Json {
+    serde_json::from_str(SCHEMA).unwrap()
+}
+
+/// The structural keywords that the schema uses.
+fn conforms(node: &Yaml, rule: &Json, root: &Json) -> bool {
+    let holds = |rule: &Json| conforms(node, rule, root);
+    let listed = |value: &Json| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
+    let has_type = |name: &Json| match (&node.content, name.as_str().unwrap()) {
+        (Content::Scalar { text, .. }, "integer") => text.parse::<i64>().is_ok(),
+        (Content::Scalar { .. }, "boolean") => node.flag().is_ok(),
+        (content, name) => matches!(
+            (content, name),
+            (Content::Map(_), "object")
+                | (Content::List(_), "array")
+                | (Content::Null, "null")
+                | (Content::Scalar { .. }, "string")
+        ),
+    };
+    let keyword_holds = |(keyword, value): (&String, &Json)| match keyword.as_str() {
+        "$ref" => holds(root.pointer(&value.as_str().unwrap()[1..]).unwrap()),
+        "allOf" => listed(value).iter().all(holds),
+        "anyOf" => listed(value).iter().any(holds),
+        "oneOf" => listed(value).iter().filter(|rule| holds(rule)).count() == 1,
+        "type" => listed(value).iter().any(has_type),
+        "enum" => listed(value).iter().any(|word| word.as_str() == node.as_text()),
+        "required" => listed(value).iter().all(|name| node.entry(name.as_str().unwrap()).is_some()),
+        "items" => !node.is_list() || node.items().iter().all(|item| conforms(item, value, root)),
+        "additionalProperties" => node.entries().unwrap_or_default().iter().all(|entry| {
+            conforms(&entry.value, rule["properties"].get(&*entry.name).unwrap_or(value), root)
+        }),
+        _ => true,
+    };
+    rule.as_object().is_some_and(|keywords| keywords.iter().all(keyword_holds))
+}
+
+#[test]
+fn the_schema_and_the_manual_have_every_key_that_is_read() {
+    let (schema, manual) = (schema(), fs::read_to_string("docs/spec.md").unwrap());
+    let parts: [(&str, &[&[&str]]); 7] = [
+        ("", &[keys::ANY_SPEC, keys::KERNEL_SPEC, keys::COMMAND_SPEC, keys::GEOMETRY]),
+        ("/properties/kernel", &[keys::KERNEL]),
+        ("/properties/verify", &[keys::VERIFY, keys::GEOMETRY]),
+        ("/properties/strategy/anyOf/1", &[keys::STRATEGY]),
+        ("/definitions/argument", &[keys::ARGUMENT]),
+        ("/definitions/fill/anyOf/2", &[keys::FILL]),
+        ("/definitions/stage/anyOf/1", &[keys::STAGE, keys::GEOMETRY]),
+    ];
+    for (pointer, read) in parts {
+        let described = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap();
+        assert_eq!(
+            described.keys().map(String::as_str).collect::<BTreeSet<_>>(),
+            read.concat().into_iter().collect()
+        );
+        for key in read.concat() {
+            assert!(
+                manual.contains(&format!("`{key}`")) || manual.contains(&format!("{key}: ")),
+                "{key}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_examples_conform_and_a_misspelt_one_does_not() {
+    let schema = schema();
+    let paths =
+        fs::read_dir("examples").unwrap().map(|entry| entry.unwrap().path().join("spec.yaml"));
+    let specs: Vec<_> = paths.filter_map(|path| fs::read_to_string(path).ok()).collect();
+    assert!(specs.len() >= 3);
+    for text in specs {
+        assert!(conforms(&yaml::parse(&text).unwrap(), &schema, &schema), "{text}");
+        assert!(!conforms(&yaml::parse(&(text + "\ntimeuot: 1s")).unwrap(), &schema, &schema));
+    }
+}

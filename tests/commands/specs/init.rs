@@ -1,0 +1,111 @@
+use serde_json::json;
+
+use crate::support::Sandbox;
+
+/// Drafts a spec that must then pass `check` with no warning.
+fn drafted(name: &str, source: &str) -> (Sandbox, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write(name, source);
+    let printed = sandbox.run(&format!("init {name}")).expect(0).stdout;
+    assert_eq!(printed, sandbox.read("spec.yaml"));
+    assert_eq!(
+        sandbox.run("check spec.yaml --json").expect(0).json()["warnings"],
+        json!([]),
+        "{printed}"
+    );
+    (sandbox, printed)
+}
+
+fn parameters(draft: &str) -> Vec<&str> {
+    let lines = draft.lines().skip_while(|line| !line.starts_with("parameters:")).skip(1);
+    lines
+        .take_while(|line| !line.is_empty() && !line.contains('#'))
+        .map(|line| line.trim().split(':').next().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_cuda_draft_has_the_open_macros_and_the_signature() {
+    let source = r#"#include <stdio.h>
+#ifndef TILE
+#define TILE 16
+#endif
+#define AT(r, c) ((r) * N + (c))
+typedef double real;
+constexpr int RADIUS = 2;
+__constant__ float weights[2 * RADIUS + 1];
+namespace blas {
+__global__ void __launch_bounds__(1024) scale(const real *__restrict__ A, real *C, size_t N, float alpha) {
+    int row = blockIdx.y * TILE + threadIdx.y, col = blockIdx.x * TILE + threadIdx.x;
+    real sum = 0, spare, *other;
+#pragma unroll UNROLL
+    for (int k = 0; k < TILE; k++) sum += static_cast<real>(A[AT(row, k)]) * weights[0];
+#if USE_ALPHA
+    sum *= alpha * M_PI;
+#endif
+    C[AT(row, col)] = sum + BIAS;
+}
+}
+int main() { float *d; cudaMalloc(&d, 4); }"#;
+    let (_, draft) = drafted("k.cu", source);
+    assert_eq!(parameters(&draft), ["TILE", "BIAS", "UNROLL", "USE_ALPHA"], "{draft}");
+    let expected = [
+        "name: \"blas::scale\"",
+        "block: [TILE, TILE]",
+        "{name: A, type: f64, size: n * n, fill: random}",
+        "{name: C, type: f64, size: n * n, fill: random, output: true}",
+        "{name: N, type: u64, value: n}",
+        "{name: weights, type: f32, size: 5, fill: random, memory: constant}",
+    ];
+    for line in expected {
+        assert!(draft.contains(line), "{line} is not in:\n{draft}");
+    }
+}
+
+#[test]
+fn an_opencl_draft_finds_local_memory_and_a_reference() {
+    let source = "__kernel void sum_naive(__global const int *in, __global int *out, __local int *s) {}
+__kernel void sum(__global const int *in, __global int *out, __local int *s) { out[get_global_id(0) * WORK_PER_THREAD] = 0; }";
+    let (_, draft) = drafted("k.cl", source);
+    for line in [
+        "name: sum\n",
+        "reference: sum_naive",
+        "size: block_size_x, memory: local",
+        "grid_div_x: [block_size_x, WORK_PER_THREAD]",
+    ] {
+        assert!(draft.contains(line), "{line} is not in:\n{draft}");
+    }
+}
+
+#[test]
+fn a_c_draft_runs_and_verifies_unedited() {
+    let source = "void saxpy(int n, float a, const float *x, float *y) {
+    for (int i = 0; i < n && i < 64; i += CHUNK) for (int j = i; j < i + CHUNK && j < 64; j++) y[j] += a * x[j] + (CHUNK == 32);
+}";
+    let (sandbox, draft) = drafted("k.c", source);
+    assert_eq!(parameters(&draft), ["CHUNK"]);
+    sandbox.write("spec.yaml", draft.replace("4194304", "64"));
+    sandbox.run("once spec.yaml --set CHUNK=16").expect(0);
+    sandbox.run("once spec.yaml --set CHUNK=32").expect(1);
+}
+
+#[test]
+fn nothing_is_overwritten() {
+    let sandbox = Sandbox::new();
+    sandbox.run("init --example").expect(0);
+    let example = sandbox.read("spec.yaml");
+    sandbox.run("check").expect(0);
+    sandbox.run("init stencil.c").expect(0).says("Not saved");
+    sandbox.run("init --example").expect(2).says("spec.yaml exists");
+    assert_eq!(sandbox.read("spec.yaml"), example);
+}
+
+#[test]
+fn a_file_with_no_kernel_is_refused() {
+    let sandbox = Sandbox::new();
+    for source in ["", "__global__ void k(", "}}} template < {", "void helper(int a) {"] {
+        sandbox.write("k.cu", source);
+        sandbox.run("init k.cu").expect(2).says("no `__global__` function");
+    }
+    sandbox.run("init k.cu --kernel other").expect(2).says("defines no `other`");
+}
