@@ -52,6 +52,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     } else {
         output::result(draft.yaml.trim_end());
     }
+    draft.warning.iter().for_each(output::warning);
     if !draft.others.is_empty() {
         let others = draft.others.join(", ");
         output::remark(format_args!(

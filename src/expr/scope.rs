@@ -12,6 +12,7 @@ pub struct Scope {
 
 impl Scope {
     /// Binds each name to the slot at its position.
+    #[cfg(test)]
     pub fn of_slots<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut scope = Self::default();
         for (slot, name) in names.into_iter().enumerate() {

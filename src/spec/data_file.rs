@@ -8,6 +8,8 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::{DataFile, Digest, ElementType};
 
+const LONGEST_HEADER: u64 = 4096;
+
 pub struct Contents {
     pub file: DataFile,
     /// Where the elements start.
@@ -28,13 +30,12 @@ pub fn inspect(path: &Path) -> io::Result<Contents> {
     let mut file = File::open(path)?;
     let bytes = file.metadata()?.len();
     let mut start = Vec::new();
-    file.by_ref().take(12).read_to_end(&mut start)?;
+    file.by_ref().take(LONGEST_HEADER).read_to_end(&mut start)?;
     file.rewind()?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let (offset, element) = match (start.strip_prefix(b"\x93NUMPY"), extension.to_str()) {
-        // The reader allocates whatever length a header claims for itself.
-        (Some([2..=3, _, _, _, high, higher]), _) if (*high, *higher) != (0, 0) => {
-            return Err(io::Error::other("its .npy header is too long"));
+        (Some(rest), _) if !is_modest_header(rest) => {
+            return Err(io::Error::other("its header is damaged, or is not that of a plain array"));
         }
         (Some(_), _) => read_npy(&mut file, bytes)?,
         (None, Some("npy")) => {
@@ -46,6 +47,24 @@ pub fn inspect(path: &Path) -> io::Result<Contents> {
         (None, _) => (0, None),
     };
     Ok(Contents { file: DataFile { origin: path.into(), bytes, digest }, offset, element })
+}
+
+/// The `.npy` reader trusts a header's length, its nesting and the product of its shape.
+fn is_modest_header(after_magic: &[u8]) -> bool {
+    let text = match *after_magic {
+        [1, _, a, b, ref rest @ ..] => rest.get(..u16::from_le_bytes([a, b]).into()),
+        [_, _, a, b, 0, 0, ref rest @ ..] => rest.get(..u16::from_le_bytes([a, b]).into()),
+        _ => None,
+    };
+    text.is_some_and(|text| {
+        let text = String::from_utf8_lossy(text);
+        let mut numbers =
+            text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+        let product = numbers.try_fold(1_u64, |product, digits| {
+            product.checked_mul(digits.parse::<u64>().ok()?.max(1))
+        });
+        product.is_some() && text.matches(['(', '[', '{']).count() <= 8
+    })
 }
 
 fn read_npy(file: &mut File, bytes: u64) -> io::Result<(u64, Option<ElementType>)> {

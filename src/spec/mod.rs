@@ -18,6 +18,7 @@ mod metrics;
 mod model;
 mod parameter;
 mod read;
+mod reference;
 mod settings;
 mod signature;
 mod sources;

@@ -19,6 +19,8 @@ pub struct Draft {
     pub kernel: String,
     /// The others that it could have been.
     pub others: Vec<String>,
+    /// What must change in the source before it can be tuned.
+    pub warning: Option<String>,
 }
 
 /// Paths in the draft start from the working directory.
@@ -69,6 +71,7 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
         .filter(is_alike)
         .find(|other| is_reference(other) && other.template.is_empty());
     let reference = reference.map(|reference| reference.name.as_str());
+    let warning = host_code(&outlines).filter(|_| backend == BackendKind::Cuda);
     let drafter = Drafter::new(backend, main, function, macros::find(&outlines));
     let others = names()
         .into_iter()
@@ -77,6 +80,20 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
         yaml: drafter.write(path, reference),
         kernel: function.name.clone(),
         others: others.collect(),
+        warning,
+    })
+}
+
+fn host_code(outlines: &[Outline]) -> Option<String> {
+    let source = outlines.first()?;
+    let has_main = source.functions.iter().any(|function| function.name == "main");
+    let launches = source.tokens.windows(3).any(|tokens| tokens == ["<", "<", "<"]);
+    let is_guarded = source
+        .directives
+        .iter()
+        .any(|line| line.contains("kernel_tuner") || line.contains("__CUDACC_RTC__"));
+    ((has_main || launches) && !is_guarded).then(|| {
+        "the file has host code, which NVRTC cannot compile; put that and its headers between `#ifndef kernel_tuner` and `#endif`".into()
     })
 }
 

@@ -95,7 +95,7 @@ pub fn convert(path: &Path) -> Result<Converted, SpecError> {
     Ok(Converted { warnings: outline_of(&document)?.warnings, yaml: yaml::emit(&document.root) })
 }
 
-/// Places a fault that was found later: at the first part of the spec that the cause quotes in
+/// Places a fault that was found later: at a part of the spec that the cause quotes in
 /// backticks, else at a top-level key. Lines of the cause after its first are the cure.
 pub fn error_at(path: &Path, key: &str, cause: &str) -> SpecError {
     let (message, help) = cause.split_once('\n').unwrap_or((cause, ""));
@@ -104,7 +104,9 @@ pub fn error_at(path: &Path, key: &str, cause: &str) -> SpecError {
         let document = path.is_file().then(|| Document::open(path, true).ok())??;
         let entry = document.root.entry(key);
         let within = entry.map_or(&document.root, |entry| &entry.value);
-        let quoted = message.split('`').skip(1).step_by(2).find_map(|text| within.find(text));
+        let mut places = message.split('`').skip(1).step_by(2).filter_map(|text| within.find(text));
+        // Without a key, a cause goes from the general to the particular: an argument, then its size.
+        let quoted = if entry.is_some() { places.next() } else { places.last() };
         let flaw = Flaw::new(quoted.or(entry.map(|entry| entry.key.clone()))?, message);
         Some(document.error(if help.is_empty() { flaw } else { flaw.help(help) }))
     };

@@ -169,3 +169,15 @@ fn metrics_use_readings_and_each_other() {
         assert!(!spec(other).objective_follows_time(), "{other}");
     }
 }
+
+#[test]
+fn a_reference_is_built_where_the_restrictions_hold() {
+    let built_at = |rest: &str| {
+        let yaml =
+            cuda(&format!("problem_size: 1\nparameters: {{a: [1, 2, 3], b: [1, 2]}}\n{rest}"));
+        Files::new().spec(&yaml).reference_config(0).0.to_vec()
+    };
+    assert_eq!(built_at("default: {a: 3}"), [2, 0]);
+    assert_eq!(built_at("restrictions: [a * b > 3]"), [1, 1]);
+    assert_eq!(built_at("restrictions: [a < 3]\ndefault: {a: 3, b: 2}"), [0, 1]);
+}

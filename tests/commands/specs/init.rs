@@ -47,7 +47,8 @@ __global__ void __launch_bounds__(1024) scale(const real *__restrict__ A, real *
 }
 }
 int main() { float *d; cudaMalloc(&d, 4); }"#;
-    let (_, draft) = drafted("k.cu", source);
+    let (sandbox, draft) = drafted("k.cu", source);
+    sandbox.run("init k.cu").expect(0).says("has host code");
     assert_eq!(parameters(&draft), ["TILE", "BIAS", "UNROLL", "USE_ALPHA"], "{draft}");
     let expected = [
         "name: \"blas::scale\"",

@@ -1,0 +1,57 @@
+//! Chooses the configuration that a reference is built at.
+
+use super::{Config, SpaceSpec, Spec};
+use crate::expr::{Expr, Value};
+
+/// Every agent searches, so it must be quick.
+const MOST_STEPS: usize = 100_000;
+
+impl Spec {
+    /// The default configuration if it is valid, and else the first valid one after it. A kernel
+    /// that is its own reference may compute anything where a restriction is broken.
+    pub fn reference_config(&self, size: usize) -> Config {
+        self.spaces
+            .get(size)
+            .and_then(|space| first_valid(space, &self.default))
+            .unwrap_or_else(|| self.default_config())
+    }
+}
+
+fn first_valid(space: &SpaceSpec, start: &Config) -> Option<Config> {
+    // Each restriction is tested as soon as its last parameter has a value.
+    let mut due: Vec<Vec<&Expr>> = vec![Vec::new(); space.parameters.len()];
+    for restriction in &space.restrictions {
+        due.get_mut(restriction.slots().last().copied().unwrap_or(0))?.push(restriction);
+    }
+    let position = |slot: usize, offset: usize| {
+        (start.0[slot] as usize + offset) % space.parameters[slot].values.len()
+    };
+    let (mut offsets, mut values, mut next) = (Vec::new(), Vec::<Value>::new(), 0);
+    for _ in 0..MOST_STEPS {
+        let slot = offsets.len();
+        let Some(parameter) = space.parameters.get(slot) else {
+            return Some(
+                offsets
+                    .into_iter()
+                    .enumerate()
+                    .map(|(slot, offset)| position(slot, offset) as u32)
+                    .collect(),
+            );
+        };
+        if next == parameter.values.len() {
+            next = offsets.pop()? + 1;
+            continue;
+        }
+        values.truncate(slot);
+        values.push(parameter.values[position(slot, next)].clone());
+        if due[slot]
+            .iter()
+            .all(|restriction| restriction.eval(&values).is_ok_and(|verdict| verdict.is_true()))
+        {
+            offsets.push(std::mem::take(&mut next));
+        } else {
+            next += 1;
+        }
+    }
+    None
+}
