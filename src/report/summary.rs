@@ -41,6 +41,8 @@ pub fn results(overview: &Overview, directory: Option<&Path>, palette: Palette) 
     }
     paragraphs.push(match overview.is_batch() {
         true => failed_jobs(overview, directory, palette),
+        // `why_no_winner` tells all of a lone failure.
+        false if overview.has_one_configuration() && overview.finished() == 1 => vec![],
         false => failed_configurations(overview, palette),
     });
     join(paragraphs)
@@ -104,6 +106,10 @@ pub fn why_no_winner(overview: &Overview) -> Option<String> {
     if matches!(&overview.ending, Some(Ending::Unable(why)) if is_quoted(why)) {
         return None;
     }
+    if overview.has_one_configuration() {
+        let task = one_line(&example.task, 2000);
+        return Some(format!("{} with {task}:\n{}", cause.outcome, printable(message.trim_end())));
+    }
     let lines: Vec<_> = message.trim_end().lines().collect();
     let error = lines.iter().position(|line| line.contains(&cause.headline)).unwrap_or(0);
     let skipped = if error + 5 > MESSAGE_LINES { error.saturating_sub(2) } else { 0 };
@@ -111,7 +117,7 @@ pub fn why_no_winner(overview: &Overview) -> Option<String> {
     let mut text = format!("{opening}, for {}:", one_line(&example.task, 300));
     text.extend(shown.map(|line| format!("\n  {}", one_line(line, 400))));
     if lines.len() > MESSAGE_LINES {
-        text += "\n  (the report has the whole message)";
+        text += "\n  (`ktune-slurm once` shows the whole message)";
     }
     Some(text)
 }
