@@ -63,7 +63,12 @@ impl Owner {
                 .is_ok_and(|pid| kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH))
     }
 
-    fn write(&self, mut file: File, beat: u64) -> io::Result<()> {
+    /// A successor that has already ended has taken the file with it.
+ fn was_replaced(&self, file: &Path) -> bool {
+ Self::of(file).map_or_else(|| matches!(file.try_exists(), Ok(false)), |found| found != *self)
+ }
+
+ fn write(&self, mut file: File, beat: u64) -> io::Result<()> {
         file.write_all(format!("{}\n{beat:020}\n", serde_json::to_string(self)?).as_bytes())
     }
 }
@@ -81,7 +86,8 @@ pub struct Lock {
     owner: Owner,
     /// The thread ends when the sender is dropped, or when another run has taken over.
     heart: Option<(Sender<()>, JoinHandle<()>)>,
-    kernel_lock: Option<File>,
+    checked: Instant,
+kernel_lock: Option<File>,
 }
 
 impl Lock {
@@ -122,17 +128,19 @@ impl Lock {
         owner.write(file, 0).map_err(&failed)?;
         let heart = beat.map(|beat| start_heart(owner_file.clone(), owner.clone(), beat));
         let heart = heart.transpose().map_err(&failed)?;
-        Ok(Self { owner_file, owner, heart, kernel_lock: None })
+        Ok(Self { owner_file, owner, heart, checked: Instant::now(), kernel_lock: None })
     }
 
-    /// Fails once another run has taken the directory, as after this one was suspended.
-    pub fn check(&self) -> io::Result<()> {
-        match &self.heart {
-            Some((_, thread)) if thread.is_finished() => {
-                Err(io::Error::other("another run has taken over its directory"))
+    /// Fails once another run has taken the directory, as after this one was suspended. That takes
+    /// many beats, so one look in each is enough.
+    pub fn check(&mut self) -> io::Result<()> {
+        if self.heart.is_some() && self.checked.elapsed() > BEAT {
+            if self.owner.was_replaced(&self.owner_file) {
+                return Err(io::Error::other("another run has taken over its directory"));
             }
-            _ => Ok(()),
+            self.checked = Instant::now();
         }
+        Ok(())
     }
 }
 
@@ -218,7 +226,7 @@ fn start_heart(
     let thread = thread::Builder::new().name("journal-lock".into()).spawn(move || {
         let mut count = 0;
         while stopped.recv_timeout(beat) == Err(RecvTimeoutError::Timeout)
-            && Owner::of(&owner_file).is_none_or(|found| found == owner)
+            && !owner.was_replaced(&owner_file)
         {
             count += 1;
             // Opened and closed each time, which is when NFS shows a write to other nodes.
@@ -259,15 +267,15 @@ mod tests {
     #[test]
     fn a_replaced_owner_stops_writing_and_leaves_its_successor_alone() {
         let directory = tempfile::tempdir().unwrap();
-        let lock = Lock::claim(directory.path(), Some(Duration::from_millis(5))).unwrap();
-        let (spare, owner_file) = (directory.path().join("new"), directory.path().join(OWNER));
-        let deadline = Instant::now() + Duration::from_secs(60);
-        while lock.check().is_ok() {
-            assert!(Instant::now() < deadline);
-            stranger().write(File::create(&spare).unwrap(), 0).unwrap();
-            fs::rename(&spare, &owner_file).unwrap();
-            thread::sleep(Duration::from_millis(20));
-        }
+        let mut lock = Lock::claim(directory.path(), Some(Duration::from_secs(3600))).unwrap();
+        let owner_file = directory.path().join(OWNER);
+        lock.checked -= 2 * BEAT;
+        lock.check().unwrap();
+        lock.checked -= 2 * BEAT;
+        fs::remove_file(&owner_file).unwrap();
+        lock.check().unwrap_err();
+        stranger().write(File::create(&owner_file).unwrap(), 0).unwrap();
+        lock.check().unwrap_err();
         drop(lock);
         assert_eq!(Owner::of(&owner_file), Some(stranger()));
     }

@@ -12,7 +12,7 @@ use crate::task::Outcome;
 
 const CAUSES_KEPT: usize = 40;
 const EXAMPLES_KEPT: usize = 10;
-const LOG_CHARACTERS: usize = 8000;
+const LOG_CHARACTERS: usize = 20_000;
 const LOG_TAIL_BYTES: u64 = 4000;
 
 #[derive(Debug, Default)]

@@ -150,7 +150,8 @@ impl<'a> Status<'a> {
             State::Failed => palette.bad("failed"),
             State::Killed => palette.bad("killed") + " (its driver is gone, and did not say why)",
         };
-        state.extend(self.phase.map(|phase| format!(", {}", one_line(phase, 60))));
+        let phase = self.phase.filter(|phase| !phase.starts_with("running"));
+state.extend(phase.map(|phase| format!(", {}", one_line(phase, 60))));
         state.extend(self.reason.map(|why| format!(": {}", printable(why))));
         let mut progress = live::progress(overview);
         if self.tally.reused > 0 {
