@@ -64,11 +64,12 @@ impl Owner {
     }
 
     /// A successor that has already ended has taken the file with it.
- fn was_replaced(&self, file: &Path) -> bool {
- Self::of(file).map_or_else(|| matches!(file.try_exists(), Ok(false)), |found| found != *self)
- }
+    fn was_replaced(&self, file: &Path) -> bool {
+        Self::of(file)
+            .map_or_else(|| matches!(file.try_exists(), Ok(false)), |found| found != *self)
+    }
 
- fn write(&self, mut file: File, beat: u64) -> io::Result<()> {
+    fn write(&self, mut file: File, beat: u64) -> io::Result<()> {
         file.write_all(format!("{}\n{beat:020}\n", serde_json::to_string(self)?).as_bytes())
     }
 }
@@ -87,7 +88,7 @@ pub struct Lock {
     /// The thread ends when the sender is dropped, or when another run has taken over.
     heart: Option<(Sender<()>, JoinHandle<()>)>,
     checked: Instant,
-kernel_lock: Option<File>,
+    kernel_lock: Option<File>,
 }
 
 impl Lock {

@@ -151,7 +151,7 @@ impl<'a> Status<'a> {
             State::Killed => palette.bad("killed") + " (its driver is gone, and did not say why)",
         };
         let phase = self.phase.filter(|phase| !phase.starts_with("running"));
-state.extend(phase.map(|phase| format!(", {}", one_line(phase, 60))));
+        state.extend(phase.map(|phase| format!(", {}", one_line(phase, 60))));
         state.extend(self.reason.map(|why| format!(": {}", printable(why))));
         let mut progress = live::progress(overview);
         if self.tally.reused > 0 {

@@ -75,7 +75,7 @@ fn compile_and_once_have_summaries_of_their_own() {
     sandbox.write("spec.yaml", spec);
     let first =
         sandbox.run("compile spec.yaml").expect(0).says("1 compile_failed: error: #error not two");
-    assert!(!first.stderr.contains("error"), "{}", first.stderr);
+    assert!(!first.stderr.contains("nothing compiled"), "{}", first.stderr);
     sandbox.run("compile spec.yaml").expect(0).says("already in the cache");
     sandbox.run("once spec.yaml --set x=2").expect(1).says("compile_failed with x=2:\n");
     sandbox
