@@ -8,6 +8,7 @@ import json
 import statistics
 import subprocess
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ def cublas(size: Json) -> float:
         torch.matmul(a, b.T, out=c)
         event.record()
     torch.cuda.synchronize()
-    times = [start.elapsed_time(end) for start, end in zip(events, events[1:], strict=False)]
+    times = [start.elapsed_time(end) for start, end in pairwise(events)]
     return float(2 * m * n * k / statistics.median(times) / 1e9)
 
 

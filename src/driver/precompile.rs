@@ -101,7 +101,8 @@ impl Campaign for Precompile {
         }
         if entry.outcome != Outcome::Ok && !std::mem::replace(&mut self.has_failed, true) {
             let log = entry.message.as_deref().unwrap_or_default().trim_end();
-            let values = serde_json::to_string(&entry.parameters).unwrap_or_default();
+            let values = entry.parameters.iter().map(|(name, value)| format!("{name}={value}"));
+            let values = values.collect::<Vec<_>>().join(" ");
             ledger.warn(format!("the first that does not compile is {values}:\n{log}"));
         }
         match entry.timeline.cached

@@ -150,10 +150,11 @@ impl Shell<'_> {
 
     /// Results that cannot be kept are not worth the allocation, so the run stops.
     fn fail(mut self, scheduler: &mut Scheduler, error: &io::Error) -> End {
-        let why = format!(
-            "cannot write the journal: {error}. What it holds is safe: make room, and run the same \
-             command to resume"
-        );
+        let cure = match error.kind() {
+            io::ErrorKind::Other => "",
+            _ => ". What it holds is safe: make room, and run the same command to resume",
+        };
+        let why = format!("cannot write the journal: {error}{cure}");
         scheduler.abort(why.clone());
         let tally = scheduler.end().map(|end| end.tally.clone()).unwrap_or_default();
         let end = End { tally, ending: Ending::Unable(why) };
