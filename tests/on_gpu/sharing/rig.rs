@@ -26,11 +26,7 @@ fn find(program: &str) -> Option<PathBuf> {
 impl Rig {
     /// None, after saying why, on a machine with no GPU or no MPS.
     pub fn new() -> Option<Self> {
-        let sandbox = Sandbox::new();
-        if sandbox.run("plan --json").expect(0).json()["slots"][0]["uuid"].is_null() {
-            announce_skip("there is no NVIDIA GPU");
-            return None;
-        }
+        let sandbox = crate::has_gpu().then(Sandbox::new)?;
         let control = find(CONTROL)?;
         fs::create_dir(sandbox.path("spy")).unwrap();
         symlink(project_path("tests/on_gpu/sharing/spy.sh"), sandbox.path("spy").join(CONTROL))
