@@ -118,9 +118,9 @@ fn describe(study: &Study) -> String {
         .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     format!(
         "{}, {} SMs, driver {}\n\
-         Times are ms a launch; with the GPU to itself the kernel takes {:.2}. Its seven neighbours \
-         run the same kernel:\nas streams of its own process in the first three rows, and as \
-         separate processes in the rest.\n\n{table}\n\n{}",
+         Times are ms a launch; with the GPU to itself the kernel takes {:.2}. Its seven \
+         neighbours run the same kernel:\nas streams of its own process in the first three rows, \
+         and as separate processes in the rest.\n\n{table}\n\n{}",
         study.gpu,
         study.sm_count,
         study.driver,

@@ -73,7 +73,8 @@ pub fn mps(share: &Share, inventory: &Inventory) -> Verdict {
         return missing(
             format!("nvidia-cuda-mps-control is not in PATH{site}"),
             format!(
-                "it comes with NVIDIA's driver, and only --mps-share and --partition need it; {WITHOUT_MPS}"
+                "it comes with NVIDIA's driver, and only --mps-share and --partition need \
+                 it; {WITHOUT_MPS}"
             ),
         );
     };

@@ -43,10 +43,6 @@ impl Gpu {
     pub fn identity(&self) -> &str {
         self.uuid.as_deref().unwrap_or(&self.name)
     }
-
-    pub fn is_mig(&self) -> bool {
-        self.identity().starts_with("MIG-")
-    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -105,14 +105,17 @@ impl Driver {
         call!(self, "cuDeviceGet", &mut device => *mut c_int, ordinal => c_int)?;
         let attribute = |which: c_int| {
             let mut value = 0;
-            call!(self, "cuDeviceGetAttribute", &mut value => *mut c_int, which => c_int, device => c_int)
-                .map(|()| value)
+            call!(self, "cuDeviceGetAttribute",
+                &mut value => *mut c_int, which => c_int, device => c_int)
+            .map(|()| value)
         };
         let (mut model, mut address, mut uuid, mut memory) = ([0; 256], [0; 32], [0; 16], 0);
-        call!(self, "cuDeviceGetName", model.as_mut_ptr() => *mut u8, 255 => c_int, device => c_int)?;
+        call!(self, "cuDeviceGetName",
+            model.as_mut_ptr() => *mut u8, 255 => c_int, device => c_int)?;
         call!(self, "cuDeviceGetUuid_v2", &mut uuid => *mut [u8; 16], device => c_int)?;
         let sized = call!(self, "cuDeviceTotalMem_v2", &mut memory => *mut usize, device => c_int);
-        let placed = call!(self, "cuDeviceGetPCIBusId", address.as_mut_ptr() => *mut u8, 31 => c_int, device => c_int);
+        let placed = call!(self, "cuDeviceGetPCIBusId",
+            address.as_mut_ptr() => *mut u8, 31 => c_int, device => c_int);
         let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|range| hex::encode(&uuid[range]));
         Ok(Gpu {
             name: String::new(),

@@ -28,6 +28,8 @@ pub struct SlotRequest {
 
 /// What one MPS server accepts on one device.
 const MPS_CLIENT_LIMIT: u32 = 48;
+/// A smaller limit is surely a number without its unit.
+const LEAST_MEMORY: u64 = 16 << 20;
 
 impl SlotRequest {
     pub fn validate(&self) -> Result<(), String> {
@@ -44,6 +46,9 @@ impl SlotRequest {
                 "that makes {clients} slots a GPU, and MPS serves at most {MPS_CLIENT_LIMIT} \
                  clients on one; the smallest share is --mps-share 3"
             ));
+        }
+        if self.memory_limit.is_some_and(|bytes| bytes < LEAST_MEMORY) {
+            return Err("--mps-memory is too small for any client; give its unit, as in 10G".into());
         }
         Ok(())
     }

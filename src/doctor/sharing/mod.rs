@@ -203,11 +203,14 @@ impl Study {
         let exposed = figures(Bound::Eighth, Bound::None)?;
         let whole = figures(Bound::Whole, Bound::None)?;
         Some(format!(
-            "A green context keeps its own kernels on its SMs. It reserves nothing and gives no priority.\n\
-             - On {} SMs, with the neighbours confined to others, the kernel slowed {:.2}x. It pays in \
-             advance:\n  alone on those SMs it takes {:.2} ms, {:.1}x its time on the whole GPU.\n\
+            "A green context keeps its own kernels on its SMs. It reserves nothing and \
+             gives no priority.\n\
+             - On {} SMs, with the neighbours confined to others, the kernel slowed {:.2}x. It \
+             pays in advance:\n  alone on those SMs it takes {:.2} ms, {:.1}x its \
+             time on the whole GPU.\n\
              - On the same SMs, with the neighbours free to use them too, it slowed {:.2}x.\n\
-             - Given all {} SMs, it is one of {PARTIES} equals: it took {:.2} ms, and its neighbours {:.2} ms.\n\
+             - Given all {} SMs, it is one of {PARTIES} equals: it took {:.2} ms, and its \
+             neighbours {:.2} ms.\n\
              To protect a kernel, confine its neighbours to other SMs, or give it a MIG instance.",
             apart.sms,
             apart.slowdown,

@@ -1,26 +1,24 @@
 //! A private MPS daemon for one GPU.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
-use std::{env, io, thread};
+use std::{io, thread};
 
 use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::control::{self, Control, MEMORY_LIMIT};
-use super::{MpsError, SOCKET, THREAD_PERCENTAGE, teardown};
+use super::{MpsError, SOCKET, THREAD_PERCENTAGE, directory, teardown};
 use crate::gpu::share::CUDA;
 use crate::gpu::{Environment, Gpu, deadline};
 
 const START_LIMIT: Duration = Duration::from_secs(15);
 /// How long a daemon that makes no socket must live to count as started.
 const SETTLING: Duration = Duration::from_millis(300);
-/// A socket's path holds 107 bytes, and the daemon's own names take some of them.
-const LONGEST_PARENT: usize = 48;
 
 /// It is quit when dropped. Every method blocks, and has a deadline.
 #[derive(Debug)]
@@ -28,6 +26,8 @@ pub struct Daemon {
     control: Control,
     gpu: Gpu,
     process: Mutex<Option<Process>>,
+    /// Shows that the directory is in use.
+    _lock: File,
 }
 
 #[derive(Debug)]
@@ -39,9 +39,9 @@ struct Process {
 impl Daemon {
     pub fn start(gpu: &Gpu) -> Result<Self, MpsError> {
         control::find_program()?;
-        let directory = make_directory().map_err(MpsError::NoDirectory)?;
+        let (directory, lock) = directory::make().map_err(MpsError::NoDirectory)?;
         let control = Control::at(directory);
-        let daemon = Self { control, gpu: gpu.clone(), process: Mutex::new(None) };
+        let daemon = Self { control, gpu: gpu.clone(), process: Mutex::new(None), _lock: lock };
         daemon.launch(&mut daemon.process())?;
         Ok(daemon)
     }
@@ -168,18 +168,4 @@ fn keep(mut command: Command) -> io::Result<Process> {
         Err(error) => drop(sender.send(Err(error))),
     })?;
     Ok(Process { pid: receiver.recv().map_err(io::Error::other)??, exit })
-}
-
-/// `TMPDIR` comes last: on a cluster it is often long, or on a shared file system.
-fn make_directory() -> io::Result<PathBuf> {
-    let make = |parent: &Path| {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(teardown::PREFIX).permissions(Permissions::from_mode(0o700));
-        Ok(builder.tempdir_in(parent)?.keep())
-    };
-    make(Path::new("/tmp")).or_else(|error: io::Error| {
-        let parents = [PathBuf::from("/dev/shm"), env::temp_dir()];
-        let mut short = parents.iter().filter(|parent| parent.as_os_str().len() <= LONGEST_PARENT);
-        short.find_map(|parent| make(parent).ok()).ok_or(error)
-    })
 }

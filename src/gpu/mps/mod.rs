@@ -2,6 +2,7 @@
 
 mod control;
 mod daemon;
+mod directory;
 mod logs;
 mod teardown;
 

@@ -10,10 +10,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::control::Control;
+use super::directory::is_ours;
 use crate::gpu::deadline;
 
-/// Begins the name of each daemon's directory.
-pub const PREFIX: &str = "ktune-mps-";
 /// Holds the directory in the environment of the daemon and its server, and of nothing else.
 pub const MARK: &str = "KTUNE_MPS_DAEMON";
 
@@ -22,9 +21,7 @@ const SIGNAL_LIMIT: Duration = Duration::from_secs(2);
 
 /// Ends the daemon and removes its directory. A directory that is not ours is left alone.
 pub fn clean_up(directory: &Path, daemon_pid: u32) {
-    let ours =
-        directory.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
-    if ours {
+    if is_ours(directory) {
         stop(directory, daemon_pid);
         let _ = fs::remove_dir_all(directory);
     }

@@ -10,7 +10,8 @@ use super::driver::{self, uuid};
 use crate::support::mps::StandIn;
 use crate::support::{Finished, Sandbox, wait_until};
 
-const SHOW: &str = r#"echo "$CUDA_VISIBLE_DEVICES $CUDA_MPS_ACTIVE_THREAD_PERCENTAGE $CUDA_MPS_PINNED_DEVICE_MEM_LIMIT" >seen-$KTUNE_TASK"#;
+const SHOW: &str = "echo $CUDA_VISIBLE_DEVICES $CUDA_MPS_ACTIVE_THREAD_PERCENTAGE \
+                    $CUDA_MPS_PINNED_DEVICE_MEM_LIMIT >seen-$KTUNE_TASK";
 
 fn sorted(mut lines: Vec<String>) -> Vec<String> {
     lines.sort();

@@ -127,5 +127,6 @@ fn impossible_shares_are_refused() {
     for share in ["0", "101", "2", "half"] {
         sandbox.run(&format!("plan --mps-share {share}")).expect(2).says("--mps-share");
     }
+    sandbox.run("plan --mps-share 25 --mps-memory 10").expect(2).says("give its unit");
     sandbox.run("plan --mps-share 25 --partition green").expect(2).says("spread beyond");
 }
