@@ -101,9 +101,8 @@ fn check_all(
         }
         try_sample(path, &spec, at, &space, findings)?;
         if at + 1 == spec.sizes().len() {
-            findings
-                .lines
-                .push(search::describe(&space, &spec.strategy, &spec.objectives).sentence);
+            let choice = search::choose(&space, &spec.strategy, &spec.objectives);
+            findings.lines.push(choice.map_err(at_strategy)?.sentence);
         }
     }
     Ok(())
