@@ -1,6 +1,6 @@
 //! The messages between an agent and its shepherds, framed as in `protocol::child`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -74,6 +74,14 @@ impl Done {
             bytes_built: 0,
         }
     }
+}
+
+pub fn missing_directory(directory: &Path) -> String {
+    format!(
+        "the working directory {} does not exist on this node; start from a directory that all \
+         nodes share",
+        directory.display()
+    )
 }
 
 /// The names of a sub-job's logs: standard output, then standard error.

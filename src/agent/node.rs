@@ -1,14 +1,14 @@
 //! All that an agent sets up for a run. It outlasts a broken link.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
 
 use super::AgentSettings;
 use super::data_files::{self, Courier};
-use super::errand::Induction;
+use super::errand::{self, Induction};
 use super::janitor::{Duty, Janitor};
 use super::scratch::Scratch;
 use super::supervisor::{Layout, SlotLayout, Subject};
@@ -45,6 +45,12 @@ impl Node {
         courier: Courier,
     ) -> Result<Self, String> {
         let spec = spec_of(&briefing).cloned();
+        // Otherwise this node would fail its tasks so quickly that it was given most of them.
+        let directory = directory_of(&briefing);
+        let runs_programs = spec.as_ref().is_none_or(|spec| spec.backend == BackendKind::Command);
+        if runs_programs && !directory.is_dir() {
+            return Err(errand::missing_directory(directory));
+        }
         let holds_programs = spec.as_ref().is_some_and(|spec| match spec.backend {
             BackendKind::Command => spec.has_build_step(),
             backend => backend != BackendKind::Cuda,
@@ -131,10 +137,7 @@ impl Node {
     }
 
     pub fn induction(&self, is_builder: bool) -> Induction {
-        let directory = match &self.briefing.workload {
-            Workload::Tuning { spec, .. } => spec.directory.clone(),
-            Workload::Batch(batch) => batch.directory.clone(),
-        };
+        let directory = directory_of(&self.briefing).into();
         let (logs, spec) = (self.logs.clone(), self.spec().cloned());
         Induction { directory, logs, spec, is_builder, under_slurm: self.share.under_slurm }
     }
@@ -144,6 +147,14 @@ fn spec_of(briefing: &Briefing) -> Option<&Arc<Spec>> {
     match &briefing.workload {
         Workload::Tuning { spec, .. } => Some(spec),
         Workload::Batch(_) => None,
+    }
+}
+
+/// Where users' programs run.
+fn directory_of(briefing: &Briefing) -> &Path {
+    match &briefing.workload {
+        Workload::Tuning { spec, .. } => &spec.directory,
+        Workload::Batch(batch) => &batch.directory,
     }
 }
 

@@ -26,7 +26,7 @@ use tokio::signal::unix::{self as signals, SignalKind};
 use self::attachment::Attachment;
 use self::flock::Flock;
 use self::output::Output;
-use super::errand::{Chore, Done, Errand, FromShepherd, Induction, log_names};
+use super::errand::{Chore, Done, Errand, FromShepherd, Induction, log_names, missing_directory};
 use super::exit::Exit;
 use super::framing::{self, Reader};
 use super::placing::confine;
@@ -227,10 +227,7 @@ impl Shepherd {
         let directory = self.induction.directory.display();
         let program = command.get_program().to_string_lossy();
         if !self.induction.directory.is_dir() {
-            return format!(
-                "the working directory {directory} does not exist on this node; start from a \
-                 directory that all nodes share"
-            );
+            return missing_directory(&self.induction.directory);
         }
         let cure = match error.raw_os_error() {
             Some(libc::ENOENT) if program.contains('/') => {
