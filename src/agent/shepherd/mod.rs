@@ -54,7 +54,7 @@ pub fn shepherd_main() -> io::Result<()> {
             processes::ignore_slurms_warning();
         } else {
             // A handler lasts for the process, and is not inherited.
-            signals::signal(SignalKind::user_defined1())?;
+            drop(signals::signal(SignalKind::user_defined1())?);
         }
         let mut shepherd = Shepherd {
             induction,

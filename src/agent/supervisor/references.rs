@@ -45,7 +45,7 @@ impl Supervisor {
         if let Some(at) = self.references.iter().position(|other| other.audience == audience) {
             return Some(at);
         }
-        let config = spec.default_config();
+        let config = spec.reference_config(audience.size);
         let (tried, complaint) = (Vec::new(), String::new());
         self.references.push(Reference { audience, tried, build: None, binary: None, complaint });
         let at = self.references.len() - 1;
