@@ -32,7 +32,7 @@ impl Drafter<'_> {
             let name = if declaration.name.is_empty() {
                 format!("argument_{at}")
             } else {
-                emit_scalar(&declaration.name, false, true)
+                emit_scalar(&declaration.name)
             };
             lines.push(format!("  - {{name: {name}, type: {element}, {rest}}}{note}"));
         }

@@ -153,8 +153,8 @@ impl<'a> Drafter<'a> {
             "# A draft: the sizes and values are guesses. docs/spec.md describes every key."
                 .to_owned(),
             "kernel:".into(),
-            format!("  name: {}", emit_scalar(&name, false, false)),
-            format!("  file: {}", emit_scalar(&path.to_string_lossy(), false, false)),
+            format!("  name: {}", emit_scalar(&name)),
+            format!("  file: {}", emit_scalar(&path.to_string_lossy())),
         ];
         if self.backend == BackendKind::NvccHost {
             lines.push("  language: nvcc".into());
@@ -193,11 +193,10 @@ impl<'a> Drafter<'a> {
             Some(_) => "\n# Each configuration's outputs are compared with those of this function.".into(),
             None => "\n# Each configuration's outputs are compared with those of the first valid one.\n# A plain version of the kernel in the same file makes a stronger reference.".into(),
         });
-        let reference = emit_scalar(reference.unwrap_or(&name), false, true);
-        let is_verified = self.function.parameters.iter().any(is_output);
+        let reference = emit_scalar(reference.unwrap_or(&name));
+        let mark = if self.function.parameters.iter().any(is_output) { "" } else { "# " };
         lines.push(format!(
-            "{}verify: {{reference: {reference}, atol: 1e-4, rtol: 1e-4}}",
-            if is_verified { "" } else { "# " }
+            "{mark}verify:\n{mark}  reference: {reference}\n{mark}  atol: 1e-4\n{mark}  rtol: 1e-4"
         ));
         lines.push(format!(
             "\n# metrics:   # time is in ms\n#   Melements/s: {} / time / 1e3\nobjective: time",

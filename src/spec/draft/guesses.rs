@@ -111,6 +111,7 @@ fn around(name: &str, fallback: &str) -> String {
                 [own / 4, own / 2, own * 2, own * 4].into_iter().filter(|&other| other > 0);
             format!("[{own}{}]", others.map(|other| format!(", {other}")).collect::<String>())
         }
-        _ => format!("[{}]", crate::spec::yaml::emit_scalar(fallback, false, true)),
+        Some(number) => format!("[{number}]"),
+        None => format!("[{}]", Value::from(fallback).to_json()),
     }
 }

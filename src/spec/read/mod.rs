@@ -92,7 +92,8 @@ pub fn convert(path: &Path) -> Result<Converted, SpecError> {
             "this is not a T1 file: it has no `ConfigurationSpace`",
         ));
     }
-    Ok(Converted { warnings: outline_of(&document)?.warnings, yaml: yaml::emit(&document.root) })
+    let yaml = yaml::emit(&document.root).map_err(|error| SpecError::of_file(path, error))?;
+    Ok(Converted { warnings: outline_of(&document)?.warnings, yaml })
 }
 
 /// Places a fault that was found later: at a part of the spec that the cause quotes in

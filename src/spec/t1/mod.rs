@@ -122,12 +122,10 @@ impl<'a> Translation<'a> {
                 return Err(name_node.flaw(format!("`{name}` is given twice")));
             }
             let values = super::read::read_values(written, &Scope::default(), &mut quota)?;
-            // A plain list of numbers reads better without its quotes.
-            let is_plain = written
-                .as_text()
-                .is_some_and(|text| text.chars().all(|c| c.is_ascii_digit() || "[], ".contains(c)));
-            let numbers = values.iter().map(|value| Yaml::scalar(&value.repr(), &written.span));
-            let value = if is_plain { list(numbers, written) } else { unquoted(written) };
+            // As one expression, a list stays on one line and its text stays text.
+            let listed =
+                || Yaml::scalar(&Value::List(values.as_slice().into()).repr(), &written.span);
+            let value = if written.is_list() { listed() } else { unquoted(written) };
             parameters.entries.push(Entry {
                 name: name.into(),
                 key: name_node.span.clone(),

@@ -51,7 +51,7 @@ int main() { float *d; cudaMalloc(&d, 4); }"#;
     sandbox.run("init k.cu").expect(0).says("has host code");
     assert_eq!(parameters(&draft), ["TILE", "BIAS", "UNROLL", "USE_ALPHA"], "{draft}");
     let expected = [
-        "name: \"blas::scale\"",
+        "name: blas::scale",
         "block: [TILE, TILE]",
         "{name: A, type: f64, size: n * n, fill: random}",
         "{name: C, type: f64, size: n * n, fill: random, output: true}",

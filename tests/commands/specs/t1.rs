@@ -72,35 +72,43 @@ fn t1(kernel: Value) -> Sandbox {
     sandbox
 }
 
+fn converted(kernel: Value) -> (Value, String) {
+    let finished = t1(kernel).run("convert t1.json").expect(0);
+    (serde_yaml::from_str(&finished.stdout).unwrap(), finished.stderr)
+}
+
 #[test]
 fn global_size_counts_blocks_or_threads_by_dialect() {
     let cases = [
-        (json!({}), "grid: [1024]"),
-        (json!({"GlobalSizeType": "OpenCL"}), "problem_size: [1024]"),
-        (json!({"Language": "OpenCL"}), "problem_size: [1024]"),
-        (json!({"Language": "OpenCL", "BenchmarkName": "k"}), "grid: [1024]"),
+        (json!({}), "grid"),
+        (json!({"GlobalSizeType": "OpenCL"}), "problem_size"),
+        (json!({"Language": "OpenCL"}), "problem_size"),
+        (json!({"Language": "OpenCL", "BenchmarkName": "k"}), "grid"),
     ];
-    for (kernel, geometry) in cases {
-        t1(kernel)
-            .run("convert t1.json")
-            .expect(0)
-            .says(geometry)
-            .says("block: [B]")
-            .says("max_evaluations: 10");
+    for (kernel, key) in cases {
+        let (spec, _) = converted(kernel);
+        assert_eq!((&spec[key], &spec["block"]), (&json!([1024]), &json!(["B"])));
+        assert_eq!(spec["strategy"], json!({"max_evaluations": 10}));
     }
 }
 
 #[test]
 fn problem_size_wins_and_a_contradiction_is_a_warning() {
-    let argument = json!({"Name": "a", "Type": "float", "MemoryType": "Vector", "MemType": "Constant", "FillType": "Random", "Size": "ProblemSize[0] + max(F)"});
-    let finished =
-        t1(json!({"ProblemSize": [640], "GridDivX": ["B", "2"], "Arguments": [argument]}))
-            .run("convert t1.json")
-            .expect(0);
-    finished
-        .says("grid_div_x: [B, 2]")
-        .says("size: 645, fill: {normal: [0, 1]}, symbol: a")
-        .says("[1024, 1, 1] blocks, but `ProblemSize` gives [5, 1, 1]");
+    let argument = json!({
+        "Name": "a", "Type": "float", "MemoryType": "Vector", "MemType": "Constant",
+        "FillType": "Random", "Size": "ProblemSize[0] + max(F)"
+    });
+    let (spec, warnings) =
+        converted(json!({"ProblemSize": [640], "GridDivX": ["B", "2"], "Arguments": [argument]}));
+    assert_eq!(spec["grid_div_x"], json!(["B", 2]));
+    assert_eq!(
+        spec["arguments"][0],
+        json!({"name": "a", "type": "float", "size": 645, "fill": {"normal": [0, 1]}, "symbol": "a"})
+    );
+    assert!(
+        warnings.contains("[1024, 1, 1] blocks, but `ProblemSize` gives [5, 1, 1]"),
+        "{warnings}"
+    );
 }
 
 #[test]
