@@ -73,8 +73,8 @@ impl Lead {
                 place.clone(),
             )
         });
-        if matches!(&place, Place::Job(job) if job.nodes.len() > 1) && works_here {
-            remarks.push("srun is not on the PATH, so only this node of the job is used".into());
+        if matches!(&place, Place::Job(_)) && works_here {
+            remarks.push("srun is not on the PATH, so only this machine is used".into());
         }
         Ok(Self {
             place,

@@ -88,10 +88,11 @@ impl Lab {
         value.unwrap().trim_start_matches('=').into()
     }
 
-    /// A requeued job would otherwise wait two minutes.
+    /// A requeued job would otherwise wait two minutes. slurmd refuses one that comes back within
+    /// the second in which it was stopped.
     pub fn hasten_restart(&self, job: &str) {
         wait_until("the job is requeued", || self.job_field(job, "JobState") == "PENDING");
-        self.run(&format!("scontrol update job={job} StartTime=now")).expect(0);
+        self.run(&format!("scontrol update job={job} StartTime=now+2")).expect(0);
     }
 
     pub fn wait_for_empty_queue(&self) {
@@ -131,6 +132,8 @@ impl Drop for Lab {
                     eprintln!("{file:?}:\n{}", fs::read_to_string(&file).unwrap_or_default());
                 }
             }
+            let logs = format!("tail -n 25 /tmp/slurm-lab-{}/log/{{slurmctld,node?}}", self.name);
+            eprintln!("{}", Finished::of(Command::new("bash").args(["-c", &logs])).stdout);
         }
         let _ = self.keeper.wait();
     }

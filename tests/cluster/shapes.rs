@@ -161,6 +161,8 @@ fn a_job_without_a_step_starts_its_own() {
     check(&lab, &batch("-N1 : -N2 --gres=gpu:2", "KTUNE"), "1: 2:0,1 3:0,1");
     check(&lab, "salloc -N2 --gres=gpu:2 KTUNE", "1:0,1 2:0,1");
     lab.run("salloc -N2 ktune-slurm run --repeat 1 -- false").expect(1);
+    let without_srun = "salloc -N2 env PATH=$PWD/bin ktune-slurm run --repeat 1 -- /bin/true";
+    lab.run(without_srun).expect(0).says("only this machine");
     let line = "salloc -N1 -n1 -c8 env SLURM_CPUS_PER_TASK=1 ktune-slurm run --repeat 1 -o cores \
                 -- printenv SLURM_CPUS_ON_NODE";
     lab.run(line).expect(0);
