@@ -89,6 +89,7 @@ impl Builder {
         recipe: &Recipe,
         target: &Target,
     ) -> Result<(Artifact, bool), BuildError> {
+        self.explorer.forget_if_changed();
         let reach = self.explorer.reach(&self.toolchain, recipe);
         let version = (GENERATION, env!("CARGO_PKG_VERSION"));
         let key =
@@ -116,6 +117,8 @@ impl Builder {
             Err(BuildError::Rejected { log, lasting: true }) => Some(Err(log.clone())),
             Err(_) => None,
         };
+        // A header that was edited meanwhile would leave a binary under the old text's key.
+        let entry = entry.filter(|_| !self.explorer.forget_if_changed());
         if let (Some(cache), Some(key), Some(entry)) = (&mut self.cache, key, entry) {
             let stored = cache.put(key, &entry);
             self.warn(stored.err());

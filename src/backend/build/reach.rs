@@ -46,7 +46,8 @@ pub struct Explorer {
     root: PathBuf,
     /// Digests can mean listing whole directories, so they are made only where needed.
     makes_digests: bool,
-    scans: FxHashMap<PathBuf, Option<Arc<Scan>>>,
+    /// Each with the file's stamp from just before it was read.
+    scans: FxHashMap<PathBuf, (Digest, Option<Arc<Scan>>)>,
     surroundings: FxHashMap<Vec<String>, Option<Arc<Surroundings>>>,
     reaches: FxHashMap<(String, Vec<String>), Arc<Reach>>,
 }
@@ -86,6 +87,16 @@ impl Explorer {
         });
         self.reaches.insert(key, reach.clone());
         reach
+    }
+
+    /// Whether a file has changed since it was read. If so, all that was found is forgotten.
+    pub fn forget_if_changed(&mut self) -> bool {
+        let changed = self.scans.iter().any(|(path, (then, _))| stamp(path) != *then);
+        if changed {
+            self.scans.clear();
+            self.reaches.clear();
+        }
+        changed
     }
 
     fn explore(&mut self, main: &str, options: &[String], around: &Surroundings) -> Reach {
@@ -148,7 +159,7 @@ impl Explorer {
             fs::metadata(path).ok().filter(|file| file.len() <= LARGEST_SCANNED)?;
             Some(Arc::new(Scan::of(&fs::read(path).ok()?)))
         };
-        self.scans.entry(path.to_owned()).or_insert_with(read).clone()
+        self.scans.entry(path.to_owned()).or_insert_with(|| (stamp(path), read())).1.clone()
     }
 
     /// Hashes all that a library's computed include could name. False if there is too much.

@@ -85,3 +85,24 @@ fn an_error_in_the_source_is_kept_but_a_killed_compiler_is_not() {
         assert_eq!(cache_entries(&sandbox).len(), 2);
     }
 }
+
+#[test]
+fn a_header_edited_in_mid_run_leaves_no_wrong_binary() {
+    let sandbox = project();
+    let header = sandbox.path("library/late/scale.h");
+    let edit = format!("echo '#define SCALE 30' > {}", header.display());
+    sandbox.write(
+        "cc.sh",
+        format!("case \"$*\" in *-shared*) $KEEP || {edit} ;; esac\nexec cc \"$@\"\n"),
+    );
+    let tune = |keep_header: &str| {
+        let mut command =
+            sandbox.command("tune work/spec.yaml --output run --fresh --compile-jobs 1");
+        command.env("CC", format!("sh {}", sandbox.path("cc.sh").display()));
+        Finished::of(command.env("CPATH", header.parent().unwrap()).env("KEEP", keep_header));
+        outcomes(&sandbox, "run")
+    };
+    assert_eq!(tune("false"), ["wrong_output"; 2]);
+    sandbox.write("library/late/scale.h", "#define SCALE 1\n");
+    assert_eq!(tune("true"), ["ok"; 2]);
+}

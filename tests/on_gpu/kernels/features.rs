@@ -178,3 +178,22 @@ fn each_slot_keeps_to_its_partition() {
     let whole = counting_sms("{mode: [0]}").results().reading(0, "sm_count");
     assert!((0..4).all(|at| 4.0 * results.reading(at, "sm_count") <= whole));
 }
+
+#[test]
+fn host_code_built_by_nvcc_launches_its_own_kernels() {
+    if !has_gpu() {
+        return;
+    }
+    if std::process::Command::new("nvcc").arg("--version").output().is_err() {
+        return crate::support::announce_skip("nvcc is not on the PATH");
+    }
+    let source = "
+        __device__ float result;
+        __global__ void store() { result = 2 * TILE; }
+        void launch(float *out) { store<<<1, 1>>>(); cudaMemcpyFromSymbol(out, result, 4); }";
+    let spec = "
+kernel: {name: launch, file: k.cu, language: nvcc}
+parameters: {TILE: [2, 3]}
+arguments: [{name: out, type: f32, size: 1, expected: 2 * TILE}]";
+    Tuning::new("k.cu", source, spec).results().are("ok ok");
+}

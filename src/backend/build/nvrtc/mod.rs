@@ -194,3 +194,29 @@ fn readings(log: &str, kernels: &[String]) -> Readings {
     }
     readings
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_named_kernels_are_read() {
+        let log = "\
+ptxas info    : Compiling entry function 'add_naive' for 'sm_90'
+ptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
+ptxas info    : Used 200 registers, used 0 barriers
+ptxas info    : Compiling entry function 'add' for 'sm_90'
+ptxas         .     24 bytes stack frame, 20 bytes spill stores, 36 bytes spill loads
+ptxas info    : Used 32 registers, used 1 barriers, 3600 bytes smem";
+        let expected = [
+            ("registers", 32.0),
+            ("spill_bytes", 20.0),
+            ("local_bytes", 24.0),
+            ("shared_bytes", 3600.0),
+        ];
+        assert_eq!(
+            readings(log, &["add".into()]),
+            expected.map(|(name, n)| (name.into(), n)).into()
+        );
+    }
+}
