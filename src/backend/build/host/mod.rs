@@ -148,15 +148,20 @@ impl HostCompiler {
                     .iter()
                     .chain(&TRANSIENT)
                     .any(|sign| log.contains(sign));
-            let silence = format!(
-                "{} made no library and said nothing ({})",
-                self.program.display(),
-                finished.status
-            );
-            return Err(BuildError::rejected(
-                if log.trim().is_empty() { &silence } else { &log },
-                lasting,
-            ));
+            let log = match log.find("undefined reference").and_then(|at| log[at..].lines().next())
+            {
+                // The linker's own first error is only that it failed.
+                Some(missing) => format!("error: {missing}\n{log}"),
+                None if log.trim().is_empty() => {
+                    format!(
+                        "{} made no library and said nothing ({})",
+                        self.program.display(),
+                        finished.status
+                    )
+                }
+                None => log,
+            };
+            return Err(BuildError::rejected(&log, lasting));
         }
         let kernels = (0..recipe.kernels.len()).map(|at| format!("{ENTRY_PREFIX}{at}")).collect();
         Ok(Artifact { image, kernels, ..Artifact::default() })

@@ -143,7 +143,7 @@ fn errors_name_the_users_file_and_line() {
         let log = case(backend, "\n#if x == 3\n#error three\n#endif").build().unwrap_err();
         assert!(log.contains("\nkernel:3:2: error: "), "{log}");
         let log = case(backend, "void gone(void); void step(float *a, int n) { gone(); }").build();
-        assert!(log.unwrap_err().contains("undefined reference"));
+        assert!(log.unwrap_err().starts_with("error: undefined reference to `gone"));
     }
 }
 
