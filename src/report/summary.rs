@@ -208,6 +208,12 @@ fn ranking(
     let mut lines = vec![palette.strong(format!("The best on {place}"))];
     let shown = &verdict.ranking[..rows.min(verdict.ranking.len())];
     lines.extend(finalists_table(shown, objectives, palette));
+    let cost = |each: &Finalist| objectives.first().map(|objective| objective.cost(each.objective));
+    if shown.iter().any(|each| each.rounds == 0 && cost(each) < cost(&shown[0])) {
+        let remark =
+            "  Those measured once were timed earlier, and do not compare with the finalists.";
+        lines.push(palette.faint(remark));
+    }
     lines
 }
 

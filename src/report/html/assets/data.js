@@ -45,7 +45,7 @@ const pairsOf = (row) => parameters.map((each) => [each.name, valueOf(row, each)
 const assignments = (pairs) => pairs.map(([name, value]) => `${name}=${value}`).join(" ");
 const labelOf = (row) => (row.job ? `#${row.job.number} ${row.job.command}` : assignments(pairsOf(row)));
 
-const ascending = (values) => Float64Array.from(values).sort();
+const ascending = (values) => new Float64Array(values).sort();
 
 function quantile(sorted, fraction) {
   const place = (sorted.length - 1) * fraction;
@@ -71,18 +71,18 @@ function viewOf(position) {
 
 // Deals a parameter's values, in order, into at most so many bins.
 function binsOf(parameter, among, most) {
-  const seen = new Set();
-  for (const row of among) seen.add(row.values[parameter.column] ?? null);
-  seen.delete(null);
-  const values = [...seen].sort((a, b) => parameter.rank[a] - parameter.rank[b]);
+  const seen = new Uint8Array(parameter.values.length);
+  for (const row of among) seen[row.values[parameter.column] ?? -1] = 1;
+  const values = [...seen.keys()].filter((value) => seen[value]).sort((a, b) => parameter.rank[a] - parameter.rank[b]);
   const each = Math.ceil(values.length / most);
-  const binOf = new Map(values.map((value, place) => [value, Math.floor(place / each)]));
+  const binOf = new Int32Array(seen.length);
+  values.forEach((value, place) => { binOf[value] = Math.floor(place / each); });
   const labels = [];
   for (let first = 0; first < values.length; first += each) {
     const ends = [first, Math.min(first + each, values.length) - 1].map((place) => parameter.values[values[place]]);
     labels.push(ends[0] === ends[1] ? ends[0] : ends.join("–"));
   }
-  return { labels, exact: each === 1, of: (row) => binOf.get(row.values[parameter.column]) };
+  return { labels, exact: each === 1, of: (row) => binOf[row.values[parameter.column] ?? -1] };
 }
 
 // The share of the variance that the groups explain, less what chance alone would (epsilon squared).

@@ -59,12 +59,16 @@ function distributionCard(view) {
     : card("distribution", "Distribution", `${median}. Within 5% of the best: ${count(near)} of ${count(sorted.length)}.`, plot.root);
 }
 
-// The points that no other beats in both of two costs, in order of the first.
-function frontOf(points) {
+// The points that no other beats on both axes, in order of the first. A sign of -1 maximises.
+function frontOf(points, [across, up]) {
+  // Most are beaten by the best on either axis, and need no sorting.
+  const [left, low] = [(point) => across * point.x, (point) => up * point.y];
+  const [first, last] = [left, low].map((costOf) => points.reduce((best, point) => (costOf(point) < costOf(best) ? point : best), points[0]));
+  const contenders = points.filter((point) => low(point) <= low(first) && left(point) <= left(last));
   let least = Infinity;
-  return [...points].sort((a, b) => a.costs[0] - b.costs[0] || a.costs[1] - b.costs[1]).filter((point) => {
-    const isBetter = point.costs[1] < least;
-    least = Math.min(least, point.costs[1]);
+  return contenders.sort((a, b) => left(a) - left(b) || low(a) - low(b)).filter((point) => {
+    const isBetter = low(point) < least;
+    least = Math.min(least, low(point));
     return isBetter;
   });
 }
@@ -75,23 +79,24 @@ function paretoCard(view) {
   const [chart, list] = [html("div"), html("div")];
   const draw = () => {
     const axes = chosen.map((index) => run.objectives[index]);
-    const point = (figures, label) => ({ figures, label, costs: figures.map((value, axis) => (axes[axis].maximize ? -value : value)) });
-    const isWhole = (each) => each.figures.every(Number.isFinite);
-    const all = view.good.map((row) => point(axes.map(({ name }) => figureOf(row, name)), () => labelOf(row))).filter(isWhole);
-    const named = (view.verdict?.front ?? []).map((each) => point(chosen.map((index) => each.figures[index]), () => assignments(each.values))).filter(isWhole);
-    const front = frontOf(named.length ? named : all);
+    const isWhole = ({ x, y }) => x !== null && y !== null;
+    const all = view.good.map((row) => ({ x: figureOf(row, axes[0].name), y: figureOf(row, axes[1].name), row })).filter(isWhole);
+    const named = (view.verdict?.front ?? []).map(({ figures, values }) => ({ x: figures[chosen[0]], y: figures[chosen[1]], values })).filter(isWhole);
+    const front = frontOf(named.length ? named : all, axes.map(({ maximize }) => (maximize ? -1 : 1)));
     if (!front.length) return refill(chart, html("p", { class: "note" }, "No result has both figures."));
-    const [across, up] = [0, 1].map((axis) => scaleOf(ascending([...all, ...front].map((each) => each.figures[axis]))));
+    const points = front.concat(all);
+    const [across, up] = ["x", "y"].map((axis) => scaleOf(ascending(points.map((point) => point[axis]))));
     const plot = frame(across, up, { height: 320, xTitle: titleOf(axes[0].name), yTitle: titleOf(axes[1].name), label: "The Pareto front" });
-    const describe = (each) => [axes.map(({ name }, axis) => `${name} ${number(each.figures[axis])}`).join(", "), each.label()];
-    const places = front.map(({ figures }) => [plot.x(figures[0]), plot.y(figures[1])]);
+    const label = ({ row, values }) => (row ? labelOf(row) : assignments(values));
+    const describe = (point) => [`${axes[0].name} ${number(point.x)}, ${axes[1].name} ${number(point.y)}`, label(point)];
+    const places = front.map(({ x, y }) => [plot.x(x), plot.y(y)]);
     plot.add(
-      dots(plot, [...front, ...all], (each) => each.figures[0], (each) => each.figures[1], describe),
+      dots(plot, points, ({ x }) => x, ({ y }) => y, describe),
       svg("path", { class: "line", d: places.map(([x, y], index) => (index ? `H${x}V${y}` : `M${x} ${y}`)).join("") }),
       places.map(([cx, cy]) => svg("circle", { class: "point", cx, cy, r: 4 })));
     refill(chart, plot.root);
     refill(list, simpleTable([...axes.map(({ name }) => titleOf(name)), "configuration"],
-      front.slice(0, 200).map((each) => [...each.figures.map((figure) => number(figure)), html("code", {}, each.label())])));
+      front.slice(0, 200).map((point) => [number(point.x), number(point.y), html("code", {}, label(point))])));
   };
   draw();
   const names = run.objectives.map(({ name }) => name);
