@@ -33,8 +33,10 @@ def simulated_winner(path: Path) -> dict[str, Any]:
     cache = json.loads(path.read_text())
     names = cache["tune_params_keys"]
 
-    def was_measured(parameters: dict[str, Any]) -> bool:
-        return ",".join(str(parameters[name]) for name in names) in cache["cache"]
+    def was_measured(given: Any) -> bool:
+        # A lone parameter comes as its value.
+        values = [given[name] for name in names] if isinstance(given, dict) else [given]
+        return ",".join(map(str, values)) in cache["cache"]
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
