@@ -4,6 +4,7 @@
     benches/reports.py [RESULTS...]
 
 Each run is a replay of a made-up recording, so that storing and reading are most of the work.
+For Chromium only the wall time is whole: its other figures leave out its helper processes.
 """
 
 import json
