@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    ktune_slurm::cli::main()
+    ktune_slurm::main()
 }

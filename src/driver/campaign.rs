@@ -68,6 +68,7 @@ pub struct Opening<'a> {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is only ever a return value")]
 pub enum Offer {
     Order(Order),
     /// Another pool of the same lane may have better luck.

@@ -49,7 +49,7 @@ pub struct Measurement {
     /// Why it failed: the compiler's log, the first wrong element, the signal.
     pub message: Option<String>,
     pub exit_code: Option<i32>,
-    /// Sampling stopped early because it could not win.
+    /// Sampling stopped early, because it could not win or is very slow.
     pub cut_short: bool,
     /// Reasons to doubt the time, such as `throttled`, `foreign_process` and `unsteady`.
     pub doubts: Vec<String>,

@@ -7,4 +7,4 @@ mod discovery;
 
 pub use compiler::{compile, surroundings};
 pub use device::open;
-pub use discovery::{OpenClDevice, choose, devices, devices_main, find_loader};
+pub use discovery::{OpenClDevice, choose, devices_main, find_loader};

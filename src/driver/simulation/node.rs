@@ -131,7 +131,8 @@ impl Start {
             timeline: Timeline {
                 compile: (compile > 0.0).then_some(Span { lane, start: now, seconds: compile }),
                 run: run.map(|seconds| Span { lane, start: now + compile, seconds }),
-                measure: run.unwrap_or(0.0),
+                // A failure takes its slot's time, but no samples.
+                measure: run.filter(|_| effect.measurement.outcome == Outcome::Ok).unwrap_or(0.0),
                 ..Timeline::default()
             },
             binary: (ship && compiled).then(Vec::new),
