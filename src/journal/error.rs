@@ -3,8 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::FILE_NAME;
 use super::line::VERSION;
-use super::{FILE_NAME, Owner};
+use super::lock::Owner;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {

@@ -11,8 +11,7 @@ mod tests;
 mod writer;
 
 pub use error::JournalError;
-pub use line::TaskKey;
-pub use lock::Owner;
+
 pub use reader::{Reader, read};
 pub use record::{
     AgentChange, AgentEvent, Best, Compromise, End, Ending, Entry, Finalist, JobEntry, Note,

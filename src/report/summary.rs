@@ -27,9 +27,11 @@ pub fn results(overview: &Overview, directory: Option<&Path>, palette: Palette) 
         paragraphs.extend(overview.verdicts.iter().map(|verdict| only_result(verdict, palette)));
     } else if let Some(tuning) = overview.tuning() {
         let rows = if overview.verdicts.len() > 1 { ROWS_OF_SEVERAL } else { ROWS_OF_ONE_SEARCH };
+        let is_unfinished = matches!(overview.ending, Some(Ending::Interrupted(_)));
+        let title = if is_unfinished { "Best so far:" } else { "Winner:" };
         for verdict in &overview.verdicts {
             paragraphs.push(ranking(verdict, &tuning.objectives, rows, palette));
-            paragraphs.push(winner(verdict, &tuning.objectives, palette));
+            paragraphs.push(winner(verdict, &tuning.objectives, title, palette));
             paragraphs.push(pareto_front(verdict, &tuning.objectives, palette));
         }
         paragraphs.extend(overview.compromises.iter().map(|each| compromise(each, palette)));
@@ -217,7 +219,7 @@ fn ranking(
     lines
 }
 
-fn winner(verdict: &Verdict, objectives: &[Objective], palette: Palette) -> Paragraph {
+fn winner(verdict: &Verdict, objectives: &[Objective], title: &str, palette: Palette) -> Paragraph {
     let (Some(winner), Some(objective)) = (verdict.ranking.first(), objectives.first()) else {
         return vec![];
     };
@@ -225,8 +227,7 @@ fn winner(verdict: &Verdict, objectives: &[Objective], palette: Palette) -> Para
     let mut figures = text::score(objective, winner.objective);
     figures.extend(winner.spread.map(|spread| format!(" ±{}", percent(spread))));
     figures.extend(gain(verdict, objective).map(|gain| format!(", {gain}")));
-    let mut lines =
-        vec![format!("{} {parameters}", palette.good("Winner:")), format!("  {figures}.")];
+    let mut lines = vec![format!("{} {parameters}", palette.good(title)), format!("  {figures}.")];
     lines.extend(evidence(verdict, objective).iter().map(|sentence| format!("  {sentence}")));
     lines
 }

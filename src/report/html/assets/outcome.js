@@ -74,7 +74,8 @@ function winnerCard(view) {
   if (verdict) {
     const [winner] = verdict.ranking;
     const spread = winner.spread === null ? "" : `  ± ${percent(winner.spread)}`;
-    return hero(verdict.ranking.some((each) => each.tied) ? "Winner, in a tie" : "Winner", number(winner.figures[0]), unit + spread, [
+    const title = run.state === "interrupted" ? "Best so far" : "Winner";
+    return hero(verdict.ranking.some((each) => each.tied) ? `${title}, in a tie` : title, number(winner.figures[0]), unit + spread, [
       verdict.gain && html("p", { class: "gain" }, verdict.gain.replace(/^which is/, "It is").replace(/^./, (first) => first.toUpperCase())),
       chips(winner.values),
       html("p", { class: "note" }, verdict.evidence.join(" ")),
