@@ -11,14 +11,13 @@ mod tests;
 mod writer;
 
 pub use error::JournalError;
-
 pub use reader::{Reader, read};
 pub use record::{
     AgentChange, AgentEvent, Best, Compromise, End, Ending, Entry, Finalist, JobEntry, Note,
-    ParameterValues, Parameters, Progress, Purpose, Record, Seconds, SizeEntry, Start, Subject,
-    Tally, TuningSubject, Verdict,
+    ParameterValues, Parameters, Progress, Purpose, Record, SizeEntry, Start, Subject, Tally,
+    TuningSubject, Verdict,
 };
-pub use writer::{Earlier, Journal};
+pub use writer::Journal;
 
 /// The journal's name in a run's directory.
 pub const FILE_NAME: &str = "journal.jsonl";

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
+use super::writer::Earlier;
 use super::*;
 
 fn inputs(source: &str) -> BTreeMap<String, String> {
@@ -86,9 +87,6 @@ fn results_count_only_for_the_inputs_that_made_them() {
     let (found, _) = invoke(directory.path(), "a", &[]);
     assert_eq!(found, [entry(1, 0.1), entry(2, 0.2)]);
     assert_eq!(results(directory.path()), found);
-    let mut all = 0;
-    Journal::open(directory.path(), false).unwrap().history(|_| all += 1).unwrap();
-    assert_eq!(all, 3);
 }
 
 #[test]

@@ -135,16 +135,6 @@ impl Journal {
         Some(text)
     }
 
-    /// Streams every result, whatever its inputs.
-    pub fn history(&self, mut visit: impl FnMut(Entry)) -> Result<(), JournalError> {
-        Scanner::open(&self.path)?.scan(0, |_, line| {
-            if line.kind == Kind::Result {
-                line.entry().into_iter().for_each(&mut visit);
-            }
-        })?;
-        Ok(())
-    }
-
     /// Buffers the record. After an error it is still in the buffer, for a later flush.
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
         if let Record::Start(start) = record {
