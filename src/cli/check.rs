@@ -16,7 +16,7 @@ const SAMPLE: usize = 1000;
 /// An H100's; it stands in for `sm_count`.
 const SM_COUNT: u32 = 132;
 
-/// Validates a spec and counts its space; needs no GPU and no compiler
+/// Validate a spec and count its space; needs no GPU and no compiler
 ///
 /// It also works out the launch, the arguments and the metrics of a sample of the valid
 /// configurations, and warns of parameters that nothing uses.

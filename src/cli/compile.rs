@@ -21,6 +21,7 @@ use crate::task::{Outcome, Target};
   srun -N8 -c64 ktune-slurm compile spec.yaml --arch sm_90 --cache-dir /scratch/cache")]
 pub struct Args {
     /// A YAML spec or a T1 file
+    #[arg(default_value = "spec.yaml")]
     spec: PathBuf,
     /// The GPU's architecture, such as sm_80 for an A100 or sm_90 for an H100
     #[arg(long, value_name = "ARCH")]

@@ -73,7 +73,7 @@ pub fn directory(options: &Options, name: &str) -> PathBuf {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
     let name: String = name.chars().take(60).map(|c| if is_plain(c) { c } else { '_' }).collect();
     let name = Some(name.trim_start_matches('.')).filter(|name| !name.is_empty()).unwrap_or("run");
-    options.output.clone().unwrap_or_else(|| Path::new("ktune-runs").join(name))
+    options.output.clone().unwrap_or_else(|| Path::new(super::runs::HOME).join(name))
 }
 
 /// The timings of earlier runs of this file, unless there is no cache or no use for them.

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Exit, Options, bad_input, output};
 use crate::spec;
 
-/// Prints a T1 file (Kernel Tuner, BAT or KTT) as a YAML spec
+/// Print a T1 file (Kernel Tuner, BAT or KTT) as a YAML spec
 ///
 /// Paths in the spec start from the T1 file's directory, so save it there. Every command also
 /// takes a T1 file as it is; convert one to add a reference, metrics or several sizes.

@@ -12,7 +12,7 @@ use crate::doctor::sharing::{self, PARTIES, Study};
 use crate::doctor::{self, Check, Status};
 use crate::gpu::Share;
 
-/// Checks this machine, and says how to cure what is missing or broken
+/// Check this machine, and say how to cure what is missing or broken
 ///
 /// It exits with 1 only if something is there and does not work.
 #[derive(Debug, clap::Args)]

@@ -1,12 +1,10 @@
 //! The `export` command.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
 
 use anyhow::anyhow;
 
-use super::status::open_run;
-use super::{Exit, Options, bad_input, output};
+use super::{Exit, Options, bad_input, output, runs};
 use crate::report::export::{self, ExportError, Format, Selection};
 
 /// Write a run's results to stdout, in another program's format
@@ -16,9 +14,8 @@ use crate::report::export::{self, ExportError, Format, Selection};
   ktune-slurm export ktune-runs/convolution --format header > tuned.h
   ktune-slurm export ktune-runs/gemm --format kernel-tuner --device H100 --size n=4096 > cache.json")]
 pub struct Args {
-    /// The run's directory, or its journal
-    #[arg(value_name = "DIR", value_hint = clap::ValueHint::AnyPath)]
-    directory: PathBuf,
+    #[command(flatten)]
+    run: runs::Choice,
     /// What to write
     #[arg(long, value_enum, ignore_case = true, default_value = "json")]
     format: Format,
@@ -37,7 +34,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     if options.json && matches!(args.format, Format::Csv | Format::Header) {
         return Err(bad_input(anyhow!("that --format is not JSON, so leave out --json")));
     }
-    let mut reader = open_run(&args.directory)?;
+    let mut reader = args.run.open()?;
     let selection = Selection { device: args.device.clone(), size: args.size.clone() };
     let mut out = output::stream();
     let written = export::write(&mut reader, args.format, &selection, &mut out)

@@ -17,7 +17,7 @@ const EXAMPLE: [(&str, &str); 2] = [
     ("stencil.c", include_str!("../../examples/cpu-stencil/stencil.c")),
 ];
 
-/// Drafts a spec from a kernel's signature and the macros that it leaves undefined
+/// Draft a spec from a kernel's signature and the macros that it leaves undefined
 ///
 /// It prints the draft, and saves it as ./spec.yaml unless that exists or stdout is a file.
 #[derive(Debug, clap::Args)]

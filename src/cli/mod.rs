@@ -9,6 +9,7 @@ mod convert;
 mod doctor;
 mod exit;
 mod export;
+mod help;
 mod init;
 mod internal;
 mod man;
@@ -20,6 +21,7 @@ mod progress;
 mod replay;
 mod report;
 mod run;
+mod runs;
 mod schema;
 mod status;
 mod submit;
@@ -85,7 +87,7 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = help::parse();
     output::set_up(&cli.options);
     exit::finish(dispatch(&cli))
 }

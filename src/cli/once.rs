@@ -21,6 +21,7 @@ use crate::spec::{Config, SpaceSpec, Spec, StrategySpec};
   ktune-slurm once spec.yaml --json")]
 pub struct Args {
     /// A YAML spec or a T1 file
+    #[arg(default_value = "spec.yaml")]
     spec: PathBuf,
     /// A parameter's value; those not given take the spec's default
     #[arg(long, value_name = "NAME=VALUE", num_args = 1..)]

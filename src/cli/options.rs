@@ -9,10 +9,10 @@ use clap::value_parser;
 use super::bad_input;
 use crate::gpu::{Division, SlotRequest};
 
-const SEARCH: &str = "Search";
-const SLOTS: &str = "Slots and compilers";
-const REMOTE: &str = "Agents outside Slurm";
-const OUTPUT: &str = "Output";
+pub const SEARCH: &str = "Search";
+pub const SLOTS: &str = "Slots and compilers";
+pub const REMOTE: &str = "Agents outside Slurm";
+pub const OUTPUT: &str = "Output";
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct Options {
@@ -55,7 +55,8 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", help_heading = SEARCH)]
     pub finalists: Option<u32>,
     /// Under sharing, what the winner is meant to run on
-    #[arg(long, global = true, value_enum, default_value_t, help_heading = SEARCH)]
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "WHAT",
+          help_heading = SEARCH)]
     pub winner_for: WinnerFor,
     /// Whether predicted times decide the order and place of tasks
     #[arg(long, global = true, value_enum, default_value_t, help_heading = SEARCH)]

@@ -20,7 +20,7 @@ There is no spec.yaml here, so nothing was started. With the same options:
   ktune-slurm init KERNEL_FILE    drafts a spec
   ktune-slurm --help              lists the rest";
 
-/// Shows the nodes, GPUs, slots and compilers that a run would use, and starts nothing
+/// Show the nodes, GPUs, slots and compilers that a run would use, and start nothing
 #[derive(Debug, Default, clap::Args)]
 #[command(after_help = "Examples:
   ktune-slurm plan

@@ -87,6 +87,8 @@ impl Watcher {
         if let Some(reader) = &mut reader {
             let path = reader.directory().join(html::FILE_NAME);
             match html::save(reader, &path) {
+                // A run that could not start has only its error to show.
+                Ok(()) if self.has_nothing_to_show() => {}
                 Ok(()) => output::remark(format_args!("Report: {}", path.display())),
                 Err(error) => output::warning(error),
             }
@@ -95,9 +97,13 @@ impl Watcher {
         Ok(())
     }
 
+    fn has_nothing_to_show(&self) -> bool {
+        self.overview.finished() == 0 && !matches!(self.overview.ending, Some(Ending::Done))
+    }
+
     fn sum_up(&self) {
         let overview = &self.overview;
-        if overview.finished() == 0 && !matches!(overview.ending, Some(Ending::Done)) {
+        if self.has_nothing_to_show() {
             return;
         }
         let paint = |palette| {

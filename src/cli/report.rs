@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 
-use super::status::open_run;
-use super::{Exit, Options, bad_input, output};
+use super::{Exit, Options, bad_input, output, runs};
 use crate::report::html;
 
 /// Write a run's report, one HTML file that works offline, and print its path
@@ -18,13 +17,12 @@ use crate::report::html;
   ktune-slurm report ktune-runs/convolution
   ktune-slurm report ktune-runs/convolution --output ~/convolution.html")]
 pub struct Args {
-    /// The run's directory, or its journal
-    #[arg(value_name = "DIR", value_hint = clap::ValueHint::AnyPath)]
-    directory: PathBuf,
+    #[command(flatten)]
+    run: runs::Choice,
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    let mut reader = open_run(&args.directory)?;
+    let mut reader = args.run.open()?;
     let is_page =
         |path: &PathBuf| path.extension().is_some_and(|end| end == "html" || end == "htm");
     let path = match &options.output {

@@ -3,7 +3,7 @@
 use super::{Exit, Options, output};
 use crate::spec;
 
-/// Prints the JSON Schema of a spec, which gives editors completion and help
+/// Print the JSON Schema of a spec, which gives editors completion and help
 ///
 /// Save it, and start each spec with `# yaml-language-server: $schema=ktune.schema.json`.
 #[derive(Debug, clap::Args)]

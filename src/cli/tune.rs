@@ -25,6 +25,7 @@ use crate::{expr, recording};
   ktune-slurm tune spec.yaml --strategy bayes_opt --max-evaluations 200 --output runs/a")]
 pub struct Args {
     /// A YAML spec or a T1 file
+    #[arg(default_value = "spec.yaml")]
     pub spec: PathBuf,
 }
 

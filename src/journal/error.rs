@@ -28,9 +28,13 @@ pub enum JournalError {
     )]
     Newer { path: PathBuf, version: u64 },
     #[error(
-        "{} is not a ktune-slurm journal: it looks like {looks_like}. Name a run's directory; a \
-         new run may take this one with --fresh, which sets the file aside",
-        .path.display()
+        "{} is not a ktune-slurm journal: it looks like {looks_like}. {}",
+        .path.display(),
+        if .path.ends_with(FILE_NAME) {
+            "A new run may take its directory with --fresh, which sets the file aside"
+        } else {
+            "Name a run's directory"
+        }
     )]
     Foreign { path: PathBuf, looks_like: &'static str },
     #[error("cannot {action} {}: {cause}", .path.display())]

@@ -65,12 +65,25 @@ pub fn account(overview: &Overview, advice: bool, palette: Palette) -> String {
     }
     let mut lines = vec![palette.strong(counts + ".")];
     if !overview.doubts.is_empty() {
-        let each = overview.doubts.iter().map(|(doubt, &n)| format!("{} {doubt}", count(n)));
-        let doubts = one_line(&each.collect::<Vec<_>>().join(", "), 200);
+        let each = overview
+            .doubts
+            .iter()
+            .map(|(doubt, &n)| format!("{} {doubt}{}", count(n), gloss(doubt)));
+        let doubts = one_line(&each.collect::<Vec<_>>().join(", "), 300);
         lines.push(format!("Times marked as doubtful: {doubts}."));
     }
     lines.extend(bottleneck::sentence(overview).filter(|_| advice));
     lines.join("\n")
+}
+
+fn gloss(doubt: &str) -> &'static str {
+    match doubt {
+        "unsteady" => " (uncertain by over 5%; is the machine busy?)",
+        "throttled" => " (the GPU lowered its clock)",
+        "foreign_process" => " (another program was on the GPU)",
+        "launch_delay" => " (the host's delay may be in the time)",
+        _ => "",
+    }
 }
 
 pub fn how_to_resume(overview: &Overview) -> String {

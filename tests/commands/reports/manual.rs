@@ -43,3 +43,19 @@ fn the_manual_has_every_command_and_each_help_ends_with_examples() {
         sandbox.run(&format!("{command} --help")).expect(0).says("Examples:");
     }
 }
+
+#[test]
+fn a_commands_help_leaves_out_the_shared_options_that_it_ignores() {
+    let sandbox = Sandbox::new();
+    for (command, shown, hidden) in [
+        ("status", "--json", "--mps-share"),
+        ("report", "--output <PATH>", "--fresh"),
+        ("run", "--mps-share", "--strategy"),
+        ("replay", "--parallel", "--listen"),
+        ("agent", "--key-file", "--seed"),
+    ] {
+        let help = sandbox.run(&format!("{command} --help")).expect(0).says(shown).stdout;
+        assert!(!help.contains(hidden), "{help}");
+    }
+    sandbox.run("tune --help").expect(0).says("--strategy").says("--listen").says("spec.yaml]");
+}

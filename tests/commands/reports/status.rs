@@ -95,6 +95,27 @@ fn what_is_not_a_run_is_named() {
 }
 
 #[test]
+fn the_latest_run_is_the_default_and_a_wrong_name_is_told_of_it() {
+    let sandbox = Sandbox::new();
+    sandbox.run("status").expect(2).says("there is no run in ktune-runs/");
+    for (name, jobs, age) in [("a", 1, 200), ("b", 2, 100), ("c", 3, 300)] {
+        sandbox.run(&format!("run --repeat {jobs} -o ktune-runs/{name} -- true")).expect(0);
+        let journal =
+            std::fs::File::open(sandbox.path(&format!("ktune-runs/{name}/journal.jsonl")));
+        let written = std::time::SystemTime::now() - std::time::Duration::from_secs(age);
+        journal.unwrap().set_modified(written).unwrap();
+    }
+    assert_eq!(sandbox.run("status --json").expect(0).says("ktune-runs/b").json()["evaluated"], 2);
+    assert_eq!(sandbox.run("report").expect(0).stdout, "ktune-runs/b/report.html\n");
+    assert_eq!(sandbox.export("").len(), 2);
+    let spec = sandbox.write("spec.yaml", "command: [echo]\n");
+    for wrong in ["ktune-runs", spec.to_str().unwrap()] {
+        let said = sandbox.run(&format!("status {wrong}")).expect(2);
+        assert!(!said.says("ktune-runs/b, ktune-runs/a, ktune-runs/c").stderr.contains("--fresh"));
+    }
+}
+
+#[test]
 fn a_report_never_replaces_a_file_of_another_kind() {
     let sandbox = four_searches().save();
     sandbox.run("report out --output out/journal.jsonl").expect(2).says("nor an .html file");
