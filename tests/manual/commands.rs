@@ -1,0 +1,140 @@
+//! Runs each `sh` block as written, in a directory of its own that holds `tests/fixtures/manual`.
+//! A host kernel stands in for the reader's spec, and a script for the MPS control program.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+use std::process::Command;
+
+use crate::exempt;
+use crate::lab::Lab;
+use crate::pages::{self, Block, Line};
+use crate::support::mps::StandIn;
+use crate::support::{self, Finished, Sandbox, project_path};
+use crate::workload::Background;
+
+const CLUSTER_WORDS: [&str; 5] = ["srun", "sbatch", "submit", "--listen", "slurm/slurm-lab"];
+/// Earlier runs that the manual reads.
+const RUNS: [&str; 2] = ["ktune-runs/convolution", "ktune-runs/gemm"];
+
+/// The blocks that have something to run, on a cluster or else without one.
+fn blocks(on_cluster: bool) -> Vec<Block> {
+    let mut blocks: Vec<_> = pages::all().into_iter().flat_map(|page| page.blocks).collect();
+    blocks.retain(|block| {
+        let lines = runnable(block);
+        let needs_cluster = lines.iter().any(|line| CLUSTER_WORDS.iter().any(|w| line.has(w)));
+        !lines.is_empty() && needs_cluster == on_cluster
+    });
+    assert!(blocks.len() >= 5, "only {} blocks were found", blocks.len());
+    blocks
+}
+
+fn runnable(block: &Block) -> Vec<&Line> {
+    exempt::sort(block).into_iter().filter(|(_, why)| why.is_none()).map(|(line, _)| line).collect()
+}
+
+/// Makes a block's directory, and gives the script that runs the block there, with `then` after
+/// each command. The script stops at the first failure, and its trace names the command.
+fn prepare(sandbox: &Sandbox, block: &Block, then: &str) -> String {
+    let directory = sandbox.path(&block.place.replace(['/', ':'], "-"));
+    fs::create_dir_all(directory.join("bin")).unwrap();
+    let sources = ["tests/fixtures/manual/.", "examples", "mps", "slurm"].map(project_path);
+    Finished::of(Command::new("cp").arg("-R").args(sources).arg(&directory)).expect(0);
+    symlink(support::binary(), directory.join("bin/ktune-slurm")).unwrap();
+
+    let root = sandbox.root().display();
+    let mut script = format!(
+        "set -eo pipefail; cd '{}'
+        export PATH=$PWD/bin:'{root}'/mps-stand-in:$PATH CUDA_VISIBLE_DEVICES=0,1
+        export LD_LIBRARY_PATH='{root}'/mps-stand-in CUDA_MPS_PIPE_DIRECTORY='{root}'/site
+        cp spec.yaml gemm.yaml; cp spec.yaml stencil.yaml; cp train examples/mps-jobs\n",
+        directory.display()
+    );
+    let lines = runnable(block);
+    for run in RUNS.iter().filter(|run| lines.iter().any(|line| line.has(run))) {
+        script += &format!("ktune-slurm tune spec.yaml --output {run}\n");
+    }
+    script += &format!("PS4='{}: '\n", block.place);
+    for line in lines {
+        let then = if line.has("&") { "background+=($!)" } else { then };
+        script += &format!("set -x\n{}\n{{ set +x; }} 2>/dev/null\n{then}\n", line.text);
+    }
+    script + r#"for pid in "${background[@]}"; do wait "$pid"; done"#
+}
+
+fn run_here(sandbox: &Sandbox, script: &str) {
+    let mut bash = Command::new("bash");
+    bash.args(["-c", script]).stdin(std::process::Stdio::null()).env_clear();
+    bash.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", sandbox.root());
+    Background::start(&mut bash).finish().expect(0);
+}
+
+#[test]
+fn the_commands_for_one_machine_work() {
+    let sandbox = Sandbox::new();
+    StandIn::install(&sandbox);
+    for block in blocks(false) {
+        run_here(&sandbox, &prepare(&sandbox, &block, ""));
+    }
+}
+
+#[test]
+fn the_commands_for_a_cluster_work() {
+    let nodes = "NodeName=node[1-4] CPUs=64 Sockets=2 CoresPerSocket=32 RealMemory=128000 \
+                 Gres=gpu:8,mps:800";
+    let Some(lab) = Lab::up(4, 8, &[("SLURM_LAB_CONF", nodes)]) else { return };
+    let sandbox = &lab.sandbox;
+    StandIn::install(sandbox);
+    // A reader's driver has made the key by the time that they type the next command.
+    let key = sandbox.write(".config/ktune-slurm/key", "5a".repeat(32));
+    fs::set_permissions(key, fs::Permissions::from_mode(0o600)).unwrap();
+
+    for block in blocks(true) {
+        if block.commands.iter().any(|line| line.has("slurm/slurm-lab")) {
+            let name = sandbox.root().file_name().unwrap().to_str().unwrap();
+            let own_lab = format!("export SLURM_LAB={name}-own; trap 'slurm/slurm-lab down' EXIT");
+            run_here(sandbox, &format!("{own_lab}\n{}", prepare(sandbox, &block, "")));
+            continue;
+        }
+        let wait_for_jobs = r#"while [ "$(squeue -h)" ]; do sleep 0.1; done"#;
+        lab.run(&prepare(sandbox, &block, wait_for_jobs)).expect(0);
+        let jobs = lab.run("scontrol show job --oneliner").expect(0).stdout;
+        for job in jobs.lines().filter(|job| !job.contains("JobState=COMPLETED")) {
+            let log = job.split(' ').find_map(|field| field.strip_prefix("StdOut="));
+            let log = log.and_then(|log| fs::read_to_string(log).ok()).unwrap_or_default();
+            assert!(!job.starts_with("JobId="), "{}: {job}\n{log}", block.place);
+        }
+    }
+}
+
+/// The arguments that a line gives to `ktune-slurm`.
+fn arguments(line: &Line) -> Option<Vec<&String>> {
+    let before = if line.text.starts_with("cargo run") { "--" } else { "ktune-slurm" };
+    let start = line.words.iter().position(|word| word == before)? + 1;
+    let words = line.words[start..].iter();
+    Some(words.take_while(|word| !word.starts_with(['>', '|', '&', ';'])).collect())
+}
+
+#[test]
+fn the_commands_that_are_not_run_parse_and_name_files_that_exist() {
+    let mut parsed = 0;
+    for block in pages::all().into_iter().flat_map(|page| page.blocks) {
+        for (line, why) in exempt::sort(&block) {
+            let Some(why) = why else { continue };
+            let context = format!("{}: `{}`, which {why}", block.place, line.text);
+            for path in line.words.iter().map(Path::new) {
+                let is_ours = ["benches", "examples", "tests"].iter().any(|d| path.starts_with(d));
+                assert!(!is_ours || path.exists(), "{context}: there is no {}", path.display());
+            }
+            let Some(arguments) = arguments(line) else { continue };
+            // In an empty directory and with no GPU, it stops once it has read its arguments.
+            let empty = Sandbox::new();
+            let mut command = empty.command("");
+            let said = Finished::of(command.args(arguments).env("CUDA_VISIBLE_DEVICES", "")).stderr;
+            let complaints = ["try '--help'", "neither a command", "must come after"];
+            assert!(!complaints.iter().any(|text| said.contains(text)), "{context}:\n{said}");
+            parsed += 1;
+        }
+    }
+    assert!(parsed > 0);
+}

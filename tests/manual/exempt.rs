@@ -1,0 +1,46 @@
+//! The commands that are not run, and why. Every other command in the manual is.
+
+use crate::pages::{Block, Line};
+
+const GPU: &str = "needs a GPU";
+const BENCHMARK: &str = "is a benchmark, or sets one up";
+const BUILD: &str = "builds the project";
+
+/// Commands by how they start.
+const LISTED: [(&str, &str); 6] = [
+    ("cargo ", BUILD),
+    ("tests/run", BUILD),
+    ("tests/gpu", GPU),
+    ("nvcc ", "needs the CUDA toolkit"),
+    ("benches/", BENCHMARK),
+    ("pip install kernel-tuner", BENCHMARK),
+];
+
+/// Examples that are only checked here.
+const EXAMPLES: [(&str, &str); 6] = [
+    ("examples/convolution", GPU),
+    ("examples/opencl-matmul", "takes minutes without a GPU"),
+    ("examples/reduction", GPU),
+    ("examples/starpu", "takes minutes; tests/commands runs a small version"),
+    ("examples/stream-k", GPU),
+    ("examples/vector-add", GPU),
+];
+
+const READERS: [&str; 4] = ["status", "report", "export", "replay"];
+
+/// Each command of a block, with the reason if it is not run.
+pub fn sort(block: &Block) -> Vec<(&Line, Option<&'static str>)> {
+    let mut earlier = None;
+    let mut reason = |line: &Line| {
+        let listed = LISTED.iter().find(|(start, _)| line.text.starts_with(start));
+        let example = EXAMPLES.iter().find(|(example, _)| {
+            let tunes = line.has("ktune-slurm") && !line.has("check");
+            tunes && line.words.iter().any(|word| word.starts_with(example))
+        });
+        earlier = example.or(earlier);
+        // What reads a run is exempt with the command that makes the run.
+        let reads = earlier.filter(|_| READERS.iter().any(|reader| line.has(reader)));
+        listed.or(example).or(reads).map(|(_, why)| *why)
+    };
+    block.commands.iter().map(|line| (line, reason(line))).collect()
+}

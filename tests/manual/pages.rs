@@ -1,0 +1,85 @@
+//! Reads the manual's pages into prose and blocks of commands.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub struct Page {
+    pub path: PathBuf,
+    /// The lines outside code blocks.
+    pub prose: Vec<String>,
+    pub blocks: Vec<Block>,
+}
+
+/// An `sh` block.
+pub struct Block {
+    /// `FILE:LINE`
+    pub place: String,
+    pub commands: Vec<Line>,
+}
+
+/// One command, with its continuation lines.
+pub struct Line {
+    pub text: String,
+    /// As a shell splits it, without the comment.
+    pub words: Vec<String>,
+}
+
+pub fn all() -> Vec<Page> {
+    let mut paths = vec!["README.md".into(), "CONTRIBUTING.md".into()];
+    for directory in ["benches", "docs", "examples", "mps", "slurm"] {
+        collect(Path::new(directory), &mut paths);
+    }
+    paths.sort();
+    paths.iter().map(|path| Page::read(path)).collect()
+}
+
+fn collect(directory: &Path, paths: &mut Vec<PathBuf>) {
+    for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() && !path.file_name().unwrap().to_string_lossy().starts_with('.') {
+            collect(&path, paths);
+        } else if path.extension().is_some_and(|ending| ending == "md") {
+            paths.push(path);
+        }
+    }
+}
+
+impl Page {
+    pub fn read(path: &Path) -> Self {
+        let text = fs::read_to_string(path).unwrap();
+        let mut page = Self { path: path.into(), prose: vec![], blocks: vec![] };
+        let mut lines = text.lines().zip(1..);
+        while let Some((line, number)) = lines.next() {
+            let Some(language) = line.trim().strip_prefix("```") else {
+                page.prose.push(line.into());
+                continue;
+            };
+            let place = format!("{}:{number}", path.display());
+            let body = lines.by_ref().map(|(line, _)| line).take_while(|line| line.trim() != "```");
+            let body = body.collect::<Vec<_>>().join("\n");
+            let could_hide_commands = ["", "bash", "shell", "console"].contains(&language);
+            assert!(!could_hide_commands, "{place}: mark commands as sh, and output as text");
+            if language == "sh" {
+                page.blocks.push(Block::new(place, &body));
+            }
+        }
+        page
+    }
+}
+
+impl Block {
+    fn new(place: String, body: &str) -> Self {
+        let split = |text: &str| Line {
+            text: text.trim().into(),
+            words: shlex::split(text).unwrap_or_else(|| panic!("{place}: open quote in {text}")),
+        };
+        let mut commands: Vec<_> = body.replace("\\\n", "").lines().map(split).collect();
+        commands.retain(|line| !line.words.is_empty());
+        Self { place, commands }
+    }
+}
+
+impl Line {
+    pub fn has(&self, word: &str) -> bool {
+        self.words.iter().any(|other| other == word)
+    }
+}
