@@ -36,6 +36,13 @@ pub fn of(
         rest.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
     }
     let searched_default = group.default.iter().flatten().next().filter(|_| searched_alike);
+    let mut default = finals
+        .and_then(|contest| finalist(contest.rounds_of_default()?, problem))
+        .or(searched_default.map(|standing| standing.as_finalist(problem)));
+    if let Some(default) = &mut default {
+        default.tied =
+            ranking.iter().any(|rival| rival.tied && rival.parameters == default.parameters);
+    }
     Verdict {
         class: group.class.clone(),
         size: problem.sizes[group.size].label.clone(),
@@ -44,9 +51,7 @@ pub fn of(
             (Some(_), Solitude::WholeDevice) => Sharing::Alone,
             _ => group.class.sharing,
         },
-        default: finals
-            .and_then(|contest| finalist(contest.rounds_of_default()?, problem))
-            .or(searched_default.map(|standing| standing.as_finalist(problem))),
+        default,
         pareto: group.standings.front().iter().map(|point| point.as_finalist(problem)).collect(),
         rank_agreement: finals.and_then(Contest::rank_agreement),
         stopped: group.why_stopped(),

@@ -36,6 +36,14 @@ fn one_that_is_a_tenth_faster_wins_with_its_gain_over_the_default() {
 }
 
 #[test]
+fn no_gain_is_claimed_over_a_default_that_is_tied_with_the_winner() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "return x == 0 ? 1.001f : 1;");
+    spec(&sandbox, "range(2)", "");
+    sandbox.run("tune spec.yaml").expect(0).says("Winner: x=1").says("tied with the default");
+}
+
+#[test]
 fn a_very_slow_default_is_not_run_again_for_the_finals() {
     let sandbox = Sandbox::new();
     kernel(&sandbox, "return x == 0 ? 2000 : x;");
