@@ -155,6 +155,10 @@ pub fn extents(space: &Space) -> Vec<f64> {
     axes(space).into_iter().map(|axis| f64::from(length(space, axis) - 1)).collect()
 }
 
+pub fn longest_list(space: &Space) -> f64 {
+    axes(space).into_iter().map(|axis| length(space, axis)).max().unwrap_or(1).into()
+}
+
 /// Keeps a point within half a value of the space, so that end values are as wide as others.
 pub fn confine(point: &mut [f64], extents: &[f64]) {
     for (coordinate, extent) in point.iter_mut().zip(extents) {

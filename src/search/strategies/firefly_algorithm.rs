@@ -56,7 +56,7 @@ impl Strategy for Fireflies {
         };
         let extents = moves::extents(&ledger.space);
         // As in Kernel Tuner, the longest list of values has length 1.
-        let unit = extents.iter().copied().fold(0.0, f64::max) + 1.0;
+        let unit = moves::longest_list(&ledger.space);
         let fly = &self.flies[number];
         let brighter = self.flies.iter().filter(|other| other.cost < fly.cost);
         let goal = &brighter.choose(&mut ledger.random).unwrap_or(fly).point;

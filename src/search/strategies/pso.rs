@@ -50,9 +50,10 @@ impl Swarm {
     fn add_particle(&mut self, ledger: &mut Ledger) -> Proposal {
         let start = ledger.starting_point();
         let point = moves::point_of(&ledger.space, &start);
-        let extents = moves::extents(&ledger.space).into_iter();
+        // As in Kernel Tuner, speeds are measured against the longest list of values.
+        let unit = moves::longest_list(&ledger.space);
         self.particles.push(Particle {
-            velocity: extents.map(|far| far * ledger.random.random_range(-1.0..1.0)).collect(),
+            velocity: point.iter().map(|_| unit * ledger.random.random_range(-1.0..1.0)).collect(),
             best_point: point.clone(),
             point,
             best_cost: FAILED,
@@ -69,6 +70,7 @@ impl Strategy for Swarm {
             return self.add_particle(ledger);
         };
         let extents = moves::extents(&ledger.space);
+        let unit = moves::longest_list(&ledger.space);
         let goal = self.particles[self.leader].best_point.clone();
         let particle = &mut self.particles[number];
         let random = &mut ledger.random;
@@ -80,7 +82,7 @@ impl Strategy for Swarm {
                 + self.own_pull * random.random::<f64>() * (particle.best_point[axis] - here)
                 + self.social_pull * random.random::<f64>() * (goal[axis] - here)
                 + turbulence * extent * random.random_range(-1.0..1.0);
-            particle.velocity[axis] = velocity.clamp(-extent, extent);
+            particle.velocity[axis] = velocity.clamp(-unit, unit);
             particle.point[axis] += particle.velocity[axis];
         }
         moves::confine(&mut particle.point, &extents);
