@@ -85,7 +85,7 @@ fn searches(vetted: &Vetted) -> anyhow::Result<Vec<Search>> {
     for space in &vetted.spaces {
         let mut search = Search::new(space.clone(), &spec.strategy, &spec.objectives, None)?;
         if search.is_adaptive() {
-            let name = search::describe(space, &spec.strategy, &spec.objectives).name;
+            let name = search::choose(space, &spec.strategy, &spec.objectives)?.name;
             if space.estimate() > MOST {
                 bail!(
                     "{name} chooses as it goes, and the space is too large to compile whole; \

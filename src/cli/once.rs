@@ -35,7 +35,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
         let config = choose(&mut spec, &args.set).map_err(bad_input)?;
         let spaces = (0..spec.sizes().len()).map(|size| only(&spec, size, &config).map(Arc::new));
         let spaces = spaces.collect::<anyhow::Result<_>>().map_err(bad_input)?;
-        let vetted = Vetted { spec: Arc::new(spec), spaces };
+        let vetted = Vetted { spec: Arc::new(spec), spaces, choices: Vec::new() };
         let settings = TuningSettings {
             finalists: Some(0),
             default: None,

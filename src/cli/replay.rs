@@ -56,8 +56,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let objectives = vec![recording.objective.clone()];
     let mut strategy = StrategySpec::default();
     tune::override_strategy(options, &mut strategy)?;
-    search::validate(&strategy, &objectives).map_err(bad_input)?;
-    let choice = search::describe(&space, &strategy, &objectives);
+    let choice = search::choose(&space, &strategy, &objectives).map_err(bad_input)?;
     let start = start_record(&recording, &space, choice.name, &strategy);
 
     let prior = tune::load_prior(options, &recording.parameters, &objectives)?;

@@ -34,6 +34,8 @@ pub struct Vetted {
     pub spec: Arc<Spec>,
     /// One for each problem size.
     pub spaces: Vec<Arc<Space>>,
+    /// How each is searched; none where nothing is.
+    pub choices: Vec<search::Choice>,
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
@@ -50,8 +52,8 @@ fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Res
     let start = vetted.start_record();
     let mut store = conductor.open_store(&run_name(path))?;
     store.resume(&start.inputs, |entry| tuning.restore(entry))?;
-    if let Some(space) = vetted.spaces.first() {
-        output::remark(search::describe(space, &spec.strategy, &spec.objectives).sentence);
+    if let Some(choice) = vetted.choices.first() {
+        output::remark(&choice.sentence);
     }
     let time_limit = spec.strategy.time_limit.map(|limit| limit.as_secs_f64());
     let workload = Workload::Tuning { spec, stage: Stage::Measure };
@@ -162,10 +164,10 @@ pub fn goes_longest_first(options: &Options, strategy: &spec::StrategySpec) -> b
 impl Vetted {
     pub fn of(spec: Spec) -> anyhow::Result<Self> {
         let spaces = (0..spec.sizes().len()).map(|size| Space::new(spec.space(size)).map(Arc::new));
-        Ok(Self {
-            spaces: spaces.collect::<Result<_, _>>().map_err(bad_input)?,
-            spec: Arc::new(spec),
-        })
+        let spaces: Vec<_> = spaces.collect::<Result<_, _>>().map_err(bad_input)?;
+        let choices = spaces.iter().map(|s| search::choose(s, &spec.strategy, &spec.objectives));
+        let choices = choices.collect::<Result<_, _>>().map_err(bad_input)?;
+        Ok(Self { spaces, choices, spec: Arc::new(spec) })
     }
 
     pub fn problem(&self) -> Problem {
@@ -217,15 +219,13 @@ impl Vetted {
             problem_size: size.problem_size.clone(),
             valid: space.valid(),
         };
-        let choice =
-            self.spaces.first().map(|s| search::describe(s, &spec.strategy, &spec.objectives));
         let subject = TuningSubject {
             name: spec.name.clone(),
             backend: spec.backend,
             parameters: parameter_values(&spec.parameters),
             sizes: spec.sizes().iter().zip(&self.spaces).map(size).collect(),
             objectives: spec.objectives.clone(),
-            strategy: choice.map(|choice| choice.name).unwrap_or_default(),
+            strategy: self.choices.first().map(|choice| choice.name.clone()).unwrap_or_default(),
             seed: spec.strategy.seed.unwrap_or(0),
             method: method(spec),
         };

@@ -48,15 +48,6 @@ pub fn choose(
     plan(space, spec, objectives).map(|plan| plan.choice)
 }
 
-/// What a search would do. Options that `validate` or `Search::new` refuse give their message.
-pub fn describe(space: &Space, spec: &StrategySpec, objectives: &[Objective]) -> Choice {
-    choose(space, spec, objectives).unwrap_or_else(|error| Choice {
-        name: spec.name.clone().unwrap_or_default(),
-        budget: spec.max_evaluations,
-        sentence: error.to_string(),
-    })
-}
-
 pub fn plan(
     space: &Space,
     spec: &StrategySpec,

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use catalogue::{Choice, choose, describe, validate};
+pub use catalogue::{Choice, choose, validate};
 pub use error::SearchError;
 pub use features::Features;
 use front::Front;
@@ -146,10 +146,6 @@ impl Search {
     /// Costs are compared only within one sibling.
     pub fn hint_from(&mut self, sibling: usize, config: &Config, cost: Option<f64>) {
         self.take_hint(Origin::Sibling(sibling), config, cost);
-    }
-
-    pub fn hint(&mut self, config: &Config, cost: Option<f64>) {
-        self.hint_from(0, config, cost);
     }
 
     /// Says how many configurations can be in flight at once.

@@ -226,9 +226,9 @@ impl Group {
         self.standings.add(standing, device)
     }
 
-    pub fn hint(&mut self, config: &Config, cost: Option<f64>) {
+    pub fn hint(&mut self, sibling: usize, config: &Config, cost: Option<f64>) {
         if self.is_active {
-            self.search.hint(config, cost);
+            self.search.hint_from(sibling, config, cost);
         }
     }
 

@@ -66,7 +66,7 @@ impl Tuning {
     ) {
         let cost = standing.as_ref().map(Standing::cost);
         let siblings = self.groups.iter_mut().enumerate().filter(|(other, _)| *other != at);
-        siblings.for_each(|(_, sibling)| sibling.hint(&trial.config, cost));
+        siblings.for_each(|(_, sibling)| sibling.hint(at, &trial.config, cost));
         if self.groups[at].take(&trial.config, entry, standing, device) {
             self.update_best(ledger);
         }
