@@ -15,7 +15,7 @@ use crate::spec::{BackendKind, Digest, Recipe, SourceFile};
 use crate::task::Target;
 
 /// Raise it when the same recipe would no longer give the same binary.
-const GENERATION: u32 = 1;
+const GENERATION: u32 = 2;
 
 /// One compilation.
 pub struct Job<'a> {

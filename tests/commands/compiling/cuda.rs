@@ -110,3 +110,28 @@ fn a_missing_nvrtc_is_named_with_the_places_tried() {
     let finished = Finished::of(sandbox.command(COMPILE).env("KTUNE_NVRTC", "/no/such/place"));
     finished.expect(1).says("libnvrtc.so.13").says("/no/such/place").says("CUDA_HOME");
 }
+
+#[test]
+fn what_nvcc_takes_for_granted_compiles() {
+    for (before, body) in [
+        ("#include <cuda.h>", "*out = tile;"),
+        ("constexpr int twice(int a) { return 2 * a; }", "*out = twice(tile);"),
+        ("", "uint at = tile; int32_t end = INT_MAX; out[at] = at < end ? M_PI : INFINITY;"),
+        ("typedef unsigned long long uint64_t;", "*out = (uint64_t)tile * FLT_MAX;"),
+    ] {
+        let source = format!("{before}\n__global__ void add(float *out) {{ {body} }}");
+        let sandbox = project("name: add", "tile: [1]", &source);
+        let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+        assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}), "{source}");
+    }
+}
+
+#[test]
+fn host_code_is_refused_with_its_cure() {
+    for host in ["#include <iostream>", "int main() { void *p; return cudaMalloc(&p, 4); }"] {
+        let source = format!("{host}\n__global__ void add(float *) {{}}");
+        let sandbox = project("name: add", "tile: [1]", &source);
+        let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+        finished.expect(1).says("#ifndef __CUDACC_RTC__");
+    }
+}

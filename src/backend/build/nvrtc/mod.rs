@@ -18,6 +18,9 @@ use super::{Artifact, BuildError, inject};
 use crate::spec::Digest;
 use crate::task::{Readings, Target};
 
+/// Makes device code of the functions that nvcc would take for the host's.
+const DEFAULT_DEVICE: &str = "-default-device";
+
 /// The library's path and version.
 pub fn find_nvrtc() -> Result<(PathBuf, String), BuildError> {
     Nvrtc::get().map(|nvrtc| (nvrtc.path.clone(), nvrtc.version()))
@@ -33,7 +36,8 @@ pub fn compile_cuda(
     let kernels: Vec<_> = kernels.iter().map(|name| name.to_string()).collect();
     let mut options = vec![format!("-arch={}", target.0)];
     options.extend(nvrtc.include_dirs.iter().map(|directory| include(directory)));
-    Unit { source, options, kernels: &kernels, symbols: &[], may_be_minimal: true }.compile(nvrtc)
+    Unit { source, options, kernels: &kernels, symbols: &[], may_be_minimal: true, standard: None }
+        .compile(nvrtc)
 }
 
 pub(super) fn compile(nvrtc: &Nvrtc, job: &Job) -> Result<Artifact, BuildError> {
@@ -53,7 +57,8 @@ pub(super) fn compile(nvrtc: &Nvrtc, job: &Job) -> Result<Artifact, BuildError> 
     let own_words = job.reach.own.iter().flat_map(|file| &file.words);
     let may_be_minimal = !own_words.into_iter().any(|word| is_of_runtime(word));
     let (kernels, symbols) = (&recipe.kernels[..], &recipe.symbols[..]);
-    Unit { source: &source, options, kernels, symbols, may_be_minimal }.compile(nvrtc)
+    Unit { source: &source, options, kernels, symbols, may_be_minimal, standard: Some(&standard) }
+        .compile(nvrtc)
 }
 
 /// The sources' root, or that of a copy without the pragmas whose unroll factor is 0.
@@ -96,6 +101,8 @@ struct Unit<'a> {
     kernels: &'a [String],
     symbols: &'a [String],
     may_be_minimal: bool,
+    /// The directory of the standard headers.
+    standard: Option<&'a Path>,
 }
 
 impl Unit<'_> {
@@ -108,16 +115,22 @@ impl Unit<'_> {
         }
         // `--minimal` skips the declarations of textures and the runtime, which is a third of a
         // small kernel's compile time. A source that needs them fails early, before ptxas.
-        let minimal = (self.may_be_minimal && nvrtc.release >= (12, 4)).then(|| {
-            nvrtc.compile(self.source, &[&self.options[..], &["--minimal".into()]].concat(), &names)
-        });
-        let outcome = minimal
-            .filter(|outcome| {
-                outcome.as_ref().err().is_none_or(|refusal| refusal.log.contains("ptxas error"))
-            })
-            .unwrap_or_else(|| nvrtc.compile(self.source, &self.options, &names));
-        let Compiled { cubin, mut lowered, log } =
-            outcome.map_err(|refusal| self.explain(nvrtc, refusal))?;
+        let mut minimal =
+            (self.may_be_minimal && nvrtc.release >= (12, 4)).then(|| "--minimal".to_owned());
+        let Compiled { cubin, mut lowered, log } = loop {
+            let options = [&self.options, minimal.as_slice()].concat();
+            let refusal = match nvrtc.compile(self.source, &options, &names) {
+                Ok(compiled) => break compiled,
+                Err(refusal) => refusal,
+            };
+            let remedies = self.remedies(&refusal.log);
+            if remedies.is_empty()
+                && (minimal.take().is_none() || refusal.log.contains("ptxas error"))
+            {
+                return Err(self.explain(nvrtc, refusal));
+            }
+            self.options.extend(remedies);
+        };
         if cubin.is_empty() {
             return Err(BuildError::rejected(
                 "NVRTC made no machine code: remove -dlto and -optix-ir from the options",
@@ -126,6 +139,15 @@ impl Unit<'_> {
         }
         let symbols = lowered.split_off(self.kernels.len());
         Ok(Artifact { image: cubin, readings: readings(&log, &lowered), kernels: lowered, symbols })
+    }
+
+    /// The untried options that would let NVRTC accept what nvcc does. They wait for a failure,
+    /// since a source may define the same names in its own way.
+    fn remedies(&self, log: &str) -> Vec<String> {
+        let headers = self.standard.iter().flat_map(|place| standard_headers::missed(place, log));
+        let headers = headers.map(|header| format!("--pre-include={}", header.display()));
+        let for_host_code = log.contains(DEFAULT_DEVICE).then(|| DEFAULT_DEVICE.to_owned());
+        headers.chain(for_host_code).filter(|option| !self.options.contains(option)).collect()
     }
 
     fn explain(&self, nvrtc: &Nvrtc, Refusal { status, log }: Refusal) -> BuildError {
@@ -142,10 +164,16 @@ impl Unit<'_> {
             ));
         }
         let lacks_file = log.contains("open source file");
+        // The headers of C++'s library have no extension.
+        let missing =
+            log.split_once("open source file \"").and_then(|(_, rest)| rest.split_once('"'));
+        let lacks_library = missing.is_some_and(|(name, _)| !name.contains('.'));
         let hint = if log.contains("__nv_name_map") {
             "the spec names a kernel or a constant that the source lacks; give its namespace and template arguments too\n"
         } else if lacks_file && nvrtc.include_dirs.is_empty() {
             "the CUDA headers were not found beside NVRTC; set CUDA_HOME, or add -I to the options\n"
+        } else if lacks_library || log.contains("identifier \"cuda") {
+            "NVRTC compiles only device code: put host code and its headers inside #ifndef __CUDACC_RTC__, and use <cuda/std/...> in kernels\n"
         } else {
             ""
         };
@@ -157,10 +185,10 @@ impl Unit<'_> {
         let log = lines.collect::<Vec<_>>().join("\n");
         let (before, after) = if log.starts_with("__nv_name_map") {
             (hint, "")
-        } else if lacks_file {
-            ("", hint)
-        } else {
+        } else if log.contains("__nv_name_map") {
             ("", "")
+        } else {
+            ("", hint)
         };
         BuildError::rejected(
             &format!("{before}{log}\n{after}"),
