@@ -8,13 +8,14 @@ use anyhow::anyhow;
 use super::conduct::{self, Conductor, Programme};
 use super::options::{Scheduler, WinnerFor};
 use super::{Exit, Options, bad_input, output};
+use crate::backend::build;
 use crate::driver::{Problem, Size, Tuning, TuningSettings};
 use crate::gpu::Division;
-use crate::journal::{ParameterValues, SizeEntry, Start, Subject, TuningSubject};
+use crate::journal::{self, ParameterValues, SizeEntry, Start, Subject, TuningSubject};
 use crate::protocol::{Stage, Workload};
 use crate::search::{self, Prior};
 use crate::space::Space;
-use crate::spec::{self, BackendKind, CacheState, Objective, Parameter, Point, Spec};
+use crate::spec::{self, BackendKind, CacheState, Digest, Objective, Parameter, Point, Spec};
 use crate::{expr, recording};
 
 /// Tune a kernel or a program, alone, under srun or in an sbatch script
@@ -49,8 +50,9 @@ fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Res
     let history = conduct::history(options, &std::path::absolute(path)?.to_string_lossy());
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
     let mut tuning = Tuning::new(vetted.problem(), vetted.settings(options), prior, timings);
-    let start = vetted.start_record();
+    let mut start = vetted.start_record();
     let mut store = conductor.open_store(&run_name(path))?;
+    start.inputs.extend(compiler_input(&spec, &store.directory));
     store.resume(&start.inputs, |entry| tuning.restore(entry))?;
     if let Some(choice) = vetted.choices.first() {
         output::remark(&choice.sentence);
@@ -61,6 +63,18 @@ fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Res
         Programme { campaign: Box::new(tuning), workload, start, store: Some(store), history };
     let end = conductor.perform(programme, time_limit)?;
     Ok(conduct::exit(&end, end.tally.best.is_some()))
+}
+
+/// The compiler's version changes results too. A machine that has none, such as a login node,
+/// keeps the journal's.
+fn compiler_input(spec: &Spec, directory: &Path) -> Option<(String, String)> {
+    const NAME: &str = "compiler version";
+    let digest = match build::toolchain(spec) {
+        Ok(versions) if versions.is_empty() => return None,
+        Ok(versions) => Digest::of(&versions).to_string(),
+        Err(_) => journal::read(directory).ok()?.start()?.inputs.get(NAME)?.clone(),
+    };
+    Some((NAME.into(), digest))
 }
 
 /// Makes every check that a run makes before it starts. Returns the spec and the run's directory.

@@ -31,6 +31,7 @@ pub fn read(
         words.extend(split(node)?.into_iter().map(|word| (node, word)));
     }
     let (mut options, mut forced) = (Vec::new(), Vec::new());
+    let (mut own_library_directories, mut libraries) = (Vec::new(), Vec::new());
     let mut words = words.into_iter();
     while let Some((node, word)) = words.next() {
         let mut operand = |flags: &[&str]| {
@@ -62,13 +63,25 @@ pub fn read(
         } else if let Some(name) = operand(&["-isystem"]) {
             options.push(absolute("-isystem", &normalize(&reader.directory.join(name?))));
         } else if let Some(name) = operand(&["-L"]) {
-            options.push(absolute("-L", &normalize(&reader.directory.join(name?))));
+            let name = name?;
+            let directory = normalize(&reader.directory.join(&name));
+            options.push(absolute("-L", &directory));
+            if Path::new(&name).is_relative() || directory.starts_with(&reader.directory) {
+                own_library_directories.push(directory);
+            }
         } else if let Some(path) = linked_file(&reader.directory, &word) {
             reader.watch(node, &path)?;
             options.push(absolute("", &path));
         } else {
+            libraries.extend(word.strip_prefix("-l").map(|name| (node, name.to_owned())));
             macro_values.extend(word.split_once('=').map(|(_, value)| value.to_owned()));
             options.push(CompilerOption::Word(reader.template(node, &word, false)?));
+        }
+    }
+    for (node, name) in libraries {
+        for file in ["so", "a"].map(|extension| format!("lib{name}.{extension}")) {
+            let paths = own_library_directories.iter().map(|directory| directory.join(&file));
+            paths.filter(|path| path.is_file()).try_for_each(|path| reader.watch(node, &path))?;
         }
     }
     for (node, name) in forced {

@@ -1,5 +1,7 @@
 //! The system's C and C++ compilers.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::outcomes;
@@ -66,4 +68,35 @@ fn the_compiler_can_be_chosen() {
     finished.expect(1).says("no-such-cc").says("unset CC");
     Finished::of(sandbox.command(TUNE).env("CC", "cc -DFROM_CC=x")).expect(0);
     assert_eq!(outcomes(&sandbox, "run"), ["ok", "ok"]);
+}
+
+#[test]
+fn a_library_beside_the_spec_is_loaded_and_watched() {
+    let source = "int f(int); void k(float *out) { *out = f(x); }";
+    let sandbox = project("k.c", "name: k, options: [-L., -lf]", source);
+    let link = |value: &str| {
+        sandbox.write("f.c", format!("int f(int a) {{ return {value}; }}"));
+        let mut compiler = Command::new("cc");
+        compiler.args(["-shared", "-fPIC", "f.c", "-o", "libf.so"]).current_dir(sandbox.root());
+        Finished::of(&mut compiler).expect(0);
+    };
+    link("a");
+    sandbox.run(TUNE).expect(0);
+    assert_eq!(outcomes(&sandbox, "run"), ["ok", "ok"]);
+    link("1");
+    sandbox.run(TUNE).expect(0).says("file libf.so");
+    assert_eq!(outcomes(&sandbox, "run"), ["ok", "wrong_output"]);
+}
+
+#[test]
+fn results_are_not_reused_under_another_compiler_version() {
+    let sandbox = project("k.c", "name: k", "void k(float *out) { *out = x; }");
+    let newer = sandbox.write("newer", "[ \"$1\" = --version ] && exec echo cc 99\nexec cc \"$@\"");
+    let with = |compiler: &str| Finished::of(sandbox.command(TUNE).env("CC", compiler));
+    with("cc").expect(0);
+    with("no-such-cc").expect(1);
+    assert_eq!(outcomes(&sandbox, "run"), ["ok", "ok"]);
+    let changed = with(&format!("sh {}", newer.display())).expect(0).says("compiler version");
+    assert_eq!(changed.json()["reused"], 0);
+    assert_eq!(with("cc").expect(0).json()["reused"], 2);
 }

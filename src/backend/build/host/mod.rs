@@ -7,7 +7,7 @@ mod probe;
 mod tests;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub use probe::host_target;
@@ -183,6 +183,11 @@ impl HostCompiler {
         if !is_given("-fsanitize") {
             options.extend(["-Xlinker".into(), "--no-undefined".into()]);
         }
+        for directory in library_directories(&job.recipe.options) {
+            // The newer tag lets LD_LIBRARY_PATH come first.
+            let words = ["--enable-new-dtags".into(), format!("-rpath={}", directory.display())];
+            options.extend(words.into_iter().flat_map(|word| ["-Xlinker".into(), word]));
+        }
         if self.language == Language::Cuda {
             options.push(format!("-Xcompiler={}", host.join(",")));
             if job.target.0.starts_with("sm_")
@@ -195,6 +200,15 @@ impl HostCompiler {
         }
         options
     }
+}
+
+/// Where the worker must find the shared libraries that were linked. CUDA's stubs only link.
+fn library_directories(options: &[String]) -> impl Iterator<Item = &Path> {
+    let named = options.iter().filter_map(|option| match option.strip_prefix("-L") {
+        Some(directory) => Some(Path::new(directory)),
+        None => Path::new(option).parent().filter(|_| option.ends_with(".so")),
+    });
+    named.filter(|directory| directory.is_absolute() && !directory.ends_with("stubs"))
 }
 
 /// Spelt with no header, which a parameter's name might break.
