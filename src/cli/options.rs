@@ -15,6 +15,7 @@ pub const REMOTE: &str = "Agents outside Slurm";
 pub const OUTPUT: &str = "Output";
 
 #[derive(Debug, Clone, clap::Args)]
+#[command(mut_args = ignore_empty_variable)]
 pub struct Options {
     /// The run's directory; running again with the same one resumes [default: ktune-runs/NAME]
     #[arg(long, short, global = true, value_name = "DIR", help_heading = OUTPUT)]
@@ -154,7 +155,7 @@ impl Options {
             }
             (Some(percent), None, None) => Division::Mps { percent },
             (None, parts, Some(Partition::Green)) => Division::Green { parts: parts.unwrap_or(4) },
-            (None, None | Some(1), None) => Division::Whole,
+            (None, None, None) => Division::Whole,
             (None, Some(slots), None) => Division::TimeSliced { slots },
         };
         let request = SlotRequest {
@@ -166,6 +167,12 @@ impl Options {
         request.validate().map_err(|why| bad_input(anyhow!(why)))?;
         Ok(request)
     }
+}
+
+/// Scripts switch a variable off with `NAME=`.
+fn ignore_empty_variable(option: clap::Arg) -> clap::Arg {
+    let value = option.get_env().and_then(std::env::var_os);
+    if value.is_some_and(|value| value.is_empty()) { option.env(None) } else { option }
 }
 
 /// A time with its unit. A bare number is refused: Slurm would read minutes, and others seconds.

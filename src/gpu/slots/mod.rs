@@ -162,7 +162,7 @@ impl SlotPlan {
             (false, false) => Sharing::Alone,
         };
         let (per_gpu, sharing) = match request.division {
-            Division::Whole => (1, self.solo_sharing),
+            Division::Whole | Division::TimeSliced { slots: 1 } => (1, self.solo_sharing),
             Division::TimeSliced { slots } if self.solo_sharing == Sharing::Alone => {
                 (slots, Sharing::TimeSliced { slots })
             }
@@ -262,7 +262,7 @@ fn check(
         (Division::Mps { percent: asked }, Some(given)) if share.shared_gres && asked > given => {
             return Err(PlanError::BeyondAllocation { asked, given });
         }
-        (Division::TimeSliced { .. }, _) if !inventory.site_mps => {
+        (Division::TimeSliced { slots: 2.. }, _) if !inventory.site_mps => {
             if let Some(gpu) = inventory.gpus.iter().find(|gpu| gpu.exclusive) {
                 return Err(PlanError::Exclusive(gpu.name.clone()));
             }

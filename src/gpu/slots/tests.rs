@@ -112,3 +112,16 @@ fn an_exclusive_gpu_is_shared_only_through_mps() {
     assert_eq!(sliced, Err(PlanError::Exclusive("3".into())));
     assert!(node.plan(Division::Mps { percent: 50 }, None, Need::Jobs).is_ok());
 }
+
+#[test]
+fn one_job_a_gpu_shares_nothing() {
+    let one = Division::TimeSliced { slots: 1 };
+    let sharing = |node: &Node| {
+        let slots = node.plan(one, None, Need::Jobs).unwrap().slots;
+        slots.iter().map(|slot| slot.sharing).collect::<Vec<_>>()
+    };
+    assert_eq!(sharing(&node("CUDA_VISIBLE_DEVICES=")), [Sharing::Alone]);
+    let mut node = node("CUDA_VISIBLE_DEVICES=0,1");
+    node.1.gpus[0].exclusive = true;
+    assert_eq!(sharing(&node), [Sharing::Alone; 2]);
+}

@@ -130,3 +130,20 @@ fn impossible_shares_are_refused() {
     sandbox.run("plan --mps-share 25 --mps-memory 10").expect(2).says("give its unit");
     sandbox.run("plan --mps-share 25 --partition green").expect(2).says("spread beyond");
 }
+
+#[test]
+fn one_job_a_gpu_is_one_slot_where_there_is_no_gpu() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("plan --json --jobs-per-gpu 1");
+    assert_eq!(field(command.env("CUDA_VISIBLE_DEVICES", ""), "gpu"), json!([null]));
+}
+
+#[test]
+fn an_empty_variable_counts_as_unset() {
+    let sandbox = Sandbox::new();
+    let mut command = StandIn::install(&sandbox).command("2,5", "plan --json");
+    command.env("LD_LIBRARY_PATH", driver::install(&sandbox));
+    command.envs(["KERNEL_TUNER_PARALLEL", "KTUNE_CACHE_DIR", "KTUNE_LEASE"].map(|it| (it, "")));
+    assert_eq!(field(&mut command, "gpu"), json!(["2", "5"]));
+    assert_eq!(field(command.env("KERNEL_TUNER_PARALLEL", "1"), "gpu"), json!(["2"]));
+}
