@@ -27,6 +27,10 @@ impl Document {
         if let Some(cause) = other_format(path) {
             return Err(SpecError::of_file(path, cause));
         }
+        if matches!(path.try_exists(), Ok(false)) {
+            let cause = "it does not exist; `ktune-slurm init KERNEL_FILE` drafts a spec";
+            return Err(SpecError::of_file(path, cause));
+        }
         let file = TextFile::read(path, LARGEST_SPEC_MIB)?;
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let directory = parent.unwrap_or(Path::new(".")).canonicalize();

@@ -150,7 +150,7 @@ impl<'a> Drafter<'a> {
     pub fn write(mut self, path: &Path, reference: Option<&str>) -> String {
         let (name, n) = (self.kernel_name(), self.size_name());
         let mut lines = vec![
-            "# A draft: the sizes and values are guesses. docs/spec.md describes every key."
+            "# A draft: the sizes and values are guesses. `ktune-slurm schema` lists every key."
                 .to_owned(),
             "kernel:".into(),
             format!("  name: {}", emit_scalar(&name)),
@@ -185,8 +185,14 @@ impl<'a> Drafter<'a> {
         for (names, hint) in hints.into_iter().filter(|(names, _)| !names.is_empty()) {
             lines.push(format!("  # {}: {hint}", names[..names.len().min(8)].join(", ")));
         }
-        let example = self.parameters.keys().take(2).cloned().collect::<Vec<_>>().join(" * ");
-        lines.push(format!("\n# restrictions:   # conditions that every configuration must meet\n#   - {example} <= 1024"));
+        let product = self.parameters.keys().take(2).cloned().collect::<Vec<_>>().join(" * ");
+        let example = match self.backend {
+            BackendKind::Cuda | BackendKind::OpenCl => format!("{product} <= 1024"),
+            _ => format!("{n} % ({product}) == 0"),
+        };
+        lines.push(format!(
+            "\n# restrictions:   # conditions that every configuration must meet\n#   - {example}"
+        ));
         self.write_geometry(&mut lines);
         self.write_arguments(&mut lines);
         lines.push(match reference {
