@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rand::SeedableRng;
 use serde::Serialize;
 
-use super::{Exit, Options, bad_input, output};
+use super::{Exit, Options, bad_input, output, tune};
 use crate::search;
 use crate::space::Space;
 use crate::spec::{self, BackendKind, Config, Direction, EvalError, Point, SpaceSpec, Spec};
@@ -57,7 +57,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let mut findings =
         Findings { first: None, sizes: Vec::new(), warnings: Vec::new(), lines: Vec::new() };
     let checked = match args.space_only {
-        true => check_space(&args.spec, &mut findings),
+        true => check_space(&args.spec, &mut findings).map_err(Into::into),
         false => check_all(options, &args.spec, &mut findings),
     };
     findings.warnings.iter().for_each(output::warning);
@@ -79,17 +79,16 @@ fn check_space(path: &Path, findings: &mut Findings) -> Result<(), spec::SpecErr
         .try_for_each(|(label, space)| count(path, label, space, findings).map(drop))
 }
 
-fn check_all(
-    options: &Options,
-    path: &Path,
-    findings: &mut Findings,
-) -> Result<(), spec::SpecError> {
+fn check_all(options: &Options, path: &Path, findings: &mut Findings) -> anyhow::Result<()> {
     let spec::Loaded { mut spec, warnings } = spec::load(path)?;
     findings.warnings = warnings;
-    let at_strategy =
-        |error: search::SearchError| spec::error_at(path, "strategy", &error.to_string());
+    tune::override_strategy(options, &mut spec.strategy)?;
+    let is_overridden = options.strategy.is_some() || !options.strategy_option.is_empty();
+    let at_strategy = |error: search::SearchError| match is_overridden {
+        true => anyhow::Error::from(error),
+        false => spec::error_at(path, "strategy", &error.to_string()).into(),
+    };
     search::validate(&spec.strategy, &spec.objectives).map_err(at_strategy)?;
-    spec.strategy.max_evaluations = options.max_evaluations.or(spec.strategy.max_evaluations);
     findings.lines.push(describe(&spec));
     for (at, size) in spec.sizes().iter().enumerate() {
         let space = count(path, &size.label, spec.space(at), findings)?;

@@ -85,6 +85,23 @@ enum Command {
     Internal(internal::Args),
 }
 
+impl Command {
+    /// The others would each print their own document, so `--json` leaves them to rank 0.
+    fn involves_every_rank(&self) -> bool {
+        matches!(
+            self,
+            Self::Tune(_)
+                | Self::Run(_)
+                | Self::Compile(_)
+                | Self::Once(_)
+                | Self::Plan(_)
+                | Self::Agent(_)
+                | Self::Doctor(_)
+                | Self::Internal(_)
+        )
+    }
+}
+
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let cli = help::parse();
@@ -96,6 +113,10 @@ fn dispatch(cli: &Cli) -> anyhow::Result<Exit> {
     let options = &cli.options;
     if let (Some(stray), Some(_)) = (&cli.spec, &cli.command) {
         return Err(bad_input(anyhow!("{} must come after the command", stray.display())));
+    }
+    let is_solo = cli.command.as_ref().is_some_and(|command| !command.involves_every_rank());
+    if options.json && is_solo && !plan::is_first("SLURM_PROCID") {
+        return Ok(Exit::Done);
     }
     match &cli.command {
         Some(Command::Tune(args)) => tune::run(options, args),
@@ -124,7 +145,7 @@ fn dispatch(cli: &Cli) -> anyhow::Result<Exit> {
 fn without_command(options: &Options, spec: Option<&Path>) -> anyhow::Result<Exit> {
     let usual = Some(Path::new("spec.yaml")).filter(|path| path.exists());
     // The other ranks of a step may not see rank 0's files.
-    let is_follower = std::env::var("SLURM_PROCID").is_ok_and(|rank| rank != "0");
+    let is_follower = !plan::is_first("SLURM_PROCID");
     let Some(spec) = spec.or(usual) else { return plan::run(options, &plan::Args::default()) };
     let word = spec.to_string_lossy();
     if !spec.exists() && !word.contains(['.', '/']) && !is_follower {

@@ -76,8 +76,10 @@ pub fn node_name() -> String {
 }
 
 /// Whether this is the first task of its step or of its node, by one of Slurm's two counts.
+/// One of our own sub-jobs only inherits them.
 pub fn is_first(variable: &str) -> bool {
-    std::env::var(variable).map_or(true, |rank| rank == "0")
+    std::env::var_os("KTUNE_TASK").is_some()
+        || std::env::var(variable).map_or(true, |rank| rank == "0")
 }
 
 /// What would stop a run is only a warning here, and the nearest plan that works is shown.

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::{Sandbox, project_path};
+use crate::support::{Finished, Sandbox, project_path};
 
 const SOURCE: &str =
     "__global__ void convolution(float *output, const float *input, int width) { tile_size_x; }
@@ -139,6 +139,37 @@ fn the_examples_have_no_warnings() {
 }
 
 #[test]
+fn a_missing_spec_is_named_with_its_cure() {
+    Sandbox::new().run("check").expect(2).says("spec.yaml: it does not exist").says("init");
+}
+
+#[test]
 fn the_schema_is_json() {
     assert_eq!(Sandbox::new().run("schema").expect(0).json()["required"], json!(["parameters"]));
+}
+
+#[test]
+fn the_options_override_the_strategy() {
+    let sandbox = with(SPEC);
+    sandbox.run("check --strategy pso --max-evaluations 7").expect(0).says("pso: 7 of 240");
+    let refused = sandbox.run("check --strategy psoo").expect(2).says("did you mean `pso`");
+    assert!(!refused.stderr.contains("spec.yaml"), "{}", refused.stderr);
+    sandbox.run("check --strategy pso --strategy-option nonsense=1").expect(2).says("nonsense");
+}
+
+#[test]
+fn only_rank_0_and_sub_jobs_print_json() {
+    let sandbox = with(SPEC);
+    let on_rank = |rank: &str, arguments: &str| {
+        let mut command = sandbox.command(arguments);
+        command.env("SLURM_PROCID", rank);
+        command
+    };
+    for arguments in ["check", "status run", "replay run", "init convolution.cu", "schema"] {
+        let finished = Finished::of(&mut on_rank("1", &format!("--json {arguments}"))).expect(0);
+        assert_eq!(finished.stdout, "", "{arguments}");
+    }
+    assert_eq!(Finished::of(&mut on_rank("0", "check --json")).json()["valid"], 240);
+    let sub_job = Finished::of(on_rank("1", "check --json").env("KTUNE_TASK", "3"));
+    assert_eq!(sub_job.json()["valid"], 240);
 }
