@@ -116,31 +116,45 @@ def recorded(cache: Path) -> dict[str, dict[str, Any]]:
     return entries
 
 
-def replay(spec: Spec, cache: Path, strategy: str, seed: int, good: set[str]) -> float:
-    """The recorded seconds until the strategy tries a good configuration; infinite if it never does."""
+class FoundError(Exception):
+    """Ends a replay that has reached its goal."""
+
+
+def replay(
+    spec: Spec, cache: Path, strategy: str, seed: int, good: set[str], budget: int | None = None
+) -> float:
+    """The recorded seconds until the strategy tries a good configuration; infinite if it never does.
+
+    Configurations that fail are not charged, since the peer shows a metric only those that ran.
+    """
     peer = load_peer()
-    entries = recorded(cache)
+    seconds: dict[str, float] = {}
+
+    def watch(result: dict[str, Any]) -> float:
+        key = key_of(spec, result)
+        seconds.setdefault(key, sum(result.get(cost, 0) for cost in COSTS) / 1e3)
+        if key in good:
+            raise FoundError
+        return 0.0
+
     random.seed(seed)
     numpy.random.seed(seed)
     with (
         tempfile.TemporaryDirectory() as directory,
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(io.StringIO()),
+        contextlib.suppress(FoundError),
     ):
-        results, _ = peer.tune_kernel(
+        peer.tune_kernel(
             **space_options(spec),
             arguments=[],
             cache=shutil.copy(cache, directory),
             simulation_mode=True,
             strategy=strategy,
-            strategy_options={"max_fevals": len(entries)},
+            strategy_options={"max_fevals": budget or len(recorded(cache))},
+            metrics={"watched": watch},
         )
-    seconds = 0.0
-    for key in dict.fromkeys(key_of(spec, result) for result in results if result):
-        seconds += sum(entries.get(key, {}).get(cost, 0) for cost in COSTS) / 1e3
-        if key in good:
-            return seconds
-    return math.inf
+    return sum(seconds.values()) if good & seconds.keys() else math.inf
 
 
 if __name__ == "__main__":
