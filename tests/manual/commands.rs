@@ -107,14 +107,6 @@ fn the_commands_for_a_cluster_work() {
     }
 }
 
-/// The arguments that a line gives to `ktune-slurm`.
-fn arguments(line: &Line) -> Option<Vec<&String>> {
-    let before = if line.text.starts_with("cargo run") { "--" } else { "ktune-slurm" };
-    let start = line.words.iter().position(|word| word == before)? + 1;
-    let words = line.words[start..].iter();
-    Some(words.take_while(|word| !word.starts_with(['>', '|', '&', ';'])).collect())
-}
-
 #[test]
 fn the_commands_that_are_not_run_parse_and_name_files_that_exist() {
     let mut parsed = 0;
@@ -126,7 +118,7 @@ fn the_commands_that_are_not_run_parse_and_name_files_that_exist() {
                 let is_ours = ["benches", "examples", "tests"].iter().any(|d| path.starts_with(d));
                 assert!(!is_ours || path.exists(), "{context}: there is no {}", path.display());
             }
-            let Some(arguments) = arguments(line) else { continue };
+            let Some(arguments) = line.arguments() else { continue };
             // In an empty directory and with no GPU, it stops once it has read its arguments.
             let empty = Sandbox::new();
             let mut command = empty.command("");

@@ -7,13 +7,11 @@ const BENCHMARK: &str = "is a benchmark, or sets one up";
 const BUILD: &str = "builds the project";
 
 /// Commands by how they start.
-const LISTED: [(&str, &str); 6] = [
+const LISTED: [(&str, &str); 4] = [
     ("cargo ", BUILD),
     ("tests/run", BUILD),
     ("tests/gpu", GPU),
     ("nvcc ", "needs the CUDA toolkit"),
-    ("benches/", BENCHMARK),
-    ("pip install kernel-tuner", BENCHMARK),
 ];
 
 /// Examples that are only checked here.
@@ -30,11 +28,15 @@ const READERS: [&str; 4] = ["status", "report", "export", "replay"];
 
 /// Each command of a block, with the reason if it is not run.
 pub fn sort(block: &Block) -> Vec<(&Line, Option<&'static str>)> {
+    let mut words = block.commands.iter().flat_map(|line| &line.words);
+    if words.any(|word| word.starts_with("benches/")) {
+        return block.commands.iter().map(|line| (line, Some(BENCHMARK))).collect();
+    }
     let mut earlier = None;
     let mut reason = |line: &Line| {
         let listed = LISTED.iter().find(|(start, _)| line.text.starts_with(start));
         let example = EXAMPLES.iter().find(|(example, _)| {
-            let tunes = line.has("ktune-slurm") && !line.has("check");
+            let tunes = line.arguments().is_some() && !line.has("check");
             tunes && line.words.iter().any(|word| word.starts_with(example))
         });
         earlier = example.or(earlier);

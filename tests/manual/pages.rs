@@ -82,4 +82,16 @@ impl Line {
     pub fn has(&self, word: &str) -> bool {
         self.words.iter().any(|other| other == word)
     }
+
+    /// What it gives to `ktune-slurm`, if it runs that.
+    pub fn arguments(&self) -> Option<Vec<&String>> {
+        let before = if self.text.starts_with("cargo run") { "--" } else { "ktune-slurm" };
+        let start = self.words.iter().position(|word| word.rsplit('/').next() == Some(before))?;
+        // A benchmark takes the binary's path as an argument of its own.
+        if self.words[..start].iter().any(|word| word.starts_with("benches/")) {
+            return None;
+        }
+        let words = self.words[start + 1..].iter();
+        Some(words.take_while(|word| !word.starts_with(['>', '|', '&', ';'])).collect())
+    }
 }
