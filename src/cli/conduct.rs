@@ -47,6 +47,11 @@ pub fn take_part(
     match launch::take_part(&launch_settings(options)).map_err(launch_error)? {
         Part::Lead(part) => lead(Conductor { options, lead: part, began }),
         Part::Done(code) => Ok(Exit::Passed(code)),
+        // Any other code would fail a completed run, and under `srun -K` end one in progress.
+        Part::Absent(why) => {
+            output::warning(why);
+            Ok(Exit::Done)
+        }
     }
 }
 

@@ -9,8 +9,8 @@ use nix::sys::signal::{SigSet, Signal};
 use super::invitation::Invitation;
 use super::muster::Muster;
 use super::{LaunchError, Settings, node_name};
-use crate::agent::{self, AgentEnd, AgentError, AgentSettings};
-use crate::protocol::{ConnectError, Key, KeyError};
+use crate::agent::{self, AgentEnd, AgentSettings};
+use crate::protocol::{Key, KeyError};
 use crate::slurm::rendezvous::Places;
 use crate::slurm::{Place, Step};
 
@@ -73,7 +73,6 @@ impl Call {
     }
 }
 
-/// However the run ends, rank 0's exit code is the one that `srun` should give.
 pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(), LaunchError> {
     let invitation: Invitation = Places::of(step)
         .wait(settings.connect_timeout, |note| serde_json::from_slice(note).ok())
@@ -84,13 +83,7 @@ pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(),
     };
     let call = Call::within_step(&invitation, &key, place, settings);
     let muster = call.muster(place)?;
-    match call.answer(place, muster) {
-        // The run ended while this node was cut off, or rank 0 died and `srun` says so.
-        Err(LaunchError::Agent(_, AgentError::Lost { rejoining: ConnectError::Gone(_), .. })) => {
-            Ok(())
-        }
-        ended => ended.map(drop),
-    }
+    call.answer(place, muster).map(drop)
 }
 
 pub fn serve_remote(

@@ -33,6 +33,8 @@ pub enum Part {
     Lead(Box<Lead>),
     /// It was an agent or a bystander, or it ran `srun`; this is its exit code.
     Done(u8),
+    /// It could not work for rank 0, or lost it. Rank 0 goes on, and its exit code is the run's.
+    Absent(LaunchError),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +75,10 @@ pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
     }
     match &place {
         Place::Step(_, step) if step.rank != 0 => {
-            member::serve_step(&place, step, settings).map(|()| Part::Done(0))
+            match member::serve_step(&place, step, settings) {
+                Err(error @ LaunchError::Agent(..)) => Ok(Part::Absent(error)),
+                served => served.map(|()| Part::Done(0)),
+            }
         }
         _ => Ok(Part::Lead(Box::new(Lead::new(place, settings)?))),
     }

@@ -131,10 +131,10 @@ fn an_unreachable_address_is_passed_over_or_listed() {
 
     let work = Workload::new(&lab.sandbox, Kind::Batch, 4, 0);
     let options = "--listen 10.99.0.1:7000 --connect-timeout 3s";
-    let mut run = lab.start(&format!("srun -N2 ktune-slurm {options} {}", work.arguments()));
+    let mut run = lab.start(&format!("srun -N2 -K1 ktune-slurm {options} {}", work.arguments()));
     run.line_after("node2: cannot reach the driver within 3s");
     work.open_gate();
-    run.finish().says("10.99.0.1:7000: no answer");
+    run.finish().expect(0).says("10.99.0.1:7000: no answer");
     work.assert_each_ran_once();
 }
 
