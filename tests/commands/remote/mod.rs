@@ -70,6 +70,22 @@ fn a_driver_that_was_stopped_for_longer_than_the_lease_finishes_its_run() {
 }
 
 #[test]
+fn a_driver_whose_disk_is_full_dismisses_its_agents() {
+    let sandbox = Sandbox::new();
+    let limited = format!(
+        "trap '' XFSZ; ulimit -f 32; exec {:?} --listen 127.0.0.1:0 --key-file key \
+         run --repeat 400 -- true",
+        crate::support::binary()
+    );
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", &limited]).current_dir(sandbox.root()).env("KTUNE_CACHE_SIZE", "0");
+    let mut driver = Background::start(&mut command);
+    let rest = driver.line_after("ktune-slurm agent --connect ");
+    agent(&sandbox, rest.split(' ').next().unwrap(), "a").finish().expect(0);
+    driver.finish().expect(1).says("cannot write the journal");
+}
+
+#[test]
 fn an_agent_cleans_up_and_exits_when_its_driver_is_gone() {
     let sandbox = Sandbox::new();
     let work = Workload::new(&sandbox, Kind::Batch, 2, 0);
