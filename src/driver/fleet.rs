@@ -313,14 +313,16 @@ impl Fleet {
         slots.filter(|&slot| member.device(device.agent, slot) == Some(device)).collect()
     }
 
-    /// Such as `GPU 2 of node7`.
     pub fn describe(&self, device: DeviceId) -> String {
         let member = self.member(device.agent);
-        match member.capacity.slots.get(device.slot as usize).and_then(|slot| slot.gpu.as_ref()) {
-            Some(gpu) => format!("GPU {gpu} of {}", member.hello.node),
-            None => member.hello.node.clone(),
-        }
+        let slot = member.capacity.slots.get(device.slot as usize);
+        device_name(&member.hello.node, slot.and_then(|slot| slot.gpu.as_deref()))
     }
+}
+
+/// Such as `GPU 2 of node7`.
+pub fn device_name(node: &str, gpu: Option<&str>) -> String {
+    gpu.map_or_else(|| node.to_owned(), |gpu| format!("GPU {gpu} of {node}"))
 }
 
 impl Member {

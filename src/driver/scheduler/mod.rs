@@ -44,7 +44,7 @@ pub struct Policy {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
-    /// INT, TERM or HUP: a kill follows in seconds.
+    /// INT or TERM: a kill follows in seconds.
     Stop,
     /// USR1: there is time for running tasks to finish.
     Warning,

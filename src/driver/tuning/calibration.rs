@@ -33,6 +33,8 @@ pub struct Calibration {
     due: f64,
     /// Once chosen, the device of the finals stays the same.
     judge: Option<DeviceId>,
+    /// The devices that earlier invocations doubted, with their names.
+    pub doubted_before: BTreeMap<DeviceId, String>,
 }
 
 impl Calibration {
@@ -45,6 +47,7 @@ impl Calibration {
             awaited: 0,
             due: 0.0,
             judge: None,
+            doubted_before: BTreeMap::new(),
         }
     }
 
@@ -66,7 +69,15 @@ impl Calibration {
         }
         self.reference = self.reference.take().or_else(reference);
         let Some(reference) = self.reference.clone() else { return Vec::new() };
-        self.compare(fleet, ledger);
+        for (device, excess) in self.compare() {
+            let how = match excess {
+                Some(excess) if excess > 0.0 => format!("is {:.0}% slower than", excess * 100.0),
+                Some(excess) => format!("is {:.0}% faster than", excess * -100.0),
+                None => "fails a configuration that works on".into(),
+            };
+            let device = fleet.describe(device);
+            ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
+        }
         let is_due = |device: &&DeviceId| {
             self.readings.get(device).is_none_or(|reading| {
                 (1..CONFIRMATIONS).contains(&reading.disagreements)
@@ -80,14 +91,17 @@ impl Calibration {
         wanted
     }
 
-    fn compare(&mut self, fleet: &Fleet, ledger: &mut Ledger) {
+    /// Returns the devices that fall into doubt, each with the fraction by which it is slower.
+    pub fn compare(&mut self) -> Vec<(DeviceId, Option<f64>)> {
         let mut times: Vec<f64> =
             self.readings.values().filter_map(|reading| reading.time).collect();
         times.sort_by(f64::total_cmp);
         // Of two that disagree, the slower is the one with something wrong.
         let Some(&typical) = times.get(times.len().saturating_sub(1) / 2) else {
-            return self.readings.values_mut().for_each(|reading| reading.disagreements = 0);
+            self.readings.values_mut().for_each(|reading| reading.disagreements = 0);
+            return Vec::new();
         };
+        let mut doubted = Vec::new();
         for (&device, reading) in self.readings.iter_mut().filter(|(_, r)| !r.is_judged) {
             reading.is_judged = true;
             let excess = reading.time.map(|time| time / typical - 1.0);
@@ -100,17 +114,15 @@ impl Calibration {
             }
             reading.disagreements += 1;
             if reading.disagreements == CONFIRMATIONS {
-                let how = match excess {
-                    Some(excess) if excess > 0.0 => {
-                        format!("is {:.0}% slower than", excess * 100.0)
-                    }
-                    Some(excess) => format!("is {:.0}% faster than", excess * -100.0),
-                    None => "fails a configuration that works on".into(),
-                };
-                let device = fleet.describe(device);
-                ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
+                doubted.push((device, excess));
             }
         }
+        doubted
+    }
+
+    /// Whether its last timing has yet to be compared with the others.
+    pub fn has_news_of(&self, device: DeviceId) -> bool {
+        self.readings.get(&device).is_some_and(|reading| !reading.is_judged)
     }
 
     pub fn take(&mut self, device: Option<DeviceId>, time: Option<f64>, now: f64) {
@@ -131,13 +143,24 @@ impl Calibration {
     }
 
     pub fn doubts(&self, device: DeviceId) -> bool {
-        self.readings.get(&device).is_some_and(|reading| reading.disagreements >= CONFIRMATIONS)
+        self.doubted_before.contains_key(&device)
+            || self.readings.get(&device).is_some_and(|last| last.disagreements >= CONFIRMATIONS)
     }
 
-    /// The device to hold the finals on.
-    pub fn judge(&mut self, devices: &[DeviceId]) -> Option<DeviceId> {
+    /// The device to hold the finals on. `venue` names the one where they began, if they have.
+    pub fn judge(
+        &mut self,
+        fleet: &Fleet,
+        class: ClassId,
+        venue: Option<&str>,
+    ) -> Option<DeviceId> {
+        let devices = &fleet.class(class).devices;
         if !self.judge.is_some_and(|judge| devices.contains(&judge)) {
-            self.judge = devices.iter().copied().min_by_key(|&device| self.doubts(device));
+            self.judge = devices.iter().copied().min_by_key(|&device| {
+                let name = fleet.describe(device);
+                let was_doubted = self.doubted_before.values().any(|doubted| *doubted == name);
+                (self.doubts(device), was_doubted, venue != Some(&name))
+            });
         }
         self.judge
     }

@@ -1,7 +1,8 @@
 //! The finals: the best of a search measured again, interleaved, on one quiet device.
 //!
 //! What to measure next follows from the entrants, the rounds so far and the clock, so a resumed
-//! run carries on where the journal ends.
+//! run carries on where the journal ends. Rounds from two devices are never compared: on another
+//! device the finals start over.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -41,9 +42,19 @@ pub struct Entrants {
     pub one_round: bool,
 }
 
+/// A round that the journal holds.
+#[derive(Debug)]
+pub struct EarlierRound {
+    pub venue: String,
+    pub config: Config,
+    pub result: Option<Standing>,
+}
+
 #[derive(Debug)]
 pub struct Contest {
     entrants: Entrants,
+    /// The name of the device that measured the rounds.
+    venue: Option<String>,
     rounds: BTreeMap<Config, Rounds>,
     /// They failed when measured again.
     disqualified: BTreeSet<Config>,
@@ -59,21 +70,40 @@ pub struct Contest {
 }
 
 impl Contest {
-    pub fn new(entrants: Entrants, earlier: Vec<(Config, Option<Standing>)>) -> Self {
+    pub fn new(entrants: Entrants, earlier: Vec<EarlierRound>) -> Self {
         let mut contest = Self {
             entrants,
+            venue: None,
             rounds: BTreeMap::new(),
             disqualified: BTreeSet::new(),
             awaited: 0,
             began: None,
             is_repeating: false,
             turns: 0,
-            is_resumed: !earlier.is_empty(),
+            is_resumed: false,
             is_over: false,
             is_void: false,
         };
-        earlier.into_iter().for_each(|(config, round)| contest.take(config, round));
+        for round in earlier {
+            contest.move_to(&round.venue);
+            contest.take(round.config, round.result);
+            contest.is_resumed = true;
+        }
         contest
+    }
+
+    pub fn venue(&self) -> Option<&str> {
+        self.venue.as_deref()
+    }
+
+    /// Returns whether that cost it any rounds.
+    fn move_to(&mut self, venue: &str) -> bool {
+        if self.venue() == Some(venue) {
+            return false;
+        }
+        self.venue = Some(venue.to_owned());
+        (self.is_resumed, self.is_repeating) = (false, false);
+        !std::mem::take(&mut self.rounds).is_empty()
     }
 
     pub fn take(&mut self, config: Config, round: Option<Standing>) {
@@ -103,18 +133,24 @@ impl Contest {
 
     /// The next round, once the last is complete. `allowance` is the seconds that the finals are
     /// worth; with none at all, only what is needed to name a winner is measured.
-    pub fn poll(&mut self, has_device: bool, now: f64, allowance: f64) -> Vec<Config> {
+    pub fn poll(&mut self, venue: Option<&str>, now: f64, allowance: f64) -> Vec<Config> {
         if self.is_over || self.awaited > 0 {
             return Vec::new();
         }
         let spent = now - *self.began.get_or_insert(now);
         let mut round = self.unmeasured(allowance > 0.0);
-        self.is_void = !has_device && !round.is_empty();
+        self.is_void = venue.is_none() && !round.is_empty();
         if round.is_empty() && !self.entrants.one_round && allowance > 0.0 {
             self.is_repeating = true;
             round = self.repeats(if self.is_resumed { f64::INFINITY } else { spent / allowance });
         }
-        round.retain(|_| has_device);
+        match venue {
+            None => round.clear(),
+            Some(venue) if !round.is_empty() && self.move_to(venue) => {
+                return self.poll(Some(venue), now, allowance);
+            }
+            Some(_) => {}
+        }
         // Another order each time, so that none is always first.
         self.turns += 1;
         let shift = self.turns % round.len().max(1);
@@ -146,7 +182,9 @@ impl Contest {
         if let Some((default, cost)) = &self.entrants.default {
             // A default that is far behind needs no second look, and may be very slow.
             let best = trusted.first().map_or(f64::INFINITY, |standing| standing.cost());
-            let is_far = cost.is_some_and(|cost| behind(cost, best) > 1.0);
+            // Twice the best time, or half the best rate.
+            let is_far =
+                cost.is_some_and(|cost| behind(cost, best) > 1.0 || behind(best, cost) < -1.0);
             wanted.extend((!is_far || self.entrants.was_shared).then_some(default));
         }
         let is_new = |config: &&Config| {
@@ -280,7 +318,7 @@ mod tests {
         let mut contest =
             Contest::new(Entrants { trusted, was_shared, ..Entrants::default() }, Vec::new());
         while !contest.is_over() {
-            for config in contest.poll(true, 0.0, 1.0) {
+            for config in contest.poll(Some("GPU"), 0.0, 1.0) {
                 let index = config.0[0] as usize;
                 contest.take(config, time(index).map(|cost| standing(index, cost)));
             }

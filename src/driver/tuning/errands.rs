@@ -44,11 +44,13 @@ impl Tuning {
                     group.open_finals(&guests, &team.calibration, &self.problem, &self.settings);
                 }
             }
-            let judge = team.calibration.judge(&fleet.class(class).devices);
+            let venue = groups.iter().find_map(|group| group.contest.as_ref()?.venue());
+            let judge = team.calibration.judge(fleet, class, venue);
+            let venue = judge.map(|judge| fleet.describe(judge));
             for (at, group) in team.groups.clone().zip(groups) {
                 let solitude = group.final_solitude(&self.settings);
                 let Some(contest) = group.contest.as_mut() else { continue };
-                for config in contest.poll(judge.is_some(), now, allowance) {
+                for config in contest.poll(venue.as_deref(), now, allowance) {
                     let tag = Aim::Final.tag(at);
                     errands.extend(
                         judge.map(|judge| errand(judge, tag, config, group.size, solitude)),

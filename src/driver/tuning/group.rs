@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::BuildHasher;
 
 use super::calibration::Calibration;
-use super::contest::{Contest, Entrants};
+use super::contest::{Contest, EarlierRound, Entrants};
 use super::forecast::{Forecast, LOOKAHEAD};
 use super::problem::{Problem, TuningSettings};
 use super::standings::{Standing, Standings};
 use crate::driver::campaign::{Offer, Opening, Order, Returned, Urgency};
 use crate::driver::cost::Cost;
-use crate::driver::fleet::DeviceId;
+use crate::driver::fleet::{DeviceId, device_name};
 use crate::driver::history::Timing;
 use crate::driver::ledger::Ledger;
 use crate::journal::{Entry, Purpose, Record};
@@ -56,7 +56,7 @@ pub struct Group {
     best_time: Option<f64>,
     restored: Restored,
     /// Rounds of the finals that the journal holds, if no result came after them.
-    earlier_rounds: Vec<(Config, Option<Standing>)>,
+    earlier_rounds: Vec<EarlierRound>,
 }
 
 impl Group {
@@ -91,12 +91,19 @@ impl Group {
         })
     }
 
-    pub fn restore(&mut self, config: Config, mut entry: Entry, problem: &Problem) {
+    pub fn restore(
+        &mut self,
+        config: Config,
+        mut entry: Entry,
+        device: DeviceId,
+        problem: &Problem,
+    ) {
         let figures = |entry: &Entry| (entry.outcome, entry.objective, entry.metrics.clone());
         let before = figures(&entry);
         let standing = problem.score(self.size, &config, &mut entry);
         if entry.purpose == Purpose::Finalist {
-            return self.earlier_rounds.push((config, standing));
+            let venue = device_name(&entry.node, entry.gpu.as_deref());
+            return self.earlier_rounds.push(EarlierRound { venue, config, result: standing });
         }
         // An entry with no timeline only restates an earlier one under other metrics.
         if entry.timeline != Timeline::default() {
@@ -111,7 +118,7 @@ impl Group {
                 self.restored.failures.remove(&config);
                 self.restored.successes.insert(hash);
                 self.search.restore(config.clone(), Some(&standing.costs));
-                self.rank(&config, Some(standing), None);
+                self.rank(&config, Some(standing), Some(device));
             }
             None => drop(self.restored.failures.insert(config.clone(), entry.outcome)),
         }

@@ -7,6 +7,7 @@ mod errands;
 mod forecast;
 mod group;
 mod intake;
+mod past;
 mod problem;
 mod rounds;
 mod sanity;
@@ -26,6 +27,7 @@ use crate::task::{DeviceClass, Outcome, Report};
 use calibration::Calibration;
 use contest::Contest;
 use group::Group;
+use past::Past;
 pub use problem::{Problem, Size, TuningSettings};
 use sanity::Sanity;
 
@@ -68,6 +70,7 @@ pub struct Tuning {
     history: Vec<Timing>,
     /// Also for classes that only the journal knows; they sleep until such a device joins.
     groups: Vec<Group>,
+    pasts: BTreeMap<DeviceClass, Past>,
     teams: BTreeMap<ClassId, Team>,
     sanity: Sanity,
     urgency: Urgency,
@@ -88,6 +91,7 @@ impl Tuning {
             prior,
             history,
             groups: Vec::new(),
+            pasts: BTreeMap::new(),
             teams: BTreeMap::new(),
             sanity: Sanity::default(),
             urgency: Urgency::None,
@@ -98,6 +102,9 @@ impl Tuning {
 
     /// Takes in an earlier invocation's result. Returns whether it is part of this run.
     pub fn restore(&mut self, entry: Entry) -> bool {
+        if entry.purpose == Purpose::Calibration {
+            self.pasts.entry(entry.class.clone()).or_default().replay(&entry);
+        }
         if !matches!(entry.purpose, Purpose::Task | Purpose::Finalist) {
             return true;
         }
@@ -113,7 +120,8 @@ impl Tuning {
         }
         let Ok(first) = self.groups_of(&entry.class) else { return true };
         self.sanity.restore(entry.outcome);
-        self.groups[first + size].restore(config, entry, &self.problem);
+        let device = self.pasts.entry(entry.class.clone()).or_default().device_of(&entry);
+        self.groups[first + size].restore(config, entry, device, &self.problem);
         true
     }
 
@@ -145,7 +153,17 @@ impl Tuning {
         for group in &mut self.groups[groups.clone()] {
             group.activate(&self.problem, &self.history, ledger);
         }
-        let calibration = Calibration::new(self.settings.calibrate, class.is_gpu);
+        let mut calibration = Calibration::new(self.settings.calibrate, class.is_gpu);
+        if let Some(past) = self.pasts.remove(&class.class) {
+            calibration.doubted_before = past.into_doubted();
+        } else if let Some(other) = self.pasts.keys().next() {
+            let name = |class: &DeviceClass| format!("{} ({})", class.model, class.sharing);
+            ledger.warn(format!(
+                "the journal's results from {} are not reused on {}",
+                name(other),
+                name(&class.class)
+            ));
+        }
         self.teams.insert(id, Team { groups, calibration, turn: 0, slots: 0, in_finals: false });
         Ok(())
     }

@@ -20,6 +20,8 @@ const PROBES: usize = 32;
 pub struct Sanity {
     something_compiled: bool,
     failures: usize,
+    /// The journal's results seed the probe, so that running again tries other configurations.
+    restored: u64,
     first_log: Option<String>,
     probing: Option<Probing>,
 }
@@ -32,8 +34,8 @@ struct Probing {
 }
 
 impl Probing {
-    fn of(trial: &Trial, space: &Space) -> Self {
-        let mut random = rand_pcg::Pcg64::seed_from_u64(0);
+    fn of(trial: &Trial, space: &Space, seed: u64) -> Self {
+        let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
         let mut configs = BTreeSet::<Config>::new();
         for _ in 0..20 * PROBES {
             if configs.len() < PROBES {
@@ -48,6 +50,11 @@ impl Probing {
 
 impl Sanity {
     pub fn restore(&mut self, outcome: Outcome) {
+        self.restored += 1;
+        self.note(outcome);
+    }
+
+    fn note(&mut self, outcome: Outcome) {
         self.something_compiled |= outcome != Outcome::CompileFailed;
     }
 
@@ -58,7 +65,7 @@ impl Sanity {
         search_is_over: bool,
         probe: Option<(&Trial, &Space)>,
     ) {
-        self.restore(entry.outcome);
+        self.note(entry.outcome);
         if self.something_compiled || search_is_over {
             self.probing = None;
             return;
@@ -67,7 +74,7 @@ impl Sanity {
         self.first_log = self.first_log.take().or_else(|| entry.message.clone());
         self.probing = self.probing.take().or_else(|| match probe {
             Some((trial, space)) if self.failures >= FAILURES_BEFORE_PROBING => {
-                Some(Probing::of(trial, space))
+                Some(Probing::of(trial, space, self.restored))
             }
             None if self.failures >= PROBES => {
                 Some(Probing { waiting: Vec::new(), awaited: 0, count: PROBES })
@@ -95,7 +102,7 @@ impl Sanity {
     }
 
     pub fn probed(&mut self, outcome: Outcome) {
-        self.restore(outcome);
+        self.note(outcome);
         self.probing = self.probing.take().filter(|_| !self.something_compiled);
         if let Some(probing) = &mut self.probing {
             probing.awaited = probing.awaited.saturating_sub(1);

@@ -54,6 +54,15 @@ fn a_very_slow_default_is_not_run_again_for_the_finals() {
 }
 
 #[test]
+fn a_very_slow_default_is_not_run_again_where_a_rate_is_maximized() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "return x == 0 ? 2000 : x;");
+    spec(&sandbox, "range(3)", "metrics: {rate: 1 / time}\nobjective: {maximize: rate}\n");
+    sandbox.run("tune spec.yaml -o run --compile-jobs 1").expect(0);
+    assert!(take_calls(&sandbox).iter().filter(|&&x| x == 0).count() <= 2);
+}
+
+#[test]
 fn an_objective_that_is_not_a_number_never_wins() {
     let sandbox = Sandbox::new();
     kernel(&sandbox, "return 1 + x;");

@@ -14,7 +14,7 @@ fn random_faults(seed: u64) {
     let (count, agents) = (random.random_range(1..60), random.random_range(1..6));
     let budget = random.random_range(1..80);
     let is_batch = random.random_bool(0.4);
-    let campaign = if is_batch {
+    let campaign: Box<dyn Campaign> = if is_batch {
         let jobs = (0..count).map(|at| JobSpec {
             gpus: Some([1, 1, 1, 0][random.random_range(0..4)]),
             ..job(format!("train {at}"))
@@ -183,7 +183,7 @@ fn the_finals_are_held_before_slurms_time_limit() {
 #[test]
 fn a_search_is_done_at_its_own_time_limit_and_a_batch_is_not() {
     let jobs = (0..100).map(|at| job(format!("job {at}"))).collect();
-    let ending = |campaign| {
+    let ending = |campaign: Box<dyn Campaign>| {
         let policy = Policy { time_limit: Some(9.5), ..policy(1) };
         let end =
             play(simulation(campaign, policy, vec![node(&["A"], 0)], |_| takes(1.0, 1.0))).end;

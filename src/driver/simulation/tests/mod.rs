@@ -2,6 +2,7 @@
 
 mod balance;
 mod faults;
+mod resuming;
 mod trust;
 
 use std::collections::BTreeMap;
@@ -71,7 +72,7 @@ fn settings(strategy: &str, budget: Option<u64>) -> TuningSettings {
 }
 
 /// Tunes one parameter, `x`, from 0 up to `count`, at this many sizes.
-fn tuning(count: u64, sizes: usize, settings: TuningSettings) -> Box<dyn Campaign> {
+fn tuning(count: u64, sizes: usize, settings: TuningSettings) -> Box<Tuning> {
     let parameters =
         vec![Parameter { name: "x".into(), values: (0..count as i64).map(Value::Int).collect() }];
     let space = Space::new(&SpaceSpec { parameters: parameters.clone(), ..SpaceSpec::default() });
