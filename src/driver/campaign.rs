@@ -108,6 +108,9 @@ pub trait Campaign {
     /// Slots came into use or went out of it.
     fn fleet_changed(&mut self, fleet: &Fleet, ledger: &mut Ledger);
 
+    /// Whether it may ever have a task for pools of this lane. The others are never asked about.
+    fn uses(&self, lane: Lane) -> bool;
+
     fn next(&mut self, opening: &Opening<'_>, fleet: &Fleet) -> Offer;
 
     /// Moves on whatever does not wait for an opening.

@@ -73,6 +73,10 @@ impl Precompile {
 impl Campaign for Precompile {
     fn fleet_changed(&mut self, _fleet: &Fleet, _ledger: &mut Ledger) {}
 
+    fn uses(&self, lane: Lane) -> bool {
+        lane == Lane::Compilers
+    }
+
     fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
         if opening.lane != Lane::Compilers || self.is_stopping {
             return Offer::Nothing;

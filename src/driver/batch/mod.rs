@@ -48,6 +48,8 @@ pub struct Batch {
     returned: Returned,
     in_flight: u64,
     durations: Durations,
+    /// Some job can do without a GPU.
+    uses_cores: bool,
     is_started: bool,
     is_stopping: bool,
 }
@@ -60,7 +62,9 @@ impl Batch {
         settings: BatchSettings,
         history: &[Timing],
     ) -> Self {
+        let mut needs = jobs.iter().map(|job| settings.need(job));
         Self {
+            uses_cores: needs.any(|need| need.gpus == 0 || need.has_cpu_alternative),
             roster: Roster::new(jobs, repeats),
             durations: Durations::new(history),
             settings,
@@ -170,6 +174,14 @@ impl Campaign for Batch {
         ledger.reuse(Outcome::Ok, self.job_count() - to_do.len() as u64);
         for at in to_do {
             self.waiting.entry(self.settings.need(self.roster.job(at))).or_default().push_back(at);
+        }
+    }
+
+    fn uses(&self, lane: Lane) -> bool {
+        match lane {
+            Lane::Slots(_) => true,
+            Lane::Cores => self.uses_cores,
+            Lane::Compilers => false,
         }
     }
 

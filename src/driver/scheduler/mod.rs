@@ -173,7 +173,9 @@ impl Scheduler {
         if std::mem::take(&mut self.fleet_changed) {
             self.share_out_slots();
             self.fleet.refresh(self.policy.parallel.is_some());
-            self.hungry = self.fleet.pools().map(|(pool, _)| pool).collect();
+            // A pool that is never given work would stay hungry, and be looked at in every deal.
+            let used = self.fleet.pools().filter(|(_, pool)| self.campaign.uses(pool.lane));
+            self.hungry = used.map(|(id, _)| id).collect();
             self.campaign.fleet_changed(&self.fleet, &mut self.ledger);
         }
         if !self.closing.is_draining() {
@@ -233,6 +235,7 @@ impl Scheduler {
         for (id, pool) in self.fleet.pools() {
             assert_eq!(pool.load, loads.get(&id).copied().unwrap_or(0));
         }
+        assert!(self.hungry.iter().all(|&id| self.campaign.uses(self.fleet.pool(id).lane)));
         let members = || self.fleet.members().map(|(_, member)| member);
         assert_eq!(members().map(|member| member.leases.len()).sum::<usize>(), self.leases.len());
         assert!(members().all(|member| member.suspects <= 1));

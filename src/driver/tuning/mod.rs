@@ -209,6 +209,14 @@ impl Campaign for Tuning {
         self.update_best(ledger);
     }
 
+    fn uses(&self, lane: Lane) -> bool {
+        match lane {
+            Lane::Slots(_) => true,
+            Lane::Cores => false,
+            Lane::Compilers => self.settings.builds_travel,
+        }
+    }
+
     fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
         let (Lane::Slots(class), Urgency::None) = (opening.lane, self.urgency) else {
             return Offer::Nothing;
