@@ -21,7 +21,12 @@ from peer_ours import read
 from peer_problems import EXAMPLES, Spec, key_of
 
 # The peer's strongest, on these recordings or on our own convolution.
-STRATEGIES = ["adaptive_tabu_greywolf", "genetic_algorithm", "hybrid_vndx", "simulated_annealing"]
+STRATEGIES = [
+    "adaptive_tabu_greywolf",
+    "genetic_algorithm",
+    "hybrid_vndx",
+    "simulated_annealing",
+]
 SEEDS = range(5)
 NEAR = 1.03
 BUDGET = 400
@@ -29,11 +34,31 @@ BUDGET = 400
 
 def ours(binary: Path, spec: Spec, cache: Path, seed: int, good: set[str]) -> float:
     run = cache.parent / f"run-{seed}"
-    words = [str(binary), "replay", str(cache), "--json", "--parallel", "16", "--seed", str(seed)]
-    words += ["--max-evaluations", str(BUDGET), "--finalists", "0", "--output", str(run)]
+    words = [
+        str(binary),
+        "replay",
+        str(cache),
+        "--json",
+        "--parallel",
+        "16",
+        "--seed",
+        str(seed),
+    ]
+    words += [
+        "--max-evaluations",
+        str(BUDGET),
+        "--finalists",
+        "0",
+        "--output",
+        str(run),
+    ]
     subprocess.run(words, capture_output=True, check=True)
-    results = (record["result"] for record in read(run / "journal.jsonl") if "result" in record)
-    return next((r["at"] for r in results if key_of(spec, r["parameters"]) in good), math.inf)
+    results = (
+        record["result"] for record in read(run / "journal.jsonl") if "result" in record
+    )
+    return next(
+        (r["at"] for r in results if key_of(spec, r["parameters"]) in good), math.inf
+    )
 
 
 def compare(binary: Path, recording: Path, scratch: Path) -> dict[str, float]:
@@ -41,37 +66,56 @@ def compare(binary: Path, recording: Path, scratch: Path) -> dict[str, float]:
     document: dict[str, Any] = json.loads(gzip.decompress(recording.read_bytes()))
     cache = scratch / "cache.json"
     cache.write_text(json.dumps(document))
-    times = {k: e["time"] for k, e in document["cache"].items() if isinstance(e["time"], float)}
+    times = {
+        k: e["time"]
+        for k, e in document["cache"].items()
+        if isinstance(e["time"], float)
+    }
     good = {key for key, time in times.items() if time <= NEAR * min(times.values())}
     shape = json.loads((recording.parents[2] / "t1/hub/convolution.json").read_text())
     spec = {
         # The peer wants a source even to replay, but never reads it.
-        "kernel": {"name": document["kernel_name"], "file": str(EXAMPLES / "convolution/convolution.cu")},
+        "kernel": {
+            "name": document["kernel_name"],
+            "file": str(EXAMPLES / "convolution/convolution.cu"),
+        },
         "problem_size": document["problem_size"],
         "parameters": document["tune_params"],
-        "restrictions": [c["Expression"] for c in shape["ConfigurationSpace"]["Conditions"]],
+        "restrictions": [
+            c["Expression"] for c in shape["ConfigurationSpace"]["Conditions"]
+        ],
     }
     seconds = {"ours": [ours(binary, spec, cache, seed, good) for seed in SEEDS]}
     for name in STRATEGIES:
-        seconds[name] = [peer_tuner.replay(spec, cache, name, seed, good, BUDGET) for seed in SEEDS]
+        seconds[name] = [
+            peer_tuner.replay(spec, cache, name, seed, good, BUDGET) for seed in SEEDS
+        ]
     return {name: statistics.median(runs) for name, runs in seconds.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    parser.add_argument("recordings", type=Path, help="holds convolution/DEVICE.json.gz")
+    parser.add_argument(
+        "recordings", type=Path, help="holds convolution/DEVICE.json.gz"
+    )
     arguments = parser.parse_args()
     rows = []
     for recording in sorted(arguments.recordings.glob("convolution/*.json.gz")):
         if "T4" not in recording.name:
             with tempfile.TemporaryDirectory() as scratch:
                 rows.append(compare(arguments.binary, recording, Path(scratch)))
-            print(recording.name, {name: round(s, 1) for name, s in rows[-1].items()}, flush=True)
+            print(
+                recording.name,
+                {name: round(s, 1) for name, s in rows[-1].items()},
+                flush=True,
+            )
     for name in STRATEGIES:
         ratios = [row[name] / row["ours"] for row in rows]
         each = ", ".join(f"{ratio:.1f}" for ratio in ratios)
-        print(f"{name}: {statistics.median(ratios):.1f}x later than ours (median of {each})")
+        print(
+            f"{name}: {statistics.median(ratios):.1f}x later than ours (median of {each})"
+        )
 
 
 if __name__ == "__main__":

@@ -32,35 +32,69 @@ class Tuner:
         self.spec["kernel"]["file"] = str(EXAMPLE / "gemm.cu")
         self.spec["verify"]["file"] = str(EXAMPLE / "reference.cu")
 
-    def tune(self, name: str, restriction: str, changes: Json, *options: str) -> list[Json]:
+    def tune(
+        self, name: str, restriction: str, changes: Json, *options: str
+    ) -> list[Json]:
         """The journal's records."""
-        spec = self.spec | changes | {"restrictions": [*self.spec["restrictions"], restriction]}
+        spec = (
+            self.spec
+            | changes
+            | {"restrictions": [*self.spec["restrictions"], restriction]}
+        )
         path = self.scratch / f"{name}.yaml"
         path.write_text(yaml.safe_dump(spec, sort_keys=False))
-        words = [str(self.binary), "tune", str(path), "--strategy", "brute_force", "--json"]
-        words += ["--output", str(self.scratch / name), "--cache-dir", str(self.scratch / "cache")]
-        done = subprocess.run([*words, "--fresh", *options], capture_output=True, check=True)
+        words = [
+            str(self.binary),
+            "tune",
+            str(path),
+            "--strategy",
+            "brute_force",
+            "--json",
+        ]
+        words += [
+            "--output",
+            str(self.scratch / name),
+            "--cache-dir",
+            str(self.scratch / "cache"),
+        ]
+        done = subprocess.run(
+            [*words, "--fresh", *options], capture_output=True, check=True
+        )
         tally = json.loads(done.stdout)
-        print(f"{name}: {tally['outcomes']} in {tally['seconds']['wall']:.1f} s", flush=True)
+        print(
+            f"{name}: {tally['outcomes']} in {tally['seconds']['wall']:.1f} s",
+            flush=True,
+        )
         journal = (self.scratch / name / "journal.jsonl").read_text()
         return [json.loads(line) for line in journal.splitlines()]
 
     def retime(self, name: str, size: Json, configurations: list[Json]) -> list[float]:
         """Their TFLOP/s at one size, in interleaved rounds: the GPU slows as it gets hot."""
-        tests = (" and ".join(f"{k} == {v!r}" for k, v in c.items()) for c in configurations)
+        tests = (
+            " and ".join(f"{k} == {v!r}" for k, v in c.items()) for c in configurations
+        )
         wanted = " or ".join(f"({test})" for test in tests)
         changes = {"sizes": [size], "finalists": len(configurations)}
         found = ranking(self.tune(name, wanted, changes))
-        return [next(r["objective"] for r in found if r["parameters"] == c) for c in configurations]
+        return [
+            next(r["objective"] for r in found if r["parameters"] == c)
+            for c in configurations
+        ]
 
 
 def ranking(records: list[Json]) -> list[Json]:
-    return list(next(record["verdict"] for record in records if "verdict" in record)["ranking"])
+    return list(
+        next(record["verdict"] for record in records if "verdict" in record)["ranking"]
+    )
 
 
 def tasks(records: list[Json]) -> list[Json]:
     results = (record["result"] for record in records if "result" in record)
-    return [result for result in results if "purpose" not in result and result["outcome"] == "ok"]
+    return [
+        result
+        for result in results
+        if "purpose" not in result and result["outcome"] == "ok"
+    ]
 
 
 def label(size: Json) -> str:
@@ -70,7 +104,9 @@ def label(size: Json) -> str:
 def best_of_each(results: list[Json], size: Json) -> list[Json]:
     def best(decomposition: str) -> Json:
         own = [r for r in results if r["parameters"]["decomposition"] == decomposition]
-        return max((r for r in own if r["size"] == label(size)), key=lambda r: r["objective"])
+        return max(
+            (r for r in own if r["size"] == label(size)), key=lambda r: r["objective"]
+        )
 
     return [best(decomposition) for decomposition in DECOMPOSITIONS]
 
@@ -78,7 +114,10 @@ def best_of_each(results: list[Json], size: Json) -> list[Json]:
 def cublas(size: Json) -> float:
     m, n, k = size["m"], size["n"], size["k"]
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    a, b = (torch.empty(rows, k, dtype=torch.half, device="cuda").uniform_(-1, 1) for rows in (m, n))
+    a, b = (
+        torch.empty(rows, k, dtype=torch.half, device="cuda").uniform_(-1, 1)
+        for rows in (m, n)
+    )
     c = a @ b.T
     events = [torch.cuda.Event(enable_timing=True) for _ in range(LAUNCHES + 1)]
     # Work queued ahead keeps Python's launch delay out of the times.
@@ -102,7 +141,12 @@ def prediction_errors(results: list[Json]) -> str:
     for result in results:
         timeline = result["timeline"]
         if result.get("predicted") and timeline["compile"] and not timeline["cached"]:
-            pairs.append((result["predicted"], timeline["compile"]["seconds"] + timeline["measure"]))
+            pairs.append(
+                (
+                    result["predicted"],
+                    timeline["compile"]["seconds"] + timeline["measure"],
+                )
+            )
     errors = sorted(abs(predicted / actual - 1) for predicted, actual in pairs)
     agreement = statistics.correlation(*zip(*pairs, strict=True))
     return (
@@ -118,20 +162,30 @@ def measure(tuner: Tuner) -> list[str]:
     for at, size in enumerate(sizes):
         bests = [result["parameters"] for result in best_of_each(results, size)]
         rates = tuner.retime(f"bests-{at}", size, bests)
-        each = " | ".join(f"{r:.0f} ({describe(b)})" for r, b in zip(rates, bests, strict=True))
+        each = " | ".join(
+            f"{r:.0f} ({describe(b)})" for r, b in zip(rates, bests, strict=True)
+        )
         lines.append(f"{label(size)}: {each} | Stream-K gain {rates[2] / rates[0]:.2f}")
 
-    winner = max(best_of_each(results, sizes[0]), key=lambda r: r["objective"])["parameters"]
+    winner = max(best_of_each(results, sizes[0]), key=lambda r: r["objective"])[
+        "parameters"
+    ]
     paddings: list[Json] = [{}, {"pad_m": 1}, {"pad_n": 1}, {"pad_k": 1}]
     paddings.append({"pad_m": 1, "pad_n": 1, "pad_k": 1})
-    rates = tuner.retime("padding", sizes[0], [winner | padding for padding in paddings])
+    rates = tuner.retime(
+        "padding", sizes[0], [winner | padding for padding in paddings]
+    )
     for padding, rate in zip(paddings, rates, strict=True):
-        lines.append(f"padding {list(padding)}: {rate:.0f} ({rate / rates[0] - 1:+.1%})")
+        lines.append(
+            f"padding {list(padding)}: {rate:.0f} ({rate / rates[0] - 1:+.1%})"
+        )
 
     options = ["--mps-share", "25", "--winner-for", "share"]
     shared = tuner.tune("share", ONLY_NEEDED_PADDING, {"sizes": [sizes[2]]}, *options)
     first = ranking(shared)[0]
-    lines.append(f"25% share, {label(sizes[2])}: {first['objective']:.0f} with {first['parameters']}")
+    lines.append(
+        f"25% share, {label(sizes[2])}: {first['objective']:.0f} with {first['parameters']}"
+    )
     lines.append(f"cost model: {prediction_errors(results)}")
     # Last, so that its context is no neighbour of ours.
     lines += [f"cuBLAS {label(size)}: {cublas(size):.0f}" for size in sizes]
