@@ -1,18 +1,22 @@
 //! The `once` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 
-use super::conduct::{self, Programme};
+use super::conduct::{self, Programme, Store};
 use super::tune::{self, Vetted};
 use super::{Exit, Options, bad_input};
 use crate::driver::{Tuning, TuningSettings};
 use crate::expr::{self, Value};
+use crate::journal;
 use crate::protocol::{Stage, Workload};
 use crate::space::Space;
 use crate::spec::{Config, SpaceSpec, Spec, StrategySpec};
+
+/// Among a journal's inputs, it says that this command made it.
+const MARK: &str = "once";
 
 /// Run and verify one configuration
 #[derive(Debug, clap::Args)]
@@ -44,16 +48,25 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
             builds_travel: false,
             ..vetted.settings(options)
         };
+        let mut start = vetted.start_record();
+        start.inputs.insert(MARK.into(), String::new());
         let programme = Programme {
             campaign: Box::new(Tuning::new(vetted.problem(), settings, None, Vec::new())),
-            start: vetted.start_record(),
-            store: options.output.as_ref().map(|_| conductor.open_store("")).transpose()?,
+            start,
+            store: options.output.as_deref().map(|path| store(path, options.fresh)).transpose()?,
             workload: Workload::Tuning { spec: vetted.spec, stage: Stage::Measure },
             history: None,
         };
         let end = conductor.perform(programme, None)?;
         Ok(conduct::exit(&end, end.tally.best.is_some()))
     })
+}
+
+/// One configuration must not take the place of a whole run, so it goes beside any that is there.
+fn store(directory: &Path, fresh: bool) -> anyhow::Result<Store> {
+    let holds_a_run = journal::read(directory)
+        .is_ok_and(|run| run.start().is_some_and(|start| !start.inputs.contains_key(MARK)));
+    Store::open(if holds_a_run { directory.join(MARK) } else { directory.into() }, fresh)
 }
 
 /// The default configuration with these settings. A value that is not in its list is added to it.

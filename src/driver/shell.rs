@@ -37,7 +37,8 @@ impl Inbox {
             (SignalKind::terminate(), Signal::Stop),
             (SignalKind::user_defined1(), Signal::Warning),
         ];
-        for (kind, meaning) in kinds {
+        let hangup = (!ignores_hangups()).then_some((SignalKind::hangup(), Signal::Stop));
+        for (kind, meaning) in kinds.into_iter().chain(hangup) {
             let mut stream = runtime.block_on(async { signal(kind) })?;
             let sender: SyncSender<Event> = sender.clone();
             runtime.spawn(async move {
@@ -54,6 +55,14 @@ impl Inbox {
         let sender = self.sender.clone();
         move |event| drop(sender.send(Event::Link(event)))
     }
+}
+
+/// Under `nohup`, a run is meant to outlive its terminal.
+fn ignores_hangups() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_none_or(|mask| mask >> (libc::SIGHUP - 1) & 1 == 1)
 }
 
 pub struct Shell<'a> {

@@ -20,6 +20,18 @@ fn once_runs_one_configuration_and_keeps_nothing() {
 }
 
 #[test]
+fn once_leaves_a_run_in_its_directory_as_it_is() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "return 1 + x;");
+    spec(&sandbox, "range(2)", "");
+    sandbox.run("tune spec.yaml -o run").expect(0);
+    let journal = sandbox.read("run/journal.jsonl");
+    sandbox.run("once spec.yaml --set x=1 -o run").expect(0);
+    assert_eq!(sandbox.read("run/journal.jsonl"), journal);
+    assert_eq!(sandbox.export("run/once")[0]["objective"], 2.0);
+}
+
+#[test]
 fn after_compile_a_run_compiles_nothing() {
     let sandbox = Sandbox::new();
     kernel(&sandbox, "return 1 + x;");

@@ -37,6 +37,24 @@ fn a_signal_ends_the_run_resumably_and_leaves_no_process() {
 }
 
 #[test]
+fn a_hangup_stops_a_run_in_good_order_unless_it_is_under_nohup() {
+    for (handling, code) in [("--default-signal=HUP", 3), ("--ignore-signal=HUP", 0)] {
+        let sandbox = Sandbox::new();
+        sandbox.write("jobs.txt", "touch began; until test -e gate; do sleep 0.05; done\n");
+        let mut command = std::process::Command::new("env");
+        command.arg(handling).arg(crate::support::binary()).args(["run", "jobs.txt", "-q"]);
+        command.current_dir(sandbox.root()).env("KTUNE_CACHE_SIZE", "0");
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until("the job runs", || sandbox.path("began").exists());
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGHUP).unwrap();
+        if code == 0 {
+            sandbox.write("gate", "");
+        }
+        Finished::from(child.wait_with_output().unwrap()).expect(code);
+    }
+}
+
+#[test]
 fn a_named_directory_is_refused_while_in_use_and_an_unnamed_one_gives_way() {
     let sandbox = Sandbox::new();
     let child = start_and_block(&sandbox, "spec.yaml");
