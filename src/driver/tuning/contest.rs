@@ -121,6 +121,13 @@ impl Contest {
         self.awaited = self.awaited.saturating_sub(1);
     }
 
+    /// No device is left for it. Returns whether it was unfinished.
+    pub fn abandon(&mut self) -> bool {
+        let was_unfinished = !std::mem::replace(&mut self.is_over, true);
+        self.is_void |= was_unfinished && !self.is_repeating;
+        was_unfinished
+    }
+
     pub fn is_over(&self) -> bool {
         self.is_over
     }
@@ -139,17 +146,18 @@ impl Contest {
         }
         let spent = now - *self.began.get_or_insert(now);
         let mut round = self.unmeasured(allowance > 0.0);
-        self.is_void = venue.is_none() && !round.is_empty();
+
         if round.is_empty() && !self.entrants.one_round && allowance > 0.0 {
             self.is_repeating = true;
             round = self.repeats(if self.is_resumed { f64::INFINITY } else { spent / allowance });
         }
         match venue {
-            None => round.clear(),
+            // Its device may come back.
+            None if !round.is_empty() => return Vec::new(),
             Some(venue) if !round.is_empty() && self.move_to(venue) => {
                 return self.poll(Some(venue), now, allowance);
             }
-            Some(_) => {}
+            _ => {}
         }
         // Another order each time, so that none is always first.
         self.turns += 1;

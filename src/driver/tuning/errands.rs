@@ -56,6 +56,9 @@ impl Tuning {
                         judge.map(|judge| errand(judge, tag, config, group.size, solitude)),
                     );
                 }
+                if judge.is_none() && group.is_abandoned {
+                    contest.abandon();
+                }
                 if !contest.is_over() {
                     break;
                 }

@@ -289,8 +289,9 @@ impl Campaign for Tuning {
     fn give_up(&mut self, _ledger: &mut Ledger) -> Option<String> {
         let mut models: Vec<String> = Vec::new();
         for group in self.groups.iter_mut().filter(|group| group.is_active) {
-            if !group.is_searched(self.urgency) {
-                group.is_abandoned = true;
+            let in_search = !group.is_searched(self.urgency);
+            group.is_abandoned |= in_search;
+            if in_search || group.contest.as_mut().is_some_and(Contest::abandon) {
                 models.push(group.class.model.clone());
             }
         }

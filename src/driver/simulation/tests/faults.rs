@@ -157,6 +157,38 @@ fn with_every_agent_gone_the_run_ends_after_its_patience() {
 }
 
 #[test]
+fn finals_wait_for_their_only_device_and_a_run_without_them_is_not_done() {
+    let story = |comes_back: bool| {
+        let campaign = tuning(10, 1, settings("brute_force", None));
+        let world = |asked: Question<'_>| takes(1.0, 1.0 + asked.x as f64 / 100.0);
+        let mut simulation = simulation(campaign, policy(1), vec![node(&["A"], 0)], world);
+        simulation.plan(12.5, Happening::Cut(0, 1.0));
+        if comes_back {
+            simulation.plan(30.0, Happening::Connect(0));
+        }
+        play(simulation)
+    };
+    let (resumed, lost) = (story(true), story(false));
+    assert_eq!((&resumed.end.ending, resumed.verdicts()[0].ranking[0].rounds), (&Ending::Done, 3));
+    assert!(matches!(lost.end.ending, Ending::Unable(_)), "{:?}", lost.end);
+}
+
+#[test]
+fn a_lost_kind_of_gpu_does_not_keep_the_others_from_their_finals() {
+    for cut_at in [5.5, 12.5] {
+        let campaign = tuning(10, 1, settings("brute_force", None));
+        let world = |asked: Question<'_>| takes(1.0, 1.0 + asked.x as f64 / 100.0);
+        let nodes = vec![node(&["A"], 0), node(&["B"], 0)];
+        let mut simulation = simulation(campaign, policy(2), nodes, world);
+        simulation.plan(cut_at, Happening::Cut(1, 1.0));
+        let story = play(simulation);
+        let ending = &story.end.ending;
+        assert!(matches!(ending, Ending::Unable(why) if why.contains("on B")), "{ending:?}");
+        assert_eq!(story.verdicts()[0].ranking[0].rounds, 3);
+    }
+}
+
+#[test]
 fn a_second_term_does_not_cut_the_drain_short() {
     let campaign = tuning(400, 1, settings("brute_force", None));
     let mut simulation =
