@@ -1,6 +1,6 @@
 //! Starts the agent's children, talks to them, and sees that they end.
 
-use std::io;
+use std::io::{self, Write};
 use std::mem;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
@@ -53,6 +53,8 @@ struct Handle {
     post: Post,
     /// Requests since the last flush, which go in one write.
     unsent: Vec<u8>,
+    /// For the first write, which must not wait until the agent is idle.
+    shortcut: Option<std::os::unix::net::UnixStream>,
     requests: mpsc::UnboundedSender<Vec<u8>>,
     /// Takes the time that it has left.
     end: oneshot::Sender<Duration>,
@@ -73,6 +75,8 @@ impl Children {
 
     /// A child that cannot be started is gone at once, and what is said to it is dropped.
     pub fn start(&mut self, id: ChildId, post: Post, surroundings: &Surroundings) {
+        // Starting a whole pool takes a while, and those before this one can already be at work.
+        self.flush();
         match self.spawn(id, post, surroundings) {
             Ok(handle) => drop(self.all.insert(id, handle)),
             Err(error) => {
@@ -91,6 +95,7 @@ impl Children {
         });
         let (socket, far_end) = std::os::unix::net::UnixStream::pair()?;
         socket.set_nonblocking(true)?;
+        let shortcut = Some(socket.try_clone()?);
         let (answers, socket) = UnixStream::from_std(socket)?.into_split();
         let (output, printer) = io::pipe()?;
         let output = pipe::Receiver::from_owned_fd(output.into())?;
@@ -132,7 +137,7 @@ impl Children {
         tokio::spawn(async move {
             let _ = events.send(Event::Gone(id, keeper.see_out(order_to_end).await));
         });
-        Ok(Handle { pid, post, unsent: Vec::new(), requests, end })
+        Ok(Handle { pid, post, unsent: Vec::new(), shortcut, requests, end })
     }
 
     pub fn tell<T: Serialize>(&mut self, id: ChildId, request: &T) {
@@ -145,6 +150,10 @@ impl Children {
 
     pub fn flush(&mut self) {
         for handle in self.all.values_mut().filter(|handle| !handle.unsent.is_empty()) {
+            if let Some(mut socket) = handle.shortcut.take() {
+                let written = socket.write(&handle.unsent).unwrap_or(0);
+                handle.unsent.drain(..written);
+            }
             let _ = handle.requests.send(mem::take(&mut handle.unsent));
         }
     }
