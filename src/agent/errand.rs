@@ -19,7 +19,8 @@ pub struct Induction {
     pub spec: Option<Arc<Spec>>,
     /// It is in the compile pool, whose process groups are paused as one.
     pub is_builder: bool,
-    pub under_slurm: bool,
+    /// Slurm may send its warning to the programs too, and they are to outlive it.
+    pub ignores_warning: bool,
 }
 
 /// Why a program is run.

@@ -52,7 +52,7 @@ pub struct AgentSettings {
 pub enum AgentEnd {
     /// The run is over.
     Stopped,
-    /// By INT, TERM or USR1.
+    /// By INT, TERM, HUP or USR1.
     Signalled,
 }
 

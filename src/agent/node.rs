@@ -17,6 +17,7 @@ use crate::backend::build::{self, Visibility};
 use crate::gpu::Share;
 use crate::protocol::child::Setup;
 use crate::protocol::{Briefing, Stage, Workload};
+use crate::slurm;
 use crate::spec::{BackendKind, Point, Role, Spec};
 use crate::task::Sharing;
 
@@ -30,6 +31,7 @@ pub struct Node {
     pub logs: PathBuf,
     /// The driver cannot see `logs`.
     pub sends_logs: bool,
+    warning_reaches_programs: bool,
     // These three are dropped, and so cleaned up, in this order.
     pub survey: Survey,
     pub janitor: Arc<Janitor>,
@@ -85,6 +87,9 @@ impl Node {
             setup: setup?,
             sends_logs: shared_logs.is_none(),
             logs: shared_logs.map_or_else(|| scratch.fresh("logs"), Ok)?,
+            warning_reaches_programs: runs_programs
+                && settings.share.under_slurm
+                && slurm::signals_descendants(),
             survey,
             janitor,
             scratch,
@@ -139,7 +144,13 @@ impl Node {
     pub fn induction(&self, is_builder: bool) -> Induction {
         let directory = directory_of(&self.briefing).into();
         let (logs, spec) = (self.logs.clone(), self.spec().cloned());
-        Induction { directory, logs, spec, is_builder, under_slurm: self.share.under_slurm }
+        Induction {
+            directory,
+            logs,
+            spec,
+            is_builder,
+            ignores_warning: self.warning_reaches_programs,
+        }
     }
 }
 

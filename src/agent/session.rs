@@ -4,16 +4,15 @@ use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::data_files::{Courier, Part};
 use super::node::Node;
 use super::shell::Shell;
-use super::supervisor::Notice;
 use super::{AgentEnd, AgentError, AgentSettings};
 use crate::protocol::{Briefing, ConnectError, Hello, ToAgent, ToDriver, Uplink};
+use crate::slurm::Signals;
 
 /// Keeps an agent from spinning against a driver that drops it at once.
 const REJOIN_PAUSE: Duration = Duration::from_millis(100);
@@ -22,32 +21,6 @@ const REJOIN_PAUSE: Duration = Duration::from_millis(100);
 pub enum Parting {
     Ended(AgentEnd),
     Lost(String),
-}
-
-pub struct Signals {
-    interrupt: Signal,
-    terminate: Signal,
-    warning: Signal,
-}
-
-impl Signals {
-    fn listen() -> io::Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-            warning: signal(SignalKind::user_defined1())?,
-        })
-    }
-
-    /// Cancel-safe.
-    pub async fn next(&mut self) -> Notice {
-        tokio::select! {
-            biased;
-            _ = self.interrupt.recv() => Notice::Terminate,
-            _ = self.terminate.recv() => Notice::Terminate,
-            _ = self.warning.recv() => Notice::EndIsNear,
-        }
-    }
 }
 
 /// Seconds since the driver started.

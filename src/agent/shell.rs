@@ -18,13 +18,14 @@ use super::janitor::Duty;
 use super::mail::Mail;
 use super::node::Node;
 use super::placing::Surroundings;
-use super::session::{Clock, Parting, Signals};
+use super::session::{Clock, Parting};
 use super::supervisor::{Action, ChildId, Event, Notice, Place, Post, Supervisor};
 use crate::backend::build::Artifact;
 use crate::protocol::{MAX_MESSAGE_BYTES, ToAgent, ToDriver, Uplink};
+use crate::slurm::Signals;
 use crate::task::{Binary, Report, Task};
 
-/// After INT or TERM, whatever is still unsaid by then stays so.
+/// After INT, TERM or HUP, whatever is still unsaid by then stays so.
 const LAST_CALL: Duration = Duration::from_secs(4);
 
 pub struct Shell<'a> {

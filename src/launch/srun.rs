@@ -6,10 +6,9 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::LaunchError;
-use crate::slurm::{self, Job};
+use crate::slurm::{self, Job, Notice, Signals};
 
 /// srun passes this on to its tasks. On TERM or HUP, or a second INT, it kills them unwarned.
 const DRAIN: Signal = Signal::SIGUSR1;
@@ -35,24 +34,18 @@ async fn supervise(job: &Job) -> io::Result<u8> {
     unsafe { srun.pre_exec(|| Ok(prctl::set_pdeathsig(DRAIN)?)) };
     tracing::debug!("starting {srun:?}");
 
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
-    let mut warning = signal(SignalKind::user_defined1())?;
+    let mut signals = Signals::listen()?;
     let mut child = tokio::process::Command::from(srun).spawn()?;
     let mut signalled = false;
     let status = loop {
-        let is_urgent = tokio::select! {
+        let notice = tokio::select! {
             biased;
-            _ = interrupt.recv() => true,
-            _ = terminate.recv() => true,
-            _ = hangup.recv() => true,
-            _ = warning.recv() => false,
+            notice = signals.next() => notice,
             status = child.wait() => break status?,
         };
         signalled = true;
         // TERM stops the tasks in seconds; the drain lets long ones finish.
-        let terminated = is_urgent && slurm::terminate_step(job, &name).is_some();
+        let terminated = notice == Notice::Terminate && slurm::terminate_step(job, &name).is_some();
         if let Some(pid) = child.id().filter(|_| !terminated) {
             let _ = kill(Pid::from_raw(pid as i32), DRAIN);
         }

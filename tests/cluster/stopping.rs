@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 
 use crate::lab::Lab;
 use crate::support::wait_until;
-use crate::workload::{KINDS, Kind, Workload, assert_no_process_is_left};
+use crate::workload::{KINDS, Kind, Workload, assert_no_process_is_left, send};
 
 const TASKS: usize = 24;
 
@@ -14,6 +14,15 @@ fn work(lab: &Lab, kind: Kind) -> Workload {
 
 fn is_under_way(work: &Workload) -> bool {
     work.held_nodes().len() == 2 && !work.finished().is_empty()
+}
+
+/// The process that started `srun`. Its tasks are named by their whole path.
+fn launcher(lab: &Lab) -> u32 {
+    let found = lab.sandbox.processes().into_iter().find(|pid| {
+        let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        line.starts_with(b"ktune-slurm\0") && !line.starts_with(b"ktune-slurm\0internal\0")
+    });
+    found.unwrap()
 }
 
 /// Resumes with `resume`, and checks that no task with a stored result starts again.
@@ -56,17 +65,43 @@ fn scancel_and_its_signals_stop_a_step_that_then_resumes() {
 }
 
 #[test]
+fn a_job_outlives_slurms_warning_and_can_trap_it_where_slurm_spares_it() {
+    for (tracker, printed) in [("linuxproc", ""), ("pgid", "trapped\n")] {
+        let conf = format!("ProctrackType=proctrack/{tracker}");
+        let Some(lab) = Lab::up(1, 1, &[("SLURM_LAB_CONF", &conf)]) else { return };
+        let line = "trap 'echo trapped' USR1; kill -USR1 $$; trap - USR1; \
+                    : >running; until [ -e warned ]; do sleep 0.05; done\n";
+        lab.sandbox.write("jobs", line.repeat(2));
+        let mut run = lab.start("srun --gres=gpu:1 ktune-slurm run jobs --output out --json");
+        run.runs_until("a job runs", || lab.sandbox.path("running").exists());
+        lab.run("scancel -s USR1 $(squeue -h -o %A)").expect(0);
+        run.line_after("stopping for a signal");
+        lab.sandbox.write("warned", "");
+        assert_eq!(run.finish().expect(3).json()["outcomes"], serde_json::json!({"ok": 1}));
+        assert_eq!(lab.sandbox.read("out/logs/0.out"), printed);
+    }
+}
+
+#[test]
+fn a_launcher_under_nohup_outlives_a_hangup() {
+    let Some(lab) = Lab::up(2, 1, &[]) else { return };
+    let work = work(&lab, Kind::Batch).pausing(100);
+    let mut run = lab.launch("salloc -N2 --gres=gpu:1 nohup", &work);
+    run.runs_until("it is under way", || is_under_way(&work));
+    send(launcher(&lab), Signal::SIGHUP);
+    work.open_gate();
+    run.finish().expect(0);
+    work.assert_each_ran_once();
+}
+
+#[test]
 fn a_signal_to_the_launcher_drains_the_step_that_it_started() {
     let Some(lab) = Lab::up(2, 1, &[]) else { return };
     for (kind, signal) in KINDS.into_iter().zip([Signal::SIGINT, Signal::SIGTERM]) {
         let work = work(&lab, kind);
         let mut run = lab.launch("salloc -N2 --gres=gpu:1", &work);
         run.runs_until("it is under way", || is_under_way(&work));
-        let launcher = lab.sandbox.processes().into_iter().find(|pid| {
-            let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-            line.starts_with(b"ktune-slurm\0")
-        });
-        crate::workload::send(launcher.unwrap(), signal);
+        send(launcher(&lab), signal);
         assert!(run.finish().expect(3).json()["evaluated"].as_u64() > Some(0));
         check_rerun(&lab, &work);
     }

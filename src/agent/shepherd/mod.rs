@@ -50,7 +50,7 @@ pub fn shepherd_main() -> io::Result<()> {
             // With no terminal, a program that asks for a password fails rather than waits.
             let _ = nix::unistd::setsid();
         }
-        if induction.under_slurm {
+        if induction.ignores_warning {
             processes::ignore_slurms_warning();
         } else {
             // A handler lasts for the process, and is not inherited.

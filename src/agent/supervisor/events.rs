@@ -6,6 +6,7 @@ use crate::agent::errand::{Chore, FromShepherd};
 use crate::agent::exit::Exit;
 use crate::protocol::ToDriver;
 use crate::protocol::child::{BuildRequest, FromCompiler, FromWorker, RunRequest};
+pub use crate::slurm::Notice;
 use crate::spec::CommandLine;
 use crate::task::{Binary, DeviceClass, Report, Target, Task, TaskId};
 
@@ -52,14 +53,6 @@ pub enum Event {
     /// This GPU's MPS daemon has died.
     ServerDied(usize),
     ServerRestarted(usize, Result<(), String>),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Notice {
-    /// USR1: the allocation ends soon.
-    EndIsNear,
-    /// INT, TERM or HUP: a KILL may follow within seconds.
-    Terminate,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -54,6 +54,20 @@ fn agents_join_and_leave_in_mid_run() {
 }
 
 #[test]
+fn an_agent_leaves_in_good_order_on_a_hangup() {
+    let sandbox = Sandbox::new();
+    let work = Workload::new(&sandbox, Kind::Batch, 2, 0);
+    let (mut driver, address) = listen(&sandbox, &work, "");
+    let agent = agent(&sandbox, &address, "a");
+    driver.runs_until("the agent works", || !work.held().is_empty());
+    agent.signal(Signal::SIGHUP);
+    agent.finish().expect(3);
+    driver.signal(Signal::SIGTERM);
+    driver.finish().expect(3);
+    assert_eq!(work.agents("lost"), [""; 0]);
+}
+
+#[test]
 fn a_driver_that_was_stopped_for_longer_than_the_lease_finishes_its_run() {
     let sandbox = Sandbox::new();
     let work = Workload::new(&sandbox, Kind::Batch, 6, 0);
