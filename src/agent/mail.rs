@@ -1,4 +1,7 @@
-//! What waits to go to the driver, so that a job's logs get there before its report does.
+//! What waits to go to the driver, and the logs of jobs where the driver cannot see them.
+//!
+//! A running job's logs are sent as they grow, so that little is lost with a node or a link. The
+//! rest goes when the job ends, for whatever reason, and gets there before any word of that end.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -6,34 +9,51 @@ use std::future::pending;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use tokio::time::{Instant, sleep_until};
 
 use super::errand::log_names;
+use super::supervisor::ChildId;
 use crate::protocol::{LogStream, ToDriver, Uplink};
 
 const PART_BYTES: u64 = 256 << 10;
-/// No more of the logs than this is held in memory for the link.
+/// Once the link holds this much of the logs, no more is read until it is clear.
 const WINDOW_BYTES: u64 = 4 * PART_BYTES;
+/// Between two looks at the logs of running jobs.
+const PERIOD: Duration = Duration::from_secs(1);
 
 enum Item {
     Message(ToDriver),
-    /// The file is removed once it has been sent.
-    Log {
-        job: u64,
-        stream: LogStream,
-        path: PathBuf,
-        offset: u64,
-    },
+    /// Of a job that has ended. The file is removed once it has been sent.
+    Log(Log),
 }
 
-#[derive(Default)]
 pub struct Mail {
     items: VecDeque<Item>,
+    /// The logs of the job that each shepherd is running.
+    growing: FxHashMap<ChildId, [Log; 2]>,
+    next_look: Instant,
+    /// How many logs have been set aside.
+    serial: u64,
     /// Bytes of logs given to the link since it was last known to be clear.
     in_flight: u64,
     cleared: Option<Pin<Box<dyn Future<Output = ()>>>>,
 }
 
 impl Mail {
+    pub fn new() -> Self {
+        Self {
+            items: VecDeque::new(),
+            growing: FxHashMap::default(),
+            next_look: Instant::now(),
+            serial: 0,
+            in_flight: 0,
+            cleared: None,
+        }
+    }
+
     pub fn post(&mut self, message: ToDriver) {
         match message {
             // The driver should stop sending work at once.
@@ -42,10 +62,19 @@ impl Mail {
         }
     }
 
-    pub fn post_logs(&mut self, job: u64, directory: &Path) {
-        for (stream, name) in [LogStream::Stdout, LogStream::Stderr].into_iter().zip(log_names(job))
-        {
-            self.items.push_back(Item::Log { job, stream, path: directory.join(name), offset: 0 });
+    pub fn follow_logs(&mut self, shepherd: ChildId, job: u64, directory: &Path) {
+        let [out, err] = log_names(job).map(|name| directory.join(name));
+        let logs = [(LogStream::Stdout, out), (LogStream::Stderr, err)];
+        let logs = logs.map(|(stream, path)| Log { job, stream, path, offset: 0 });
+        self.growing.insert(shepherd, logs);
+    }
+
+    /// The shepherd's job, if it had one, has ended.
+    pub fn finish_logs(&mut self, shepherd: ChildId) {
+        for mut log in self.growing.remove(&shepherd).into_iter().flatten() {
+            self.serial += 1;
+            log.set_aside(self.serial);
+            self.items.push_back(Item::Log(log));
         }
     }
 
@@ -58,40 +87,91 @@ impl Mail {
         while let Some(item) = self.items.pop_front() {
             match item {
                 Item::Message(message) => uplink.send(message),
-                Item::Log { .. } if self.in_flight >= WINDOW_BYTES => {
-                    self.cleared.get_or_insert_with(|| Box::pin(uplink.drained()));
-                    return self.items.push_front(item);
-                }
-                Item::Log { job, stream, path, offset } => {
-                    let bytes = read_part(&path, offset);
-                    let length = bytes.len() as u64;
-                    self.in_flight += length;
-                    uplink.send(ToDriver::Log { job, stream, offset, bytes });
-                    if length == PART_BYTES {
-                        let offset = offset + length;
-                        self.items.push_front(Item::Log { job, stream, path, offset });
+                Item::Log(_) if !self.has_room(uplink) => return self.items.push_front(item),
+                Item::Log(mut log) => {
+                    let bytes = log.read_part();
+                    let is_last = (bytes.len() as u64) < PART_BYTES;
+                    self.in_flight += log.send(bytes, uplink);
+                    if is_last {
+                        let _ = fs::remove_file(log.path);
                     } else {
-                        let _ = fs::remove_file(path);
+                        self.items.push_front(Item::Log(log));
                     }
+                }
+            }
+        }
+        if !self.growing.is_empty() && Instant::now() >= self.next_look && self.has_room(uplink) {
+            self.next_look = Instant::now() + PERIOD;
+            for log in self.growing.values_mut().flatten() {
+                let bytes = log.read_part();
+                if !bytes.is_empty() {
+                    self.in_flight += log.send(bytes, uplink);
                 }
             }
         }
     }
 
     /// Cancel-safe. Ends when `send` can do more than it did.
-    pub async fn room(&mut self) {
-        let Some(cleared) = &mut self.cleared else { return pending().await };
-        cleared.await;
-        (self.cleared, self.in_flight) = (None, 0);
+    pub async fn due(&mut self) {
+        match &mut self.cleared {
+            Some(cleared) => {
+                cleared.await;
+                (self.cleared, self.in_flight) = (None, 0);
+            }
+            None if self.growing.is_empty() => pending().await,
+            None => sleep_until(self.next_look).await,
+        }
+    }
+
+    /// If there is none, `due` waits for it.
+    fn has_room(&mut self, uplink: &Uplink) -> bool {
+        if self.in_flight >= WINDOW_BYTES {
+            self.cleared.get_or_insert_with(|| Box::pin(uplink.drained()));
+        }
+        self.cleared.is_none()
     }
 }
 
-/// A job that never started has no logs, which is the same as empty ones.
-fn read_part(path: &Path, offset: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let _ = File::open(path).and_then(|mut file| {
-        file.seek(SeekFrom::Start(offset))?;
-        file.take(PART_BYTES).read_to_end(&mut bytes)
-    });
-    bytes
+struct Log {
+    job: u64,
+    stream: LogStream,
+    path: PathBuf,
+    /// How much has been sent.
+    offset: u64,
+}
+
+impl Log {
+    /// Makes way for the job's next run here, which may start before this one's log has gone.
+    fn set_aside(&mut self, serial: u64) {
+        let aside = self.path.with_file_name(format!("ended-{serial}"));
+        let _ = fs::rename(&self.path, &aside);
+        self.path = aside;
+        // `echo >/dev/stderr` empties the file, so a short or shrunken one is sent afresh.
+        if self.path.metadata().map_or(0, |file| file.len()) < self.offset.max(PART_BYTES) {
+            self.offset = 0;
+        }
+    }
+
+    /// A job that has not started has no logs, which is the same as empty ones.
+    fn read_part(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let _ = File::open(&self.path).and_then(|mut file| {
+            file.seek(SeekFrom::Start(self.offset))?;
+            file.take(PART_BYTES).read_to_end(&mut bytes)
+        });
+        bytes
+    }
+
+    /// Gives the part's length.
+    fn send(&mut self, bytes: Vec<u8>, uplink: &Uplink) -> u64 {
+        let length = bytes.len() as u64;
+        uplink.send(ToDriver::Log {
+            job: self.job,
+            stream: self.stream,
+            offset: self.offset,
+            bytes,
+        });
+        self.offset += length;
+        length
+    }
 }

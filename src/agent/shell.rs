@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::AgentEnd;
 use super::children::Children;
-use super::errand::Errand;
+use super::errand::{Chore, Errand, FromShepherd};
 use super::janitor::Duty;
 use super::mail::Mail;
 use super::node::Node;
@@ -23,6 +23,7 @@ use super::supervisor::{Action, ChildId, Event, Notice, Place, Post, Supervisor}
 use crate::backend::build::Artifact;
 use crate::protocol::{MAX_MESSAGE_BYTES, ToAgent, ToDriver, Uplink};
 use crate::slurm::Signals;
+use crate::spec::CommandLine;
 use crate::task::{Binary, Report, Task};
 
 /// After INT, TERM or HUP, whatever is still unsaid by then stays so.
@@ -52,7 +53,7 @@ impl<'a> Shell<'a> {
             builds: layout.builds.clone(),
             supervisor: Supervisor::new(node.subject(), layout, clock.now()),
             children: Children::new(node.mark.clone(), notifier.clone(), most_children),
-            mail: Mail::default(),
+            mail: Mail::new(),
             events,
             notifier,
             servers_down: Vec::new(),
@@ -107,7 +108,7 @@ impl<'a> Shell<'a> {
                     self.check_servers();
                     self.handle(event);
                 }
-                () = self.mail.room() => {}
+                () = self.mail.due() => {}
                 () = until(deadline) => {}
             }
             // All that has arrived is taken before anything is written, so writes come in batches.
@@ -163,7 +164,11 @@ impl<'a> Shell<'a> {
 
     fn handle(&mut self, event: Event) {
         match &event {
-            Event::Gone(child, _) => self.children.forget(*child),
+            Event::Shepherd(child, FromShepherd::Done(_)) => self.mail.finish_logs(*child),
+            Event::Gone(child, _) => {
+                self.mail.finish_logs(*child);
+                self.children.forget(*child);
+            }
             Event::ServerRestarted(gpu, Ok(())) => self.servers_down.retain(|down| down != gpu),
             _ => {}
         }
@@ -185,18 +190,11 @@ impl<'a> Shell<'a> {
             match action {
                 Action::Send(message) => self.mail.post(message),
                 Action::Ship(report, path) => self.ship(*report, &path),
-                Action::SendLogs(job) if self.node.sends_logs => {
-                    self.mail.post_logs(job, &self.node.logs);
-                }
-                Action::SendLogs(_) => {}
                 Action::Start(child, post) => self.start(child, post),
                 Action::Build(child, request) => self.children.tell(child, &request),
                 Action::Run(child, request) => self.children.tell(child, &request),
                 Action::Errand(child, chore, command, place) => {
-                    let Surroundings { environment, cores, daemon } =
-                        self.node.surroundings(&place);
-                    let mps = daemon.map(|daemon| daemon.directory().into());
-                    self.children.tell(child, &Errand { chore, command, environment, cores, mps });
+                    self.send_on_errand(child, chore, command, &place)
                 }
                 Action::End { child, patiently } => self.children.end(child, patiently),
                 Action::Pause(child) => self.children.signal_group(child, Signal::SIGSTOP),
@@ -233,6 +231,23 @@ impl<'a> Shell<'a> {
             Some(setup) => self.children.tell(child, &setup),
             None => self.children.tell(child, &node.induction(post == Post::Builder)),
         }
+    }
+
+    fn send_on_errand(
+        &mut self,
+        child: ChildId,
+        chore: Chore,
+        command: CommandLine,
+        place: &Place,
+    ) {
+        if let Chore::Job { number, .. } = chore
+            && self.node.sends_logs
+        {
+            self.mail.follow_logs(child, number, &self.node.logs);
+        }
+        let Surroundings { environment, cores, daemon } = self.node.surroundings(place);
+        let mps = daemon.map(|daemon| daemon.directory().into());
+        self.children.tell(child, &Errand { chore, command, environment, cores, mps });
     }
 
     /// A binary that cannot travel is left out, and whoever runs it builds it again.

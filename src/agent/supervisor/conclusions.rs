@@ -1,11 +1,11 @@
 //! The ways in which a task leaves the supervisor.
 
+use super::Supervisor;
 use super::admission::{Held, Stage};
 use super::builds::Waiter;
 use super::outbox::Suspicion;
-use super::{Action, Supervisor};
 use crate::protocol::ToDriver;
-use crate::task::{Measurement, Outcome, Report, Sharing, TaskId, Work};
+use crate::task::{Measurement, Outcome, Report, Sharing, TaskId};
 
 impl Supervisor {
     pub(super) fn give_back(&mut self, id: TaskId) {
@@ -30,9 +30,6 @@ impl Supervisor {
         let failed = measurement.outcome != Outcome::Ok;
         if failed && self.notice.is_some_and(|notice| suspicion.is_pardoned_by(notice)) {
             return self.give_back(id);
-        }
-        if let Some(Work::Job(job)) = self.tasks.get(&id).map(|held| &held.task.work) {
-            self.actions.push(Action::SendLogs(job.number));
         }
         if let Some(report) = self.release(id, measurement, seat) {
             self.outbox.report(report, if failed { suspicion } else { Suspicion::None }, self.now);

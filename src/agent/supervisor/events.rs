@@ -84,8 +84,6 @@ pub enum Action {
     Send(ToDriver),
     /// Send the report with this file as its binary.
     Ship(Box<Report>, PathBuf),
-    /// Send this job's logs, unless the driver can see them.
-    SendLogs(u64),
     Start(ChildId, Post),
     Build(ChildId, BuildRequest),
     Run(ChildId, RunRequest),

@@ -3,12 +3,14 @@
 #[path = "../../support/workload.rs"]
 mod workload;
 
+mod apart;
 mod submit;
 
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 use rand::{RngExt, SeedableRng};
@@ -18,8 +20,15 @@ use crate::support::Sandbox;
 
 /// The driver and its address.
 fn listen(sandbox: &Sandbox, work: &Workload, options: &str) -> (Background, String) {
-    let line = format!("--listen 127.0.0.1:0 --key-file key {options} {}", work.arguments());
-    let mut driver = Background::start(&mut sandbox.command(&line));
+    listen_for(sandbox, &format!("{options} {}", work.arguments()))
+}
+
+fn listen_for(sandbox: &Sandbox, arguments: &str) -> (Background, String) {
+    start_driver(&mut sandbox.command(&format!("--listen 127.0.0.1:0 --key-file key {arguments}")))
+}
+
+fn start_driver(command: &mut Command) -> (Background, String) {
+    let mut driver = Background::start(command);
     let rest = driver.line_after("ktune-slurm agent --connect ");
     (driver, rest.split(' ').next().unwrap().into())
 }
@@ -91,11 +100,10 @@ fn a_driver_whose_disk_is_full_dismisses_its_agents() {
          run --repeat 400 -- true",
         crate::support::binary()
     );
-    let mut command = std::process::Command::new("sh");
+    let mut command = Command::new("sh");
     command.args(["-c", &limited]).current_dir(sandbox.root()).env("KTUNE_CACHE_SIZE", "0");
-    let mut driver = Background::start(&mut command);
-    let rest = driver.line_after("ktune-slurm agent --connect ");
-    agent(&sandbox, rest.split(' ').next().unwrap(), "a").finish().expect(0);
+    let (driver, address) = start_driver(&mut command);
+    agent(&sandbox, &address, "a").finish().expect(0);
     driver.finish().expect(1).says("cannot write the journal");
 }
 

@@ -122,29 +122,3 @@ fn usr1_lets_the_running_job_finish_and_starts_no_other() {
     sandbox.write("signalled", "");
     assert_eq!(finish(run).expect(3).json()["outcomes"], serde_json::json!({"ok": 1}));
 }
-
-#[test]
-fn a_node_that_lacks_the_working_directory_says_so_and_fails_no_job() {
-    let sandbox = Sandbox::new();
-    let [work, moved, log] = ["work", "moved", "log"].map(|name| sandbox.path(name));
-    std::fs::create_dir(&work).unwrap();
-    let root = sandbox.root().display();
-    let line = format!(
-        "--listen 127.0.0.1:0 --key-file '{root}/key' run --repeat 3 -o '{root}/out' -- true"
-    );
-    let mut command = sandbox.command(&line);
-    command.current_dir(&work).stdout(Stdio::piped()).stderr(std::fs::File::create(log).unwrap());
-    let driver = command.spawn().unwrap();
-    wait_until("it listens", || sandbox.read("log").contains("--key-file"));
-    let said = sandbox.read("log");
-    let address = said.split("--connect ").nth(1).unwrap().split(' ').next().unwrap();
-    let join = format!("agent --connect {address} --key-file key");
-
-    std::fs::rename(&work, &moved).unwrap();
-    let lacking = sandbox.command(&join).spawn().unwrap();
-    wait_until("it is told", || sandbox.read("log").contains("work does not exist on this node"));
-    std::fs::rename(&moved, &work).unwrap();
-    sandbox.run(&join).expect(0);
-    finish(driver).expect(0);
-    finish(lacking);
-}

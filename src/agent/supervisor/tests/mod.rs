@@ -209,7 +209,7 @@ impl Rig {
             Action::Resume(child) => self.child(child).is_paused = false,
             Action::Delete(path) => self.deleted.push(path),
             Action::RestartServer(gpu) => self.restarting.push(gpu),
-            Action::SendLogs(_) | Action::Errand(..) => {}
+            Action::Errand(..) => {}
         }
     }
 
