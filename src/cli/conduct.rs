@@ -43,8 +43,16 @@ pub fn take_part(
     options: &Options,
     lead: impl FnOnce(Conductor<'_>) -> anyhow::Result<Exit>,
 ) -> anyhow::Result<Exit> {
+    take_part_with(options, &launch_settings(options), lead)
+}
+
+pub fn take_part_with(
+    options: &Options,
+    settings: &launch::Settings,
+    lead: impl FnOnce(Conductor<'_>) -> anyhow::Result<Exit>,
+) -> anyhow::Result<Exit> {
     let began = Instant::now();
-    match launch::take_part(&launch_settings(options)).map_err(launch_error)? {
+    match launch::take_part(settings).map_err(launch_error)? {
         Part::Lead(part) => lead(Conductor { options, lead: part, began }),
         Part::Done(code) => Ok(Exit::Passed(code)),
         // Any other code would fail a completed run, and under `srun -K` end one in progress.
@@ -62,6 +70,7 @@ pub fn launch_settings(options: &Options) -> launch::Settings {
         key_file: options.key_file.clone(),
         lease: options.lease,
         connect_timeout: options.connect_timeout,
+        reads_input: false,
     }
 }
 

@@ -12,6 +12,7 @@ use super::{Exit, Options, bad_input};
 use crate::driver::{Batch, BatchSettings};
 use crate::gpu::Division;
 use crate::journal::Subject;
+use crate::launch;
 use crate::protocol::{BatchKind, Workload};
 use crate::spec::jobs::{self, JobSpec};
 use crate::spec::{CommandLine, Digest};
@@ -26,7 +27,7 @@ const MOST_JOBS: usize = 10_000_000;
   ktune-slurm run --repeat 32 -- ./train --epochs 3
   srun -N4 --gres=gpu:8 ktune-slurm run --table runs.csv --retries 1 -- ./train --rate {rate}")]
 pub struct Args {
-    /// A file with one shell line for each job
+    /// A file with one shell line for each job, or - for standard input
     #[arg(required_unless_present = "command", conflicts_with_all = ["command", "table"])]
     file: Option<PathBuf>,
     /// Run each job this many times
@@ -50,19 +51,27 @@ pub struct Args {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    conduct::take_part(options, |conductor| lead(conductor, options, args))
+    let settings =
+        launch::Settings { reads_input: args.reads_input(), ..conduct::launch_settings(options) };
+    conduct::take_part_with(options, &settings, |conductor| lead(conductor, options, args))
 }
 
 /// Makes every check that a run makes before it starts. Returns the run's directory.
 pub fn vet(options: &Options, args: &Args) -> anyhow::Result<PathBuf> {
-    read_jobs(options, args)?;
-    Ok(conduct::directory(options, &args.name()))
+    if args.reads_input() {
+        return Err(bad_input(anyhow!(
+            "a submitted job cannot read this standard input; save the list in a file, and name that"
+        )));
+    }
+    let jobs = read_jobs(options, args)?;
+    Ok(conduct::directory(options, &args.name(&jobs)))
 }
 
 fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let jobs = read_jobs(options, args)?;
+    let name = args.name(&jobs);
     let directory = std::env::current_dir().context("cannot find the current directory")?;
-    let history = conduct::history(options, &directory.join(args.name()).to_string_lossy());
+    let history = conduct::history(options, &directory.join(&name).to_string_lossy());
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
     let settings = BatchSettings {
         gpus: args.gpus,
@@ -72,15 +81,15 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
     };
     let mut batch = Batch::new(jobs, args.repeat as usize, settings, &timings);
     let start = conduct::start_record(BTreeMap::new(), Subject::Batch { jobs: batch.job_count() });
-    let mut store = conductor.open_store(&args.name())?;
+    let mut store = conductor.open_store(&name)?;
     store.resume(&start.inputs, |entry| batch.restore(&entry))?;
 
     let output = directory.join(&store.directory);
     let marker = std::fs::create_dir_all(output.join("logs"))
         .and_then(|()| tempfile::Builder::new().prefix(".here-").tempfile_in(&output))
         .with_context(|| format!("cannot write in {}", output.display()))?;
-    let name = marker.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let workload = Workload::Batch(BatchKind { directory, output, marker: name });
+    let marker_name = marker.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let workload = Workload::Batch(BatchKind { directory, output, marker: marker_name });
     let programme =
         Programme { campaign: Box::new(batch), workload, start, store: Some(store), history };
     let end = conductor.perform(programme, options.time_limit.map(|limit| limit.as_secs_f64()))?;
@@ -95,6 +104,7 @@ fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<Vec<JobSpec>> {
         )));
     }
     let jobs = match (&args.file, &args.table) {
+        _ if args.reads_input() => jobs::from_file(Path::new("/dev/stdin")).map_err(bad_input)?,
         (Some(file), _) => jobs::from_file(file).map_err(bad_input)?,
         (None, Some(table)) => jobs::from_table(table, &args.command).map_err(bad_input)?,
         (None, None) => {
@@ -112,19 +122,24 @@ fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<Vec<JobSpec>> {
 }
 
 impl Args {
-    /// Commands that differ get different directories, so that none overwrites another's logs.
-    fn name(&self) -> String {
+    fn reads_input(&self) -> bool {
+        self.file.as_deref() == Some(Path::new("-"))
+    }
+
+    /// Work with no file's name gets a digest, so that none overwrites another's logs.
+    fn name(&self, jobs: &[JobSpec]) -> String {
         let stem =
             |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        if let Some(file) = &self.file {
-            return stem(file);
-        }
-        let program = self.command.first().map(Path::new);
-        let digest = Digest::of(&self.command).to_string();
-        format!(
-            "{}-{}",
-            self.table.as_deref().or(program).map(stem).unwrap_or_default(),
-            &digest[..6]
-        )
+        let (source, digest) = match &self.file {
+            _ if self.reads_input() => {
+                ("stdin".into(), Digest::of(&Vec::from_iter(jobs.iter().map(|job| &job.display))))
+            }
+            Some(file) => return stem(file),
+            None => {
+                let source = self.table.as_deref().or(self.command.first().map(Path::new));
+                (source.map(stem).unwrap_or_default(), Digest::of(&self.command))
+            }
+        };
+        format!("{source}-{}", &digest.to_string()[..6])
     }
 }

@@ -1,8 +1,8 @@
 //! The part of a process that does not drive: an agent, or a bystander beside one.
 
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use nix::sys::signal::{SigSet, Signal};
 
@@ -74,6 +74,10 @@ impl Call {
 }
 
 pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(), LaunchError> {
+    if settings.reads_input {
+        // srun copies its input to every rank, and stalls rank 0's if another leaves it unread.
+        let _ = thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
+    }
     let invitation: Invitation = Places::of(step)
         .wait(settings.connect_timeout, |note| serde_json::from_slice(note).ok())
         .map_err(|error| LaunchError::NoWord(node_name(place), error))?;

@@ -1,4 +1,8 @@
 //! Decides this process's role in a run, and starts it.
+//!
+//! In a job with no step, `srun` starts one. Rank 0, or a process outside Slurm, is the `lead`, and
+//! sends the other ranks its `invitation`. Every process is also a `member`: the tasks of a node
+//! `muster`, `seats` says which of them run an agent, and the rest stand by.
 
 mod invitation;
 mod lead;
@@ -26,6 +30,8 @@ pub struct Settings {
     pub key_file: Option<PathBuf>,
     pub lease: Duration,
     pub connect_timeout: Duration,
+    /// The driver reads its standard input.
+    pub reads_input: bool,
 }
 
 pub enum Part {
@@ -69,7 +75,7 @@ pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
     let works_here = settings.listen.is_none() || settings.local_agent;
     if let Place::Job(job) = &place
         && works_here
-        && let Some(code) = srun::run_as_step(job)?
+        && let Some(code) = srun::run_as_step(job, settings.reads_input)?
     {
         return Ok(Part::Done(code));
     }
@@ -101,7 +107,7 @@ pub fn join(
     let key = member::lasting_key(&settings.key_path()?)?;
     let place = Place::of_process()?;
     if let Place::Job(job) = &place
-        && let Some(code) = srun::run_as_step(job)?
+        && let Some(code) = srun::run_as_step(job, false)?
     {
         return Ok(Joined::AsStep(code));
     }

@@ -40,10 +40,11 @@ pub(super) fn broadcast(
 
 /// An `srun`, still without its program, whose step has all of the job and outlives a lost node.
 /// It keeps the job's own task layout, because GPUs may have been asked for by the task.
-pub fn step_command(job: &Job, name: &str) -> Command {
+pub fn step_command(job: &Job, name: &str, feeds_rank_0: bool) -> Command {
     let mut srun = Command::new("srun");
     srun.arg(format!("--job-name={name}"));
-    srun.args(["--whole", "--export=ALL", "--mpi=none", "--input=none"]);
+    srun.args(["--whole", "--export=ALL", "--mpi=none"]);
+    srun.arg(if feeds_rank_0 { "--input=0" } else { "--input=none" });
     srun.args(["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]);
     if job.components > 1 {
         srun.arg(format!("--het-group=0-{}", job.components - 1));

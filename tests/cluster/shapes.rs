@@ -171,6 +171,18 @@ fn a_job_without_a_step_starts_its_own() {
 }
 
 #[test]
+fn a_long_list_of_jobs_reaches_rank_0_on_standard_input() {
+    let Some(lab) = Lab::up(2, 1, &[]) else { return };
+    // Longer than all that Slurm buffers for a rank that does not read.
+    let list = "{ yes \"#$(printf %999s)\" | head -c 32M; echo; echo true; echo : ; }";
+    for launcher in ["srun -N2 -n3", "salloc -N2"] {
+        let line = format!("{list} | {launcher} ktune-slurm run - --fresh --json");
+        assert_eq!(lab.run(&line).expect(0).json()["evaluated"], 2, "{launcher}");
+    }
+    lab.assert_clean(2);
+}
+
+#[test]
 fn steps_on_parts_of_a_job_and_heterogeneous_steps() {
     let Some(lab) = Lab::up(3, 2, &[]) else { return };
     check(&lab, &batch("-N3 --gres=gpu:2", "srun -N2 -r1 KTUNE"), "2:0,1 3:0,1");

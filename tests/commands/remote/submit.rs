@@ -56,6 +56,7 @@ fn bad_input_is_refused_before_anything_is_submitted() {
         ("bad.yaml", "restrictons"),
         ("a.yaml --strategy nonsense", "nonsense"),
         ("run absent.txt", "absent.txt"),
+        ("run -", "standard input"),
         ("a.yaml a.yaml", "twice"),
         ("a.yaml -t 90", "90s"),
         ("a.yaml --requeue -t 2m", "5m"),

@@ -70,6 +70,29 @@ fn a_job_has_its_number_its_logs_no_input_and_its_own_cores() {
 }
 
 #[test]
+fn a_list_on_standard_input_resumes_and_keeps_apart_from_others() {
+    let sandbox = Sandbox::new();
+    let run = |list: &str| {
+        let (input, mut feed) = std::io::pipe().unwrap();
+        std::io::Write::write_all(&mut feed, list.as_bytes()).unwrap();
+        drop(feed);
+        Finished::of(sandbox.command("run - --json").stdin(input))
+    };
+    assert_eq!(run("echo a\necho b\n").expect(0).json()["evaluated"], 2);
+    assert_eq!(run("echo a\necho b\n").expect(0).json()["reused"], 2);
+    assert_eq!(run("echo a\n").expect(0).json()["evaluated"], 1);
+    assert_eq!(
+        std::fs::read_dir(sandbox.path("ktune-runs"))
+            .unwrap()
+            .flatten()
+            .filter(|it| it.path().is_dir())
+            .count(),
+        2
+    );
+    run("").expect(2).says("stdin").says("no jobs");
+}
+
+#[test]
 fn each_way_of_failing_has_its_outcome() {
     let sandbox = Sandbox::new();
     let lines = [
