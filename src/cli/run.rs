@@ -56,15 +56,17 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     conduct::take_part_with(options, &settings, |conductor| lead(conductor, options, args))
 }
 
-/// Makes every check that a run makes before it starts. Returns the run's directory.
-pub fn vet(options: &Options, args: &Args) -> anyhow::Result<PathBuf> {
+/// Makes every check that a run makes before it starts. Returns the run's directory, and the most
+/// GPUs that a job needs.
+pub fn vet(options: &Options, args: &Args) -> anyhow::Result<(PathBuf, u32)> {
     if args.reads_input() {
         return Err(bad_input(anyhow!(
             "a submitted job cannot read this standard input; save the list in a file, and name that"
         )));
     }
     let jobs = read_jobs(options, args)?;
-    Ok(conduct::directory(options, &args.name(&jobs)))
+    let gpus = jobs.iter().map(|job| job.gpus.unwrap_or(args.gpus)).max();
+    Ok((conduct::directory(options, &args.name(&jobs)), gpus.unwrap_or(0)))
 }
 
 fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Result<Exit> {

@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long, short = 'N', global = true, value_name = "N", default_value_t = 1,
           value_parser = value_parser!(u32).range(1..), help_heading = JOB)]
     nodes: u32,
-    /// The GPUs of each node, such as 4 or a100:4 [default: 1, or 0 for a host kernel]
+    /// The GPUs of each node, such as 4 or a100:4 [default: the most that one task needs]
     #[arg(long, global = true, value_name = "[TYPE:]N", value_parser = gpus, help_heading = JOB)]
     gpus_per_node: Option<Gpus>,
     /// The cores of each node [default: the GPUs' share of the node's]
@@ -101,7 +101,8 @@ struct Checked {
     /// Only for an array.
     elements: Vec<(String, String)>,
     outputs: Vec<String>,
-    needs_gpu: bool,
+    /// The most that one task needs.
+    gpus: u32,
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
@@ -144,13 +145,13 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
 }
 
 fn check_jobs(options: &Options, jobs: &run::Args, given: &ArgMatches) -> anyhow::Result<Checked> {
-    let directory = run::vet(options, jobs)?;
+    let (directory, gpus) = run::vet(options, jobs)?;
     let own = given.subcommand_matches("submit").and_then(|m| m.subcommand_matches("run"));
     let mut arguments = vec!["run".into()];
     arguments.extend(words(&Cli::command(), given)?);
     let command = run::Args::augment_args(clap::Command::new("run"));
     arguments.extend(words(&command, own.context("the words of `run` are lost")?)?);
-    Ok(Checked { arguments, elements: vec![], outputs: vec![text(&directory)?], needs_gpu: true })
+    Ok(Checked { arguments, elements: vec![], outputs: vec![text(&directory)?], gpus })
 }
 
 fn check_specs(
@@ -162,13 +163,15 @@ fn check_specs(
         return Err(bad_input(anyhow!("name a spec, or sub-jobs as in `submit run jobs.txt`")));
     }
     let is_array = specs.len() > 1;
-    let (mut elements, mut needs_gpu) = (Vec::<(String, String)>::new(), false);
+    let (mut elements, mut gpus) = (Vec::<(String, String)>::new(), 0);
     for (index, path) in specs.iter().enumerate() {
         if specs[..index].contains(path) {
             return Err(bad_input(anyhow!("{} is given twice", path.display())));
         }
         let (spec, usual) = tune::vet(&Options { output: None, ..options.clone() }, path)?;
-        needs_gpu |= !matches!(spec.backend, BackendKind::C | BackendKind::Cpp);
+        if !matches!(spec.backend, BackendKind::C | BackendKind::Cpp) {
+            gpus = gpus.max(spec.command_gpus());
+        }
         let mut directory = text(match &options.output {
             Some(parent) if is_array => parent.join(usual.file_name().unwrap_or_default()),
             Some(directory) => directory.clone(),
@@ -187,11 +190,11 @@ fn check_specs(
     } else {
         arguments.extend(elements.drain(..).flat_map(|(spec, _)| ["--".into(), spec]));
     }
-    Ok(Checked { arguments, elements, outputs, needs_gpu })
+    Ok(Checked { arguments, elements, outputs, gpus })
 }
 
 fn request(options: &Options, args: &Args, checked: &Checked) -> anyhow::Result<Request> {
-    let usual = Gpus { written: "1".into(), count: checked.needs_gpu.into() };
+    let usual = Gpus { written: checked.gpus.to_string(), count: checked.gpus };
     let gpus = args.gpus_per_node.clone().unwrap_or(usual);
     let cpus_per_node = args.cpus_per_node.unwrap_or_else(|| {
         script::fair_cpus(gpus.count, &slurm::node_sizes(args.slurm_partition.as_deref()))

@@ -36,6 +36,19 @@ fn options_reach_the_script() {
 }
 
 #[test]
+fn a_node_gets_the_gpus_that_the_largest_task_needs() {
+    let sandbox = sandbox();
+    sandbox.write("jobs", "true\ntrue #ktune gpus=4\n");
+    sandbox.write("two.yaml", sandbox.read("a.yaml") + "gpus: 2\n");
+    for (work, gpus) in [("run jobs", 4), ("run -- true", 1), ("a.yaml two.yaml", 2)] {
+        let directive = format!("#SBATCH --gres=gpu:{gpus}\n");
+        submit(&sandbox, &format!("--dry-run {work}")).expect(0).says(&directive);
+    }
+    let script = submit(&sandbox, "--dry-run run --gpus 0 -- true").expect(0).stdout;
+    assert!(!script.contains("--gres"), "{script}");
+}
+
+#[test]
 fn every_word_of_a_command_survives_the_script() {
     let sandbox = sandbox();
     let words = ["a b", "$(touch oops)", "it's", "--json", "x\n#SBATCH --nodes=9", "", "*"];
