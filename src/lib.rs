@@ -11,6 +11,7 @@ mod expr;
 mod gpu;
 mod journal;
 mod launch;
+mod process;
 mod protocol;
 mod recording;
 mod report;

@@ -24,8 +24,8 @@ use super::placing::{self, Surroundings};
 use super::processes::{self, MARK, Signaller};
 use super::supervisor::{ChildId, Departure, Event, Post};
 use super::tail::Tail;
-use crate::gpu;
 use crate::gpu::mps::Control;
+use crate::process;
 use crate::protocol::child::FromCompiler;
 
 /// How long an idle compiler or worker gets to exit by itself.
@@ -88,7 +88,7 @@ impl Children {
     }
 
     fn spawn(&self, id: ChildId, post: Post, surroundings: &Surroundings) -> io::Result<Handle> {
-        let mut command = processes::internal(match post {
+        let mut command = process::internal(match post {
             Post::Compiler => "compiler",
             Post::Worker { .. } => "runner",
             Post::Builder | Post::Shepherd { .. } => "shepherd",
@@ -102,7 +102,7 @@ impl Children {
         let mark = format!("{}{}.", self.mark, id.0);
         command.stdin(OwnedFd::from(far_end)).stdout(printer.try_clone()?).stderr(printer);
         command.env(MARK, &mark);
-        gpu::apply(&surroundings.environment, &mut command);
+        process::apply(&surroundings.environment, &mut command);
         // Out of reach of the terminal's INT. A shepherd makes a session, which a leader cannot.
         if !matches!(post, Post::Shepherd { .. }) {
             command.process_group(0);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::gpu::Environment;
+use crate::process::Environment;
 use crate::spec::{CommandLine, Spec};
 use crate::task::Measurement;
 

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::processes::{self, Signaller};
 use super::scratch;
 use crate::gpu::mps::{self, Control};
+use crate::process;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Duty {
@@ -28,7 +29,7 @@ pub struct Janitor(Child);
 
 impl Janitor {
     pub fn hire() -> io::Result<Self> {
-        let mut command = processes::internal("janitor");
+        let mut command = process::internal("janitor");
         // Whoever reads the agent's output would wait for any other process that held it open.
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         command.spawn().map(Self)

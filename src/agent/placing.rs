@@ -7,8 +7,8 @@ use nix::sched::{CpuSet, sched_setaffinity};
 use super::node::Node;
 use super::processes::pid;
 use super::supervisor::Place;
-use crate::gpu::Environment;
 use crate::gpu::mps::{self, Daemon};
+use crate::process::Environment;
 use crate::spec::BackendKind;
 
 /// How much less of a contended core the compilers get. More would starve them on a machine that

@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use super::janitor::{Duty, Janitor};
-use super::processes;
 use crate::backend::{build, opencl};
 use crate::gpu::mps::{self, Daemon};
-use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan, deadline};
+use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan};
 use crate::protocol::{Briefing, Stage, Workload};
 use crate::spec::{BackendKind, Spec};
 use crate::task::{Capacity, DeviceClass, SlotInfo, Target};
 
-const OPENCL_LIMIT: Duration = Duration::from_secs(60);
 /// The name in `Capacity::software` under which a node says why it can only compile.
 const NO_GPU: &str = "no GPU";
 
@@ -155,17 +152,11 @@ fn identify(
     Ok((model, target))
 }
 
-/// Asks in a child, because loading a platform may initialise its GPUs.
 fn identify_opencl(plan: &SlotPlan, slot: &Slot) -> Result<(String, Target), String> {
-    let mut command = processes::internal("opencl-devices");
     let mut environment = plan.environment(slot.gpu.as_slice(), true);
     environment.extend(plan.needs_mps().then(mps::bypass));
-    gpu::apply(&environment, &mut command);
-    let failure = |why: String| format!("cannot list the OpenCL devices: {why}");
-    let answer = deadline::run(&mut command, "", OPENCL_LIMIT)
-        .map_err(|error| failure(error.to_string()))?;
-    let devices: Vec<opencl::OpenClDevice> =
-        serde_json::from_str(&answer.stdout).map_err(|_| failure(answer.text()))?;
+    let devices = opencl::list_devices(&environment)
+        .map_err(|error| format!("cannot list the OpenCL devices: {error}"))?;
     let uuid = slot.gpu.and_then(|at| plan.gpus.get(at)?.uuid.as_deref());
     let device = opencl::choose(&devices, uuid).ok_or(
         "OpenCL finds no device. Install the vendor's driver, or PoCL for the processor; \

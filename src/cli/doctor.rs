@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::json;
 
-use super::plan::{is_first, node_name};
+use super::rank::{is_first_of_step, is_first_on_node, node_name};
 use super::{Exit, Options, output};
 use crate::backend::build;
 use crate::doctor::sharing::{self, PARTIES, Study};
@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     // A node's other tasks would only get in the way of the first.
-    if !is_first("SLURM_LOCALID") {
+    if !is_first_on_node() {
         return Ok(Exit::Done);
     }
     let share = Share::of_process();
@@ -41,7 +41,7 @@ fn examine(options: &Options, share: &Share) -> anyhow::Result<Exit> {
     let node = node_name();
     if !options.json {
         output::result(format_args!("{node}\n{}", check_table(&checks)));
-    } else if is_first("SLURM_PROCID") {
+    } else if is_first_of_step() {
         output::json(&json!({"node": node, "checks": checks}))?;
     }
     let broken: Vec<_> = checks.iter().filter(|check| check.status == Status::Broken).collect();
@@ -67,7 +67,7 @@ fn check_table(checks: &[Check]) -> String {
 }
 
 fn measure(options: &Options, share: &Share) -> anyhow::Result<Exit> {
-    if !is_first("SLURM_PROCID") {
+    if !is_first_of_step() {
         return Ok(Exit::Done);
     }
     if share.core_count < PARTIES as usize {

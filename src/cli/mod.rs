@@ -18,6 +18,7 @@ mod options;
 mod output;
 mod plan;
 mod progress;
+mod rank;
 mod replay;
 mod report;
 mod run;
@@ -115,7 +116,7 @@ fn dispatch(cli: &Cli) -> anyhow::Result<Exit> {
         return Err(bad_input(anyhow!("{} must come after the command", stray.display())));
     }
     let is_solo = cli.command.as_ref().is_some_and(|command| !command.involves_every_rank());
-    if options.json && is_solo && !plan::is_first("SLURM_PROCID") {
+    if options.json && is_solo && !rank::is_first_of_step() {
         return Ok(Exit::Done);
     }
     match &cli.command {
@@ -145,7 +146,7 @@ fn dispatch(cli: &Cli) -> anyhow::Result<Exit> {
 fn without_command(options: &Options, spec: Option<&Path>) -> anyhow::Result<Exit> {
     let usual = Some(Path::new("spec.yaml")).filter(|path| path.exists());
     // The other ranks of a step may not see rank 0's files.
-    let is_follower = !plan::is_first("SLURM_PROCID");
+    let is_follower = !rank::is_first_of_step();
     let Some(spec) = spec.or(usual) else { return plan::run(options, &plan::Args::default()) };
     let word = spec.to_string_lossy();
     if !spec.exists() && !word.contains(['.', '/']) && !is_follower {

@@ -1,13 +1,14 @@
 //! The `plan` command.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use comfy_table::{Table, presets};
 use serde_json::{Value, json};
 
+use super::rank::{is_first_of_step, is_first_on_node, node_name};
 use super::{Exit, Options, bad_input, output};
 use crate::gpu::{self, Division, Inventory, Need, Share, Slot, SlotPlan, SlotRequest};
+use crate::report::text::counted;
 use crate::{doctor, launch, spec};
 
 /// More nodes than this are only counted.
@@ -45,11 +46,11 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let inventory = gpu::discover(&share)?;
     let (plan, warnings) = plan_regardless(&share, &inventory, &request, need)?;
     let node = node_name();
-    if is_first("SLURM_LOCALID") {
+    if is_first_on_node() {
         let place = if nodes.len() > 1 { format!("{node}: ") } else { String::new() };
         warnings.iter().for_each(|warning| output::warning(format_args!("{place}{warning}")));
     }
-    if options.json && is_first("SLURM_PROCID") {
+    if options.json && is_first_of_step() {
         output::json(&json!({
             "nodes": nodes,
             "slots": plan.slots.iter().map(|slot| slot_json(&plan, slot)).collect::<Vec<_>>(),
@@ -61,25 +62,14 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
             "site_mps": inventory.site_mps,
             "warnings": warnings,
         }))?;
-    } else if !options.json && is_first("SLURM_LOCALID") {
-        let heading = if is_first("SLURM_PROCID") { node_line(&nodes) } else { String::new() };
+    } else if !options.json && is_first_on_node() {
+        let heading = if is_first_of_step() { node_line(&nodes) } else { String::new() };
         output::result(format_args!("{heading}\n{}", describe(&node, &share, &plan)));
     }
-    if !args.asked_for && is_first("SLURM_PROCID") {
+    if !args.asked_for && is_first_of_step() {
         output::remark(NEXT_STEPS);
     }
     Ok(Exit::Done)
-}
-
-pub fn node_name() -> String {
-    std::env::var("SLURMD_NODENAME").ok().or_else(sysinfo::System::host_name).unwrap_or_default()
-}
-
-/// Whether this is the first task of its step or of its node, by one of Slurm's two counts.
-/// One of our own sub-jobs only inherits them.
-pub fn is_first(variable: &str) -> bool {
-    std::env::var_os("KTUNE_TASK").is_some()
-        || std::env::var(variable).map_or(true, |rank| rank == "0")
 }
 
 /// What would stop a run is only a warning here, and the nearest plan that works is shown.
@@ -128,7 +118,7 @@ fn slot_json(plan: &SlotPlan, slot: &Slot) -> Value {
 fn node_line(nodes: &[String]) -> String {
     let named = nodes[..nodes.len().min(NODES_NAMED)].join(", ");
     let rest = if nodes.len() > NODES_NAMED { ", ..." } else { "" };
-    format!("{}: {named}{rest}", counted(nodes.len(), "node"))
+    format!("{}: {named}{rest}", counted(nodes.len() as u64, "node"))
 }
 
 fn describe(node: &str, share: &Share, plan: &SlotPlan) -> String {
@@ -146,18 +136,14 @@ fn describe(node: &str, share: &Share, plan: &SlotPlan) -> String {
         ]);
     }
     let counts = [
-        counted(plan.gpus.len(), "GPU"),
-        counted(plan.slots.len(), "slot"),
-        counted(share.core_count, "core"),
-        counted(plan.compilers as usize, "compiler"),
+        counted(plan.gpus.len() as u64, "GPU"),
+        counted(plan.slots.len() as u64, "slot"),
+        counted(share.core_count as u64, "core"),
+        counted(plan.compilers.into(), "compiler"),
     ];
     let mut text = format!("{node}: {}\n{}", counts.join(", "), table.trim_fmt());
     if plan.needs_mps() {
-        let _ = write!(text, "\nEach GPU gets a private MPS daemon for the length of the run.");
+        text += "\nEach GPU gets a private MPS daemon for the length of the run.";
     }
     text
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

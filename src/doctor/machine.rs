@@ -8,7 +8,8 @@ use nix::sys::statvfs::statvfs;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{Verdict, broken, missing, ok};
-use crate::gpu::{self, Share, deadline};
+use crate::gpu::{self, Share};
+use crate::process::deadline;
 use crate::slurm::Place;
 
 pub const MORE_CORES: &str = "ask for more with --cpus-per-task=N, --cpus-per-gpu=N or --exclusive";

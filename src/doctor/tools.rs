@@ -1,18 +1,14 @@
 //! Checks the compilers: NVRTC, the system's, and OpenCL's.
 
-use std::process::Command;
-use std::time::Duration;
-
 use super::{Verdict, broken, missing, ok};
 use crate::backend::build::{self, HostCompiler};
-use crate::backend::opencl::OpenClDevice;
-use crate::gpu::{self, Inventory, Need, Share, SlotPlan, SlotRequest, deadline};
+use crate::backend::opencl;
+use crate::gpu::{Inventory, Need, Share, SlotPlan, SlotRequest};
 use crate::task::Target;
 
 const OTHER_NVRTC: &str = "point KTUNE_NVRTC at the libnvrtc of another CUDA release";
 /// Tried where there is no GPU; every supported NVRTC knows it.
 const USUAL_ARCH: &str = "sm_80";
-const OPENCL_LIMIT: Duration = Duration::from_secs(30);
 
 pub fn nvrtc(inventory: &Inventory) -> Verdict {
     let (path, version) = match build::find_nvrtc() {
@@ -68,26 +64,19 @@ pub fn host_compiler() -> Verdict {
 pub fn opencl(share: &Share, inventory: &Inventory) -> Verdict {
     const INSTALL: &str =
         "only OpenCL kernels need it: install an ICD loader, and the GPU's runtime or PoCL";
-    let mut command = Command::new("/proc/self/exe");
-    command.args(["internal", "opencl-devices"]);
     // The runtime must not open GPUs that are not ours.
-    if let Ok(plan) = SlotPlan::new(share, inventory, &SlotRequest::default(), Need::Either)
-        && share.visible.is_some()
-    {
-        let all: Vec<_> = (0..plan.gpus.len()).collect();
-        gpu::apply(&plan.environment(&all, true), &mut command);
-    }
-    let listed = deadline::run(&mut command, "", OPENCL_LIMIT).map_err(|error| error.to_string());
-    let devices = listed.and_then(|answer| {
-        let last_line = answer.stdout.lines().last().unwrap_or_default();
-        serde_json::from_str::<Vec<OpenClDevice>>(last_line).map_err(|_| answer.text())
-    });
-    match devices {
+    let environment = match SlotPlan::new(share, inventory, &SlotRequest::default(), Need::Either) {
+        Ok(plan) if share.visible.is_some() => {
+            plan.environment(&Vec::from_iter(0..plan.gpus.len()), true)
+        }
+        _ => Vec::new(),
+    };
+    match opencl::list_devices(&environment) {
         Ok(devices) if devices.is_empty() => missing("no device", INSTALL),
         Ok(devices) => {
             ok(devices.into_iter().map(|device| device.model).collect::<Vec<_>>().join("\n"))
         }
-        Err(why) => missing(why, INSTALL),
+        Err(error) => missing(error.to_string(), INSTALL),
     }
 }
 

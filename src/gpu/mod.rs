@@ -1,8 +1,11 @@
 //! The node's GPUs and cores, and how they are divided into slots.
+//!
+//! `share` reads what this process was given, and `inventory` finds those GPUs through `nvml`,
+//! `probe` or `amd`. `slots` divides them and the `cores` as a `request` asks, and `mps` runs the
+//! daemons that such a division needs.
 
 mod amd;
 mod cores;
-pub mod deadline;
 mod inventory;
 pub mod mps;
 mod nvml;
@@ -13,19 +16,7 @@ mod slots;
 
 pub use cores::{core_list, processor_model};
 pub use inventory::{DiscoveryError, Gpu, Inventory, discover};
-pub use probe::probe_main;
+pub use probe::{cuda_version, probe_main, uuid_digits};
 pub use request::{Division, SlotRequest};
 pub use share::Share;
 pub use slots::{Need, PlanError, Slot, SlotPlan, why_no_gpu};
-
-/// Changes to a child's environment: a value to set, or none to remove the variable.
-pub type Environment = Vec<(String, Option<String>)>;
-
-pub fn apply(environment: &Environment, command: &mut std::process::Command) {
-    for (name, value) in environment {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
-}

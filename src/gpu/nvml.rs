@@ -1,5 +1,6 @@
 //! Lists NVIDIA's GPUs through the management library, which is quicker than starting CUDA.
 
+use std::mem::ManuallyDrop;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
-use super::Gpu;
+use super::{Gpu, cuda_version};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -27,9 +28,10 @@ pub struct Card {
 /// None if the library is absent, fails or stalls.
 pub fn list() -> Option<Listing> {
     let (sender, receiver) = mpsc::channel();
-    // The answer is sent before the library shuts down, which takes a while.
+    // The library is never shut down. Without persistence mode, that could take a GPU down just
+    // before a worker has to bring it up again.
     let ask = move || match Nvml::init() {
-        Ok(nvml) => drop(sender.send(read(&nvml))),
+        Ok(nvml) => drop(sender.send(read(&ManuallyDrop::new(nvml)))),
         Err(error) => drop(sender.send(Err(error))),
     };
     thread::Builder::new().name("nvml".into()).spawn(ask).ok()?;
@@ -47,9 +49,8 @@ fn read(nvml: &Nvml) -> Result<Listing, NvmlError> {
         }
     }
     cards.sort_by(|a, b| a.gpu.pci_address.cmp(&b.gpu.pci_address));
-    let cuda = nvml.sys_cuda_driver_version()?;
-    let driver =
-        format!("{}, CUDA {}.{}", nvml.sys_driver_version()?, cuda / 1000, cuda % 1000 / 10);
+    let cuda = cuda_version(nvml.sys_cuda_driver_version()?);
+    let driver = format!("{}, CUDA {cuda}", nvml.sys_driver_version()?);
     Ok(Listing { driver, cards })
 }
 

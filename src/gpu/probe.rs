@@ -2,16 +2,14 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::io::{self, Write};
-use std::process::Command;
-use std::time::Duration;
 
 use libloading::Library;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Gpu, deadline};
+use super::Gpu;
+use crate::process::{self, Environment};
 
 const LIBRARY: &str = "libcuda.so.1";
-const LIMIT: Duration = Duration::from_secs(60);
 
 const NO_DEVICE: c_int = 100;
 const INVALID_DEVICE: c_int = 101;
@@ -37,12 +35,7 @@ pub fn load_driver() -> Result<Library, String> {
 
 /// What a child with this environment sees, or why its driver does not work.
 pub fn look(environment: &Environment) -> io::Result<Result<Sight, String>> {
-    let mut command = Command::new("/proc/self/exe");
-    super::apply(environment, command.args(["internal", "probe"]));
-    let answer = deadline::run(&mut command, "", LIMIT)?;
-    let last_line = answer.stdout.lines().last().unwrap_or_default();
-    serde_json::from_str(last_line)
-        .map_err(|_| io::Error::other(format!("the driver crashed: {}", answer.text())))
+    process::ask_driver("probe", environment)
 }
 
 /// The child's side of `look`.
@@ -95,7 +88,7 @@ impl Driver {
         let mut version = 0;
         call!(self, "cuDriverGetVersion", &mut version => *mut c_int)?;
         Ok(Sight {
-            driver: format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
+            driver: format!("CUDA {}", cuda_version(version)),
             gpus: (0..count).map(|ordinal| self.gpu(ordinal)).collect::<Result<_, _>>()?,
         })
     }
@@ -116,10 +109,9 @@ impl Driver {
         let sized = call!(self, "cuDeviceTotalMem_v2", &mut memory => *mut usize, device => c_int);
         let placed = call!(self, "cuDeviceGetPCIBusId",
             address.as_mut_ptr() => *mut u8, 31 => c_int, device => c_int);
-        let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|range| hex::encode(&uuid[range]));
         Ok(Gpu {
             name: String::new(),
-            uuid: Some(format!("GPU-{}", groups.join("-"))),
+            uuid: Some(format!("GPU-{}", uuid_digits(uuid))),
             model: c_text(&model),
             arch: Some(format!(
                 "sm_{}{}",
@@ -131,6 +123,16 @@ impl Driver {
             exclusive: attribute(COMPUTE_MODE) == Ok(EXCLUSIVE_PROCESS),
         })
     }
+}
+
+/// Writes the driver's 12040 as `12.4`.
+pub fn cuda_version(number: i32) -> String {
+    format!("{}.{}", number / 1000, number % 1000 / 10)
+}
+
+/// A UUID as NVIDIA writes it after `GPU-` or `MIG-`.
+pub fn uuid_digits(bytes: [u8; 16]) -> String {
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|range| hex::encode(&bytes[range])).join("-")
 }
 
 /// A login node often has the driver's library and nothing behind it.

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Environment, amd, cores, mps};
+use super::{amd, cores, mps};
+use crate::process::Environment;
 
 pub(super) const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";

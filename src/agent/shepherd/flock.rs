@@ -8,8 +8,8 @@ use nix::sys::signal::Signal;
 
 use crate::agent::exit::Exit;
 use crate::agent::processes::{self, Signaller};
-use crate::gpu::deadline;
 use crate::gpu::mps::Control;
+use crate::process::deadline;
 
 /// What is left when the program ends gets this long to follow it, as `tee` would.
 const SETTLING: Duration = Duration::from_millis(100);

@@ -32,7 +32,7 @@ use super::framing::{self, Reader};
 use super::placing::confine;
 use super::processes;
 use super::tail::Tail;
-use crate::gpu;
+use crate::process;
 use crate::task::{Measurement, Outcome};
 
 /// `ktune-slurm internal shepherd`.
@@ -193,7 +193,7 @@ impl Shepherd {
         let directory = &self.induction.directory;
         command.args(arguments).current_dir(directory).env("PWD", directory).stdin(Stdio::null());
         command.envs(errand.command.environment.iter().map(|(name, value)| (name, value)));
-        gpu::apply(&errand.environment, &mut command);
+        process::apply(&errand.environment, &mut command);
         if !self.induction.is_builder {
             command.process_group(0);
         }

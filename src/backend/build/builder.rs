@@ -6,11 +6,9 @@ use rustc_hash::FxHashSet;
 use tempfile::TempDir;
 
 use super::cache::Cache;
-use super::inject;
 use super::reach::{Explorer, Reach};
 use super::toolchain::Toolchain;
-use super::{Artifact, BuildError};
-use crate::backend::opencl;
+use super::{Artifact, BuildError, inject, nvrtc, opencl};
 use crate::spec::{BackendKind, Digest, Recipe, SourceFile};
 use crate::task::Target;
 
@@ -95,7 +93,7 @@ impl Builder {
         let key =
             reach.digest.map(|files| Digest::of(&(version, self.backend, files, recipe, target)));
         if let Toolchain::Nvrtc(_) = self.toolchain {
-            self.warn(super::nvrtc::architecture_warning(&recipe.options, target));
+            self.warn(nvrtc::architecture_warning(&recipe.options, target));
         }
         if key.is_none() && self.cache.is_some() {
             self.warn(Some(format!(
@@ -163,7 +161,7 @@ impl Builder {
 
     fn compile(&self, job: &Job) -> Result<Artifact, BuildError> {
         let outcome = match &self.toolchain {
-            Toolchain::Nvrtc(nvrtc) => super::nvrtc::compile(nvrtc, job),
+            Toolchain::Nvrtc(nvrtc) => nvrtc::compile(nvrtc, job),
             Toolchain::Host(compiler) => compiler.compile(job),
             Toolchain::OpenCl => opencl::compile(job),
         };

@@ -1,4 +1,9 @@
 //! Turns a recipe into a binary.
+//!
+//! A `Builder` looks in the `cache`, and else has its `toolchain` compile: `nvrtc`, `host` or
+//! `opencl`, each of which gets the parameters through `inject`. `reach` finds every file that a
+//! compilation may read, from what `scan` sees in each. That gives the cache its key, and tells
+//! `visibility` which parameters cannot change the binary.
 
 mod artifact;
 mod builder;
@@ -6,6 +11,7 @@ mod cache;
 mod host;
 mod inject;
 mod nvrtc;
+mod opencl;
 mod reach;
 mod scan;
 mod sources;
@@ -13,13 +19,12 @@ mod toolchain;
 mod visibility;
 
 pub use artifact::Artifact;
-pub use builder::{Builder, Job};
+pub use builder::Builder;
 pub use cache::default_cache_dir;
 pub use host::{HostCompiler, host_target};
-pub use inject::macros;
 pub use nvrtc::{compile_cuda, find_nvrtc};
 pub use sources::write_sources;
-pub use toolchain::{Surroundings, toolchain};
+pub use toolchain::toolchain;
 pub use visibility::Visibility;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

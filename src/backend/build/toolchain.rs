@@ -63,7 +63,7 @@ impl Toolchain {
         match self {
             Self::Nvrtc(nvrtc) => Some(nvrtc.surroundings()),
             Self::Host(compiler) => compiler.surroundings(options, root),
-            Self::OpenCl => Some(opencl::surroundings()),
+            Self::OpenCl => Some(super::opencl::surroundings()),
         }
     }
 }
@@ -77,17 +77,4 @@ pub fn identify_program(path: &Path) -> Digest {
         Some((length, Digest::of_bytes(&start)))
     };
     Digest::of(&identify())
-}
-
-/// The executable that a shell would start for this name, as an absolute path.
-pub fn find_program(name: &str) -> Option<PathBuf> {
-    use nix::unistd::{AccessFlags, access};
-    let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-    let path = if name.contains('/') {
-        Some(PathBuf::from(name)).filter(is_program)
-    } else {
-        let path = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
-        std::env::split_paths(&path).map(|directory| directory.join(name)).find(is_program)
-    };
-    std::path::absolute(path?).ok()
 }

@@ -7,6 +7,7 @@ use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use crate::backend::run::Fault;
+use crate::gpu;
 
 /// CUDA 12.0. Every function that is called without asking `has_symbol` is older.
 const OLDEST_DRIVER: i32 = 12_000;
@@ -55,8 +56,7 @@ impl Context {
         let mut uuid = sys::CUuuid { bytes: [0; 16] };
         // SAFETY: the device is valid, and the driver writes one UUID.
         unsafe { sys::cuDeviceGetUuid_v2(&mut uuid, self.device()) }.result()?;
-        let digits = hex::encode(uuid.bytes.map(|byte| byte.to_ne_bytes()[0]));
-        Ok([0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-"))
+        Ok(gpu::uuid_digits(uuid.bytes.map(|byte| byte.to_ne_bytes()[0])))
     }
 
     /// Under an MPS thread percentage, only those of the share.
@@ -130,8 +130,7 @@ pub(super) fn describe(error: DriverError) -> String {
 
 /// The newest CUDA that the driver runs, as `12.4`.
 pub(super) fn driver_version() -> String {
-    let number = driver_number();
-    format!("{}.{}", number / 1000, number % 1000 / 10)
+    gpu::cuda_version(driver_number())
 }
 
 fn driver_number() -> i32 {

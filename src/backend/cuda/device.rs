@@ -15,6 +15,7 @@ use super::stopwatch::Stopwatch;
 use super::{Context, Function, Memory, Region, Stream, signature};
 use crate::backend::build::Artifact;
 use crate::backend::run::{Call, Comparison, Device, Fault, Purpose, Uniform};
+use crate::gpu::mps;
 use crate::protocol::child::{DeviceFacts, SM_PERCENTAGE, Setup};
 use crate::spec::{
     self, ArgumentData, ElementType, Fill, KernelLaunch, LaunchPlan, Spec, Tolerance,
@@ -85,7 +86,7 @@ impl Streams {
 }
 
 fn has_thread_percentage(context: &Context) -> bool {
-    let percentage = std::env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").unwrap_or_default();
+    let percentage = std::env::var(mps::THREAD_PERCENTAGE).unwrap_or_default();
     context.under_mps() && percentage.trim().parse::<f64>().is_ok_and(|percent| percent < 100.0)
 }
 

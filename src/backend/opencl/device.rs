@@ -34,7 +34,8 @@ pub struct Memory {
 /// Opens the device that the worker's slot stands for.
 pub fn open(setup: &Setup) -> Result<Session, Fault> {
     let uuid = setup.uuid.as_deref();
-    let device = discovery::open("usable device", |devices| discovery::choose(devices, uuid));
+    let device =
+        discovery::find_device("usable device", |devices| discovery::choose(devices, uuid));
     let device = device.map_err(Fault::Unable)?;
     let unable = |error| Fault::Unable(format!("cannot open the OpenCL device: {error}"));
     let context = Context::from_device(&device).map_err(unable)?;

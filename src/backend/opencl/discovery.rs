@@ -7,6 +7,7 @@ use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 use opencl3::platform::get_platforms;
 use serde::{Deserialize, Serialize};
 
+use crate::process::{self, Environment};
 use crate::task::Target;
 
 /// Keeps only the devices whose target holds this text, in any letter case.
@@ -40,14 +41,17 @@ fn no_loader() -> String {
     )
 }
 
-/// Starts the vendors' drivers, and so belongs in a child process.
-pub fn devices() -> Vec<OpenClDevice> {
-    visible().unwrap_or_default().into_iter().map(|(_, facts)| facts).collect()
+/// The devices that a child with this environment sees. Listing them starts the vendors' drivers,
+/// which may initialise their GPUs, so it is not done in this process.
+pub fn list_devices(environment: &Environment) -> io::Result<Vec<OpenClDevice>> {
+    process::ask_driver("opencl-devices", environment)
 }
 
-/// Prints the devices as JSON.
+/// The child's side of `list_devices`.
 pub fn devices_main() -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(&devices())?)
+    let devices: Vec<_> =
+        visible().unwrap_or_default().into_iter().map(|(_, facts)| facts).collect();
+    writeln!(io::stdout(), "{}", serde_json::to_string(&devices)?)
 }
 
 /// The device that a worker opens: the GPU with this UUID, else the first GPU, else the processor.
@@ -63,7 +67,7 @@ pub fn choose<'a>(devices: &'a [OpenClDevice], uuid: Option<&str>) -> Option<&'a
 }
 
 /// The device that `pick` chooses, or a sentence that says what there is.
-pub(super) fn open(
+pub fn find_device(
     wanted: &str,
     pick: impl Fn(&[OpenClDevice]) -> Option<&OpenClDevice>,
 ) -> Result<Device, String> {

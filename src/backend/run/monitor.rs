@@ -11,6 +11,8 @@ use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
+use crate::process::Process;
+
 const PERIOD: Duration = Duration::from_millis(250);
 /// A busy GPU often touches its power cap. That counts once the clock is below this fraction.
 const CAPPED_CLOCK: f64 = 0.9;
@@ -89,9 +91,7 @@ fn has_foreign_process(gpu: &Device) -> bool {
         return !pids.into_iter().all(is_ours);
     }
     // In a container NVML gives the host's process ids, and only their number tells anything.
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let visible = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.len() > visible.filter(|&pid| is_ours(pid) && has_nvidia_driver(pid)).count()
+    pids.len() > Process::all().filter(|it| is_ours(it.pid) && has_nvidia_driver(it.pid)).count()
 }
 
 /// A child of our agent, as its other workers and its MPS daemons are, or a daemon's server.
@@ -106,8 +106,7 @@ fn is_ours(pid: u32) -> bool {
 }
 
 fn parent_of(pid: u32) -> Option<u32> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    Process::read(pid).map(|process| process.parent)
 }
 
 fn has_nvidia_driver(pid: u32) -> bool {

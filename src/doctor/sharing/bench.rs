@@ -14,7 +14,8 @@ use super::SharingError;
 use super::child::{Opened, Order, Place, Timing};
 use crate::backend::build;
 use crate::gpu::mps::{self, Daemon, MpsError};
-use crate::gpu::{self, Environment, Gpu, Inventory, Need, Share, SlotPlan, SlotRequest, deadline};
+use crate::gpu::{Gpu, Inventory, Need, Share, SlotPlan, SlotRequest};
+use crate::process::{self, Environment, deadline};
 use crate::task::Target;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -54,13 +55,13 @@ impl Bench {
     /// Starts this many processes, and gives the SMs that the first sees.
     pub fn start(&self, count: u32, route: Route) -> Result<(Vec<Loader>, u32), SharingError> {
         let mut command = internal("load");
-        gpu::apply(&self.environment, command.arg(self.artifact.path()).arg(&self.uuid));
+        process::apply(&self.environment, command.arg(self.artifact.path()).arg(&self.uuid));
         let routing = match route {
             Route::AsFound => Vec::new(),
             Route::NoDaemon => vec![mps::bypass()],
             Route::Through(tidy, percent) => tidy.daemon.client_environment(percent, None),
         };
-        gpu::apply(&routing, command.stdout(Stdio::piped()));
+        process::apply(&routing, command.stdout(Stdio::piped()));
         let loaders: Vec<_> =
             (0..count).map(|_| Loader::spawn(&mut command)).collect::<Result<_, _>>()?;
         let mut sm_count = 0;
@@ -105,8 +106,8 @@ pub fn time(
 
 /// Ctrl-C does not reach these children. They end when their input does, between two kernels.
 fn internal(role: &str) -> Command {
-    let mut command = Command::new("/proc/self/exe");
-    command.args(["internal", "sharing", role]).stdin(Stdio::piped()).process_group(0);
+    let mut command = process::internal("sharing");
+    command.arg(role).stdin(Stdio::piped()).process_group(0);
     command
 }
 

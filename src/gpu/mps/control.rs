@@ -5,20 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use nix::unistd::{AccessFlags, access};
-
 use super::{MpsError, PIPE_DIRECTORY, PROGRAM, THREAD_PERCENTAGE};
-use crate::gpu::{self, Environment, deadline};
+use crate::process::{self, Environment, deadline};
 
 pub const MEMORY_LIMIT: &str = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 pub fn find_program() -> Result<PathBuf, MpsError> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path)
-        .filter_map(|directory| std::path::absolute(directory.join(PROGRAM)).ok())
-        .find(|file| file.is_file() && access(file, AccessFlags::X_OK).is_ok())
-        .ok_or_else(|| MpsError::Missing(path.to_string_lossy().into_owned()))
+    let missing = || MpsError::Missing(env::var("PATH").unwrap_or_default());
+    process::find_program(PROGRAM).ok_or_else(missing)
 }
 
 /// Any process can make one from a daemon's directory. Each call blocks, and has a deadline.
@@ -83,7 +78,7 @@ impl Control {
 
     pub(super) fn command(&self) -> Command {
         let mut command = Command::new(PROGRAM);
-        gpu::apply(&self.environment(), &mut command);
+        process::apply(&self.environment(), &mut command);
         // A daemon would make these the ceiling of all its clients.
         command.env_remove(THREAD_PERCENTAGE).env_remove(MEMORY_LIMIT);
         command

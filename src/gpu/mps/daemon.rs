@@ -13,8 +13,9 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::control::{self, Control, MEMORY_LIMIT};
 use super::{MpsError, SOCKET, THREAD_PERCENTAGE, directory, teardown};
+use crate::gpu::Gpu;
 use crate::gpu::share::CUDA;
-use crate::gpu::{Environment, Gpu, deadline};
+use crate::process::{Environment, deadline};
 
 const START_LIMIT: Duration = Duration::from_secs(15);
 /// How long a daemon that makes no socket must live to count as started.

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 
 use super::control::Control;
 use super::directory::is_ours;
-use crate::gpu::deadline;
+use crate::process::{Process, deadline};
 
 /// Holds the directory in the environment of the daemon and its server, and of nothing else.
 pub const MARK: &str = "KTUNE_MPS_DAEMON";
@@ -48,28 +48,13 @@ pub fn stop(directory: &Path, daemon_pid: u32) {
 
 /// The live processes that bear the mark or are in the daemon's session.
 fn members(directory: &Path, daemon_pid: u32) -> Vec<u32> {
-    let mark = [MARK.as_bytes(), b"=", directory.as_os_str().as_bytes()].concat();
-    let is_marked = |pid: u32| {
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environment.split(|&byte| byte == 0).any(|entry| entry == mark)
-    };
+    let mark = directory.as_os_str().as_bytes();
+    let is_marked = |process: &Process| process.variable(MARK).as_deref() == Some(mark);
     // Once the daemon is gone, its id may come to be a stranger's.
     let session_is_ours =
-        daemon_pid > 1 && (session(daemon_pid).is_none() || is_marked(daemon_pid));
-    let entries = fs::read_dir("/proc").into_iter().flatten();
-    entries
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .filter(|&pid| match session(pid) {
-            Some(session) => (session_is_ours && session == daemon_pid) || is_marked(pid),
-            None => false,
-        })
+        daemon_pid > 1 && Process::read(daemon_pid).is_none_or(|it| is_marked(&it));
+    Process::all()
+        .filter(|process| (session_is_ours && process.session == daemon_pid) || is_marked(process))
+        .map(|process| process.pid)
         .collect()
-}
-
-/// None for a process that has ended.
-fn session(pid: u32) -> Option<u32> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
-    fields.nth(2)?.parse().ok()
 }

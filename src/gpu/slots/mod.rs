@@ -1,6 +1,7 @@
 //! Divides a node's GPUs and cores into slots.
 
-use super::{Division, Environment, Gpu, Inventory, Share, SlotRequest, cores, mps};
+use super::{Division, Gpu, Inventory, Share, SlotRequest, cores, mps};
+use crate::process::Environment;
 use crate::spec::{BackendKind, Spec};
 use crate::task::Sharing;
 

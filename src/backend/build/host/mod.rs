@@ -13,8 +13,8 @@ use std::process::{Command, Stdio};
 pub use probe::host_target;
 
 use super::builder::Job;
-use super::toolchain::find_program;
 use super::{Artifact, BuildError, inject};
+use crate::process::find_program;
 use crate::spec::{ArgumentType, ElementType};
 
 const ENTRY_PREFIX: &str = "ktune_entry_";

@@ -13,6 +13,7 @@ use super::{HostCompiler, Language};
 use crate::backend::build::BuildError;
 use crate::backend::build::reach::stamp;
 use crate::backend::build::toolchain::{Surroundings, identify_program};
+use crate::process::find_program;
 use crate::spec::Digest;
 use crate::task::Target;
 
@@ -88,7 +89,7 @@ impl HostCompiler {
         {
             return None;
         }
-        let program = crate::backend::build::toolchain::find_program("gcc")?;
+        let program = find_program("gcc")?;
         let host = Self { language: Language::Cpp, program, leading: Vec::new() };
         let mut host = host.surroundings(options, root)?;
         let plan = ask(self.command().args(["--dryrun", "-E", "-x", "cu", "/dev/null"])).ok()?;

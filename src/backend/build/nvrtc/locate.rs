@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::backend::build::toolchain::find_program;
+use crate::process::find_program;
 
 pub const OVERRIDE: &str = "KTUNE_NVRTC";
 const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "EBROOTCUDA"];

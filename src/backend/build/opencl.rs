@@ -7,8 +7,12 @@ use opencl3::context::Context;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use opencl3::program::Program;
 
-use super::discovery;
-use crate::backend::build::{Artifact, BuildError, Job, Surroundings, macros};
+use super::builder::Job;
+use super::inject::macros;
+use super::toolchain::Surroundings;
+use super::{Artifact, BuildError};
+use crate::backend::opencl;
+use crate::spec::Digest;
 use crate::task::Target;
 
 thread_local! {
@@ -22,7 +26,7 @@ pub fn surroundings() -> Surroundings {
     let flags = flags.map(|name| std::env::var(name).unwrap_or_default());
     let implied_options: Vec<_> =
         flags.iter().flat_map(|flags| flags.split_whitespace().map(str::to_owned)).collect();
-    let identity = crate::spec::Digest::of(&implied_options);
+    let identity = Digest::of(&implied_options);
     Surroundings { identity, include_dirs: Vec::new(), implied_options }
 }
 
@@ -39,7 +43,7 @@ pub fn compile(job: &Job) -> Result<Artifact, BuildError> {
 }
 
 fn open_context(target: &Target) -> Result<Context, String> {
-    let device = discovery::open(&format!("device {:?}", target.0), |devices| {
+    let device = opencl::find_device(&format!("device {:?}", target.0), |devices| {
         devices.iter().find(|device| device.target == *target)
     })?;
     Context::from_device(&device).map_err(|error| format!("cannot open {}: {error}", target.0))
@@ -53,7 +57,7 @@ fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
     let main = job.sources.iter().find(|source| source.name == recipe.main);
     let text = main.map_or("", |main| main.text.trim_start_matches('\u{feff}'));
     // A driver's own cache may not look into headers, so the source changes whenever they do.
-    let headers = crate::spec::Digest::of(&(job.sources, job.reach.digest));
+    let headers = Digest::of(&(job.sources, job.reach.digest));
     let source =
         format!("// {headers}\n{}#line 1 \"{}\"\n{text}\n", macros(&recipe.defines), recipe.main);
     let beside = job.root.join(Path::new(&recipe.main).parent().unwrap_or(Path::new("")));

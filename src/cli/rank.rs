@@ -1,0 +1,20 @@
+//! Which of a step's tasks this process is, for the commands that only one should answer.
+
+use std::env;
+
+pub fn is_first_of_step() -> bool {
+    is_first("SLURM_PROCID")
+}
+
+pub fn is_first_on_node() -> bool {
+    is_first("SLURM_LOCALID")
+}
+
+/// One of our own sub-jobs only inherits Slurm's counts.
+fn is_first(count: &str) -> bool {
+    env::var_os("KTUNE_TASK").is_some() || env::var(count).map_or(true, |rank| rank == "0")
+}
+
+pub fn node_name() -> String {
+    env::var("SLURMD_NODENAME").ok().or_else(sysinfo::System::host_name).unwrap_or_default()
+}

@@ -1,0 +1,64 @@
+//! Starts programs, waits for them with a limit (`deadline`), and reads the system's list of
+//! processes (`table`).
+
+pub mod deadline;
+mod table;
+
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs, io};
+
+use nix::unistd::{AccessFlags, access};
+use serde::de::DeserializeOwned;
+
+pub use table::Process;
+
+/// Changes to a child's environment: a value to set, or none to remove the variable.
+pub type Environment = Vec<(String, Option<String>)>;
+
+pub fn apply(environment: &Environment, command: &mut Command) {
+    for (name, value) in environment {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+}
+
+/// The executable that a shell would start for this name, as an absolute path.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+    let path = if name.contains('/') {
+        Some(PathBuf::from(name)).filter(is_program)
+    } else {
+        let path = env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
+        env::split_paths(&path).map(|directory| directory.join(name)).find(is_program)
+    };
+    std::path::absolute(path?).ok()
+}
+
+/// This program, as one of its own children.
+pub fn internal(name: &str) -> Command {
+    const RUNNING: &str = "/proc/self/exe";
+    // The file's own name reads better in `top` and `nvidia-smi`, unless it has been replaced.
+    let identity = |path: &_| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    let path = env::current_exe().ok();
+    let path = path.filter(|path| identity(path.as_path()) == identity(RUNNING.as_ref()));
+    let mut command = Command::new(path.unwrap_or(RUNNING.into()));
+    command.arg0("ktune-slurm").args(["internal", name]);
+    command
+}
+
+/// Runs one of our own children that starts a vendor's driver and prints a line of JSON.
+pub fn ask_driver<T: DeserializeOwned>(child: &str, environment: &Environment) -> io::Result<T> {
+    const LIMIT: Duration = Duration::from_secs(60);
+    let mut command = internal(child);
+    apply(environment, &mut command);
+    let answer = deadline::run(&mut command, "", LIMIT)?;
+    // Drivers may print too, as they start and as they end.
+    let parsed = answer.stdout.lines().rev().find_map(|line| serde_json::from_str(line).ok());
+    parsed.ok_or_else(|| io::Error::other(format!("the driver crashed: {}", answer.text())))
+}

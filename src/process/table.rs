@@ -1,0 +1,76 @@
+//! The live processes, as `/proc` lists them.
+
+use std::fs;
+
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub group: u32,
+    pub session: u32,
+    /// In clock ticks since boot.
+    pub started: u64,
+}
+
+impl Process {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten();
+        entries.filter_map(|entry| Self::read(entry.ok()?.file_name().to_str()?.parse().ok()?))
+    }
+
+    /// None for a process that has ended.
+    pub fn read(pid: u32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let number = |at: usize| fields.get(at)?.parse::<u64>().ok();
+        // A process whose first thread has exited looks dead while the others run on.
+        if matches!(*fields.first()?, "Z" | "X") && number(17)? <= 1 {
+            return None;
+        }
+        Some(Self {
+            pid,
+            parent: number(1)? as u32,
+            group: number(2)? as u32,
+            session: number(3)? as u32,
+            started: number(19)?,
+        })
+    }
+
+    /// The value that it was started with.
+    pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
+        let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
+        let mut entries = environment.split(|&byte| byte == 0);
+        entries
+            .find_map(|entry| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+    use std::time::Duration;
+
+    use super::*;
+    use crate::process::deadline;
+
+    #[test]
+    fn a_child_is_listed_until_it_ends() {
+        let mut command = Command::new("cat");
+        command.stdin(Stdio::piped()).process_group(0).env("MARKED", "no").env("MARK", "a=b");
+        let mut child = command.spawn().unwrap();
+        let found = Process::all().find(|process| process.pid == child.id()).unwrap();
+        let session = nix::unistd::getsid(None).unwrap().as_raw().cast_unsigned();
+        assert_eq!(
+            (found.parent, found.group, found.session),
+            (std::process::id(), child.id(), session)
+        );
+        let limit = Duration::from_secs(60);
+        assert!(deadline::wait(limit, || found.variable("MARK") == Some(b"a=b".into())));
+        assert_eq!(found.variable("MAR"), None);
+
+        drop(child.stdin.take());
+        assert!(deadline::wait(limit, || Process::read(found.pid).is_none()));
+        child.wait().unwrap();
+    }
+}
