@@ -1,7 +1,6 @@
 //! Builds an OpenCL program from source, and takes out its binary.
 
 use std::cell::RefCell;
-use std::path::Path;
 
 use opencl3::context::Context;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
@@ -50,26 +49,68 @@ fn open_context(target: &Target) -> Result<Context, String> {
 }
 
 fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
-    let recipe = job.recipe;
-    let broken = |error| {
-        BuildError::Unable(format!("the OpenCL compiler of {} failed: {error}", job.target.0))
+    let (source, options) = (source(job), options(job));
+    if options.contains('\0') {
+        return Err(BuildError::rejected("an option holds a NUL character", true));
+    }
+    let image = match unlinked(context, job, &source, &options) {
+        Some(image) => image,
+        None => executable(context, job, &source, &options)?,
     };
+    Ok(Artifact { image, kernels: job.recipe.kernels.clone(), ..Artifact::default() })
+}
+
+fn source(job: &Job) -> String {
+    let recipe = job.recipe;
     let main = job.sources.iter().find(|source| source.name == recipe.main);
     let text = main.map_or("", |main| main.text.trim_start_matches('\u{feff}'));
     // A driver's own cache may not look into headers, so the source changes whenever they do.
     let headers = Digest::of(&(job.sources, job.reach.digest));
-    let source =
-        format!("// {headers}\n{}#line 1 \"{}\"\n{text}\n", macros(&recipe.defines), recipe.main);
-    let beside = job.root.join(Path::new(&recipe.main).parent().unwrap_or(Path::new("")));
-    let beside = beside.display().to_string();
-    let quote = if beside.contains(' ') { "\"" } else { "" };
-    let options =
-        format!("-cl-kernel-arg-info -I {quote}{beside}{quote} {}", recipe.options.join(" "));
-    if options.contains('\0') {
-        return Err(BuildError::rejected("an option holds a NUL character", true));
+    format!("// {headers}\n{}#line 1 \"{}\"\n{text}\n", macros(&recipe.defines), recipe.main)
+}
+
+/// OpenCL takes one line of options, and has no `-isystem`.
+fn options(job: &Job) -> String {
+    let include = |directory: &str| {
+        let quote = if directory.contains(' ') { "\"" } else { "" };
+        format!("-I {quote}{directory}{quote}")
+    };
+    let main = job.root.join(&job.recipe.main);
+    let beside = include(&main.parent().unwrap_or(job.root).to_string_lossy());
+    let given = job.recipe.options.iter().map(|option| {
+        let directory = ["-I", "-isystem"].iter().find_map(|flag| option.strip_prefix(flag));
+        directory.map_or_else(|| option.clone(), include)
+    });
+    format!("-cl-kernel-arg-info {beside} {}", given.collect::<Vec<_>>().join(" "))
+}
+
+/// To give out an executable, PoCL generates code for every kernel and any size of work-group. It
+/// then never runs that, and generates more at the first launch. An object spares it the first half.
+/// None for other drivers, and on any failure, which `executable` explains.
+fn unlinked(context: &Context, job: &Job, source: &str, options: &str) -> Option<Vec<u8>> {
+    // Such options may bear on linking too.
+    let has_language_options = job.recipe.options.iter().any(|option| option.starts_with("-cl-"));
+    if !job.target.0.starts_with("Portable Computing Language") || has_language_options {
+        return None;
     }
-    let mut program = Program::create_from_source(context, &source).map_err(broken)?;
-    match program.build(context.devices(), &options) {
+    let mut program = Program::create_from_source(context, source).ok()?;
+    program.compile(context.devices(), options, &[], &[]).ok()?;
+    let image = program.get_binaries().ok()?.into_iter().next()?;
+    opencl::load(context, &image, &job.recipe.kernels).is_ok().then_some(image)
+}
+
+fn executable(
+    context: &Context,
+    job: &Job,
+    source: &str,
+    options: &str,
+) -> Result<Vec<u8>, BuildError> {
+    let recipe = job.recipe;
+    let broken = |error| {
+        BuildError::Unable(format!("the OpenCL compiler of {} failed: {error}", job.target.0))
+    };
+    let mut program = Program::create_from_source(context, source).map_err(broken)?;
+    match program.build(context.devices(), options) {
         Ok(()) => {}
         Err(error) if [CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS].contains(&error.0) => {
             let log = program.get_build_log(context.default_device()).unwrap_or_default();
@@ -92,5 +133,5 @@ fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
     if image.is_empty() {
         return Err(BuildError::Unable(format!("{} does not give out its binaries", job.target.0)));
     }
-    Ok(Artifact { image, kernels: recipe.kernels.clone(), ..Artifact::default() })
+    Ok(image)
 }

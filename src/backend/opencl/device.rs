@@ -8,10 +8,9 @@ use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event::Event;
 use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
-use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
-use super::{arguments, discovery};
+use super::{arguments, discovery, program};
 use crate::backend::build::Artifact;
 use crate::backend::run::{Call, Device, Fault, Purpose};
 use crate::protocol::child::{DeviceFacts, Setup};
@@ -92,7 +91,6 @@ fn transfer_fault(error: ClError) -> Fault {
 
 impl Device for Session {
     type Buffer = Memory;
-    /// A kernel keeps its program alive.
     type Program = Vec<Kernel>;
 
     fn facts(&self) -> DeviceFacts {
@@ -146,19 +144,9 @@ impl Device for Session {
     }
 
     fn load(&mut self, artifact: &Artifact) -> Result<Vec<Kernel>, Fault> {
-        let refused =
-            |error| Fault::Launch(format!("the OpenCL driver refuses the binary: {error}"));
-        let devices = self.context.devices();
-        // SAFETY: the device is the context's, and there is one binary for it.
-        let program =
-            unsafe { Program::create_from_binary(&self.context, devices, &[&artifact.image]) };
-        let mut program = program.map_err(refused)?;
-        program.build(devices, "-cl-kernel-arg-info").map_err(refused)?;
-        artifact
-            .kernels
-            .iter()
-            .map(|name| Kernel::create(&program, name).map_err(refused))
-            .collect()
+        program::load(&self.context, &artifact.image, &artifact.kernels).map_err(|error| {
+            Fault::Launch(format!("the OpenCL driver refuses the binary: {error}"))
+        })
     }
 
     fn bind(&mut self, call: &Call<Self>) -> Result<(), Fault> {

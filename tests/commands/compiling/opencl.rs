@@ -54,6 +54,40 @@ fn a_wrong_argument_is_named() {
 }
 
 #[test]
+fn headers_are_found_and_options_are_heeded() {
+    let source = "#include <two.h>\n#include <three.h>
+        #ifndef __FAST_RELAXED_MATH__\n#define __FAST_RELAXED_MATH__ 0\n#endif
+        __kernel void k(__global float *out) {
+            out[get_global_id(0)] = TWO * THREE * get_global_id(0) + (x != __FAST_RELAXED_MATH__);
+        }";
+    for (option, verdicts) in
+        [("-w", ["ok", "wrong_output"]), ("-cl-fast-relaxed-math", ["wrong_output", "ok"])]
+    {
+        let sandbox = project("[0, 1]", "", source);
+        sandbox.write("library/two.h", "#define TWO 2\n");
+        sandbox.write("own/three.h", "#define THREE 3\n");
+        let options = format!("k.cl, options: [-isystem, library, -Iown, {option}]");
+        sandbox.write("spec.yaml", sandbox.read("spec.yaml").replace("k.cl", &options));
+        let Some(finished) = with_opencl(&sandbox, TUNE) else { return };
+        finished.expect(0);
+        assert_eq!(outcomes(&sandbox, "run"), verdicts);
+    }
+}
+
+#[test]
+fn what_the_source_lacks_is_a_compile_error() {
+    for (source, complaint) in [
+        ("__kernel void other(__global float *out) {}", "has no kernel k; it has: other"),
+        ("float gone(void); __kernel void k(__global float *out) { *out = gone(); }", "gone"),
+    ] {
+        let sandbox = project("[1]", "", source);
+        let Some(finished) = with_opencl(&sandbox, TUNE) else { return };
+        finished.expect(1).says(complaint);
+        assert_eq!(outcomes(&sandbox, "run"), ["compile_failed"]);
+    }
+}
+
+#[test]
 fn having_no_device_is_explained() {
     let sandbox = project("[1]", "", "__kernel void k(__global float *out) {}");
     let finished = Finished::of(sandbox.command(TUNE).env("KTUNE_OPENCL_DEVICE", "no such device"));
