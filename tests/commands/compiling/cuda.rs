@@ -135,3 +135,12 @@ fn host_code_is_refused_with_its_cure() {
         finished.expect(1).says("#ifndef __CUDACC_RTC__");
     }
 }
+
+#[test]
+fn a_library_named_with_isystem_is_read_in_place() {
+    let source = "#include <scale.h>\n__global__ void add(float *out) { *out = SCALE * tile; }";
+    let sandbox = project("name: add, options: [-isystem, library]", "tile: [1]", source);
+    sandbox.write("library/scale.h", "#define SCALE 2\n");
+    let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+    assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}));
+}

@@ -39,6 +39,14 @@ fn kernels_resolve_with_no_edit() {
 }
 
 #[test]
+fn a_library_named_with_isystem_is_read_in_place() {
+    let source = "#include <one.h>\nvoid k(float *out) { *out = ONE * x; }";
+    let sandbox = project("k.c", "name: k, options: [-isystem, library]", source);
+    sandbox.write("library/one.h", "#define ONE 1\n");
+    assert_eq!(sandbox.run(TUNE).expect(0).json()["outcomes"], json!({"ok": 2}));
+}
+
+#[test]
 fn openmp_needs_no_option() {
     let source = "#include <omp.h>\nvoid k(float *out) {\n#pragma omp parallel num_threads(x)\n\
                   #pragma omp single\n*out = omp_get_num_threads();\n}";

@@ -8,7 +8,7 @@ mod tests;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 pub use probe::host_target;
 
@@ -18,9 +18,18 @@ use crate::process::find_program;
 use crate::spec::{ArgumentType, ElementType};
 
 const ENTRY_PREFIX: &str = "ktune_entry_";
-/// Signs that a failure came from the machine, and might not come again.
-const TRANSIENT: [&str; 7] =
-    ["fatal error", "internal compiler error", "Killed", "signal", "memory", "No space", "quota"];
+/// Signs that a failure came from the machine or from linking, and might not come again.
+const TRANSIENT: [&str; 9] = [
+    "fatal error",
+    "internal compiler error",
+    "Killed",
+    "signal",
+    "memory",
+    "No space",
+    "quota",
+    "collect2",
+    "linker command",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Language {
@@ -123,7 +132,7 @@ impl HostCompiler {
             job.shields.iter().flat_map(|shields| ["-isystem".as_ref(), shields.as_os_str()]),
         );
         // Libraries count only after the code that needs them.
-        command.arg(&unit).args(recipe.options.iter().filter(|option| !option.is_empty()));
+        command.arg(&unit).args(recipe.options.iter().flat_map(|option| words_of(option)));
         let finished = command.arg("-lm").arg("-o").arg(&output).output().map_err(|error| {
             BuildError::Unable(format!(
                 "cannot start the compiler {}: {error}",
@@ -142,29 +151,25 @@ impl HostCompiler {
         }
         let image = fs::read(&output).unwrap_or_default();
         if !finished.status.success() || !image.starts_with(b"\x7fELF") {
-            let lasting = finished.status.code() == Some(1)
-                && log.contains(": error: ")
-                && !["collect2", "linker command"]
-                    .iter()
-                    .chain(&TRANSIENT)
-                    .any(|sign| log.contains(sign));
-            let log = match log.find("undefined reference").and_then(|at| log[at..].lines().next())
-            {
-                // The linker's own first error is only that it failed.
-                Some(missing) => format!("error: {missing}\n{log}"),
-                None if log.trim().is_empty() => {
-                    format!(
-                        "{} made no library and said nothing ({})",
-                        self.program.display(),
-                        finished.status
-                    )
-                }
-                None => log,
-            };
-            return Err(BuildError::rejected(&log, lasting));
+            return Err(self.refusal(finished.status, log));
         }
         let kernels = (0..recipe.kernels.len()).map(|at| format!("{ENTRY_PREFIX}{at}")).collect();
         Ok(Artifact { image, kernels, ..Artifact::default() })
+    }
+
+    fn refusal(&self, status: ExitStatus, log: String) -> BuildError {
+        let lasting = status.code() == Some(1)
+            && log.contains(": error: ")
+            && !TRANSIENT.iter().any(|sign| log.contains(sign));
+        let log = match log.find("undefined reference").and_then(|at| log[at..].lines().next()) {
+            // The linker's own first error is only that it failed.
+            Some(missing) => format!("error: {missing}\n{log}"),
+            None if log.trim().is_empty() => {
+                format!("{} made no library and said nothing ({status})", self.program.display())
+            }
+            None => log,
+        };
+        BuildError::rejected(&log, lasting)
     }
 
     /// They come before the user's, which therefore win.
@@ -202,6 +207,15 @@ impl HostCompiler {
     }
 }
 
+/// nvcc takes `-isystem` only with its directory as another word, which suits every compiler.
+fn words_of(option: &str) -> impl Iterator<Item = &str> {
+    let words = match option.strip_prefix("-isystem") {
+        Some(directory) => ["-isystem", directory],
+        None => [option, ""],
+    };
+    words.into_iter().filter(|word| !word.is_empty())
+}
+
 /// Where the worker must find the shared libraries that were linked. CUDA's stubs only link.
 fn library_directories(options: &[String]) -> impl Iterator<Item = &Path> {
     let named = options.iter().filter_map(|option| match option.strip_prefix("-L") {
@@ -235,7 +249,7 @@ fn typed_argument(at: usize, argument: ArgumentType) -> String {
 
 fn wrong_type(kernel: &str, at: usize, argument: ArgumentType) -> String {
     let kind = if argument.pointer { "a buffer" } else { "a scalar" };
-    let element = format!("{:?}", argument.element).to_lowercase();
+    let element = argument.element.name();
     format!(
         "argument {} of the spec is {kind} of {element}, which does not fit that parameter of {kernel}",
         at + 1

@@ -1,4 +1,7 @@
 //! Compiles CUDA kernels to cubins, with no GPU and no driver.
+//!
+//! `locate` says where NVRTC may be, and `library` loads and calls it. `options` and
+//! `standard_headers` let it take what was written for nvcc.
 
 mod library;
 mod locate;
@@ -54,8 +57,8 @@ pub(super) fn compile(nvrtc: &Nvrtc, job: &Job) -> Result<Artifact, BuildError> 
     let main = root.join(&recipe.main);
     let source =
         format!("{}#include \"{}\"\n", inject::cuda_prelude(&recipe.defines), main.display());
-    let own_words = job.reach.own.iter().flat_map(|file| &file.words);
-    let may_be_minimal = !own_words.into_iter().any(|word| is_of_runtime(word));
+    let may_be_minimal =
+        !job.reach.own.iter().flat_map(|file| &file.words).any(|word| is_of_runtime(word));
     let (kernels, symbols) = (&recipe.kernels[..], &recipe.symbols[..]);
     Unit { source: &source, options, kernels, symbols, may_be_minimal, standard: Some(&standard) }
         .compile(nvrtc)

@@ -84,10 +84,8 @@ fn pairs(options: &[String]) -> Vec<(&str, Option<&str>)> {
     while let Some(option) = options.next() {
         let split = known.iter().find_map(|&flag| {
             let rest = option.strip_prefix(flag)?;
-            let value = rest.strip_prefix(['=', ' ']);
-            value
-                .or((rest.is_empty() || flag.len() == 2).then_some(rest))
-                .map(|value| (flag, value))
+            let may_attach = rest.is_empty() || flag.len() == 2 || flag == "-isystem";
+            Some((flag, rest.strip_prefix(['=', ' ']).or(may_attach.then_some(rest))?))
         });
         pairs.push(match split {
             Some((flag, "")) => (flag, options.next()),
