@@ -103,7 +103,7 @@ fn plan_slots(
     }
     match SlotPlan::new(share, &inventory, &briefing.slots, need) {
         Ok(plan) => Ok(Some(plan)),
-        Err(error @ PlanError::NoGpu { .. }) if need == Need::Gpu => {
+        Err(error @ PlanError::NoGpuForKernel { .. }) => {
             software.push((NO_GPU.into(), error.to_string()));
             Ok(None)
         }

@@ -9,7 +9,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{Verdict, broken, missing, ok};
 use crate::gpu::{self, Share};
-use crate::process::deadline;
+use crate::process::{deadline, find_program};
 use crate::slurm::Place;
 
 pub const MORE_CORES: &str = "ask for more with --cpus-per-task=N, --cpus-per-gpu=N or --exclusive";
@@ -42,12 +42,6 @@ pub fn cores(share: &Share) -> Verdict {
 }
 
 pub fn slurm() -> Verdict {
-    let version = |program: &str| {
-        let answer = deadline::run(Command::new(program).arg("-V"), "", Duration::from_secs(10));
-        answer
-            .ok()
-            .map(|answer| if answer.success { Ok(answer.text()) } else { Err(answer.text()) })
-    };
     let place = match Place::of_process() {
         Ok(place) => place,
         Err(error) => {
@@ -61,24 +55,41 @@ pub fn slurm() -> Verdict {
         (Some(job), None) => format!("in job {}, on {} node(s)", job.id, job.nodes.len()),
         _ => "outside any allocation".into(),
     };
-    match version("srun") {
-        None if place.step().is_none() => missing(
-            format!("srun is not in PATH; {whereabouts}"),
-            "runs use this machine alone; on a cluster, load the site's Slurm module",
-        ),
+    let found = match srun_version() {
+        Some(Ok(srun)) => format!("{srun}; {whereabouts}"),
+        // A step has been started already, as in a container that holds no Slurm.
+        None if place.step().is_some() => whereabouts,
+        None => {
+            return missing(
+                format!("srun is not in PATH; {whereabouts}"),
+                "runs use this machine alone; on a cluster, load the site's Slurm module",
+            );
+        }
         Some(Err(why)) => {
             let cause = why.lines().last().unwrap_or("it gives no reason");
-            missing(
+            return missing(
                 format!("srun fails: {cause}"),
                 "runs use this machine alone; on a cluster, check SLURM_CONF",
-            )
+            );
         }
-        Some(Ok(srun)) if version("sbcast").is_some() => ok(format!("{srun}; {whereabouts}")),
-        _ => missing(
-            format!("sbcast is not in PATH; {whereabouts}"),
-            "without it, nodes find each other only through a shared file system: run from one",
-        ),
+    };
+    if find_program("sbcast").is_some() {
+        return ok(found);
     }
+    missing(
+        format!("sbcast is not in PATH; {found}"),
+        "without it, nodes find each other only through a shared file system: run from one",
+    )
+}
+
+/// None if there is no srun.
+fn srun_version() -> Option<Result<String, String>> {
+    let mut srun = Command::new(find_program("srun")?);
+    Some(match deadline::run(srun.arg("-V"), "", Duration::from_secs(10)) {
+        Ok(answer) if answer.success => Ok(answer.text()),
+        Ok(answer) => Err(answer.text()),
+        Err(error) => Err(error.to_string()),
+    })
 }
 
 pub fn cache(directory: Option<&Path>) -> Verdict {

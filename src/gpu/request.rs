@@ -42,9 +42,13 @@ impl SlotRequest {
             Division::Whole | Division::TimeSliced { .. } => 0,
         };
         if clients > MPS_CLIENT_LIMIT {
+            let cure = match self.division {
+                Division::Green { .. } => "lower --jobs-per-gpu",
+                _ => "the smallest share is --mps-share 3",
+            };
             return Err(format!(
                 "that makes {clients} slots a GPU, and MPS serves at most {MPS_CLIENT_LIMIT} \
-                 clients on one; the smallest share is --mps-share 3"
+                 clients on one; {cure}"
             ));
         }
         if self.memory_limit.is_some_and(|bytes| bytes < LEAST_MEMORY) {

@@ -14,7 +14,7 @@ pub use child::{PARTIES, sharing_main};
 use child::{Place, Timing};
 
 use crate::backend::build::BuildError;
-use crate::gpu::{self, DiscoveryError, Need, PlanError, Share, SlotPlan, SlotRequest};
+use crate::gpu::{self, DiscoveryError, PlanError, Share};
 
 const ALONE_WINDOW: Duration = Duration::from_millis(100);
 const SHARED_WINDOW: Duration = Duration::from_millis(500);
@@ -117,8 +117,13 @@ pub struct Figures {
 /// Measures on the first allocated GPU. A case that this machine cannot set up gets its reason.
 pub fn study(share: &Share) -> Result<Study, SharingError> {
     let inventory = gpu::discover(share)?;
-    let plan = SlotPlan::new(share, &inventory, &SlotRequest::default(), Need::Gpu)?;
-    let gpu = plan.gpus.first().filter(|_| !share.shared_gres).ok_or(SharingError::PartOfGpu)?;
+    let Some(gpu) = inventory.gpus.first().filter(|_| inventory.driver.is_ok()) else {
+        let why = gpu::why_no_gpu(share, &inventory);
+        return Err(PlanError::NoGpu { wanted: "--sharing", why }.into());
+    };
+    if share.shared_gres {
+        return Err(SharingError::PartOfGpu);
+    }
     let bench = Bench::new(share, &inventory, gpu)?;
     let (mut first, sm_count) = bench.start(1, Route::NoDaemon)?;
     let blocks = sm_count * BLOCKS_AN_SM;

@@ -60,6 +60,11 @@ pub struct SlotPlan {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PlanError {
+    #[error(
+        "a CUDA kernel needs an NVIDIA GPU, and {why}. `ktune-slurm compile SPEC --arch sm_90` \
+         works without one: it checks that the kernel compiles, and fills the cache"
+    )]
+    NoGpuForKernel { why: String },
     #[error("{wanted} needs an NVIDIA GPU, and {why}")]
     NoGpu { wanted: &'static str, why: String },
     #[error(
@@ -249,9 +254,9 @@ fn check(
     division: Division,
     need: Need,
 ) -> Result<(), PlanError> {
-    let no_gpu = |wanted| Err(PlanError::NoGpu { wanted, why: why_no_gpu(share, inventory) });
+    let why = || why_no_gpu(share, inventory);
     if need == Need::Gpu && (inventory.gpus.is_empty() || inventory.driver.is_err()) {
-        return no_gpu("a CUDA kernel");
+        return Err(PlanError::NoGpuForKernel { why: why() });
     }
     match (division, share.thread_percentage) {
         (Division::Green { .. }, _) if need != Need::Gpu => {
@@ -271,7 +276,7 @@ fn check(
         _ => {}
     }
     match mps_option(division) {
-        Some(option) if inventory.gpus.is_empty() => no_gpu(option),
+        Some(wanted) if inventory.gpus.is_empty() => Err(PlanError::NoGpu { wanted, why: why() }),
         Some(_) if inventory.site_mps && share.shared_gres => Err(PlanError::SecondDaemon),
         _ => Ok(()),
     }

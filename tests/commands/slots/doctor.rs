@@ -3,6 +3,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::driver;
+use super::plan::STEP;
 use crate::support::mps::StandIn;
 use crate::support::{Finished, Sandbox, skip};
 
@@ -55,6 +56,17 @@ fn a_cache_that_cannot_be_written_is_a_fault() {
     let mut command =
         doctor(&sandbox, &StandIn::install(&sandbox), "", "--json --cache-dir file/cache");
     assert_eq!(finding(&mut command, 1, "cache")["status"], "broken");
+}
+
+#[test]
+fn a_step_needs_sbcast_but_no_srun() {
+    let sandbox = Sandbox::new();
+    let mut command = doctor(&sandbox, &StandIn::install(&sandbox), "", "--json");
+    command.envs(STEP).env("PATH", sandbox.root());
+    let without = finding(&mut command, 0, "Slurm");
+    assert_eq!(without["finding"], "sbcast is not in PATH; in step 7.0, of 2 task(s)");
+    std::os::unix::fs::symlink("/bin/true", sandbox.path("sbcast")).unwrap();
+    assert_eq!(finding(&mut command, 0, "Slurm")["status"], "ok");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::driver::{self, uuid};
 use crate::support::mps::StandIn;
 use crate::support::{Finished, Sandbox, project_path};
 
-const STEP: [(&str, &str); 7] = [
+pub const STEP: [(&str, &str); 7] = [
     ("SLURM_JOB_ID", "7"),
     ("SLURM_STEP_ID", "0"),
     ("SLURM_PROCID", "0"),
@@ -80,7 +80,7 @@ fn a_cuda_spec_with_no_gpu_is_a_warning_in_a_plan_and_an_error_in_a_run() {
     for (list, verb, code) in [("", "plan", 0), ("NoDevFiles", "plan", 0), ("-1", "python-free", 1)]
     {
         let mut command = mps.command(list, verb);
-        Finished::of(command.arg(&spec)).expect(code).says("hides every GPU");
+        Finished::of(command.arg(&spec)).expect(code).says("hides every GPU").says("compile SPEC");
     }
 }
 
@@ -127,6 +127,7 @@ fn impossible_shares_are_refused() {
     for share in ["0", "101", "2", "half"] {
         sandbox.run(&format!("plan --mps-share {share}")).expect(2).says("--mps-share");
     }
+    sandbox.run("plan --partition green --jobs-per-gpu 49").expect(2).says("lower --jobs-per-gpu");
     sandbox.run("plan --mps-share 25 --mps-memory 10").expect(2).says("give its unit");
     sandbox.run("plan --mps-share 25 --partition green").expect(2).says("spread beyond");
 }
