@@ -4,4 +4,4 @@ mod channel;
 pub mod compiler;
 pub mod runner;
 
-pub use channel::Channel;
+use channel::Channel;

@@ -111,6 +111,7 @@ impl Explorer {
         let mut hasher = blake3::Hasher::new();
         hasher.update(&around.identity.0);
         let mut seen = FxHashSet::default();
+        // A name is sought in the directories once, but beside every file that includes it.
         let mut searched = FxHashSet::default();
         let mut lists_directories = false;
         let mut pending: Vec<_> =
@@ -150,6 +151,7 @@ impl Explorer {
             && !reach.is_open
             && (!lists_directories || self.list(&directories, &mut hasher));
         reach.digest = is_known.then(|| hasher.finalize().into());
+        // Listing makes a digest possible, but does not tell which words the compiler will read.
         reach.is_open |= lists_directories;
         reach
     }

@@ -39,7 +39,8 @@ pub fn toolchain(spec: &Spec) -> Result<Vec<(String, String)>, BuildError> {
         Toolchain::Nvrtc(nvrtc) => vec![("NVRTC".into(), nvrtc.version())],
         Toolchain::Host(compiler) => vec![(compiler.role().into(), compiler.version()?)],
         Toolchain::OpenCl => {
-            opencl::find_loader().map(|()| Vec::new()).map_err(BuildError::Unable)?
+            opencl::find_loader().map_err(BuildError::Unable)?;
+            Vec::new()
         }
     })
 }

@@ -59,9 +59,7 @@ pub trait Device {
     }
 
     /// How many bytes of buffers may be kept for later trials.
-    fn spare_bytes(&self) -> u64 {
-        1 << 30
-    }
+    fn spare_bytes(&self) -> u64;
 
     /// `bytes` may be 0.
     fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, Fault>;

@@ -1,4 +1,8 @@
 //! Verifies and times one configuration, in the same way on every kind of device.
+//!
+//! `trial` leads: it loads `programs`, has `buffers` restored to their `fill`, launches on the
+//! `device`, has `verification` judge the outputs, and launches again until the `sampler` is
+//! content. `monitor` and `observers` add what NVML sees, and `progress` keeps the agent told.
 
 mod buffers;
 mod comparison;

@@ -1,4 +1,7 @@
 //! NVIDIA's Multi-Process Service: our own private daemons, and noticing a site's.
+//!
+//! A `daemon` lives in a private `directory` until its `teardown`. `control` sends it commands, and
+//! `logs` reads what it has seen.
 
 mod control;
 mod daemon;

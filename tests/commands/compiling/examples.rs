@@ -46,3 +46,17 @@ fn the_opencl_example_verifies() {
     let Some(finished) = with_opencl(&Sandbox::new(), &arguments) else { return };
     assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}));
 }
+
+#[test]
+fn the_training_examples_kernel_compiles() {
+    let sandbox = Sandbox::new();
+    sandbox.write("network.cu", fs::read(project_path("examples/mps-jobs/network.cuh")).unwrap());
+    sandbox.write(
+        "spec.yaml",
+        "kernel: {name: train_epoch, file: network.cu}\nparameters: {block_size_x: [128]}\n\
+         problem_size: [128]\narguments: []\n",
+    );
+    let arguments = "compile spec.yaml --arch sm_90 --json";
+    let Some(finished) = with_nvrtc(&sandbox, arguments) else { return };
+    assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}));
+}

@@ -1,11 +1,10 @@
 //! CUDA workers on the stand-in for NVIDIA's driver in `driver.c`.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use super::tuning::Tuning;
-use crate::support::{Finished, skip};
+use crate::slots::driver;
+use crate::support::skip;
 
 /// On the second of two GPUs. None where there is no NVRTC to compile with.
 fn on_stand_in(fault: &str, settings: &str) -> Option<Tuning> {
@@ -20,13 +19,8 @@ arguments: [{name: out, type: i32, size: 1}]
 ";
     let source = "__global__ void k(int *out) { *out = block_size_x; }";
     let mut tuning = Tuning::new("k.cu", source, &format!("{spec}{settings}"));
-    let sandbox = &tuning.sandbox;
-    let driver = sandbox.write("driver/driver.c", include_str!("driver.c"));
-    let library = sandbox.path("driver/libcuda.so.1");
-    Finished::of(Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &driver]))
-        .expect(0);
-    std::fs::copy(library, sandbox.path("driver/libnvidia-ml.so.1")).unwrap();
-    tuning.command.env("LD_LIBRARY_PATH", sandbox.path("driver")).env("STAND_IN", fault);
+    let libraries = driver::install_from(&tuning.sandbox, include_str!("driver.c"));
+    tuning.command.env("LD_LIBRARY_PATH", libraries).env("STAND_IN", fault);
     tuning.command.env("CUDA_VISIBLE_DEVICES", "1");
     Some(tuning)
 }

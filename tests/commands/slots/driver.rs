@@ -8,7 +8,11 @@ use crate::support::{Finished, Sandbox};
 
 /// The directory to put in `LD_LIBRARY_PATH`.
 pub fn install(sandbox: &Sandbox) -> PathBuf {
-    let source = sandbox.write("driver/driver.c", include_str!("driver.c"));
+    install_from(sandbox, include_str!("driver.c"))
+}
+
+pub fn install_from(sandbox: &Sandbox, source: &str) -> PathBuf {
+    let source = sandbox.write("driver/driver.c", source);
     let library = sandbox.path("driver/libcuda.so.1");
     Finished::of(
         Command::new("cc").args(["-shared", "-fPIC", "-w", "-o"]).args([&library, &source]),

@@ -2,6 +2,5 @@
 
 mod daemons;
 mod doctor;
-mod driver;
-mod example;
+pub mod driver;
 mod plan;
