@@ -71,12 +71,9 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
 }
 
 fn check_space(path: &Path, findings: &mut Findings) -> Result<(), spec::SpecError> {
-    let outline = spec::outline(path)?;
-    findings.warnings = outline.warnings;
-    outline
-        .spaces
-        .iter()
-        .try_for_each(|(label, space)| count(path, label, space, findings).map(drop))
+    let spec::Spaces { spaces, warnings } = spec::load_spaces(path)?;
+    findings.warnings = warnings;
+    spaces.iter().try_for_each(|(label, space)| count(path, label, space, findings).map(drop))
 }
 
 fn check_all(options: &Options, path: &Path, findings: &mut Findings) -> anyhow::Result<()> {

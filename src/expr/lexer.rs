@@ -48,6 +48,11 @@ pub fn tokens(source: &str) -> Result<Vec<Token<'_>>, ParseError> {
     Ok(tokens)
 }
 
+/// Whether the language itself gives this word a meaning.
+pub fn is_keyword(word: &str) -> bool {
+    KEYWORDS.contains(&word) || matches!(word, "True" | "true" | "False" | "false")
+}
+
 fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }

@@ -1,4 +1,7 @@
 //! The Python-like expression language of specs.
+//!
+//! `lexer` and `parser` turn text into a `Node` tree, in which a `Scope` has made each name a slot
+//! or a constant. `eval` walks the tree, with `operator` and `function`, within a `budget`.
 
 mod budget;
 mod error;
@@ -20,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use error::{EvalError, ParseError, nearest};
 pub use function::Function;
+pub use lexer::is_keyword;
 pub use node::{Clause, Node};
 pub use operator::{BinaryOp, CompareOp, UnaryOp};
 pub use scope::Scope;

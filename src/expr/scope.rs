@@ -31,7 +31,9 @@ impl Scope {
 
     /// Makes any use of a name that is otherwise unbound an error that gives this reason.
     pub fn forbid(&mut self, name: &str, reason: &str) {
-        self.names.entry(name.to_owned()).or_insert_with(|| Err(reason.to_owned()));
+        if !self.is_bound(name) {
+            self.names.insert(name.to_owned(), Err(reason.to_owned()));
+        }
     }
 
     pub fn is_bound(&self, name: &str) -> bool {

@@ -2,6 +2,9 @@
 //!
 //! Parameters that no restriction ties together form separate groups, and the space is the product
 //! of its groups. A group is listed as a decision diagram, or sampled where that would take too long.
+//!
+//! `grouping` finds the groups and `program` compiles each one's restrictions, for the `machine` and
+//! its faster `sieve` to run. With those, `listing` builds a `diagram`, or else `unlisted` samples.
 
 mod diagram;
 mod error;

@@ -41,6 +41,11 @@ impl BackendKind {
             _ => None,
         }
     }
+
+    /// Whether we launch its kernels, with a grid, and do not call them as host functions.
+    pub fn launches_on_device(self) -> bool {
+        matches!(self, Self::Cuda | Self::OpenCl)
+    }
 }
 
 /// Whether the kernel under test is meant, or the one that gives the right answer.

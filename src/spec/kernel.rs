@@ -6,10 +6,9 @@ use super::argument::{ArgumentSpec, Place};
 use super::bindings::{Bindings, fault};
 use super::geometry::Geometry;
 use super::template::Template;
-use super::text::split_words;
+use super::words::split_words;
 use super::{
-    ArgumentType, BackendKind, EvalError, KernelLaunch, LaunchPlan, Point, Recipe, Role, Spec,
-    Tolerance,
+    ArgumentType, EvalError, KernelLaunch, LaunchPlan, Point, Recipe, Role, Spec, Tolerance,
 };
 use crate::expr::{Expr, Value};
 
@@ -75,7 +74,7 @@ impl Spec {
             });
             typed.collect()
         };
-        let is_host = !matches!(self.backend, BackendKind::Cuda | BackendKind::OpenCl);
+        let is_host = !self.backend.launches_on_device();
         let names = program.stages.iter().map(|stage| stage.name.fill(&bindings, ""));
         let mut options = Vec::new();
         for option in &kernel.options {

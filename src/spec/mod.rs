@@ -1,4 +1,11 @@
 //! Reads YAML and T1 files into one validated problem.
+//!
+//! A `document` is parsed by `yaml` and, if it is a `t1` file, translated. `read` validates it into
+//! the `Spec` of `model`, whose parts (`kernel`, `argument`, `geometry`, `command`, `metrics`) still
+//! hold expressions. Evaluated for one configuration, they give the plain types of `instance`,
+//! which are all that a back end sees. `inputs` digests whatever makes a result stale.
+//!
+//! `source` reads kernels as text, `draft` writes a spec for one, and `jobs` reads job lists.
 
 mod argument;
 mod bindings;
@@ -7,6 +14,7 @@ mod data_file;
 mod digest;
 mod document;
 mod draft;
+mod duration;
 mod element;
 mod error;
 mod geometry;
@@ -20,18 +28,19 @@ mod parameter;
 mod read;
 mod reference;
 mod settings;
-mod signature;
-mod sources;
+mod source;
 mod t1;
 mod template;
 #[cfg(test)]
 mod tests;
 mod text;
 mod trial;
+mod words;
 mod yaml;
 
 pub use digest::Digest;
 pub use draft::draft;
+pub use duration::parse_duration;
 pub use error::{EvalError, SpecError};
 pub use instance::{
     Argument, ArgumentData, ArgumentType, BackendKind, CommandLine, DataFile, ElementType,
@@ -39,8 +48,9 @@ pub use instance::{
 };
 pub use model::{Size, SpaceSpec, Spec};
 pub use parameter::{Config, Parameter};
-pub use read::{Loaded, convert, error_at, load, load_space, outline};
+pub use read::{Loaded, Spaces, convert, error_at, load, load_space, load_spaces};
 pub use settings::{CacheState, Direction, Measuring, Objective, Observer, StrategySpec};
+pub use source::scan;
 
 /// The JSON Schema of a spec, for editors.
 pub const SCHEMA: &str = include_str!("schema.json");

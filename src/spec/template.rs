@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::EvalError;
 use super::bindings::Bindings;
-use super::text::is_identifier;
+use super::words::is_identifier;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Template(pub Vec<Piece>);

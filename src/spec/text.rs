@@ -16,13 +16,17 @@ impl TextFile {
     pub fn read(path: &Path, most_mib: u64) -> Result<Self, SpecError> {
         let text = read_bytes(path, most_mib).and_then(|bytes| decode(&bytes));
         let text = text.map_err(|cause| SpecError::of_file(path, cause))?;
-        Ok(Self { path: path.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") })
+        Ok(Self { path: path.into(), text: with_plain_line_ends(&text) })
     }
 
     /// The nearest offset at or before this one at which the text can be cut.
     pub fn boundary(&self, offset: usize) -> usize {
         (0..=offset.min(self.text.len())).rfind(|&at| self.text.is_char_boundary(at)).unwrap_or(0)
     }
+}
+
+pub fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Reads source code. Bytes that are not UTF-8 can only matter in comments, so they are let by.
@@ -83,39 +87,4 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
     text.ok()
         .filter(|_| odd.is_empty())
         .ok_or_else(|| "it starts like UTF-16 but is not; save it as UTF-8".into())
-}
-
-pub fn is_in_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
-/// Whether it can name a macro and an environment variable.
-pub fn is_identifier(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.is_ascii()
-        && name.chars().all(is_in_word)
-}
-
-/// Cuts text into whole words and the runs between them.
-pub fn split_words(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let in_word = is_in_word(rest.chars().next()?);
-        let (piece, after) =
-            rest.split_at(rest.find(|c| is_in_word(c) != in_word).unwrap_or(rest.len()));
-        rest = after;
-        Some(piece)
-    })
-}
-
-pub fn has_word(text: &str, word: &str) -> bool {
-    text.match_indices(word).any(|(at, _)| {
-        !text[..at].ends_with(is_in_word) && !text[at + word.len()..].starts_with(is_in_word)
-    })
-}
-
-/// The known name that is this one, or else the only one that differs from it in letter case.
-pub fn only_match<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let alike: Vec<_> = known.filter(|known| known.eq_ignore_ascii_case(name)).collect();
-    alike.iter().copied().find(|known| *known == name || alike.len() == 1)
 }

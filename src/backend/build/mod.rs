@@ -13,7 +13,6 @@ mod inject;
 mod nvrtc;
 mod opencl;
 mod reach;
-mod scan;
 mod sources;
 mod toolchain;
 mod visibility;
@@ -26,6 +25,8 @@ pub use nvrtc::{compile_cuda, find_nvrtc};
 pub use sources::write_sources;
 pub use toolchain::toolchain;
 pub use visibility::Visibility;
+
+use crate::spec::scan;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum BuildError {

@@ -3,7 +3,7 @@
 use super::drafter::Drafter;
 use super::guesses;
 use crate::expr::{Expr, Scope};
-use crate::spec::signature::Declaration;
+use crate::spec::source::outline::Declaration;
 use crate::spec::yaml::emit_scalar;
 use crate::spec::{BackendKind, ElementType};
 

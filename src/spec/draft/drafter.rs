@@ -8,7 +8,7 @@ use super::arguments::is_output;
 use super::guesses;
 use super::macros::{Macros, Use};
 use crate::spec::BackendKind;
-use crate::spec::signature::{Declaration, Function, Outline};
+use crate::spec::source::outline::{Declaration, Function, Outline};
 use crate::spec::yaml::emit_scalar;
 
 pub struct Drafter<'a> {

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use crate::spec::ElementType;
-use crate::spec::signature::{DIRECTIVE, Outline, tokenize};
-use crate::spec::text::is_identifier;
+use crate::spec::source::outline::{DIRECTIVE, Outline, tokenize};
+use crate::spec::words::is_identifier;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Use {

@@ -1,4 +1,6 @@
 //! Drafts a spec from a kernel's signature and the macros that it leaves undefined.
+//!
+//! `macros` finds those, `guesses` picks values by their names, and `drafter` writes the YAML.
 
 mod arguments;
 mod drafter;
@@ -9,8 +11,8 @@ use std::path::Path;
 
 use drafter::Drafter;
 
-use super::signature::{Function, Outline};
-use super::sources::Sources;
+use super::source::gather::Sources;
+use super::source::outline::{Function, Outline};
 use super::{BackendKind, SpecError};
 
 pub struct Draft {
@@ -40,7 +42,7 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
     };
     let main = outlines.iter().find(is_here).or(with_kernel).or(outlines.first());
     let main = main.ok_or_else(|| refuse("it is empty".into()))?;
-    let on_device = matches!(backend, BackendKind::Cuda | BackendKind::OpenCl);
+    let on_device = backend.launches_on_device();
     let is_entry = |function: &&Function| {
         if on_device { function.is_kernel } else { !function.is_private && function.name != "main" }
     };

@@ -1,4 +1,6 @@
 //! Reads lists of sub-jobs: shell lines, or a command and a table of parameters.
+//!
+//! `lines` reads the first kind. For the second, `rows` reads the file and `table` fills the command.
 
 mod lines;
 mod rows;
@@ -9,8 +11,7 @@ use std::time::Duration;
 pub use lines::from_file;
 pub use table::from_table;
 
-use super::CommandLine;
-use super::yaml::parse_duration;
+use super::{CommandLine, parse_duration};
 use crate::expr::Value;
 
 const LARGEST_FILE_MIB: u64 = 256;

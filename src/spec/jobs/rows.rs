@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::spec::error::{Checked, Flaw};
-use crate::spec::text::is_identifier;
+use crate::spec::words::is_identifier;
 use crate::spec::yaml::{self, Yaml};
 
 const MOST_COLUMNS: usize = 1024;

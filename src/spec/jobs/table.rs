@@ -8,7 +8,8 @@ use crate::expr::Value;
 use crate::spec::command::PARAMETER_PREFIX;
 use crate::spec::error::{Checked, Flaw};
 use crate::spec::template::{Part, placeholders, shell_script};
-use crate::spec::text::{TextFile, only_match};
+use crate::spec::text::TextFile;
+use crate::spec::words::only_match;
 use crate::spec::{CommandLine, SpecError};
 
 const SETTING_PREFIX: &str = "ktune_";

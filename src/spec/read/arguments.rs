@@ -7,14 +7,14 @@ use crate::expr::{Expr, Value};
 use crate::spec::argument::{ArgumentSpec, BufferSpec, Check, FillSpec, Place, Shape};
 use crate::spec::element::NAMES;
 use crate::spec::error::Checked;
-use crate::spec::text::is_identifier;
+use crate::spec::words::is_identifier;
 use crate::spec::yaml::Yaml;
 use crate::spec::{BackendKind, ElementType};
 
 const MOST_ARGUMENTS: usize = 512;
 
 #[derive(Clone, Copy)]
-enum Space {
+enum AddressSpace {
     Global,
     Constant,
     Local,
@@ -153,24 +153,24 @@ fn buffer(
 }
 
 fn place(node: &Yaml, name: &str, backend: BackendKind) -> Checked<Place> {
-    if !matches!(backend, BackendKind::Cuda | BackendKind::OpenCl) {
+    if !backend.launches_on_device() {
         keys::refuse(node, &["symbol"], "is for CUDA's constant memory")?;
     }
     let Some(memory) = node.get("memory") else { return Ok(Place::Global) };
     let spaces = [
-        ("global", Space::Global),
-        ("constant", Space::Constant),
-        ("local", Space::Local),
-        ("shared", Space::Local),
+        ("global", AddressSpace::Global),
+        ("constant", AddressSpace::Constant),
+        ("local", AddressSpace::Local),
+        ("shared", AddressSpace::Local),
     ];
     match (memory.choice("memory", &spaces)?, backend) {
-        (Space::Global, _) => Ok(Place::Global),
-        (Space::Constant, BackendKind::Cuda | BackendKind::OpenCl) => {
+        (AddressSpace::Global, _) => Ok(Place::Global),
+        (AddressSpace::Constant, BackendKind::Cuda | BackendKind::OpenCl) => {
             let named = node.get("symbol").or(node.get("name"));
             Ok(Place::Symbol(named.map(symbol_name).transpose()?.unwrap_or_else(|| name.into())))
         }
-        (Space::Local, BackendKind::OpenCl) => Ok(Place::Local),
-        (Space::Local, BackendKind::Cuda) => Err(memory
+        (AddressSpace::Local, BackendKind::OpenCl) => Ok(Place::Local),
+        (AddressSpace::Local, BackendKind::Cuda) => Err(memory
             .flaw("in CUDA, shared memory is not an argument")
             .help("write `shared_memory: BYTES` at the top of the spec")),
         _ => Err(memory.flaw("a host kernel has only global memory")),

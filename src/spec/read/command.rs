@@ -7,9 +7,9 @@ use super::reader::Reader;
 use crate::expr::Value;
 use crate::spec::command::CommandSpec;
 use crate::spec::error::Checked;
-use crate::spec::sources::{Sources, normalize};
+use crate::spec::source::gather::{Sources, normalize};
 use crate::spec::template::{Template, shell_script};
-use crate::spec::text::is_identifier;
+use crate::spec::words::is_identifier;
 use crate::spec::yaml::Yaml;
 
 /// Files that a command reads and never writes. Any other might be its output, and watching that

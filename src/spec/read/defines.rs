@@ -8,7 +8,7 @@ use crate::spec::error::Checked;
 use crate::spec::geometry::Geometry;
 use crate::spec::kernel::{Define, GRID_NAMES};
 use crate::spec::template::{Piece, Template};
-use crate::spec::text::{has_word, is_identifier};
+use crate::spec::words::{has_word, is_identifier};
 use crate::spec::yaml::Yaml;
 
 type Defines = Vec<(String, Define)>;

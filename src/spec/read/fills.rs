@@ -5,7 +5,7 @@ use super::reader::Reader;
 use crate::expr::{Expr, Value};
 use crate::spec::argument::FillSpec;
 use crate::spec::error::Checked;
-use crate::spec::sources::normalize;
+use crate::spec::source::gather::normalize;
 use crate::spec::yaml::Yaml;
 use crate::spec::{Digest, ElementType, data_file};
 

@@ -1,24 +1,13 @@
-//! Reads metrics, objectives, and how to search and measure.
+//! Reads metrics and objectives.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
-use super::keys;
-use super::names::read_value;
 use super::reader::Reader;
 use crate::spec::error::Checked;
 use crate::spec::metrics::{Metric, READINGS, Rule, compile_pattern};
-use crate::spec::text::only_match;
+use crate::spec::words::only_match;
 use crate::spec::yaml::{Entry, Yaml};
-use crate::spec::{
-    BackendKind, CacheState, Direction, Measuring, Objective, Observer, StrategySpec,
-};
+use crate::spec::{BackendKind, Direction, Objective};
 
 const MOST_METRICS: usize = 256;
-const KERNEL_TIMEOUT: Duration = Duration::from_secs(60);
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
-const COMPILE_TIMEOUT: Duration = Duration::from_secs(300);
-const BUILD_TIMEOUT: Duration = Duration::from_secs(1800);
 
 /// The metrics whose direction Kernel Tuner knows from their names.
 const MAXIMIZED: &[&str] = &[
@@ -26,66 +15,8 @@ const MAXIMIZED: &[&str] = &[
 ];
 const MINIMIZED: &[&str] = &["energy", "cost", "loss"];
 
-pub struct Goals {
-    pub metrics: Vec<Metric>,
-    pub objectives: Vec<Objective>,
-    pub strategy: StrategySpec,
-    pub measuring: Measuring,
-}
-
-pub fn read(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Checked<Goals> {
-    let metrics = read_metrics(reader, root, backend)?;
-    let objectives = match root.get("objective") {
-        Some(node) => read_objectives(node, &metrics, root, backend)?,
-        None => vec![Objective { name: "time".into(), direction: Direction::Minimize }],
-    };
-    let first = reader.layout.first_measured();
-    let named = READINGS.iter().enumerate().filter(|(at, (name, _))| {
-        let is_objective = objectives.iter().any(|objective| objective.name == *name);
-        reader.used.contains(&(first + at))
-            || (is_objective && metrics.iter().all(|metric| metric.name != *name))
-    });
-    let mut observers: BTreeSet<_> = named.filter_map(|(_, (_, observer))| *observer).collect();
-    let choices: Vec<(&str, Observer)> =
-        READINGS.iter().filter_map(|&(name, observer)| Some((name, observer?))).collect();
-    for node in root.items_of("observers") {
-        if let Some(reason) = unavailable("power", root, backend) {
-            return Err(node.flaw(reason));
-        }
-        observers.insert(node.choice("observer", &choices)?);
-    }
-    let (timeout, compile_timeout) = match backend {
-        BackendKind::Command => (COMMAND_TIMEOUT, BUILD_TIMEOUT),
-        _ => (KERNEL_TIMEOUT, COMPILE_TIMEOUT),
-    };
-    let cache = |node: &Yaml| {
-        node.choice("cache state", &[("warm", CacheState::Warm), ("cold", CacheState::Cold)])
-            .map_err(|flaw| {
-                flaw.help(
-                    "it is `warm` or `cold`; results are kept in the directory that --output names",
-                )
-            })
-    };
-    let measuring = Measuring {
-        iterations: root.optional("iterations", |node| node.whole(1..=100_000))?,
-        cache: root.optional("cache", cache)?.unwrap_or_default(),
-        observers: observers.into_iter().collect(),
-        finalists: root.optional("finalists", |node| node.whole(0..=1000))?,
-        timeout: root.optional("timeout", Yaml::duration)?.unwrap_or(timeout),
-        compile_timeout: root
-            .optional("compile_timeout", Yaml::duration)?
-            .unwrap_or(compile_timeout),
-    };
-    if measuring.cache == CacheState::Cold && backend != BackendKind::Cuda {
-        return Err(root.required("cache")?.flaw("only a CUDA kernel's cache can be cleared"));
-    }
-    let strategy =
-        root.optional("strategy", |node| read_strategy(reader, node))?.unwrap_or_default();
-    Ok(Goals { metrics, objectives, strategy, measuring })
-}
-
 /// Why this spec can never have a reading.
-fn unavailable(reading: &str, root: &Yaml, backend: BackendKind) -> Option<&'static str> {
+pub fn unavailable(reading: &str, root: &Yaml, backend: BackendKind) -> Option<&'static str> {
     let is_verified = || {
         root.get("verify").is_some_and(|verify| verify.get("reference").is_some())
             || root.items_of("arguments").iter().any(|argument| argument.get("expected").is_some())
@@ -103,7 +34,7 @@ fn unavailable(reading: &str, root: &Yaml, backend: BackendKind) -> Option<&'sta
     }
 }
 
-fn read_metrics(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Checked<Vec<Metric>> {
+pub fn metrics(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Checked<Vec<Metric>> {
     let entries = root.entries_of("metrics")?;
     if let Some(entry) = entries.get(MOST_METRICS) {
         return Err(entry.flaw(format!("a spec has {MOST_METRICS} metrics at most")));
@@ -112,8 +43,8 @@ fn read_metrics(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Check
     let first = reader.layout.first_measured();
     for (at, &(name, _)) in READINGS.iter().enumerate() {
         match unavailable(name, root, backend) {
-            _ if scope.is_bound(name) => {}
             Some(reason) => scope.forbid(name, reason),
+            None if scope.is_bound(name) => {}
             None => scope.bind_slot(name, first + at),
         }
     }
@@ -162,12 +93,14 @@ fn read_pattern(entry: &Entry, backend: BackendKind) -> Checked<Rule> {
     Ok(Rule::Printed { pattern: regex.as_str().into(), compiled: Default::default() })
 }
 
-fn read_objectives(
-    node: &Yaml,
-    metrics: &[Metric],
+pub fn objectives(
     root: &Yaml,
+    metrics: &[Metric],
     backend: BackendKind,
 ) -> Checked<Vec<Objective>> {
+    let Some(node) = root.get("objective") else {
+        return Ok(vec![Objective { name: "time".into(), direction: Direction::Minimize }]);
+    };
     let mut stated = Vec::new();
     for item in node.items() {
         if !item.is_map() {
@@ -219,50 +152,4 @@ fn read_objectives(
         return Err(node.flaw("there is no objective here").help("write `objective: time`"));
     }
     Ok(objectives)
-}
-
-fn read_strategy(reader: &mut Reader, node: &Yaml) -> Checked<StrategySpec> {
-    let name = |node: &Yaml| Ok(node.text()?.trim().to_lowercase().replace(['-', ' '], "_"));
-    if !node.is_map() {
-        return Ok(StrategySpec { name: Some(name(node)?), ..StrategySpec::default() });
-    }
-    let is_far = |entry: &&Entry| {
-        crate::expr::nearest(&entry.name, keys::STRATEGY.iter().copied()).is_none()
-    };
-    if let Some(entry) = node.entries()?.iter().find(is_far) {
-        let help = format!(
-            "a strategy's own options go under `options`; the keys here are {}",
-            keys::STRATEGY.join(", ")
-        );
-        return Err(entry.flaw(format!("unknown key `{}`", entry.name)).help(help));
-    }
-    node.allow_keys(keys::STRATEGY)?;
-    let count = |node: &Yaml| node.whole(1..=u64::MAX);
-    let mut strategy = StrategySpec {
-        name: node.optional("name", name)?,
-        options: Default::default(),
-        seed: node.optional("seed", |seed| seed.whole(0..=u64::MAX))?,
-        max_evaluations: node.optional("max_evaluations", count)?,
-        time_limit: node.optional("time_limit", Yaml::duration)?,
-        target: node.optional("target", Yaml::number)?,
-        patience: node.optional("patience", count)?,
-    };
-    for Entry { name, value, .. } in node.entries_of("options")? {
-        // Kernel Tuner keeps its budgets among the options, with the time in seconds.
-        match &**name {
-            "max_fevals" => {
-                strategy.max_evaluations = strategy.max_evaluations.or(Some(count(value)?))
-            }
-            "time_limit" => {
-                let seconds = value.whole(1..=u64::from(u32::MAX)).map(Duration::from_secs);
-                strategy.time_limit =
-                    strategy.time_limit.or(Some(seconds.or_else(|_| value.duration())?));
-            }
-            _ => {
-                let value = read_value(value, &reader.names.shared, &mut reader.quota)?;
-                strategy.options.insert(name.to_string(), value);
-            }
-        }
-    }
-    Ok(strategy)
 }

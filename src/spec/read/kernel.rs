@@ -1,15 +1,16 @@
-//! Reads a kernel spec: the kernel or pipeline, its sources and its reference.
+//! Reads a kernel spec: its language, its sources and how it is verified.
 
 use std::path::Path;
 
 use super::reader::Reader;
-use super::{arguments, defines, geometry, keys, options};
+use super::stages::Stages;
+use super::{arguments, defines, keys, options};
 use crate::spec::argument::{ArgumentSpec, Check, Place};
 use crate::spec::error::Checked;
-use crate::spec::kernel::{KernelSpec, Program, Stage};
-use crate::spec::sources::{Sources, name_within};
+use crate::spec::kernel::{KernelSpec, Program};
+use crate::spec::source::gather::{Sources, name_within};
 use crate::spec::template::Template;
-use crate::spec::text::has_word;
+use crate::spec::words::has_word;
 use crate::spec::yaml::Yaml;
 use crate::spec::{BackendKind, SourceFile, Tolerance};
 
@@ -23,7 +24,6 @@ const LANGUAGES: &[(&str, BackendKind)] = &[
 ];
 /// Kernel Tuner's.
 const DEFAULT_TOLERANCE: Tolerance = Tolerance { atol: 1e-6, rtol: 1e-5 };
-const MOST_STAGES: usize = 64;
 
 pub fn backend(kernel: &Yaml) -> Checked<BackendKind> {
     kernel.entries().map_err(|flaw| flaw.help("write `kernel: {name: FUNCTION, file: SOURCE}`"))?;
@@ -44,8 +44,7 @@ pub fn read(
     backend: BackendKind,
 ) -> Checked<(String, KernelSpec, Vec<SourceFile>)> {
     let kernel = root.required("kernel")?;
-    let on_device = matches!(backend, BackendKind::Cuda | BackendKind::OpenCl);
-    if on_device {
+    if backend.launches_on_device() {
         keys::refuse(kernel, &["returns_time"], "is for host kernels")?;
     }
     let absent = Yaml::scalar("", &root.span);
@@ -56,7 +55,7 @@ pub fn read(
     }
     let (arguments, generators) =
         arguments::read(reader, root, backend, verify.get("reference").is_some())?;
-    let stages = Stages { root, arguments: &arguments, backend, on_device };
+    let stages = Stages { root, arguments: &arguments, backend };
     let candidate = stages.of_candidate(reader, kernel)?;
     let reference = stages.of_reference(reader, verify, &candidate)?;
     check_verification(reader, root, verify, &arguments)?;
@@ -69,40 +68,20 @@ pub fn read(
         single.and_then(|stage| stage.geometry.as_ref()),
         &files.sources,
     )?;
-    let symbols = |main: &str| {
-        let text = files
-            .sources
-            .iter()
-            .find(|source| source.name == main)
-            .map_or("", |source| &source.text);
-        let names = arguments.iter().filter_map(|argument| match &argument.buffer()?.place {
-            Place::Symbol(name) => Some(name.clone()),
-            _ => None,
-        });
-        names
-            .filter(|name| {
-                main == files.main || has_word(text, name.rsplit("::").next().unwrap_or(name))
-            })
-            .collect()
-    };
     let returns_time = kernel.optional("returns_time", Yaml::flag)?.unwrap_or(false);
     let name = match kernel.get("name") {
         Some(name) => name.text()?.trim().to_owned(),
         None => Path::new(&files.main).file_stem().unwrap_or_default().to_string_lossy().into(),
     };
+    let program = |main: &str, stages, returns_time| Program {
+        main: main.into(),
+        stages,
+        symbols: symbols(&arguments, &files, main),
+        returns_time,
+    };
     let spec = KernelSpec {
-        candidate: Program {
-            symbols: symbols(&files.main),
-            main: files.main.clone(),
-            stages: candidate,
-            returns_time,
-        },
-        reference: reference.map(|stages| Program {
-            symbols: symbols(&files.reference),
-            main: files.reference.clone(),
-            stages,
-            returns_time: false,
-        }),
+        candidate: program(&files.main, candidate, returns_time),
+        reference: reference.map(|stages| program(&files.reference, stages, false)),
         options: files.options,
         defines,
         tolerance: tolerance(verify)?,
@@ -111,6 +90,21 @@ pub fn read(
         generators,
     };
     Ok((name, spec, files.sources))
+}
+
+/// The `__constant__` variables that arguments are copied to. A reference in a file of its own
+/// need not declare them.
+fn symbols(arguments: &[ArgumentSpec], files: &Files, main: &str) -> Vec<String> {
+    let source = files.sources.iter().find(|source| source.name == main);
+    let is_declared = |name: &String| {
+        let name = name.rsplit("::").next().unwrap_or(name);
+        main == files.main || source.is_some_and(|source| has_word(&source.text, name))
+    };
+    let names = arguments.iter().filter_map(|argument| match &argument.buffer()?.place {
+        Place::Symbol(name) => Some(name.clone()),
+        _ => None,
+    });
+    names.filter(is_declared).collect()
 }
 
 struct Files {
@@ -152,128 +146,6 @@ fn read_files(reader: &mut Reader, kernel: &Yaml, verify: &Yaml) -> Checked<File
         options: options::finish(options, &sources),
         sources: sources.into_files(),
     })
-}
-
-struct Stages<'a> {
-    root: &'a Yaml,
-    arguments: &'a [ArgumentSpec],
-    backend: BackendKind,
-    on_device: bool,
-}
-
-impl Stages<'_> {
-    fn of_candidate(&self, reader: &mut Reader, kernel: &Yaml) -> Checked<Vec<Stage>> {
-        let root = self.root;
-        let stage = |reader: &mut Reader, name: &Yaml, map: &Yaml, passed| {
-            let geometry = geometry::read(reader, map, root)?;
-            if geometry.is_none() && self.on_device {
-                return Err(name
-                    .flaw("the kernel has no launch geometry")
-                    .help("add `problem_size: [X, Y]`, or `grid` and `block`"));
-            }
-            Ok(Stage { name: kernel_name(reader, name)?, geometry, passed })
-        };
-        let Some(pipeline) = root.get("pipeline") else {
-            if self.on_device {
-                geometry::warn_of_surprises(reader, root)?;
-            }
-            return Ok(vec![stage(reader, kernel.required("name")?, root, self.passed(None)?)?]);
-        };
-        let stages = stage_maps(pipeline)?.iter().map(|map| {
-            stage(reader, map.get("name").unwrap_or(map), map, self.passed(map.get("arguments"))?)
-        });
-        stages.collect()
-    }
-
-    fn of_reference(
-        &self,
-        reader: &mut Reader,
-        verify: &Yaml,
-        candidate: &[Stage],
-    ) -> Checked<Option<Vec<Stage>>> {
-        let Some(reference) = verify.get("reference") else {
-            let useless = [&["file", "arguments"][..], keys::GEOMETRY].concat();
-            return keys::refuse(verify, &useless, "needs a `reference` beside it").map(|()| None);
-        };
-        let stages = stage_maps(reference)?.iter().map(|stage| {
-            let map = if stage.is_map() { stage } else { verify };
-            let name = kernel_name(reader, stage.get("name").unwrap_or(stage))?;
-            let states_launch = ["file", "arguments"]
-                .iter()
-                .chain(keys::GEOMETRY)
-                .any(|key| map.get(key).is_some());
-            // The kernel as its own reference, at one configuration, is launched as itself.
-            if let Some(same) = candidate.iter().find(|known| known.name == name && !states_launch)
-            {
-                return Ok(same.clone());
-            }
-            let like = candidate.last().and_then(|stage| stage.geometry.as_ref());
-            let geometry =
-                like.map(|like| geometry::of_reference(reader, map, like)).transpose()?;
-            Ok(Stage { name, geometry, passed: self.passed(map.get("arguments"))? })
-        });
-        stages.collect::<Checked<_>>().map(Some)
-    }
-
-    fn passed(&self, list: Option<&Yaml>) -> Checked<Vec<usize>> {
-        let is_passed = |argument: &ArgumentSpec| {
-            self.backend != BackendKind::Cuda
-                || !argument.buffer().is_some_and(|buffer| matches!(buffer.place, Place::Symbol(_)))
-        };
-        let Some(list) = list else {
-            return Ok((0..self.arguments.len())
-                .filter(|&at| is_passed(&self.arguments[at]))
-                .collect());
-        };
-        let positions = list.items().iter().map(|item| {
-            let name = item.text()?;
-            let names = || self.arguments.iter().map(|argument| argument.name.as_str());
-            match names().position(|known| known == name) {
-                Some(at) if is_passed(&self.arguments[at]) => Ok(at),
-                Some(_) => {
-                    Err(item.flaw(format!("`{name}` is in constant memory, so it is not passed")))
-                }
-                None => Err(item
-                    .flaw(format!("`{name}` is not among the `arguments`"))
-                    .suggest(name, names())),
-            }
-        });
-        positions.collect()
-    }
-}
-
-/// Each stage is a kernel's name, or a mapping with one.
-fn stage_maps(list: &Yaml) -> Checked<&[Yaml]> {
-    if !(1..=MOST_STAGES).contains(&list.items().len()) {
-        return Err(list.flaw(format!("expected from 1 to {MOST_STAGES} kernels")));
-    }
-    for stage in list.items().iter().filter(|stage| stage.is_map()) {
-        stage.allow_keys(&[keys::STAGE, keys::GEOMETRY].concat())?;
-        stage.required("name")?;
-    }
-    Ok(list.items())
-}
-
-fn kernel_name(reader: &mut Reader, node: &Yaml) -> Checked<Template> {
-    let text = node.text()?.trim();
-    if text.matches('<').count() > text.matches('>').count() {
-        return Err(node
-            .flaw("the `<` is never closed")
-            .help("inside `{...}`, put a name that has commas in quotes"));
-    }
-    if text.is_empty() || text.contains(['\n', ';', '{', '#']) {
-        return Err(node.is_not("a function's name"));
-    }
-    // A function may share its name with a constant, but one named as a parameter is chosen by it.
-    let (function, template_arguments) = text.split_at(text.find('<').unwrap_or(text.len()));
-    let is_chosen =
-        reader.names.parameters.iter().any(|parameter| has_word(function, &parameter.name));
-    let mut name =
-        if is_chosen { reader.substituted(node, function)? } else { Template::text(function) };
-    for piece in reader.substituted(node, template_arguments)?.0 {
-        name.push(piece);
-    }
-    Ok(name)
 }
 
 fn check_verification(

@@ -5,9 +5,9 @@ use crate::expr::nearest;
 use crate::spec::argument::ArgumentSpec;
 use crate::spec::error::Flaw;
 use crate::spec::kernel::{KernelSpec, Stage};
-use crate::spec::signature::{Declaration, Function, Outline};
+use crate::spec::source::outline::{Declaration, Function, Outline};
 use crate::spec::template::Piece;
-use crate::spec::text::{has_word, split_words};
+use crate::spec::words::{has_word, split_words};
 use crate::spec::yaml::Yaml;
 use crate::spec::{BackendKind, Spec};
 

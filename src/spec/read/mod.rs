@@ -1,4 +1,7 @@
 //! Validates a document into a `Spec`.
+//!
+//! `keys` rejects unknown keys, and `names` reads the constants and parameters into a `Reader`.
+//! With that, each other file reads the part of the spec that it is named for; `lints` then warns.
 
 mod arguments;
 mod command;
@@ -12,11 +15,13 @@ mod lints;
 mod names;
 mod options;
 mod reader;
+mod settings;
+mod sizes;
 mod space;
+mod stages;
 
 use std::path::Path;
 
-pub(super) use names::{Quota, read_value, read_values};
 use reader::Reader;
 
 use super::document::Document;
@@ -31,7 +36,7 @@ pub struct Loaded {
 }
 
 /// What can be told of a spec without the files that it names.
-pub struct Outline {
+pub struct Spaces {
     /// Each size's label and space; at least one.
     pub spaces: Vec<(String, SpaceSpec)>,
     pub warnings: Vec<String>,
@@ -59,14 +64,15 @@ pub fn load(path: &Path) -> Result<Loaded, SpecError> {
 
 /// Reads only the space, at the first size.
 pub fn load_space(path: &Path) -> Result<SpaceSpec, SpecError> {
-    Ok(outline(path)?.spaces.swap_remove(0).1)
+    Ok(load_spaces(path)?.spaces.swap_remove(0).1)
 }
 
-pub fn outline(path: &Path) -> Result<Outline, SpecError> {
-    outline_of(&Document::open(path, true)?)
+/// Reads only the space, at each size.
+pub fn load_spaces(path: &Path) -> Result<Spaces, SpecError> {
+    spaces_of(&Document::open(path, true)?)
 }
 
-fn outline_of(document: &Document) -> Result<Outline, SpecError> {
+fn spaces_of(document: &Document) -> Result<Spaces, SpecError> {
     let (mut reader, root) = (start_reading(document)?, &document.root);
     let backend = root.get("kernel").and_then(|kernel| kernel::backend(kernel).ok());
     let backend = backend.unwrap_or(BackendKind::Command);
@@ -80,7 +86,7 @@ fn outline_of(document: &Document) -> Result<Outline, SpecError> {
         Ok((reader.names.sizes[size].label.clone(), space))
     });
     let spaces = spaces.collect::<Checked<_>>().map_err(|flaw| document.error(flaw))?;
-    Ok(Outline { spaces, warnings: document.warnings_with(reader.warnings) })
+    Ok(Spaces { spaces, warnings: document.warnings_with(reader.warnings) })
 }
 
 /// Paths in the result start from the T1 file's directory.
@@ -93,7 +99,7 @@ pub fn convert(path: &Path) -> Result<Converted, SpecError> {
         ));
     }
     let yaml = yaml::emit(&document.root).map_err(|error| SpecError::of_file(path, error))?;
-    Ok(Converted { warnings: outline_of(&document)?.warnings, yaml })
+    Ok(Converted { warnings: spaces_of(&document)?.warnings, yaml })
 }
 
 /// Places a fault that was found later: at a part of the spec that the cause quotes in
@@ -140,7 +146,10 @@ fn read_spec(reader: &mut Reader, root: &Yaml) -> Checked<Spec> {
         }
         Subject::Command(_) => Vec::new(),
     };
-    let goals = goals::read(reader, root, backend)?;
+    let metrics = goals::metrics(reader, root, backend)?;
+    let objectives = goals::objectives(root, &metrics, backend)?;
+    let measuring = settings::measuring(reader, root, backend, &objectives)?;
+    let strategy = root.optional("strategy", |node| settings::strategy(reader, node))?;
     let spaces = (0..reader.names.sizes.len())
         .map(|size| space::at_size(reader, root, backend, &geometries, size));
     let mut spec = Spec {
@@ -153,12 +162,12 @@ fn read_spec(reader: &mut Reader, root: &Yaml) -> Checked<Spec> {
         parameters: reader.names.parameters.clone(),
         sources,
         data_files: reader.data_files.clone(),
-        objectives: goals.objectives,
-        strategy: goals.strategy,
-        measuring: goals.measuring,
+        objectives,
+        strategy: strategy.unwrap_or_default(),
+        measuring,
         subject,
         sizes: reader.names.sizes.clone(),
-        metrics: goals.metrics,
+        metrics,
         layout: reader.layout,
         uses_sm_count: reader.used.contains(&reader.layout.sm_count()),
         inputs: Default::default(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::reader::Reader;
 use crate::spec::error::Checked;
-use crate::spec::sources::{Sources, is_system_directory, name_within, normalize};
+use crate::spec::source::gather::{Sources, is_system_directory, name_within, normalize};
 use crate::spec::template::Template;
 use crate::spec::yaml::Yaml;
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::names::{Names, Quota};
+use super::names::Names;
 use crate::expr::{Expr, Node, Scope};
 use crate::spec::bindings::Layout;
 use crate::spec::data_file::digest_file;
 use crate::spec::error::{Checked, Flaw};
 use crate::spec::template::{Part, Piece, Template, placeholders};
-use crate::spec::text::split_words;
-use crate::spec::yaml::Yaml;
+use crate::spec::words::split_words;
+use crate::spec::yaml::{Quota, Yaml};
 use crate::spec::{BackendKind, DataFile, Digest};
 
 pub struct Reader {

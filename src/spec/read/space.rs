@@ -1,11 +1,11 @@
 //! Reads the restrictions and the default configuration.
 
-use super::names::read_value;
 use super::reader::Reader;
 use crate::expr::{CompareOp, Expr, Node, Value};
 use crate::spec::error::Checked;
 use crate::spec::geometry::Geometry;
 use crate::spec::yaml::Yaml;
+use crate::spec::yaml::values::read_value;
 use crate::spec::{BackendKind, Config, SpaceSpec};
 
 /// The most threads in a block on every CUDA device.

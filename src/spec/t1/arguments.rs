@@ -4,7 +4,7 @@ use super::{Mapping, Translation, list, unquoted};
 use crate::expr::{Scope, Value};
 use crate::spec::ElementType;
 use crate::spec::error::Checked;
-use crate::spec::text::split_words;
+use crate::spec::words::split_words;
 use crate::spec::yaml::Yaml;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,7 @@
 
 use super::{Translation, list, unquoted};
 use crate::spec::error::Checked;
-use crate::spec::text::{is_identifier, split_words};
+use crate::spec::words::{is_identifier, split_words};
 use crate::spec::yaml::Yaml;
 
 const DIVISORS: [(&str, &str); 3] =

@@ -9,8 +9,9 @@ mod search;
 use std::path::Path;
 
 use super::error::{Checked, Flaw};
-use super::text::{is_identifier, split_words};
-use super::yaml::{Content, Entry, Yaml};
+use super::words::{is_identifier, split_words};
+use super::yaml::values::{read_value, read_values};
+use super::yaml::{Content, Entry, Quota, Yaml};
 use crate::expr::{Scope, Value};
 
 pub fn is_t1(root: &Yaml) -> bool {
@@ -114,14 +115,14 @@ impl<'a> Translation<'a> {
         space.allow_keys(&["TuningParameters", "Conditions"])?;
         let listed = space.required("TuningParameters")?;
         let (mut parameters, mut defaults) = (Mapping::at(listed), Mapping::at(listed));
-        let mut quota = super::read::Quota::default();
+        let mut quota = Quota::default();
         for parameter in listed.items() {
             let name_node = parameter.required("Name")?;
             let (name, written) = (name_node.text()?, parameter.required("Values")?);
             if self.at_default.is_bound(name) {
                 return Err(name_node.flaw(format!("`{name}` is given twice")));
             }
-            let values = super::read::read_values(written, &Scope::default(), &mut quota)?;
+            let values = read_values(written, &Scope::default(), &mut quota)?;
             // As one expression, a list stays on one line and its text stays text.
             let listed =
                 || Yaml::scalar(&Value::List(values.as_slice().into()).repr(), &written.span);
@@ -133,7 +134,7 @@ impl<'a> Translation<'a> {
             });
             let mut default = values.first().cloned().unwrap_or(Value::Int(0));
             if let Some(stated) = parameter.items_of("Default").first() {
-                let value = super::read::read_value(stated, &Scope::default(), &mut quota)?;
+                let value = read_value(stated, &Scope::default(), &mut quota)?;
                 if values.iter().any(|listed| listed.equals(&value)) {
                     defaults.set(
                         name,

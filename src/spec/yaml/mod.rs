@@ -1,7 +1,11 @@
 //! A YAML or JSON document as a tree that remembers where each part was written.
+//!
+//! Scalars stay text until a reader asks for a number, a word or an expression.
 
 mod emit;
 mod parse;
+mod quota;
+pub mod values;
 
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
@@ -9,8 +13,10 @@ use std::time::Duration;
 
 pub use emit::{emit, scalar as emit_scalar};
 pub use parse::parse;
+pub use quota::{Quota, weight};
 
 use super::error::{Checked, Flaw};
+use super::parse_duration;
 use crate::expr::{Expr, Scope, Value};
 
 #[derive(Debug, Clone)]
@@ -242,16 +248,5 @@ impl Yaml {
 
     pub fn duration(&self) -> Checked<Duration> {
         parse_duration(self.text()?).map_err(|cause| self.flaw(cause))
-    }
-}
-
-/// A time with its unit. A bare number is refused: Slurm would read minutes, and others seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    // The parser's `M` is a month, which nobody means here.
-    match humantime::parse_duration(&text.trim().to_lowercase()) {
-        Ok(time) if !time.is_zero() && time <= YEAR => Ok(time),
-        Ok(_) => Err(format!("`{text}` must be more than 0 and at most a year")),
-        Err(_) => Err(format!("`{text}` is not a time with its unit, such as 500ms, 10s or 1h30m")),
     }
 }

@@ -6,6 +6,8 @@
 use rustc_hash::FxHashSet;
 
 use crate::spec::Digest;
+use crate::spec::text::with_plain_line_ends;
+use crate::spec::words::is_in_word;
 
 #[derive(Debug)]
 pub struct Scan {
@@ -32,7 +34,7 @@ impl Scan {
             computes_include: false,
             pastes: false,
         };
-        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let text = with_plain_line_ends(&String::from_utf8_lossy(bytes));
         let text = text.trim_start_matches('\u{feff}');
         scan.read(text);
         if text.contains("??/") || text.contains("??=") {
@@ -65,7 +67,7 @@ impl Scan {
     }
 
     fn read_directive(&mut self, directive: &str) {
-        let (name, rest) = directive.split_at(directive.find(|c| !is_word(c)).unwrap_or(0));
+        let (name, rest) = directive.split_at(directive.find(|c| !is_in_word(c)).unwrap_or(0));
         match name {
             "include" | "include_next" | "import" | "embed" => match header_name(rest) {
                 Some(header) => self.includes.push(header.to_owned()),
@@ -82,12 +84,8 @@ impl Scan {
     }
 }
 
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c| !is_word(c)).filter(|word| !word.is_empty())
+    text.split(|c| !is_in_word(c)).filter(|word| !word.is_empty())
 }
 
 fn header_name(text: &str) -> Option<&str> {
@@ -104,6 +102,11 @@ pub fn splice(text: &str) -> String {
         joined.push_str(line.trim_ascii_end().strip_suffix('\\').unwrap_or(line));
     }
     joined
+}
+
+/// The text with its continued lines joined, and a blank for each comment.
+pub(super) fn code(text: &str) -> String {
+    strip_comments(&splice(&with_plain_line_ends(text))).0
 }
 
 /// The text with a blank for each comment, and whether every dialect would agree. They differ on
@@ -128,7 +131,7 @@ fn strip_comments(text: &str) -> (String, bool) {
         } else {
             let length = if rest.starts_with('/') { Some(1) } else { literal_length(line) };
             let is_raw = rest.starts_with('"') && code.ends_with('R');
-            let is_separator = rest.starts_with('\'') && code.ends_with(is_word);
+            let is_separator = rest.starts_with('\'') && code.ends_with(is_in_word);
             certain &= !is_raw && !((is_separator || length.is_none()) && line.contains('/'));
             let length = length.unwrap_or(1);
             code.push_str(&rest[..length]);
@@ -141,7 +144,7 @@ fn strip_comments(text: &str) -> (String, bool) {
 }
 
 /// Of the string or character literal that starts the line, if it ends there.
-fn literal_length(line: &str) -> Option<usize> {
+pub(super) fn literal_length(line: &str) -> Option<usize> {
     let mut bytes = line.bytes().enumerate();
     let (_, quote) = bytes.next()?;
     while let Some((at, byte)) = bytes.next() {

@@ -6,8 +6,9 @@ use std::path::{Component, Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::SourceFile;
-use super::text::read_source;
+use super::scan::{self, Scan};
+use crate::spec::SourceFile;
+use crate::spec::text::read_source;
 
 const MOST_FILES: usize = 4096;
 const MOST_MIB: u64 = 16;
@@ -19,7 +20,6 @@ pub struct Sources {
     bytes: u64,
     /// Where headers are looked for after the directory of the file that includes them.
     directories: Vec<PathBuf>,
-    scanned: usize,
     /// Whether some `#include` takes its name from a macro.
     pub has_computed_include: bool,
 }
@@ -88,15 +88,15 @@ impl Sources {
     /// or any name in quotes or angle brackets in a `#define`.
     pub fn follow_includes(&mut self, macro_values: &[String]) -> Result<(), String> {
         let mut guesses = macro_values.to_vec();
-        let mut computed_in = Vec::new();
-        while self.scanned < self.files.len() {
-            while let Some((path, text)) = self.files.get_index(self.scanned) {
+        let (mut scanned, mut computed_in) = (0, Vec::new());
+        while scanned < self.files.len() {
+            while let Some((path, text)) = self.files.get_index(scanned) {
                 let directory = path.parent().unwrap_or(path).to_owned();
-                let directives = Directives::of(text);
-                self.scanned += 1;
-                self.add_matches(&directory, &directives.included)?;
-                guesses.extend(directives.defined);
-                computed_in.extend(directives.has_computed.then_some(directory));
+                let scan = Scan::of(text.as_bytes());
+                guesses.extend(defined_file_names(text));
+                scanned += 1;
+                self.add_matches(&directory, &scan.includes)?;
+                computed_in.extend(scan.computes_include.then_some(directory));
             }
             for directory in &computed_in {
                 self.add_matches(directory, &guesses)?;
@@ -124,23 +124,14 @@ impl Sources {
         self.files.iter().map(|(path, text)| (path.as_path(), text.as_str()))
     }
 
-    /// The deepest directory that holds all files.
-    fn root(&self) -> &Path {
-        let directories = self.files.keys().take(1).flat_map(|first| first.ancestors().skip(1));
-        let mut shared = directories
-            .filter(|directory| self.files.keys().all(|path| path.starts_with(directory)));
-        shared.next().unwrap_or(Path::new("/"))
-    }
-
     /// The deepest directory that holds all files and each search directory that has one of them.
     pub fn common_root(&self) -> PathBuf {
-        let root = self.root();
-        let above = self
-            .directories
-            .iter()
-            .map(PathBuf::as_path)
-            .filter(|directory| root.starts_with(directory));
-        above.min_by_key(|directory| directory.as_os_str().len()).unwrap_or(root).into()
+        let holds_all =
+            |directory: &&Path| self.files.keys().all(|path| path.starts_with(directory));
+        let mut ancestors = self.files.keys().take(1).flat_map(|first| first.ancestors().skip(1));
+        let deepest = ancestors.find(holds_all).unwrap_or(Path::new("/"));
+        let above = self.directories.iter().map(PathBuf::as_path).filter(holds_all);
+        above.min_by_key(|directory| directory.as_os_str().len()).unwrap_or(deepest).into()
     }
 
     pub fn into_files(self) -> Vec<SourceFile> {
@@ -160,80 +151,12 @@ pub fn name_within(root: &Path, path: &Path) -> Option<String> {
     Some(if name.is_empty() { ".".into() } else { name })
 }
 
-#[derive(Default)]
-struct Directives {
-    included: Vec<String>,
-    defined: Vec<String>,
-    has_computed: bool,
-}
-
-impl Directives {
-    fn of(source: &str) -> Self {
-        let mut found = Self::default();
-        for line in without_comments(source).lines() {
-            let Some(directive) = line.trim_start().strip_prefix('#').map(str::trim_start) else {
-                continue;
-            };
-            let include = ["include_next", "include", "import"]
-                .iter()
-                .find_map(|word| directive.strip_prefix(word));
-            match include.map(str::trim_start) {
-                Some(name) if name.starts_with(['"', '<']) => {
-                    found.included.extend(name[1..].split(['"', '>']).next().map(str::to_owned));
-                }
-                Some(_) => found.has_computed = true,
-                // `#if __has_include("x.h")` must see the same files on every node.
-                None if directive.contains("__has_include") => {
-                    found.included.extend(file_names(directive))
-                }
-                None if directive.starts_with("define") => {
-                    found.defined.extend(file_names(directive))
-                }
-                None => {}
-            }
-        }
-        found
-    }
-}
-
-fn file_names(line: &str) -> impl Iterator<Item = String> {
-    line.split(['"', '<', '>', '(', ')', ' ', '\t'])
-        .filter(|word| word.contains('.'))
-        .map(str::to_owned)
-}
-
-/// C source with continued lines joined and a space in place of each comment.
-pub fn without_comments(source: &str) -> String {
-    let source = source.replace("\r\n", "\n").replace("\\\n", "");
-    let mut code = String::with_capacity(source.len());
-    let mut rest = source.as_str();
-    while let Some(at) = rest.find(['/', '"', '\'']) {
-        code.push_str(&rest[..at]);
-        rest = &rest[at..];
-        let length = if let Some(comment) = rest.strip_prefix("/*") {
-            code.push(' ');
-            comment.find("*/").map_or(rest.len(), |end| end + 4)
-        } else if rest.starts_with("//") {
-            rest.find('\n').unwrap_or(rest.len())
-        } else {
-            let length = if rest.starts_with('/') { 1 } else { literal_length(rest) };
-            code.push_str(&rest[..length]);
-            length
-        };
-        rest = &rest[length..];
-    }
-    code + rest
-}
-
-/// The length of the string or character that starts here; 1 if its line does not close it.
-pub fn literal_length(text: &str) -> usize {
-    let bytes = text.as_bytes();
-    let mut at = 1;
-    while let Some(&byte) = bytes.get(at).filter(|&&byte| byte != b'\n') {
-        if Some(&byte) == bytes.first() {
-            return at + 1;
-        }
-        at += if byte == b'\\' { 2 } else { 1 };
-    }
-    1
+/// The words of its `#define`s that may be a file's name.
+fn defined_file_names(source: &str) -> Vec<String> {
+    let code = scan::code(source);
+    let bodies = code.lines().filter_map(|line| {
+        line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("define")
+    });
+    let words = bodies.flat_map(|body| body.split(['"', '<', '>', '(', ')', ' ', '\t']));
+    words.filter(|word| word.contains('.')).map(str::to_owned).collect()
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::ElementType;
-use super::sources::without_comments;
-use super::text::{is_identifier, is_in_word};
+use super::scan;
+use crate::spec::ElementType;
+use crate::spec::words::{is_identifier, is_in_word};
 
 pub struct Function {
     /// With its namespaces.
@@ -32,6 +32,7 @@ pub struct Declaration {
     pub extents: Vec<String>,
 }
 
+#[derive(Default)]
 pub struct Outline {
     pub tokens: Vec<String>,
     /// Preprocessor lines, without the `#`.
@@ -80,7 +81,7 @@ pub fn tokenize(line: &str, tokens: &mut Vec<String>) {
     while let Some(first) = rest.chars().next() {
         let end = |found: Option<usize>| found.unwrap_or(rest.len());
         let length = match first {
-            '"' | '\'' => super::sources::literal_length(rest),
+            '"' | '\'' => scan::literal_length(rest).unwrap_or(1),
             '0'..='9' => end(rest.find(|c| !is_in_word(c) && c != '.')),
             _ if is_in_word(first) => end(rest.find(|c| !is_in_word(c))),
             _ if ["::", "->", "==", "<=", ">=", "!="].iter().any(|pair| rest.starts_with(pair)) => {
@@ -95,13 +96,8 @@ pub fn tokenize(line: &str, tokens: &mut Vec<String>) {
 
 impl Outline {
     pub fn of(source: &str) -> Self {
-        let mut outline = Self {
-            tokens: Vec::new(),
-            directives: Vec::new(),
-            functions: Vec::new(),
-            constants: Vec::new(),
-        };
-        for line in without_comments(source).lines() {
+        let mut outline = Self::default();
+        for line in scan::code(source).lines() {
             match line.trim_start().strip_prefix('#') {
                 Some(directive) => {
                     outline.directives.push(directive.trim().to_owned());

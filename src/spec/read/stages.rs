@@ -1,0 +1,134 @@
+//! Reads which functions are called, with which arguments and which launch.
+
+use super::reader::Reader;
+use super::{geometry, keys};
+use crate::spec::BackendKind;
+use crate::spec::argument::{ArgumentSpec, Place};
+use crate::spec::error::Checked;
+use crate::spec::kernel::Stage;
+use crate::spec::template::Template;
+use crate::spec::words::has_word;
+use crate::spec::yaml::Yaml;
+
+const MOST_STAGES: usize = 64;
+
+pub struct Stages<'a> {
+    pub root: &'a Yaml,
+    pub arguments: &'a [ArgumentSpec],
+    pub backend: BackendKind,
+}
+
+impl Stages<'_> {
+    pub fn of_candidate(&self, reader: &mut Reader, kernel: &Yaml) -> Checked<Vec<Stage>> {
+        let root = self.root;
+        let stage = |reader: &mut Reader, name: &Yaml, map: &Yaml, passed| {
+            let geometry = geometry::read(reader, map, root)?;
+            if geometry.is_none() && self.backend.launches_on_device() {
+                return Err(name
+                    .flaw("the kernel has no launch geometry")
+                    .help("add `problem_size: [X, Y]`, or `grid` and `block`"));
+            }
+            Ok(Stage { name: kernel_name(reader, name)?, geometry, passed })
+        };
+        let Some(pipeline) = root.get("pipeline") else {
+            if self.backend.launches_on_device() {
+                geometry::warn_of_surprises(reader, root)?;
+            }
+            return Ok(vec![stage(reader, kernel.required("name")?, root, self.passed(None)?)?]);
+        };
+        let stages = stage_maps(pipeline)?.iter().map(|map| {
+            stage(reader, map.get("name").unwrap_or(map), map, self.passed(map.get("arguments"))?)
+        });
+        stages.collect()
+    }
+
+    pub fn of_reference(
+        &self,
+        reader: &mut Reader,
+        verify: &Yaml,
+        candidate: &[Stage],
+    ) -> Checked<Option<Vec<Stage>>> {
+        let Some(reference) = verify.get("reference") else {
+            let useless = [&["file", "arguments"][..], keys::GEOMETRY].concat();
+            return keys::refuse(verify, &useless, "needs a `reference` beside it").map(|()| None);
+        };
+        let stages = stage_maps(reference)?.iter().map(|stage| {
+            let map = if stage.is_map() { stage } else { verify };
+            let name = kernel_name(reader, stage.get("name").unwrap_or(stage))?;
+            let states_launch = ["file", "arguments"]
+                .iter()
+                .chain(keys::GEOMETRY)
+                .any(|key| map.get(key).is_some());
+            // The kernel as its own reference, at one configuration, is launched as itself.
+            if let Some(same) = candidate.iter().find(|known| known.name == name && !states_launch)
+            {
+                return Ok(same.clone());
+            }
+            let like = candidate.last().and_then(|stage| stage.geometry.as_ref());
+            let geometry =
+                like.map(|like| geometry::of_reference(reader, map, like)).transpose()?;
+            Ok(Stage { name, geometry, passed: self.passed(map.get("arguments"))? })
+        });
+        stages.collect::<Checked<_>>().map(Some)
+    }
+
+    fn passed(&self, list: Option<&Yaml>) -> Checked<Vec<usize>> {
+        let is_passed = |argument: &ArgumentSpec| {
+            self.backend != BackendKind::Cuda
+                || !argument.buffer().is_some_and(|buffer| matches!(buffer.place, Place::Symbol(_)))
+        };
+        let Some(list) = list else {
+            return Ok((0..self.arguments.len())
+                .filter(|&at| is_passed(&self.arguments[at]))
+                .collect());
+        };
+        let positions = list.items().iter().map(|item| {
+            let name = item.text()?;
+            let names = || self.arguments.iter().map(|argument| argument.name.as_str());
+            match names().position(|known| known == name) {
+                Some(at) if is_passed(&self.arguments[at]) => Ok(at),
+                Some(_) => {
+                    Err(item.flaw(format!("`{name}` is in constant memory, so it is not passed")))
+                }
+                None => Err(item
+                    .flaw(format!("`{name}` is not among the `arguments`"))
+                    .suggest(name, names())),
+            }
+        });
+        positions.collect()
+    }
+}
+
+/// Each stage is a kernel's name, or a mapping with one.
+fn stage_maps(list: &Yaml) -> Checked<&[Yaml]> {
+    if !(1..=MOST_STAGES).contains(&list.items().len()) {
+        return Err(list.flaw(format!("expected from 1 to {MOST_STAGES} kernels")));
+    }
+    for stage in list.items().iter().filter(|stage| stage.is_map()) {
+        stage.allow_keys(&[keys::STAGE, keys::GEOMETRY].concat())?;
+        stage.required("name")?;
+    }
+    Ok(list.items())
+}
+
+fn kernel_name(reader: &mut Reader, node: &Yaml) -> Checked<Template> {
+    let text = node.text()?.trim();
+    if text.matches('<').count() > text.matches('>').count() {
+        return Err(node
+            .flaw("the `<` is never closed")
+            .help("inside `{...}`, put a name that has commas in quotes"));
+    }
+    if text.is_empty() || text.contains(['\n', ';', '{', '#']) {
+        return Err(node.is_not("a function's name"));
+    }
+    // A function may share its name with a constant, but one named as a parameter is chosen by it.
+    let (function, template_arguments) = text.split_at(text.find('<').unwrap_or(text.len()));
+    let is_chosen =
+        reader.names.parameters.iter().any(|parameter| has_word(function, &parameter.name));
+    let mut name =
+        if is_chosen { reader.substituted(node, function)? } else { Template::text(function) };
+    for piece in reader.substituted(node, template_arguments)?.0 {
+        name.push(piece);
+    }
+    Ok(name)
+}
