@@ -7,6 +7,7 @@ use rand::SeedableRng;
 use serde::Serialize;
 
 use super::{Exit, Options, bad_input, output, tune};
+use crate::report::text;
 use crate::search;
 use crate::space::Space;
 use crate::spec::{self, BackendKind, Config, Direction, EvalError, Point, SpaceSpec, Spec};
@@ -42,7 +43,7 @@ struct Count {
     estimate: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Findings {
     /// Those of the first size.
     #[serde(flatten)]
@@ -54,8 +55,7 @@ struct Findings {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    let mut findings =
-        Findings { first: None, sizes: Vec::new(), warnings: Vec::new(), lines: Vec::new() };
+    let mut findings = Findings::default();
     let checked = match args.space_only {
         true => check_space(&args.spec, &mut findings).map_err(Into::into),
         false => check_all(options, &args.spec, &mut findings),
@@ -90,10 +90,9 @@ fn check_all(options: &Options, path: &Path, findings: &mut Findings) -> anyhow:
     for (at, size) in spec.sizes().iter().enumerate() {
         let space = count(path, &size.label, spec.space(at), findings)?;
         if spec.has_default() && !space.contains(&spec.default_config()) {
-            findings.warnings.push(format!(
-                "{}: the default configuration breaks a restriction",
-                path.display()
-            ));
+            let (path, prefix) = (path.display(), prefix(&size.label));
+            let warning = format!("{path}: {prefix}the default configuration breaks a restriction");
+            findings.warnings.push(warning);
         }
         try_sample(path, &spec, at, &space, findings)?;
         if at + 1 == spec.sizes().len() {
@@ -122,13 +121,18 @@ fn describe(spec: &Spec) -> String {
     )
 }
 
+/// What starts a line about one of several sizes.
+fn prefix(label: &str) -> String {
+    if label.is_empty() { String::new() } else { format!("{label}: ") }
+}
+
 fn count(
     path: &Path,
     label: &str,
     spec: &SpaceSpec,
     findings: &mut Findings,
 ) -> Result<Space, spec::SpecError> {
-    let prefix = if label.is_empty() { String::new() } else { format!("{label}: ") };
+    let prefix = prefix(label);
     let space = Space::new(spec)
         .map_err(|error| spec::error_at(path, "restrictions", &format!("{prefix}{error}")))?;
     let count = Count {
@@ -137,23 +141,14 @@ fn count(
         valid: space.valid(),
         estimate: space.estimate(),
     };
-    let valid =
-        count.valid.map_or(format!("About {:.2e}", count.estimate), |valid| grouped(valid.into()));
-    findings.lines.push(format!(
-        "{prefix}{valid} of {} configurations meet the restrictions.",
-        grouped(count.cartesian)
-    ));
+    let valid = count.valid.map_or(format!("About {:.2e}", count.estimate), text::count);
+    let lengths = spec.parameters.iter().map(|parameter| parameter.values.len() as f64);
+    let all = u64::try_from(count.cartesian)
+        .map_or(format!("{:.2e}", lengths.product::<f64>()), text::count);
+    findings.lines.push(format!("{prefix}{valid} of {all} configurations meet the restrictions."));
     findings.first.get_or_insert_with(|| count.clone());
     findings.sizes.extend((!label.is_empty()).then_some(count));
     Ok(space)
-}
-
-fn grouped(number: u128) -> String {
-    if number < 1000 {
-        number.to_string()
-    } else {
-        format!("{},{:03}", grouped(number / 1000), number % 1000)
-    }
 }
 
 /// A fault in every configuration is an error; one in only some is a warning.
@@ -166,7 +161,7 @@ fn try_sample(
 ) -> Result<(), spec::SpecError> {
     let mut random = rand_pcg::Pcg64::seed_from_u64(0);
     let drawn = (0..SAMPLE.div_ceil(spec.sizes().len())).map(|_| space.sample(&mut random));
-    let sample: BTreeSet<Config> = drawn.chain(space.first()).collect();
+    let sample: BTreeSet<Config> = drawn.chain([space.first()]).collect();
     let point = |config| Point { config, size, sm_count: Some(SM_COUNT) };
     let launches: Vec<_> = sample.iter().map(|config| spec.try_out(point(config))).collect();
     let bytes = launches.iter().flatten().max().copied().unwrap_or(0);
@@ -198,7 +193,7 @@ fn try_sample(
     if bytes >= 1 << 20 {
         findings.lines.push(format!(
             "The arguments take up to {} MiB.",
-            grouped(bytes.div_ceil(1 << 20).into())
+            text::count(bytes.div_ceil(1 << 20))
         ));
     }
     Ok(())

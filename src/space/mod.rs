@@ -26,7 +26,7 @@ use listing::Listing;
 use program::Program;
 use unlisted::{Advance, Unlisted};
 
-use crate::expr::Value;
+use crate::expr::{Expr, Value};
 use crate::spec::{Config, SpaceSpec};
 
 /// A space is never empty.
@@ -63,21 +63,23 @@ impl Space {
         if configs.is_empty() {
             return Err(SpaceError::NoConfigurations);
         }
+        let verdict = |restriction: &Expr, config: &Config| {
+            restriction.eval(&values_of(&spec, config)).map(|verdict| verdict.is_true())
+        };
         for restriction in &spec.restrictions {
-            let mut kept = Vec::new();
-            for config in configs {
-                let verdict = restriction.eval(&values_of(&spec, &config)).map_err(|cause| {
-                    SpaceError::unevaluable(&spec, restriction, &config, cause.to_string())
+            configs.retain(|config| verdict(restriction, config) != Ok(false));
+            if configs.is_empty() {
+                let restriction = restriction.to_string();
+                return Err(SpaceError::Empty { restriction, with: vec![] });
+            }
+        }
+        // As in a listed space, an error counts only where no restriction rules it out.
+        for restriction in &spec.restrictions {
+            for config in &configs {
+                verdict(restriction, config).map_err(|cause| {
+                    SpaceError::unevaluable(&spec, restriction, config, cause.to_string())
                 })?;
-                kept.extend(verdict.is_true().then_some(config));
             }
-            if kept.is_empty() {
-                return Err(SpaceError::Empty {
-                    restriction: restriction.to_string(),
-                    with: vec![],
-                });
-            }
-            configs = kept;
         }
         let diagram = Diagram::of_configs(spec.parameters.len(), configs);
         Ok(Self::of_groups(spec, vec![Group::Listed(diagram)]))
@@ -135,7 +137,7 @@ impl Space {
     }
 
     /// One valid configuration, the same every time.
-    pub fn first(&self) -> Option<Config> {
+    pub fn first(&self) -> Config {
         let mut config = self.blank();
         for group in &self.groups {
             match group {
@@ -143,7 +145,7 @@ impl Space {
                 Group::Unlisted(unlisted) => unlisted.write_witness(&mut config),
             }
         }
-        Some(config)
+        config
     }
 
     /// A random valid configuration: uniform, but for an unlisted group that is also sparse.

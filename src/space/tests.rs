@@ -102,7 +102,7 @@ fn random_spaces_match_plain_enumeration() {
                         "{texts:?}"
                     );
                     assert!(valid.contains(&space.sample(&mut random)), "{texts:?}");
-                    assert!(valid.contains(&space.first().unwrap()), "{texts:?}");
+                    assert!(valid.contains(&space.first()), "{texts:?}");
                 }
                 "built"
             }
@@ -194,4 +194,14 @@ fn given_configurations_lose_repeats_and_those_that_break_a_restriction() {
     let given = [[2, 1], [0, 2], [1, 1], [2, 1], [0, 9]].map(Config::from_iter);
     let space = Space::of_configs(spec, given.to_vec()).unwrap();
     assert_eq!(swept(&space), [given[1].clone(), given[0].clone()]);
+}
+
+#[test]
+fn a_given_configuration_that_is_ruled_out_is_no_error() {
+    let given = [[0, 0], [0, 1]].map(Config::from_iter);
+    let space = |restrictions| {
+        Space::of_configs(spec_of(&["a: [6]", "b: [3, 0]"], restrictions), given.to_vec())
+    };
+    assert_eq!(swept(&space(&["a % b == 0", "b > 0"]).unwrap()), given[..1]);
+    assert!(matches!(space(&["a % b == 0"]), Err(SpaceError::Unevaluable { .. })));
 }

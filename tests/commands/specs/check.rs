@@ -173,3 +173,12 @@ fn only_rank_0_and_sub_jobs_print_json() {
     let sub_job = Finished::of(on_rank("1", "check --json").env("KTUNE_TASK", "3"));
     assert_eq!(sub_job.json()["valid"], 240);
 }
+
+#[test]
+fn a_space_beyond_128_bits_is_given_its_true_size() {
+    let parameters: String = (0..50).map(|at| format!("  p{at}: range(10)\n")).collect();
+    with(format!("command: [echo]\nparameters:\n{parameters}"))
+        .run("check --space-only")
+        .expect(0)
+        .says("About 1.00e50 of 1.00e50");
+}
