@@ -27,7 +27,7 @@ impl ParseError {
 pub enum EvalError {
     #[error("division by zero")]
     DivisionByZero,
-    #[error("the result does not fit in 64 bits")]
+    #[error("the result does not fit in 64 bits with a sign")]
     Overflow,
     /// The expression asks for more time or memory than any may have.
     #[error("{0}")]

@@ -12,6 +12,8 @@ const SYMBOLS: &[&str] = &[
     "<", ">", "(", ")", "[", "]", ",", ":", ".",
 ];
 
+const WIDE_HELP: &str = "it can stand alone as a u64's `value` or `fill`, or in quotes elsewhere";
+
 const KEYWORDS: &[&str] = &["and", "or", "not", "in", "if", "else", "for", "lambda"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -89,13 +91,24 @@ fn token(first: char, text: &str) -> Result<(Kind<'_>, usize), ParseError> {
     }
 }
 
-fn number(text: &str) -> Result<(Kind<'_>, usize), ParseError> {
-    let radix = match text.get(..2) {
+fn radix_of(literal: &str) -> u32 {
+    match literal.get(..2) {
         Some("0x" | "0X") => 16,
         Some("0o" | "0O") => 8,
         Some("0b" | "0B") => 2,
         _ => 10,
-    };
+    }
+}
+
+/// An integer literal from 2^63 up to 2^64, which is too large for an expression.
+pub fn wide_literal(text: &str) -> Option<u64> {
+    let (digits, radix) = (text.trim().replace('_', ""), radix_of(text.trim()));
+    let number = u64::from_str_radix(&digits[if radix == 10 { 0 } else { 2 }..], radix).ok()?;
+    i64::try_from(number).is_err().then_some(number)
+}
+
+fn number(text: &str) -> Result<(Kind<'_>, usize), ParseError> {
+    let radix = radix_of(text);
     let mut previous = ' ';
     let past_the_end = |c: char| {
         let signs_exponent = radix == 10 && matches!((previous, c), ('e' | 'E', '+' | '-'));
@@ -115,7 +128,9 @@ fn number(text: &str) -> Result<(Kind<'_>, usize), ParseError> {
     };
     match value {
         Some(value) => Ok((Kind::Literal(value), word.len())),
-        None if all_digits => Err(error(format!("`{word}` does not fit in 64 bits"))),
+        None if all_digits || wide_literal(word).is_some() => {
+            Err(error(format!("`{word}` does not fit in 64 bits with a sign")).help(WIDE_HELP))
+        }
         None => Err(error(format!("`{word}` is not a number"))),
     }
 }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use error::{EvalError, ParseError, nearest};
 pub use function::Function;
-pub use lexer::is_keyword;
+pub use lexer::{is_keyword, wide_literal};
 pub use node::{Clause, Node};
 pub use operator::{BinaryOp, CompareOp, UnaryOp};
 pub use scope::Scope;

@@ -57,7 +57,11 @@ pub fn parse(source: &str, scope: &Scope) -> Parsed {
     parser.skip_lambda()?;
     let node = parser.expression()?;
     if parser.peek().kind != Kind::End {
-        return Err(parser.unexpected("an operator"));
+        let error = parser.unexpected("an operator");
+        return Err(match parser.sees(",") {
+            true => error.help("put a list in square brackets, and write a number with no commas"),
+            false => error,
+        });
     }
     if !node.slots().is_empty() {
         return Ok(node);

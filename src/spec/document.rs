@@ -31,7 +31,8 @@ impl Document {
             let cause = "it does not exist; `ktune-slurm init KERNEL_FILE` drafts a spec";
             return Err(SpecError::of_file(path, cause));
         }
-        let file = TextFile::read(path, LARGEST_SPEC_MIB)?;
+        let mut file = TextFile::read(path, LARGEST_SPEC_MIB)?;
+        yaml::join_surrogates(&mut file.text);
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let directory = parent.unwrap_or(Path::new(".")).canonicalize();
         let directory = directory.map_err(|error| SpecError::of_file(path, error))?;

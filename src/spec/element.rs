@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use super::ElementType::{self, *};
-use crate::expr::Value;
+use crate::expr::{Value, wide_literal};
 
 /// Each type's own name, then NumPy's, C's, CUDA's and OpenCL's.
 pub const NAMES: &[(ElementType, &[&str])] = &[
@@ -99,6 +99,10 @@ impl ElementType {
 
     /// A value's little-endian bytes, unless that would change it by more than rounding.
     pub(super) fn encode(self, value: &Value) -> Result<Vec<u8>, String> {
+        // Expressions can carry so large a number only as text.
+        if let (U64, Some(wide)) = (self, value.as_str().and_then(wide_literal)) {
+            return Ok(wide.to_le_bytes().into());
+        }
         let number = value.as_f64().ok_or_else(|| value.is_not("a number").to_string())?;
         let (least, greatest) = self.limits();
         let too_large = || format!("{value} does not fit in {}", self.name());

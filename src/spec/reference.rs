@@ -26,17 +26,13 @@ fn first_valid(space: &SpaceSpec, start: &Config) -> Option<Config> {
     let position = |slot: usize, offset: usize| {
         (start.0[slot] as usize + offset) % space.parameters[slot].values.len()
     };
+    // A depth-first search: `offsets` holds the choices so far, and `next` the one to try below them.
     let (mut offsets, mut values, mut next) = (Vec::new(), Vec::<Value>::new(), 0);
     for _ in 0..MOST_STEPS {
         let slot = offsets.len();
         let Some(parameter) = space.parameters.get(slot) else {
-            return Some(
-                offsets
-                    .into_iter()
-                    .enumerate()
-                    .map(|(slot, offset)| position(slot, offset) as u32)
-                    .collect(),
-            );
+            let chosen = offsets.into_iter().enumerate();
+            return Some(chosen.map(|(slot, offset)| position(slot, offset) as u32).collect());
         };
         if next == parameter.values.len() {
             next = offsets.pop()? + 1;

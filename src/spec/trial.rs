@@ -38,19 +38,34 @@ impl Spec {
         Ok(bytes)
     }
 
-    /// Fails if a metric has no value when the readings are plausible ones.
+    /// Fails if a metric has no value at any of a few plausible readings. One set would not do:
+    /// `log(1 - accuracy)` needs small ones, and `sqrt(count - 100)` large ones.
     pub fn try_metrics(&self, point: Point) -> Result<(), EvalError> {
+        let at = |first, ratio| self.metrics_at_made_up_readings(point, first, ratio);
+        let others = [at(0.73, 0.9)?, at(1e6, 1.1)?, at(1e6, 0.9)?];
+        for (metric, value) in at(1.37, 1.1)?.into_iter().enumerate() {
+            if others.iter().all(|values| values[metric].is_err()) {
+                value?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The readings are unequal, so that no difference between them is 0.
+    fn metrics_at_made_up_readings(
+        &self,
+        point: Point,
+        first: f64,
+        ratio: f64,
+    ) -> Result<Vec<Result<f64, EvalError>>, EvalError> {
         let printed =
             self.metrics.iter().filter(|metric| matches!(metric.rule, Rule::Printed { .. }));
         let names = READINGS
             .iter()
             .map(|&(name, _)| name)
             .chain(printed.map(|metric| metric.name.as_str()));
-        // Unequal and not round, so that no difference between them is 0.
         let readings: BTreeMap<_, _> =
-            names.zip(2..).map(|(name, at)| (name.to_owned(), f64::from(at) * 1.37)).collect();
-        self.metric_values(point, Some(1.37), &readings)?
-            .into_iter()
-            .try_for_each(|value| value.map(drop))
+            names.zip(0..).map(|(name, at)| (name.to_owned(), first * ratio.powi(at))).collect();
+        self.metric_values(point, Some(first), &readings)
     }
 }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::spec::ElementType;
 use crate::spec::source::outline::{DIRECTIVE, Outline, tokenize};
-use crate::spec::words::is_identifier;
+use crate::spec::words::{has_word, is_identifier};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Use {
@@ -29,66 +29,12 @@ pub struct Macros {
 
 /// After these a name is used, not declared.
 const BEFORE_A_VALUE: &[&str] = &["return", "else", "case", "sizeof", "do", "if", "constexpr"];
-const BUILT_IN: &[&str] = &[
-    "auto",
-    "break",
-    "case",
-    "const",
-    "constexpr",
-    "continue",
-    "default",
-    "defined",
-    "do",
-    "else",
-    "enum",
-    "errno",
-    "extern",
-    "false",
-    "global",
-    "inline",
-    "kernel",
-    "local",
-    "constant",
-    "namespace",
-    "noexcept",
-    "nullptr",
-    "private",
-    "public",
-    "register",
-    "restrict",
-    "return",
-    "sizeof",
-    "static",
-    "stderr",
-    "stdin",
-    "stdout",
-    "struct",
-    "template",
-    "this",
-    "true",
-    "typedef",
-    "typename",
-    "using",
-    "void",
-    "volatile",
-    "warpSize",
-    "NULL",
-    "NAN",
-    "EOF",
-    "INFINITY",
-    "HUGE_VAL",
-    "HUGE_VALF",
-    "MAXFLOAT",
-    "RAND_MAX",
-    "CLOCKS_PER_SEC",
-    "kernel_tuner",
-    "NDEBUG",
-    "True",
-    "False",
-    "grid_size_x",
-    "grid_size_y",
-    "grid_size_z",
-];
+const BUILT_IN: &str = "\
+    auto break case const constexpr continue default defined do else enum errno extern false
+    global inline kernel local constant namespace noexcept nullptr private public register
+    restrict return sizeof static stderr stdin stdout struct template this true typedef typename
+    using void volatile warpSize NULL NAN EOF INFINITY HUGE_VAL HUGE_VALF MAXFLOAT RAND_MAX
+    CLOCKS_PER_SEC kernel_tuner NDEBUG True False grid_size_x grid_size_y grid_size_z";
 const BUILT_IN_PREFIXES: &[&str] = &[
     "_", "M_", "FLT_", "DBL_", "INT_", "UINT", "INT32_", "INT64_", "LONG_", "SIZE_MAX", "CHAR_",
     "CLK_", "CL_", "cl_", "CLOCK_", "CUDA", "cuda", "EXIT_",
@@ -96,7 +42,7 @@ const BUILT_IN_PREFIXES: &[&str] = &[
 
 fn is_open_name(name: &str) -> bool {
     is_identifier(name)
-        && !BUILT_IN.contains(&name)
+        && !has_word(BUILT_IN, name)
         && !BUILT_IN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         && !name.ends_with("_t")
         && !name.ends_with("_cast")
@@ -128,10 +74,10 @@ pub fn find(outlines: &[Outline]) -> Macros {
     {
         macros.open.entry(name).or_insert(how);
     }
+    // A flag that is kept counts as declared, which drops its repeats.
     macros.flags.retain(|name| {
-        is_open_name(name) && !declared.contains(name) && !macros.open.contains_key(name)
+        is_open_name(name) && !macros.open.contains_key(name) && declared.insert(name.clone())
     });
-    macros.flags.dedup();
     macros
 }
 

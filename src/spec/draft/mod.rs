@@ -49,18 +49,13 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
     let entries: Vec<_> = main.functions.iter().filter(is_entry).collect();
     let names = || entries.iter().map(|function| function.name.clone()).collect::<Vec<_>>();
     let function = match wanted {
-        Some(wanted) => main.functions.iter().find(|function| function.name == wanted).ok_or_else(|| {
-            refuse(format!("it defines no `{wanted}`; its kernels are {}", names().join(", ")))
-        })?,
-        // A helper comes before the function that calls it.
-        None => entries.iter().rfind(|function| !on_device && !is_reference(function))
-            .or(entries.iter().find(|function| !is_reference(function)))
-            .or(entries.first())
-            .ok_or_else(|| refuse(match backend {
-                BackendKind::Cuda => "it defines no `__global__` function".into(),
-                BackendKind::OpenCl => "it defines no `__kernel` function".into(),
-                _ => "it defines no function that is not static or `main`; a whole program is tuned with a `command:` spec".into(),
-            }))?,
+        Some(wanted) => {
+            let found = main.functions.iter().find(|function| function.name == wanted);
+            found.ok_or_else(|| {
+                refuse(format!("it defines no `{wanted}`; its kernels are {}", names().join(", ")))
+            })?
+        }
+        None => likeliest(&entries, on_device).ok_or_else(|| refuse(no_kernel(backend).into()))?,
     };
     if backend == BackendKind::Cuda && !function.is_kernel {
         backend = BackendKind::NvccHost;
@@ -84,6 +79,24 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
         others: others.collect(),
         warning,
     })
+}
+
+fn likeliest<'a>(entries: &[&'a Function], on_device: bool) -> Option<&'a Function> {
+    let mut tunable = entries.iter().filter(|function| !is_reference(function));
+    // In host code, a helper comes before the function that calls it.
+    let chosen = if on_device { tunable.next() } else { tunable.next_back() };
+    chosen.or(entries.first()).copied()
+}
+
+fn no_kernel(backend: BackendKind) -> &'static str {
+    match backend {
+        BackendKind::Cuda => "it defines no `__global__` function",
+        BackendKind::OpenCl => "it defines no `__kernel` function",
+        _ => {
+            "it defines no function that is not static or `main`; a whole program is tuned with a \
+             `command:` spec"
+        }
+    }
 }
 
 fn host_code(outlines: &[Outline]) -> Option<String> {

@@ -39,11 +39,11 @@ fn read(text: &str) -> Checked<Vec<JobSpec>> {
             }
             continue;
         }
-        if (line.len() - line.trim_end_matches('\\').len()) % 2 == 1 {
-            joined.push_str(&line[..line.len() - 1]);
+        joined.push_str(line);
+        if is_continued(&joined) {
+            joined.pop();
             continue;
         }
-        joined.push_str(line);
         if !joined.trim().is_empty() {
             jobs.push(job(joined.trim(), flaw)?);
         }
@@ -53,6 +53,16 @@ fn read(text: &str) -> Checked<Vec<JobSpec>> {
         return Err(Flaw::new(start..end, "the last line ends in `\\`, but nothing follows"));
     }
     Ok(jobs)
+}
+
+/// As in the shell, a `\` that ends a comment joins nothing, or the next job would vanish into it.
+/// Settings may go on, though.
+fn is_continued(line: &str) -> bool {
+    let backslashes = line.len() - line.trim_end_matches('\\').len();
+    // Outside a comment, a lone `\` at the end leaves the words unfinished.
+    backslashes % 2 == 1
+        && line.len() <= LONGEST_LINE
+        && (shlex::split(line).is_none() || settings_at(line).is_some())
 }
 
 /// Where a comment with settings starts. One inside quotes is part of the command.

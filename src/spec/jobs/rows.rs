@@ -97,8 +97,7 @@ pub fn of_csv(text: &str) -> Checked<Table> {
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
     let mut reader = reader.from_reader(&text.as_bytes()[start..]);
     let mut table = Table { columns: Vec::new(), header: start..text.len(), rows: Vec::new() };
-    // The position of each column among the fields; spreadsheets save unnamed, empty ones too.
-    let (mut named, mut width) = (Vec::new(), 0);
+    let mut layout = Layout { delimiter, named: Vec::new(), width: 0 };
     let mut record = csv::StringRecord::new();
     loop {
         let from = start + reader.position().byte() as usize;
@@ -113,41 +112,71 @@ pub fn of_csv(text: &str) -> Checked<Table> {
         if record.iter().all(str::is_empty) || is_comment(raw.trim_start()) {
             continue;
         }
-        let flaw = |message: String| Flaw::new(span.clone(), message);
         if record.iter().any(|field| field.contains('\n')) && raw.matches('"').count() % 2 == 1 {
-            return Err(flaw("a quote is never closed".into()));
+            return Err(Flaw::new(span, "a quote is never closed"));
         }
         if table.columns.is_empty() {
             for (at, title) in record.iter().enumerate().filter(|(_, title)| !title.is_empty()) {
                 table.add_column(title.trim_matches('"'), &span)?;
-                named.push(at);
+                layout.named.push(at);
             }
-            (table.header, width) = (span, record.len());
+            (table.header, layout.width) = (span, record.len());
             continue;
         }
-        let is_stray = |(at, field): (usize, &str)| !field.is_empty() && !named.contains(&at);
-        if named.last() >= Some(&record.len()) || record.iter().enumerate().any(is_stray) {
-            let message = match record.len() {
-                fields if fields == width => "this row has a value in a column with no name".into(),
-                fields => format!("this row has {fields} fields, but the first row has {width}"),
+        let cells = layout.cells(&record, raw, &table.columns, &span)?;
+        table.rows.push(Row { cells, span });
+    }
+}
+
+/// Where a CSV file's columns are among the fields of a record.
+struct Layout {
+    delimiter: u8,
+    /// Spreadsheets save unnamed, empty fields too.
+    named: Vec<usize>,
+    width: usize,
+}
+
+impl Layout {
+    fn cells(
+        &self,
+        record: &csv::StringRecord,
+        raw: &str,
+        columns: &[String],
+        span: &Range<usize>,
+    ) -> Checked<Vec<Option<String>>> {
+        let flaw = |message: String| Flaw::new(span.clone(), message);
+        let is_stray = |(at, field): (usize, &str)| {
+            // pandas and R number the rows in a first column with no name.
+            let is_row_number = at == 0 && field.parse::<u64>().is_ok();
+            !field.is_empty() && !self.named.contains(&at) && !is_row_number
+        };
+        if self.named.last() >= Some(&record.len()) || record.iter().enumerate().any(is_stray) {
+            let message = match (record.len(), self.width) {
+                (fields, width) if fields == width => {
+                    "this row has a value in a column with no name".into()
+                }
+                (fields, width) => {
+                    format!("this row has {fields} fields, but the first row has {width}")
+                }
             };
-            return Err(flaw(message).help("the first row names the columns; remove titles and notes, and quote a value that holds the separator"));
+            return Err(flaw(message).help(
+                "the first row names the columns; remove titles and notes, and quote a value that \
+                 holds the separator",
+            ));
         }
-        let fields: Vec<_> =
-            named.iter().map(|&at| unquoted(record.get(at).unwrap_or_default(), raw)).collect();
-        if fields.iter().zip(&table.columns).all(|(field, name)| column_name(field) == *name) {
+        let fields: Vec<_> = self.named.iter().map(|&at| unquoted(&record[at], raw)).collect();
+        if fields.iter().zip(columns).all(|(field, name)| column_name(field) == *name) {
             return Err(flaw("this row repeats the names of the columns".into()).help("remove it"));
         }
         if let Some(field) =
-            fields.iter().find(|field| delimiter != b',' && has_decimal_comma(field))
+            fields.iter().find(|field| self.delimiter != b',' && has_decimal_comma(field))
         {
             return Err(flaw(format!(
                 "`{field}` could be one number with a decimal comma, or two"
             ))
             .help("write a decimal point; if the comma is meant, use a YAML table"));
         }
-        let cells = fields.into_iter().map(|field| (!field.is_empty()).then(|| field.to_owned()));
-        table.rows.push(Row { cells: cells.collect(), span });
+        Ok(fields.into_iter().map(|field| (!field.is_empty()).then(|| field.to_owned())).collect())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::spec::error::{Checked, Flaw};
 use crate::spec::template::{Part, placeholders, shell_script};
 use crate::spec::text::TextFile;
 use crate::spec::words::only_match;
-use crate::spec::{CommandLine, SpecError};
+use crate::spec::{CommandLine, SpecError, yaml};
 
 const SETTING_PREFIX: &str = "ktune_";
 const SETTINGS: [&str; 3] = ["ktune_gpus", "ktune_timeout", "ktune_retries"];
@@ -27,7 +27,8 @@ pub fn from_table(table: &Path, template: &[String]) -> Result<Vec<JobSpec>, Spe
              \"${PARAMETER_PREFIX}{name}\" there instead"
         )));
     }
-    let file = TextFile::read(table, LARGEST_FILE_MIB)?;
+    let mut file = TextFile::read(table, LARGEST_FILE_MIB)?;
+    yaml::join_surrogates(&mut file.text);
     let extension = table.extension().unwrap_or_default().to_ascii_lowercase();
     let is_yaml = matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
         || file.text.trim_start().starts_with(['-', '[', '{']);

@@ -96,10 +96,7 @@ fn scalar(
     if lanes > 1 {
         return Err(node.required("type")?.flaw("only a buffer can have a vector type"));
     }
-    let expr = reader.expression(value)?;
-    if let Some(constant) = expr.as_constant() {
-        element.encode(constant).map_err(|cause| value.flaw(cause))?;
-    }
+    let expr = reader.element(value, element, &reader.scope.clone())?;
     Ok(ArgumentSpec { name, element, shape: Shape::Scalar(expr) })
 }
 
@@ -114,8 +111,15 @@ fn buffer(
     let stated = node.optional("type", |name| element_type(name, backend))?;
     let lanes = stated.map_or(1, |(_, lanes)| lanes);
     let mut fills = Fills { reader, generators, name, element: stated.map(|(element, _)| element) };
-    let fill = node.optional("fill", |fill| fills.read(fill))?;
-    let expected = node.optional("expected", |expected| fills.read(expected))?;
+    let mut read = |key| node.optional(key, |fill| fills.read(fill));
+    // Either may be the `.npy` file that gives the other its type.
+    let (fill, expected) = match read("fill") {
+        Ok(fill) => (fill, read("expected")?),
+        Err(flaw) => {
+            let expected = read("expected").map_err(|_| flaw)?;
+            (read("fill")?, expected)
+        }
+    };
     let element = fills.element.ok_or_else(|| node.flaw("`type` is missing here"))?;
     let mut size = node.optional("size", |size| reader.quantity(size, 1))?;
     for (key, given) in [("fill", &fill), ("expected", &expected)] {

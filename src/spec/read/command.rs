@@ -17,6 +17,8 @@ use crate::spec::yaml::Yaml;
 const SCRIPTS: &[&str] =
     &["py", "sh", "bash", "jl", "r", "pl", "rb", "lua", "js", "awk", "mk", "f", "f90", "rs", "go"];
 const WITH_HEADERS: &[&str] = &["c", "cc", "cpp", "cxx", "cu", "cl", "hip", "h", "hpp", "cuh"];
+/// In the order that `make` looks for them.
+const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const SHELL_OPERATORS: &[&str] = &["|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"];
 
 pub fn read(reader: &mut Reader, root: &Yaml) -> Checked<(String, CommandSpec)> {
@@ -87,14 +89,18 @@ fn read_words(
     if let Some(program) = words[0].as_text().filter(|_| !may_be_built) {
         check_program(reader, nodes[0], program)?;
     }
-    for (at, (node, text)) in nodes.iter().zip(&texts).enumerate() {
+    for (at, (node, word)) in nodes.iter().zip(&words).enumerate() {
         let is_separator = |c: char| {
             c == '=' || (script == Some(at) && (c.is_whitespace() || ";&|()<'\"".contains(c)))
         };
+        let text = word.with_holes_as("{}");
         text.split(is_separator).try_for_each(|name| watch_if_source(reader, node, name))?;
     }
-    if texts[0] == "make" && reader.directory.join("Makefile").is_file() {
-        reader.watch(nodes[0], &reader.directory.join("Makefile"))?;
+    if words[0].as_text() == Some("make") {
+        let paths = MAKEFILES.map(|name| reader.directory.join(name));
+        if let Some(makefile) = paths.iter().find(|path| path.is_file()) {
+            reader.watch(nodes[0], makefile)?;
+        }
     }
     Ok(words)
 }

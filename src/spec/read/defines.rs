@@ -7,6 +7,7 @@ use crate::spec::SourceFile;
 use crate::spec::error::Checked;
 use crate::spec::geometry::Geometry;
 use crate::spec::kernel::{Define, GRID_NAMES};
+use crate::spec::source::outline::Outline;
 use crate::spec::template::{Piece, Template};
 use crate::spec::words::{has_word, is_identifier};
 use crate::spec::yaml::Yaml;
@@ -27,12 +28,7 @@ pub fn read(
     // Booleans print as in Python, and to the preprocessor both `True` and `False` would be 0.
     let mut values = reader.names.parameters.iter().flat_map(|parameter| &parameter.values);
     let defines_them = |source: &SourceFile| {
-        source.text.lines().any(|line| {
-            has_word(line, "True")
-                && !line.contains("==")
-                && !line.contains("!=")
-                && line.contains(['=', '#'])
-        })
+        has_word(&source.text, "True") && Outline::of(&source.text).declares("True")
     };
     if values.any(|value| matches!(value, Value::Bool(_))) && !sources.iter().any(defines_them) {
         for (name, text) in [("True", "1"), ("False", "0")] {

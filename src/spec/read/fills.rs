@@ -2,13 +2,15 @@
 
 use super::keys;
 use super::reader::Reader;
-use crate::expr::{Expr, Value};
+use crate::expr::{Expr, Value, nearest};
 use crate::spec::argument::FillSpec;
 use crate::spec::error::Checked;
 use crate::spec::source::gather::normalize;
 use crate::spec::yaml::Yaml;
 use crate::spec::{Digest, ElementType, data_file};
 
+const KINDS_OF_FILL: &str =
+    "a fill is a number, `random`, `normal`, `{file: NAME}`, or an expression in `i`";
 const FILE_ENDINGS: &[&str] = &[".npy", ".npz", ".bin", ".raw", ".dat"];
 /// `random` gives integers below this, which every type can hold.
 const RANDOM_INTEGERS: i64 = 100;
@@ -30,9 +32,7 @@ impl Fills<'_> {
         if node.is_map() {
             return self.read_map(node, seed);
         }
-        let text = node.text().map_err(|flaw| {
-            flaw.help("write a number, `random`, a file's name, or an expression in `i`")
-        })?;
+        let text = node.text().map_err(|flaw| flaw.help(KINDS_OF_FILL))?;
         match text.trim().to_lowercase().as_str() {
             "random" | "uniform" => {
                 let high = if self.element(node)?.is_float() { 1 } else { RANDOM_INTEGERS };
@@ -81,16 +81,13 @@ impl Fills<'_> {
             scope.bind_slot("i", index);
         }
         let text = node.text()?.trim();
-        let expr = self.reader.expression_in(node, &scope).map_err(|flaw| {
-            if text.chars().all(char::is_alphabetic) && crate::expr::nearest(text, scope.names()).is_none() {
-                flaw.help("a fill is a number, `random`, `normal`, `{file: NAME}`, or an expression in `i`")
-            } else {
-                flaw
-            }
-        })?;
-        if let Some(constant) = expr.as_constant() {
-            self.element(node)?.encode(constant).map_err(|cause| node.flaw(cause))?;
-        }
+        let is_unknown_word =
+            text.chars().all(char::is_alphabetic) && nearest(text, scope.names()).is_none();
+        let element = self.element(node)?;
+        let expr = self
+            .reader
+            .element(node, element, &scope)
+            .map_err(|flaw| if is_unknown_word { flaw.help(KINDS_OF_FILL) } else { flaw })?;
         if !expr.slots().contains(&index) {
             return Ok(FillSpec::Constant(expr));
         }

@@ -9,61 +9,73 @@ use crate::spec::yaml::Yaml;
 
 const BLOCK_NAMES: [&str; 3] = ["block_size_x", "block_size_y", "block_size_z"];
 const DEFAULT_BLOCK: [i64; 3] = [256, 1, 1];
+const BLOCK_KEYS: &[&str] = &["block", "block_size_names"];
 const DIVISOR_KEYS: [&str; 3] = ["grid_div_x", "grid_div_y", "grid_div_z"];
 
 fn int(value: i64) -> Expr {
     Expr::constant(Value::Int(value))
 }
 
-/// The geometry of a stage, which takes what it does not state from the top of the spec.
-pub fn read(reader: &mut Reader, stage: &Yaml, root: &Yaml) -> Checked<Option<Geometry>> {
-    let owner =
-        |keys: &[&str]| if keys.iter().any(|key| stage.get(key).is_some()) { stage } else { root };
-    let (block, tuned) = read_block(reader, owner(&["block", "block_size_names"]))?;
-    let shared_bytes = shared_bytes(reader, owner(&["shared_memory"]))?;
-    let extent = owner(&["grid", "problem_size"]);
-    let grid = if let Some(grid) = extent.get("grid") {
-        let rivals = [&["problem_size"][..], &DIVISOR_KEYS].concat();
-        keys::refuse(extent, &rivals, "has no effect beside `grid`; give one or the other")?;
-        Grid::Stated(Box::new(three_axes(reader, grid)?))
-    } else if let Some(size) = extent.get("problem_size") {
-        let problem_size = axes(reader, size)?;
-        let mut divisors =
-            [0, 1, 2].map(|axis| Vec::from_iter(tuned[axis].then(|| block[axis].clone())));
-        for (key, divisors) in DIVISOR_KEYS.into_iter().zip(&mut divisors) {
-            if let Some(list) = owner(&[key]).get(key) {
-                *divisors = factors(reader, list)?;
-            }
-        }
-        Grid::Divided { problem_size, divisors: Box::new(divisors) }
-    } else {
-        return Ok(None);
-    };
-    Ok(Some(Geometry { block, grid, shared_bytes }))
+/// The stage if it states any of these keys, and else the mapping that it takes them from.
+fn owner<'a>(stage: &'a Yaml, outer: &'a Yaml, keys: &[&str]) -> &'a Yaml {
+    if keys.iter().any(|key| stage.get(key).is_some()) { stage } else { outer }
 }
 
-/// A reference has the kernel's block and one thread for each element, unless it states otherwise.
-pub fn of_reference(reader: &mut Reader, stage: &Yaml, kernel: &Geometry) -> Checked<Geometry> {
-    let block = match stage.get("block").or(stage.get("block_size_names")) {
-        Some(_) => read_block(reader, stage)?.0,
-        None => kernel.block.clone(),
+/// The geometry of a stage, which takes what it does not state from the top of the spec.
+pub fn read(reader: &mut Reader, stage: &Yaml, root: &Yaml) -> Checked<Option<Geometry>> {
+    let (block, tuned) = read_block(reader, owner(stage, root, BLOCK_KEYS))?;
+    let shared_bytes = shared_bytes(reader, owner(stage, root, &["shared_memory"]))?;
+    let usual = [0, 1, 2].map(|axis| Vec::from_iter(tuned[axis].then(|| block[axis].clone())));
+    let grid = read_grid(reader, stage, root, &[], usual)?;
+    Ok(grid.map(|grid| Geometry { block, grid, shared_bytes }))
+}
+
+/// A reference has the kernel's block and one thread for each element, unless its stage or
+/// `verify` states otherwise.
+pub fn of_reference(
+    reader: &mut Reader,
+    stage: &Yaml,
+    verify: &Yaml,
+    kernel: &Geometry,
+) -> Checked<Geometry> {
+    let stated = owner(stage, verify, BLOCK_KEYS);
+    let block = match BLOCK_KEYS.iter().any(|key| stated.get(key).is_some()) {
+        true => read_block(reader, stated)?.0,
+        false => kernel.block.clone(),
     };
-    let problem_size = stage.optional("problem_size", |size| axes(reader, size))?;
-    let problem_size = problem_size.unwrap_or_else(|| kernel.problem_size().to_vec());
-    let grid = match stage.get("grid") {
-        Some(grid) => Grid::Stated(Box::new(three_axes(reader, grid)?)),
-        None if problem_size.is_empty() => kernel.grid.clone(),
-        None => {
-            let mut divisors = block.clone().map(|axis| vec![axis]);
-            for (key, divisors) in DIVISOR_KEYS.into_iter().zip(&mut divisors) {
-                if let Some(list) = stage.get(key) {
-                    *divisors = factors(reader, list)?;
-                }
-            }
-            Grid::Divided { problem_size, divisors: Box::new(divisors) }
+    let usual = block.clone().map(|axis| vec![axis]);
+    let grid = read_grid(reader, stage, verify, kernel.problem_size(), usual)?;
+    let shared_bytes = shared_bytes(reader, owner(stage, verify, &["shared_memory"]))?;
+    Ok(Geometry { block, grid: grid.unwrap_or_else(|| kernel.grid.clone()), shared_bytes })
+}
+
+/// `problem_size` and `divisors` hold where neither mapping states them.
+fn read_grid(
+    reader: &mut Reader,
+    stage: &Yaml,
+    outer: &Yaml,
+    problem_size: &[Expr],
+    mut divisors: [Vec<Expr>; 3],
+) -> Checked<Option<Grid>> {
+    let extent = owner(stage, outer, &["grid", "problem_size"]);
+    if let Some(grid) = extent.get("grid") {
+        let rivals = [&["problem_size"][..], &DIVISOR_KEYS].concat();
+        for map in [stage, extent] {
+            keys::refuse(map, &rivals, "has no effect beside `grid`; give one or the other")?;
         }
-    };
-    Ok(Geometry { block, grid, shared_bytes: shared_bytes(reader, stage)? })
+        return Ok(Some(Grid::Stated(Box::new(three_axes(reader, grid)?))));
+    }
+    let stated = extent.optional("problem_size", |size| axes(reader, size))?;
+    let problem_size = stated.unwrap_or_else(|| problem_size.to_vec());
+    if problem_size.is_empty() {
+        return Ok(None);
+    }
+    for (key, divisors) in DIVISOR_KEYS.into_iter().zip(&mut divisors) {
+        if let Some(list) = owner(stage, outer, &[key]).get(key) {
+            *divisors = factors(reader, list)?;
+        }
+    }
+    Ok(Some(Grid::Divided { problem_size, divisors: Box::new(divisors) }))
 }
 
 fn shared_bytes(reader: &mut Reader, map: &Yaml) -> Checked<Expr> {

@@ -34,18 +34,19 @@ pub fn read(
     let (mut own_library_directories, mut libraries) = (Vec::new(), Vec::new());
     let mut words = words.into_iter();
     while let Some((node, word)) = words.next() {
-        let mut operand = |flags: &[&str]| {
+        let mut operand = |reader: &mut Reader, flags: &[&str]| {
             let rest = flags.iter().find_map(|flag| word.strip_prefix(flag))?;
             let missing = || node.flaw(format!("`{word}` needs a path after it"));
-            Some(match rest.strip_prefix('=').unwrap_or(rest).trim() {
+            let path = match rest.strip_prefix('=').unwrap_or(rest).trim() {
                 "" => words.next().map(|(_, next)| next).ok_or_else(missing),
                 joined => Ok(joined.to_owned()),
-            })
+            };
+            Some(path.and_then(|path| with_constants(reader, node, &path)))
         };
         let absolute = |flag: &str, path: &Path| {
             CompilerOption::Word(Template::text(format!("{flag}{}", path.display())))
         };
-        if let Some(name) = operand(HEADER_DIRECTORY) {
+        if let Some(name) = operand(reader, HEADER_DIRECTORY) {
             let directory = reader.directory.join(name?);
             if is_system_directory(&directory) {
                 options.push(absolute("-I", &directory));
@@ -58,24 +59,28 @@ pub fn read(
                     .push(node.flaw(format!("{} is not a directory here", directory.display())));
                 options.push(absolute("-I", &directory));
             }
-        } else if let Some(name) = operand(FORCED_HEADER) {
+        } else if let Some(name) = operand(reader, FORCED_HEADER) {
             forced.push((node, name?));
-        } else if let Some(name) = operand(&["-isystem"]) {
+        } else if let Some(name) = operand(reader, &["-isystem"]) {
             options.push(absolute("-isystem", &normalize(&reader.directory.join(name?))));
-        } else if let Some(name) = operand(&["-L"]) {
+        } else if let Some(name) = operand(reader, &["-L"]) {
             let name = name?;
             let directory = normalize(&reader.directory.join(&name));
             options.push(absolute("-L", &directory));
             if Path::new(&name).is_relative() || directory.starts_with(&reader.directory) {
                 own_library_directories.push(directory);
             }
-        } else if let Some(path) = linked_file(&reader.directory, &word) {
-            reader.watch(node, &path)?;
-            options.push(absolute("", &path));
         } else {
+            let template = reader.template(node, &word, false)?;
+            let word = template.as_text().unwrap_or(&word);
+            if let Some(path) = linked_file(&reader.directory, word) {
+                reader.watch(node, &path)?;
+                options.push(absolute("", &path));
+                continue;
+            }
             libraries.extend(word.strip_prefix("-l").map(|name| (node, name.to_owned())));
             macro_values.extend(word.split_once('=').map(|(_, value)| value.to_owned()));
-            options.push(CompilerOption::Word(reader.template(node, &word, false)?));
+            options.push(CompilerOption::Word(template));
         }
     }
     for (node, name) in libraries {
@@ -94,6 +99,13 @@ pub fn read(
         }
     }
     Ok(options)
+}
+
+fn with_constants(reader: &mut Reader, node: &Yaml, path: &str) -> Checked<String> {
+    reader.template(node, path, false)?.as_text().map(str::to_owned).ok_or_else(|| {
+        node.flaw("this path must be the same for every configuration and size")
+            .help("to choose a header by a parameter, write `#include NAME` in the source")
+    })
 }
 
 fn linked_file(directory: &Path, word: &str) -> Option<PathBuf> {

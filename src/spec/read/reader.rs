@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::names::Names;
-use crate::expr::{Expr, Node, Scope};
+use crate::expr::{Expr, Node, Scope, nearest, wide_literal};
 use crate::spec::bindings::Layout;
 use crate::spec::data_file::digest_file;
 use crate::spec::error::{Checked, Flaw};
 use crate::spec::template::{Part, Piece, Template, placeholders};
 use crate::spec::words::split_words;
 use crate::spec::yaml::{Quota, Yaml};
-use crate::spec::{BackendKind, DataFile, Digest};
+use crate::spec::{BackendKind, DataFile, Digest, ElementType};
 
 pub struct Reader {
     pub directory: PathBuf,
@@ -73,6 +73,20 @@ impl Reader {
         Ok(expr)
     }
 
+    /// An expression for an element. One with a fixed value is checked now.
+    pub fn element(&mut self, node: &Yaml, element: ElementType, scope: &Scope) -> Checked<Expr> {
+        let expr = match node.as_text().and_then(wide_literal) {
+            Some(wide) if element == ElementType::U64 => {
+                Expr::constant(wide.to_string().as_str().into())
+            }
+            _ => self.expression_in(node, scope)?,
+        };
+        if let Some(constant) = expr.as_constant() {
+            element.encode(constant).map_err(|cause| node.flaw(cause))?;
+        }
+        Ok(expr)
+    }
+
     /// An expression for a number. One with a fixed value is checked now.
     pub fn quantity(&mut self, node: &Yaml, least: i64) -> Checked<Expr> {
         let expr = self.expression(node)?;
@@ -109,7 +123,7 @@ impl Reader {
                 }
                 Part::Placeholder(name) => self.piece(name).ok_or_else(|| {
                     node.flaw(format!("`{{{name}}}` names no parameter or constant")).help(
-                        match crate::expr::nearest(name, self.scope.names()) {
+                        match nearest(name, self.scope.names()) {
                             Some(near) => format!("did you mean `{{{near}}}`?"),
                             None => format!("for the text itself, write `{{{{{name}}}}}`"),
                         },
@@ -160,7 +174,7 @@ impl Reader {
             .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
             .collect();
         let wanted = path.file_name().unwrap_or_default().to_string_lossy();
-        Err(flaw.help(match crate::expr::nearest(&wanted, siblings.iter().map(String::as_str)) {
+        Err(flaw.help(match nearest(&wanted, siblings.iter().map(String::as_str)) {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("paths start from the spec's directory, {}", self.directory.display()),
         }))

@@ -53,12 +53,11 @@ impl Stages<'_> {
             return keys::refuse(verify, &useless, "needs a `reference` beside it").map(|()| None);
         };
         let stages = stage_maps(reference)?.iter().map(|stage| {
-            let map = if stage.is_map() { stage } else { verify };
             let name = kernel_name(reader, stage.get("name").unwrap_or(stage))?;
             let states_launch = ["file", "arguments"]
                 .iter()
                 .chain(keys::GEOMETRY)
-                .any(|key| map.get(key).is_some());
+                .any(|key| stage.get(key).or(verify.get(key)).is_some());
             // The kernel as its own reference, at one configuration, is launched as itself.
             if let Some(same) = candidate.iter().find(|known| known.name == name && !states_launch)
             {
@@ -66,8 +65,9 @@ impl Stages<'_> {
             }
             let like = candidate.last().and_then(|stage| stage.geometry.as_ref());
             let geometry =
-                like.map(|like| geometry::of_reference(reader, map, like)).transpose()?;
-            Ok(Stage { name, geometry, passed: self.passed(map.get("arguments"))? })
+                like.map(|like| geometry::of_reference(reader, stage, verify, like)).transpose()?;
+            let passed = self.passed(stage.get("arguments").or(verify.get("arguments")))?;
+            Ok(Stage { name, geometry, passed })
         });
         stages.collect::<Checked<_>>().map(Some)
     }

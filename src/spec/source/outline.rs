@@ -110,6 +110,22 @@ impl Outline {
         outline
     }
 
+    /// Whether the source gives this name a meaning, as a macro, a constant or a type.
+    pub fn declares(&self, name: &str) -> bool {
+        let defines = |line: &String| line.split_whitespace().take(2).eq(["define", name]);
+        let declares = |statement: &[String]| {
+            let has = |word: &str| statement.iter().any(|token| token == word);
+            let names_it = |pair: &[String]| match [pair[0].as_str(), pair[1].as_str()] {
+                [first, "="] | ["struct" | "class" | "bool", first] => first == name,
+                _ => false,
+            };
+            (has("enum") && has(name))
+                || (has("typedef") && statement.last().is_some_and(|last| last == name))
+                || statement.windows(2).any(names_it)
+        };
+        self.directives.iter().any(defines) || self.tokens.split(|token| token == ";").any(declares)
+    }
+
     fn find_definitions(&mut self) {
         let tokens: Vec<&str> = self.tokens.iter().map(String::as_str).collect();
         let mut scopes: Vec<String> = Vec::new();

@@ -92,6 +92,10 @@ fn a_file_gives_its_size_and_a_npy_file_its_type() {
     assert_eq!(arguments[0].element, ElementType::F64);
     assert_eq!(buffer(&arguments[0]), (6, &Fill::File { file: 0, offset: 128 }, Memory::Global));
     assert_eq!(buffer(&arguments[1]), (6, &Fill::File { file: 1, offset: 0 }, Memory::Global));
+    for fill in ["i", "1", "random"] {
+        let spec = files.spec(&with(&format!("{{name: a, fill: {fill}, expected: a.npy}}")));
+        assert_eq!(plan(&spec).arguments[0].element, ElementType::F64);
+    }
 }
 
 #[test]
@@ -110,5 +114,24 @@ fn a_file_that_would_be_misread_is_refused() {
     for (content, cause) in cases {
         files.write("a.npy", content);
         files.refuses(&with("{name: a, type: f32, size: 4, fill: a.npy}"), cause);
+    }
+}
+
+#[test]
+fn a_u64_has_its_whole_range() {
+    let files = Files::new();
+    let spec = files.spec(
+        &(with(
+            "{type: u64, value: 18446744073709551615}, {type: u64, value: golden}, \
+         {type: u64, size: 1, fill: 0x8000_0000_0000_0001}",
+        ) + "constants: {golden: '0x9E3779B97F4A7C15'}"),
+    );
+    let arguments = plan(&spec).arguments;
+    let bytes = |number: u64| number.to_le_bytes().to_vec();
+    assert_eq!(arguments[0].data, ArgumentData::Scalar(bytes(u64::MAX)));
+    assert_eq!(arguments[1].data, ArgumentData::Scalar(bytes(0x9E37_79B9_7F4A_7C15)));
+    assert_eq!(buffer(&arguments[2]).1, &Fill::Constant(bytes((1 << 63) + 1)));
+    for argument in ["i64, value: 0xFFFFFFFFFFFFFFFF", "u64, value: 18446744073709551616"] {
+        files.refuses(&with(&format!("{{type: {argument}}}")), "does not fit");
     }
 }

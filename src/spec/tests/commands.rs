@@ -51,3 +51,9 @@ fn list_items_are_numbers_arithmetic_or_text() {
         "[1, 2, 16, 1000.0, 32, 9, True, 'float', '0-3', '1.0f', '007', '-O3', 'no']"
     );
 }
+
+#[test]
+fn one_quoted_word_is_a_parameters_only_value() {
+    let spec = Files::new().spec("command: [echo]\nparameters: {real: 'float'}");
+    assert_eq!(spec.parameters[0].values, ["float".into()]);
+}

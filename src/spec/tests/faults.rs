@@ -19,7 +19,9 @@ fn mistakes_are_refused_with_their_cause() {
         ("default: {t: 3}", "not among the values"),
         ("sizes: {n: [1, 1]}", "given twice"),
         ("sizes: [{n: 1}, {m: 1}]", "gives no `m`"),
-        ("timeout: 10", "with its unit"),
+        ("timeout: 10", "with its unit; write 10s for seconds or 10m for minutes"),
+        ("constants:\n  n: 1,500", "a number with no commas"),
+        ("pipeline: [{name: k, grid: 1, grid_div_x: 2}]", "give one or the other"),
         ("iterations: 0", "from 1"),
         ("metrics: {speed: 1 / time}\nobjective: speed", "more or less"),
         ("objective: max_abs_error", "only with `verify`"),
@@ -44,6 +46,10 @@ fn mistakes_are_refused_with_their_cause() {
     files.refuses(
         "kernel: {name: k, file: k.c}\ncache: cold\nparameters: {t: 1}",
         "only a CUDA kernel",
+    );
+    files.refuses(
+        "command: [echo]\nsizes: {n: [8, 16]}\nparameters: {t: [n // 2, n // 4]}",
+        "cannot depend on `sizes`",
     );
 }
 

@@ -98,3 +98,33 @@ fn a_commands_scripts_count_and_its_outputs_do_not() {
     write_all("new");
     assert_eq!(changed(&before, &files.spec(yaml)), ["file data/mesh", "file k.h", "file run.sh"]);
 }
+
+#[test]
+fn constants_fill_the_paths_in_options() {
+    let yaml = SPEC
+        .replace("-I, include, -include, forced.h", "'-I{dir}', -include, '{header}.h'")
+        .replace("{m: n * 2}", "{m: n * 2, dir: 'include', header: 'forced'}");
+    let files = project();
+    assert!(changed(&files.spec(SPEC), &files.spec(&yaml)).is_empty());
+    files.refuses(&yaml.replace("{dir}", "{t}"), "the same for every configuration");
+}
+
+#[test]
+fn a_script_that_a_constant_names_counts_and_so_does_any_makefile() {
+    let files = Files::new();
+    let yaml = "command: [sh, -c, '. {dir}/run.sh {x}']\nbuild: make\nconstants: {dir: 'bin'}\nparameters: {x: [1]}";
+    let spec_with = |text: &str| {
+        files.write("bin/run.sh", text);
+        files.write("makefile", text);
+        files.spec(yaml)
+    };
+    assert_eq!(changed(&spec_with("old"), &spec_with("new")), ["file bin/run.sh", "file makefile"]);
+}
+
+#[test]
+fn a_raw_string_hides_no_header() {
+    let files = Files::new();
+    files.write("k.cu", "auto s = R\"(\n/*\n)\";\n#include \"a.h\"\n");
+    files.write("a.h", "");
+    assert_eq!(files.spec(&cuda("problem_size: 1\nparameters: {t: 1}")).sources[1].name, "a.h");
+}

@@ -50,7 +50,8 @@ fn a_table_gives_the_same_jobs_however_it_was_saved() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let forms: [(&str, &[u8]); 6] = [
+    let forms: [(&str, &[u8]); 7] = [
+        ("t.csv", ",tile,name\n0,32,é $x\n1,007,b\n".as_bytes()),
         ("t.csv", "\u{feff}Tile;NAME;\r\n\"32\";é $x ;\r\n;;\r\n007;b;\r\n\r\n".as_bytes()),
         ("t.csv", "sep=|\ntile|name\n32|é $x\n# note\n007|b".as_bytes()),
         ("t.csv", "tile, \"name\"\n32, \"é $x\"\n\n007, b".as_bytes()),
@@ -87,6 +88,7 @@ fn an_ambiguous_table_is_refused() {
         ("a,b\n,2", "no value for `a`"),
         ("a,b\n1,\"2\n3,4\n", "never closed"),
         ("a,a\n1,2", "two columns"),
+        (",a\nx,2", "a column with no name"),
         ("1,2\n3,4", "cannot name a column"),
         ("b\n1", "no column has that name"),
         ("a,ktune_gpu\n1,2", "did you mean `ktune_gpus`"),
@@ -97,4 +99,18 @@ fn an_ambiguous_table_is_refused() {
     }
     assert!(table("t.csv", "a\n1", "bash -lc 'p {a}'").unwrap_err().contains("$KTUNE_PARAM_a"));
     assert!(table("t.csv", "a\n1", "sh -c 'p \"$1\"' sh {a}").is_ok());
+}
+
+#[test]
+fn a_comment_does_not_swallow_the_next_job() {
+    let text = "a # from C:\\data\\\nb '#' \\\nc #ktune gpus=2 \\\n retries=1\n";
+    let jobs = from_file(&Files::new().write("jobs.txt", text)).unwrap();
+    let found: Vec<_> = jobs.iter().map(|job| (job.display.as_str(), job.retries)).collect();
+    assert_eq!(found, [("a # from C:\\data\\", None), ("b '#' c", Some(1))]);
+}
+
+#[test]
+fn json_as_python_escapes_it_is_read() {
+    let jobs = table("t.json", r#"[{"a": "\u00e9\ud83d\ude00 \\ud83d\\ude00"}]"#, "p {a}").unwrap();
+    assert_eq!(jobs[0].command.words[1], r"é😀 \ud83d\ude00");
 }

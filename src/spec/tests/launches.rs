@@ -181,3 +181,59 @@ fn a_reference_is_built_where_the_restrictions_hold() {
     assert_eq!(built_at("restrictions: [a * b > 3]"), [1, 1]);
     assert_eq!(built_at("restrictions: [a < 3]\ndefault: {a: 3, b: 2}"), [0, 1]);
 }
+
+#[test]
+fn booleans_are_defined_unless_the_source_declares_them() {
+    let cases = [
+        ("// fast=True skips the check", true),
+        ("bool on = True; int n = fast == True;", true),
+        ("#if fast != True\n#endif", true),
+        ("# define True 1", false),
+        ("enum { False, True };", false),
+        ("constexpr bool False = false, True = true;", false),
+        ("struct True {};", false),
+    ];
+    for (source, is_defined) in cases {
+        let files = Files::new();
+        files.write("k.cu", source);
+        let spec = files.spec(&cuda("problem_size: 1\nparameters: {fast: [true]}"));
+        assert_eq!(defines(&spec).contains("True=1"), is_defined, "{source}");
+    }
+}
+
+#[test]
+fn the_stages_of_a_reference_take_what_they_do_not_state_from_verify() {
+    let spec = Files::new().spec(&cuda(
+        "parameters: {block_size_x: [32]}\nproblem_size: 640\n\
+         arguments: [{name: o, type: f32, size: 1, output: true}, {name: n, type: i32, value: 1}]\n\
+         verify: {reference: [{name: a, problem_size: 70}, b], grid: 3, block: 7, arguments: [o]}",
+    ));
+    let plan = spec.launch_plan(point(&spec.default_config()), Role::Reference).unwrap();
+    let launches: Vec<_> =
+        plan.launches.into_iter().map(|l| (l.grid[0], l.block[0], l.passed)).collect();
+    assert_eq!(launches, [(10, 7, vec![0]), (3, 7, vec![0])]);
+}
+
+#[test]
+fn sizes_may_use_the_shared_constants() {
+    let labels = |sizes: &str| {
+        let spec = Files::new().spec(&format!(
+            "command: [echo]\nparameters: {{t: 1}}\nconstants: {{k: 4, f: k + 1}}\nsizes: {sizes}"
+        ));
+        spec.sizes().iter().map(|size| size.label.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(labels("{n: [k, 2 * k]}"), ["n=4", "n=8"]);
+    assert_eq!(labels("[{n: 1}, {n: 2, f: k}]"), ["n=1,f=5", "n=2,f=4"]);
+}
+
+#[test]
+fn a_metric_fails_its_trial_only_if_no_reading_suits_it() {
+    let tried = |metrics: &str| {
+        let spec = Files::new().spec(&format!(
+            "command: [echo]\nparameters: {{t: 0}}\nmetrics: {{a: {{regex: 'a=(.*)'}}, {metrics}}}"
+        ));
+        spec.try_metrics(point(&spec.default_config())).map_err(|error| error.to_string())
+    };
+    assert_eq!(tried("small: log(1 - a), large: sqrt(a - 100), less: log(time - a)"), Ok(()));
+    assert_eq!(tried("never: a / t"), Err("metric `a / t`: division by zero".into()));
+}

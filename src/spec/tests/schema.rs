@@ -81,3 +81,22 @@ fn the_examples_conform_and_a_misspelt_one_does_not() {
         assert!(!conforms(&yaml::parse(&(text + "\ntimeuot: 1s")).unwrap(), &schema, &schema));
     }
 }
+
+#[test]
+fn the_schemas_bounds_are_the_readers() {
+    let (schema, files) = (schema(), Files::new());
+    let kernel = cuda("problem_size: 1");
+    for key in ["iterations", "finalists", "max_threads", "gpus"] {
+        let subject = if key == "gpus" { "command: [echo]\n" } else { &kernel };
+        let loads = |value: i64| {
+            files.load(&format!("{subject}parameters: {{t: 1}}\n{key}: {value}")).is_ok()
+        };
+        let [least, most] =
+            ["minimum", "maximum"].map(|end| schema["properties"][key][end].as_i64().unwrap());
+        assert_eq!(
+            [least - 1, least, most, most + 1].map(loads),
+            [false, true, true, false],
+            "{key}"
+        );
+    }
+}

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use emit::{emit, scalar as emit_scalar};
-pub use parse::parse;
+pub use parse::{join_surrogates, parse};
 pub use quota::{Quota, weight};
 
 use super::error::{Checked, Flaw};
@@ -189,8 +189,8 @@ impl Yaml {
 
     pub fn flag(&self) -> Checked<bool> {
         match self.text()?.trim().to_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Ok(true),
-            "false" | "no" | "off" | "0" => Ok(false),
+            "true" | "yes" | "on" | "1" | "1.0" => Ok(true),
+            "false" | "no" | "off" | "0" | "0.0" => Ok(false),
             _ => Err(self.is_not("true or false")),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use regex::{Captures, Regex};
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
 
 use super::{Content, Entry, Yaml};
@@ -26,6 +27,20 @@ struct Open {
     children: Vec<Yaml>,
     weight: usize,
     depth: usize,
+}
+
+/// Python's JSON writes an emoji as two `\u` escapes, which YAML has no meaning for.
+pub fn join_surrogates(text: &mut String) {
+    if !text.trim_start().starts_with(['{', '[']) || !text.contains("\\u") {
+        return;
+    }
+    // The first choice steps over an escaped backslash.
+    let Ok(escapes) = Regex::new(r"\\\\|\\u[dD][89abAB]..\\u[dD]...") else { return };
+    let joined = escapes.replace_all(text, |found: &Captures| {
+        let character = serde_json::from_str::<char>(&format!("\"{}\"", &found[0])).ok();
+        character.filter(|&c| c != '\\').map_or(found[0].to_owned(), String::from)
+    });
+    *text = joined.into_owned();
 }
 
 pub fn parse(text: &str) -> Checked<Yaml> {

@@ -3,7 +3,7 @@
 use super::{Quota, Yaml};
 use crate::expr::{Expr, Scope, Value};
 use crate::spec::error::Checked;
-use crate::spec::words::{has_word, split_words};
+use crate::spec::words::{has_word, is_identifier, split_words};
 
 /// An expression, a list, or quoted text that is no expression.
 pub fn read_constant(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Expr> {
@@ -37,6 +37,9 @@ pub fn read_values(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec
             return items.iter().map(|item| read_value(item, scope, quota)).collect();
         }
         [] => return Ok(Vec::new()),
+        _ if node.as_text().is_some_and(is_identifier) => {
+            fixed(node, &read_constant(node, scope, quota)?)?
+        }
         _ => fixed(node, &quota.parse(node, scope)?)?,
     };
     Ok(match value {
