@@ -16,7 +16,6 @@ replay   the peer's strategies likewise, from its recorded times; needs no GPU
 import argparse
 import json
 import math
-import os
 import shutil
 import statistics
 import subprocess
@@ -29,15 +28,14 @@ from pathlib import Path
 from typing import Any
 
 import peer_tuner
-from peer_ours import NO_JIT_CACHES, Ours, Record
-from peer_problems import PROBLEMS
+from peer_ours import Ours, Record
+from peer_problems import PROBLEMS, near_the_best
 
 HERE = Path(__file__).resolve().parent
 STAGES = ["cold", "peer", "warm", "retime", "soonest", "replay"]
 SEARCH_STAGES = ["soonest", "replay"]
 REPEATS = 5
 REPLAYS = 15
-NEAR = 1.03
 PEER_WARM_UP = 4
 
 
@@ -62,26 +60,14 @@ class Bench:
         shutil.copy(journal, self.options.results / f"cold-{self.name}.jsonl")
         return summary
 
-    def run_peer(self, cache: Path, limit: float) -> tuple[bytes, bool]:
-        """What it printed, and whether the limit stopped it."""
-        words = [sys.executable, str(HERE / "peer_tuner.py"), self.name, str(cache)]
-        environment = os.environ | NO_JIT_CACHES
-        try:
-            return subprocess.check_output(
-                words, env=environment, cwd=self.ours.scratch, timeout=limit
-            ), False
-        except subprocess.TimeoutExpired as expired:
-            return expired.output or b"0", True
-
     def peer(self) -> Record:
         earlier = self.stored.get("peer", {})
         if not earlier.get("stopped"):
             earlier = {}
             self.peer_cache.unlink(missing_ok=True)
-        self.run_peer(self.ours.new_directory() / "warm-up.json", PEER_WARM_UP)
-        began = time.perf_counter()
-        printed, stopped = self.run_peer(self.peer_cache, self.options.peer_limit)
-        wall = earlier.get("wall", 0) + time.perf_counter() - began - float(printed.split()[0])
+        peer_tuner.run_apart(self.spec, self.ours.new_directory() / "warm-up.json", PEER_WARM_UP)
+        wall, stopped = peer_tuner.run_apart(self.spec, self.peer_cache, self.options.peer_limit)
+        wall += earlier.get("wall", 0)
         entries = peer_tuner.recorded(self.peer_cache)
         times = {key: entry["time"] for key, entry in entries.items() if "__error__" not in entry}
         costs = {cost: sum(e[cost] for e in entries.values()) / 1e3 for cost in peer_tuner.COSTS}
@@ -109,8 +95,7 @@ class Bench:
     def good(self) -> set[str]:
         """The configurations near the optimum, by their median over the quiet runs."""
         runs = [run["times"] for run in self.stored["warm"]["runs"]]
-        times = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
-        return {key for key, took in times.items() if took <= NEAR * min(times.values())}
+        return near_the_best({key: statistics.median(run[key] for run in runs) for key in runs[0]})
 
     def soonest(self) -> Record:
         # With a budget that covers the space we would choose brute force, and not search at all.

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from peer_problems import Spec, key_of
+from peer_problems import Spec, key_of, only
 
 # The drivers' own caches would make a second run look cold when it is not.
 NO_JIT_CACHES = {"CUDA_CACHE_DISABLE": "1", "POCL_KERNEL_CACHE": "0", "PYOPENCL_NO_CACHE": "1"}
@@ -100,14 +100,7 @@ class Ours:
 
     def time_alike(self, keys: set[str], cache: Path) -> dict[str, list[float]]:
         """Times these configurations in turn, with the same many launches each, in three runs."""
-        names = list(self.spec["parameters"])
-        tests = (zip(names, key.split(","), strict=True) for key in sorted(keys))
-        wanted = " or ".join(
-            "(" + " and ".join(f"{n} == {v}" for n, v in test) + ")" for test in tests
-        )
-        few = Ours(
-            self.binary, self.scratch, self.spec | {"restrictions": [wanted], "iterations": 200}
-        )
+        few = Ours(self.binary, self.scratch, only(self.spec, keys) | {"iterations": 200})
         runs = [few.brute_force(cache, "--finalists", "0")[0] for _ in range(3)]
         return {key: [run["times"][key] for run in runs] for key in keys}
 

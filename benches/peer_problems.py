@@ -1,5 +1,6 @@
 """The problems that both tuners are given. Each is a spec of ours, which is also read for the peer."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,31 @@ def convolution(side: int = 4096) -> Spec:
     }
 
 
+def whole_convolution() -> Spec:
+    """The example's whole space of 5,096."""
+    tiles = [1, 2, 3, 4, 6, 8]
+    return convolution() | {
+        "parameters": {
+            "block_size_x": [16, 32, 48, 64, 96, 128, 192, 256],
+            "block_size_y": [1, 2, 4, 8, 16],
+            "tile_size_x": tiles,
+            "tile_size_y": tiles,
+            "adjacent_columns": [0, 1],
+            "use_shared": [0, 1],
+            "align_rows": [0, 1],
+        },
+        "restrictions": [
+            "32 <= block_size_x * block_size_y <= 1024",
+            (
+                "use_shared == 0 or (block_size_x * tile_size_x + 17)"
+                " * (block_size_y * tile_size_y + 14) <= 12288"
+            ),
+            "use_shared == 1 or align_rows == 0",
+            "tile_size_x > 1 or adjacent_columns == 0",
+        ],
+    }
+
+
 def vector_add(length: int = 1 << 24) -> Spec:
     """The example's whole space."""
     return {
@@ -96,3 +122,16 @@ PROBLEMS = {"convolution": convolution(), "vector-add": vector_add(), "matmul": 
 def key_of(spec: Spec, values: dict[str, Any]) -> str:
     """Names a configuration as the peer's cache does."""
     return ",".join(str(values[name]) for name in spec["parameters"])
+
+
+def only(spec: Spec, keys: Iterable[str]) -> Spec:
+    """The problem with just these configurations."""
+    tests = (zip(spec["parameters"], key.split(","), strict=True) for key in sorted(keys))
+    terms = (" and ".join(f"{name} == {value}" for name, value in test) for test in tests)
+    return spec | {"restrictions": [" or ".join(f"({term})" for term in terms)]}
+
+
+def near_the_best(times: dict[str, float]) -> set[str]:
+    """The configurations within 3% of the optimum."""
+    limit = 1.03 * min(times.values())
+    return {key for key, time in times.items() if time <= limit}

@@ -5,8 +5,10 @@ import importlib
 import io
 import json
 import math
+import os
 import random
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +16,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from peer_problems import PROBLEMS, Spec, key_of
+from peer_ours import NO_JIT_CACHES
+from peer_problems import Spec, key_of
 
 STRATEGIES = [
     "adaptive_tabu_greywolf",
@@ -117,6 +120,24 @@ def brute_force(spec: Spec, cache: Path) -> None:
     peer.tune_kernel(**space_options(spec), **data, cache=str(cache))
 
 
+def run_apart(spec: Spec, cache: Path, limit: float) -> tuple[float, bool]:
+    """A brute force in a new process: its seconds, and whether the limit stopped it."""
+    words = [sys.executable, __file__, json.dumps(spec), str(cache)]
+    began = time.perf_counter()
+    try:
+        printed = subprocess.check_output(
+            words, env=os.environ | NO_JIT_CACHES, cwd=cache.parent, timeout=limit
+        )
+        stopped = False
+    except subprocess.TimeoutExpired as expired:
+        printed, stopped = expired.output or b"0", True
+    return time.perf_counter() - began - float(printed.split()[0]), stopped
+
+
+def seconds_of(entry: dict[str, Any]) -> float:
+    return float(sum(entry.get(cost, 0) for cost in COSTS) / 1e3)
+
+
 def recorded(cache: Path) -> dict[str, dict[str, Any]]:
     text = cache.read_text().rstrip()
     # A run that was stopped leaves its file unclosed.
@@ -130,23 +151,26 @@ class FoundError(Exception):
 
 
 def replay(
-    spec: Spec,
-    cache: Path,
-    strategy: str,
-    seed: int,
-    good: set[str],
-    budget: int | None = None,
+    spec: Spec, cache: Path, strategy: str, seed: int, good: set[str], budget: int | None = None
 ) -> float:
-    """The recorded seconds until the strategy tries a good configuration; infinite if it never does.
+    """The recorded seconds until the strategy tries a good configuration; infinite if it never does."""
+    seconds = route(spec, cache, strategy, seed, good, budget)
+    return sum(seconds.values()) if good & seconds.keys() else math.inf
 
-    Configurations that fail are not charged, since the peer shows a metric only those that ran.
+
+def route(
+    spec: Spec, cache: Path, strategy: str, seed: int, good: set[str], budget: int | None
+) -> dict[str, float]:
+    """What the strategy tries up to its first good configuration, with the recorded seconds of each.
+
+    Configurations that fail are left out, since the peer shows a metric only those that ran.
     """
     peer = load_peer()
     seconds: dict[str, float] = {}
 
     def watch(result: dict[str, Any]) -> float:
         key = key_of(spec, result)
-        seconds.setdefault(key, sum(result.get(cost, 0) for cost in COSTS) / 1e3)
+        seconds.setdefault(key, seconds_of(result))
         if key in good:
             raise FoundError
         return 0.0
@@ -168,8 +192,8 @@ def replay(
             strategy_options={"max_fevals": budget or len(recorded(cache))},
             metrics={"watched": watch},
         )
-    return sum(seconds.values()) if good & seconds.keys() else math.inf
+    return seconds
 
 
 if __name__ == "__main__":
-    brute_force(PROBLEMS[sys.argv[1]], Path(sys.argv[2]))
+    brute_force(json.loads(sys.argv[1]), Path(sys.argv[2]))

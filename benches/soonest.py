@@ -18,7 +18,7 @@ from typing import Any
 
 import peer_tuner
 from peer_ours import read
-from peer_problems import EXAMPLES, Spec, key_of
+from peer_problems import EXAMPLES, Spec, key_of, near_the_best
 
 # The peer's strongest, on these recordings or on our own convolution.
 STRATEGIES = [
@@ -28,7 +28,6 @@ STRATEGIES = [
     "simulated_annealing",
 ]
 SEEDS = range(5)
-NEAR = 1.03
 BUDGET = 400
 
 
@@ -71,7 +70,7 @@ def compare(binary: Path, recording: Path, scratch: Path) -> dict[str, float]:
         for k, e in document["cache"].items()
         if isinstance(e["time"], float)
     }
-    good = {key for key, time in times.items() if time <= NEAR * min(times.values())}
+    good = near_the_best(times)
     shape = json.loads((recording.parents[2] / "t1/hub/convolution.json").read_text())
     spec = {
         # The peer wants a source even to replay, but never reads it.
