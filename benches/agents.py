@@ -5,20 +5,17 @@
 one binary and a distinct launch for each configuration, beside plain Ray actors.
 """
 
-import argparse
 import json
 import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import ray_actors
+from harness import command_line, records
 
-ROOT = Path(__file__).resolve().parent.parent
 SPEC = """kernel: {{name: nothing, file: nothing.c}}
 parameters: {{first: range(1000), second: range({thousands})}}
 arguments:
@@ -61,18 +58,13 @@ def drive(binary: Path, directory: Path, arguments: list[str], agents: int) -> R
     return Run(evaluated, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def records(directory: Path, kind: str) -> Iterator[Any]:
-    with (directory / "out" / "journal.jsonl").open() as journal:
-        yield from (record[kind] for record in map(json.loads, journal) if kind in record)
-
-
 def many(binary: Path, agents: int, jobs_each: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name)
         jobs = ["run", f"--repeat={agents * jobs_each}", "--", "sleep", "1"]
         run = drive(binary, directory, jobs, agents)
-        events = list(records(directory, "agent"))
-        results = list(records(directory, "result"))
+        events = list(records(directory / "out", "agent"))
+        results = list(records(directory / "out", "result"))
     joins = [event["at"] for event in events if "joined" in event["change"]]
     lost = sum("lost" in event["change"] for event in events)
     working = len({result["agent"] for result in results})
@@ -92,7 +84,7 @@ def rate(binary: Path, agents: int, sizes: list[int], ray_calls: int) -> None:
             run = drive(binary, directory, ["python-free", "spec.yaml", "--finalists=0"], agents)
             ran = sum(
                 result["outcome"] == "ok" and "borrowed" not in result
-                for result in records(directory, "result")
+                for result in records(directory / "out", "result")
             )
         print(
             f"{run.evaluated} evaluations ({ran} really launched) in {run.seconds:.2f} s: "
@@ -104,8 +96,7 @@ def rate(binary: Path, agents: int, sizes: list[int], ray_calls: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/ktune-slurm")
+    parser = command_line(__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     of_many = commands.add_parser("many")
     of_many.add_argument("--agents", type=int, default=256)
@@ -116,9 +107,9 @@ def main() -> None:
     of_rate.add_argument("--ray-calls", type=int, default=20_000)
     args = parser.parse_args()
     if args.command == "many":
-        many(args.binary.resolve(), args.agents, args.jobs_each)
+        many(args.binary, args.agents, args.jobs_each)
     else:
-        rate(args.binary.resolve(), args.agents, args.sizes, args.ray_calls)
+        rate(args.binary, args.agents, args.sizes, args.ray_calls)
 
 
 if __name__ == "__main__":

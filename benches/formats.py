@@ -8,25 +8,18 @@ Kernel Tuner must load the cache in simulation mode and name our winner, the cac
 being reopened and closed, and the T4 file must pass the schema in Kernel Tuner's package.
 """
 
-import argparse
 import importlib
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
+from harness import command_line, finish
+
 kernel_tuner: Any = importlib.import_module("kernel_tuner")
 jsonschema: Any = importlib.import_module("jsonschema")
-BINARY = os.environ.get("KTUNE_BIN", "target/release/ktune-slurm")
-
-
-def export(run: list[str], kind: str) -> str:
-    command = [BINARY, "export", *run, "--format", kind]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def simulated_winner(path: Path) -> dict[str, Any]:
@@ -72,18 +65,21 @@ def t4_faults(document: str) -> list[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Checks a run's exports with Kernel Tuner.")
+    parser = command_line(__doc__)
     parser.add_argument("directory")
     arguments, selection = parser.parse_known_args()
-    run = [arguments.directory, *selection]
 
-    ours = [task["parameters"] for task in json.loads(export(run, "json")) if task["winner"]]
+    def export(kind: str) -> str:
+        words = ["export", arguments.directory, *selection, "--format", kind]
+        return finish(arguments.binary, *words).printed.decode()
+
+    ours = [task["parameters"] for task in json.loads(export("json")) if task["winner"]]
     with tempfile.TemporaryDirectory() as scratch:
         cache = Path(scratch, "cache.json")
-        cache.write_text(export(run, "kernel-tuner"))
+        cache.write_text(export("kernel-tuner"))
         theirs = simulated_winner(cache)
         reopens = survives_reopening(cache)
-    faults = t4_faults(export(run, "t4"))
+    faults = t4_faults(export("t4"))
 
     print(f"Our winner: {ours}\nIts winner: {[theirs]}")
     print(f"The cache survives reopening: {reopens}\nFaults in the T4 file: {faults[:5]}")

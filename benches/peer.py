@@ -28,10 +28,10 @@ from pathlib import Path
 from typing import Any
 
 import peer_tuner
+from harness import command_line
 from peer_ours import Ours, Record
 from peer_problems import PROBLEMS, near_the_best
 
-HERE = Path(__file__).resolve().parent
 STAGES = ["cold", "peer", "warm", "retime", "soonest", "replay"]
 SEARCH_STAGES = ["soonest", "replay"]
 REPEATS = 5
@@ -49,15 +49,15 @@ class Bench:
         self.options = options
         self.stored = stored
         self.spec = PROBLEMS[name]
-        self.ours = Ours(options.binary.resolve(), scratch, self.spec)
+        self.ours = Ours(options.binary, scratch, self.spec)
         self.filled_cache = self.ours.new_directory()
         self.peer_cache = options.results.resolve() / f"peer-{name}.json"
 
     def cold(self) -> Record:
         # Each tool first runs briefly, so that neither is timed reading its libraries from disk.
         self.ours.brute_force(self.ours.new_directory(), "--max-evaluations=1", "--finalists=0")
-        summary, journal = self.ours.brute_force(self.ours.new_directory())
-        shutil.copy(journal, self.options.results / f"cold-{self.name}.jsonl")
+        summary, run = self.ours.brute_force(self.ours.new_directory())
+        shutil.copy(run / "journal.jsonl", self.options.results / f"cold-{self.name}.jsonl")
         return summary
 
     def peer(self) -> Record:
@@ -200,11 +200,8 @@ def report(results: Record) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = command_line(__doc__)
     parser.add_argument("results", type=Path, metavar="RESULTS")
-    parser.add_argument("--binary", type=Path, default=HERE.parent / "target/release/ktune-slurm")
     parser.add_argument(
         "--problems", nargs="+", choices=PROBLEMS, default=["vector-add", "convolution"]
     )

@@ -5,7 +5,6 @@ It needs pyopencl and any OpenCL driver, such as PoCL. The kernel writes down it
 it wrote under the peer becomes the output that we must verify, on every configuration.
 """
 
-import argparse
 import collections
 import contextlib
 import io
@@ -18,13 +17,13 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from harness import ROOT, command_line
 from peer_problems import Spec, buffer, integer, key_of
 from peer_tuner import load_peer, numpy, space_options
 
-HERE = Path(__file__).resolve().parent
 WIDTH, HEIGHT = 101, 37
 SPEC: Spec = {
-    "kernel": {"name": "twice", "file": str(HERE / "peer_agreement.cl")},
+    "kernel": {"name": "twice", "file": str(ROOT / "benches/peer_agreement.cl")},
     "parameters": {
         "block_size_x": [7, 48],
         "block_size_y": [1, 3],
@@ -97,9 +96,7 @@ def look_up(launches: dict[str, list[int]]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=HERE.parent / "target/release/ktune-slurm")
-    binary = parser.parse_args().binary.resolve()
+    binary = command_line(__doc__).parse_args().binary
     verdicts, launches = {}, {}
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from harness import records, tasks
 from peer_problems import Spec, key_of, only
 
 # The drivers' own caches would make a second run look cold when it is not.
@@ -40,7 +41,7 @@ class Ours:
         ), directory
 
     def finish(self, command: str, cache: Path, *options: str) -> tuple[Any, float, Path]:
-        """What it printed, the wall time from outside, and the run's journal."""
+        """What it printed, the wall time from outside, and the run's directory."""
         began = time.perf_counter()
         process, directory = self.start(command, cache, *options)
         try:
@@ -50,29 +51,28 @@ class Ours:
         wall = time.perf_counter() - began
         if process.returncode != 0:
             raise RuntimeError(f"{command} ended with {process.returncode}: {printed.decode()}")
-        return json.loads(printed), wall, directory / "run/journal.jsonl"
+        return json.loads(printed), wall, directory / "run"
 
     def brute_force(self, cache: Path, *options: str) -> tuple[Record, Path]:
-        tally, wall, journal = self.finish("tune", cache, "--strategy", "brute_force", *options)
-        records = read(journal)
-        results = [record["result"] for record in records if "result" in record]
-        tasks = [result for result in results if "purpose" not in result]
-        changes = [record["agent"]["change"] for record in records if "agent" in record]
+        tally, wall, run = self.finish("tune", cache, "--strategy", "brute_force", *options)
+        results, searched = list(records(run, "result")), tasks(run)
+        changes = [event["change"] for event in records(run, "agent")]
         node = next(change["joined"] for change in changes if "joined" in change)
         compiles = [result["timeline"] for result in results if result["timeline"]["compile"]]
         summary = {
             "wall": wall,
-            "search_ended": max(task["at"] for task in tasks),
+            "search_ended": max(task["at"] for task in searched),
             "outcomes": tally["outcomes"],
             "winner": key_of(self.spec, tally["best"]["parameters"]),
             "times": {
-                key_of(self.spec, t["parameters"]): t["time"] for t in tasks if t["outcome"] == "ok"
+                key_of(self.spec, t["parameters"]): t["time"]
+                for t in searched
+                if t["outcome"] == "ok"
             },
-            "cut_short": [key_of(self.spec, t["parameters"]) for t in tasks if t.get("cut_short")],
             "compiles": [line["compile"]["seconds"] for line in compiles if not line["cached"]],
             "node": node,
         }
-        return summary, journal
+        return summary, run
 
     def seconds_until(self, good: set[str], seed: int, budget: int) -> float:
         """From a cold start, until the search that we choose has measured a good configuration."""
@@ -82,13 +82,12 @@ class Ours:
         try:
             while time.time() < began + PATIENCE:
                 has_ended = process.poll() is not None
-                records = read(directory / "run/journal.jsonl")
-                for result in (record["result"] for record in records if "result" in record):
+                for result in tasks(directory / "run"):
                     if (
                         result["outcome"] == "ok"
                         and key_of(self.spec, result["parameters"]) in good
                     ):
-                        start = next(record["start"] for record in records if "start" in record)
+                        start = next(records(directory / "run", "start"))
                         return float(start["unix_time"] - began + result["at"])
                 if has_ended:
                     break
@@ -103,9 +102,3 @@ class Ours:
         few = Ours(self.binary, self.scratch, only(self.spec, keys) | {"iterations": 200})
         runs = [few.brute_force(cache, "--finalists", "0")[0] for _ in range(3)]
         return {key: [run["times"][key] for run in runs] for key in keys}
-
-
-def read(journal: Path) -> list[Record]:
-    """The whole records so far."""
-    text = journal.read_text() if journal.exists() else ""
-    return [json.loads(line) for line in text.split("\n")[:-1]]

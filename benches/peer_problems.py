@@ -1,10 +1,9 @@
 """The problems that both tuners are given. Each is a spec of ours, which is also read for the peer."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+from harness import EXAMPLES, one_of
 
 Spec = dict[str, Any]
 
@@ -126,9 +125,9 @@ def key_of(spec: Spec, values: dict[str, Any]) -> str:
 
 def only(spec: Spec, keys: Iterable[str]) -> Spec:
     """The problem with just these configurations."""
-    tests = (zip(spec["parameters"], key.split(","), strict=True) for key in sorted(keys))
-    terms = (" and ".join(f"{name} == {value}" for name, value in test) for test in tests)
-    return spec | {"restrictions": [" or ".join(f"({term})" for term in terms)]}
+    names = spec["parameters"]
+    wanted = (dict(zip(names, key.split(","), strict=True)) for key in sorted(keys))
+    return spec | {"restrictions": [one_of(wanted)]}
 
 
 def near_the_best(times: dict[str, float]) -> set[str]:

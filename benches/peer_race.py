@@ -15,14 +15,14 @@ peer    the peer compiles, verifies and times the shortest routes, each in a pro
 import argparse
 import json
 import statistics
-import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peer_tuner
+from harness import command_line, finish
 from peer_ours import Ours, Record
-from peer_problems import EXAMPLES, key_of, near_the_best, only, whole_convolution
+from peer_problems import key_of, near_the_best, only, whole_convolution
 
 STAGES = ["goal", "routes", "ours", "peer"]
 SPEC = whole_convolution()
@@ -40,12 +40,12 @@ class Race:
     def __init__(self, options: argparse.Namespace, scratch: Path, stored: Record) -> None:
         self.options = options
         self.stored = stored
-        self.tuner = Ours(options.binary.resolve(), scratch, SPEC)
+        self.tuner = Ours(options.binary, scratch, SPEC)
 
     def exported(self, form: str) -> Path:
         file = self.tuner.new_directory() / "survey.json"
-        words = [str(self.tuner.binary), "export", str(self.options.survey), "--format", form]
-        file.write_bytes(subprocess.check_output(words))
+        exporting = finish(self.tuner.binary, "export", self.options.survey, "--format", form)
+        file.write_bytes(exporting.printed)
         return file
 
     def goal(self) -> list[str]:
@@ -105,14 +105,9 @@ def report(stored: Record) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = command_line(__doc__)
     parser.add_argument("survey", type=Path, metavar="SURVEY")
     parser.add_argument("results", type=Path, metavar="RESULTS")
-    parser.add_argument(
-        "--binary", type=Path, default=EXAMPLES.parent / "target/release/ktune-slurm"
-    )
     parser.add_argument("--stages", nargs="*", choices=STAGES, default=STAGES)
     parser.add_argument("--peer-limit", type=float, default=900, help="seconds for each route")
     options = parser.parse_args()

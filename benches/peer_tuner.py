@@ -55,17 +55,12 @@ def right_answer(kernel: str, data: dict[str, Any]) -> Any:
     """Computed on the host, so that it also checks the examples' reference kernels."""
     if kernel == "vector_add":
         return data["a"] + data["b"]
-    square = {
-        name: array.reshape(math.isqrt(array.size), -1) for name, array in data.items()
-    }
+    square = {name: array.reshape(math.isqrt(array.size), -1) for name, array in data.items()}
     if kernel == "matmul":
         return (square["a"] @ square["b"]).ravel()
-    image, weights = (
-        square[name].astype(numpy.float64) for name in ["input", "filter"]
-    )
+    image, weights = (square[name].astype(numpy.float64) for name in ["input", "filter"])
     full = numpy.fft.irfft2(
-        numpy.fft.rfft2(image) * numpy.fft.rfft2(weights[::-1, ::-1], image.shape),
-        image.shape,
+        numpy.fft.rfft2(image) * numpy.fft.rfft2(weights[::-1, ::-1], image.shape), image.shape
     )
     border = len(weights) - 1
     return full[border:, border:].astype(numpy.float32).ravel()
@@ -94,15 +89,11 @@ def data_options(spec: Spec) -> dict[str, Any]:
         if "size" in argument
     }
     passed = [argument for argument in spec["arguments"] if "memory" not in argument]
-    constant = [
-        argument["name"] for argument in spec["arguments"] if "memory" in argument
-    ]
+    constant = [argument["name"] for argument in spec["arguments"] if "memory" in argument]
     answer = right_answer(spec["kernel"]["name"], buffers)
     return {
         "arguments": [
-            numpy.int32(argument["value"])
-            if "value" in argument
-            else buffers[argument["name"]]
+            numpy.int32(argument["value"]) if "value" in argument else buffers[argument["name"]]
             for argument in passed
         ],
         "cmem_args": {name: buffers[name] for name in constant} or None,

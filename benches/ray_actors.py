@@ -17,9 +17,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-RAY = Path(__file__).resolve().parent.parent / ".deps" / "ray"
+from harness import ROOT
+
+RAY = ROOT / ".deps" / "ray"
 IN_FLIGHT_PER_ACTOR = 64
 
 

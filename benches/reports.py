@@ -1,8 +1,6 @@
 #!/usr/bin/env python3
 """Measures the journal and its readers on runs of many results.
 
-    benches/reports.py [RESULTS...]
-
 Each run is a replay of a made-up recording, so that storing and reading are most of the work.
 For Chromium only the wall time is whole: its other figures leave out its helper processes.
 """
@@ -11,13 +9,12 @@ import json
 import os
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-BINARY = str(Path(os.environ.get("KTUNE_BIN", "target/release/ktune-slurm")).resolve())
+from harness import command_line, finish
+
 NAMES = ["a", "b", "c", "d", "e", "f"]
 OFFLINE = [
     "--headless",
@@ -53,14 +50,8 @@ def write_recording(path: Path, results: int) -> None:
 
 
 def measure(label: str, command: list[str]) -> None:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    wall = time.perf_counter() - start
-    if status != 0:
-        sys.exit(f"{command} failed")
-    processor = usage.ru_utime + usage.ru_stime
-    print(f"  {label:28}{wall:8.3f} s{processor:8.3f} s of CPU{usage.ru_maxrss / 1024:6.0f} MiB")
+    done = finish(*command, keep_output=False)
+    print(f"  {label:28}{done.seconds:8.3f} s{done.cpu_seconds:8.3f} s of CPU{done.mib:6.0f} MiB")
 
 
 def open_in_chromium(label: str, page: str, scratch: Path) -> None:
@@ -72,7 +63,10 @@ def open_in_chromium(label: str, page: str, scratch: Path) -> None:
 
 
 def main() -> None:
-    for results in [int(word) for word in sys.argv[1:]] or [100, 100_000, 1_000_000]:
+    parser = command_line(__doc__)
+    parser.add_argument("results", type=int, nargs="*", default=[100, 100_000, 1_000_000])
+    args = parser.parse_args()
+    for results in args.results:
         if not 0 < results <= 10 ** len(NAMES):
             sys.exit("give between 1 and 1000000 results")
         with tempfile.TemporaryDirectory() as directory:
@@ -80,11 +74,11 @@ def main() -> None:
             recording, run = scratch / "recording.json", scratch / "run"
             write_recording(recording, results)
             print(f"{results:,} results")
-            replay = [BINARY, "replay", str(recording), "--strategy", "brute_force"]
+            replay = [args.binary, "replay", str(recording), "--strategy", "brute_force"]
             measure("replay, storing nothing", replay)
             measure("replay, journal and report", [*replay, "--output", str(run)])
             for command in ["status", "report", "export"]:
-                measure(command, [BINARY, command, str(run)])
+                measure(command, [args.binary, command, str(run)])
             open_in_chromium("Chromium, a blank page", "about:blank", scratch)
             open_in_chromium("Chromium, the report", (run / "report.html").as_uri(), scratch)
             for name in ["journal.jsonl", "report.html"]:

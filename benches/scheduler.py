@@ -1,15 +1,13 @@
-"""Replays recordings through the real scheduler, on its virtual clock. Needs no GPU.
+#!/usr/bin/env python3
+"""Replays recordings through the real scheduler, on its virtual clock. Needs no GPU."""
 
-python3 benches/scheduler.py target/release/ktune-slurm RECORDINGS_DIRECTORY
-"""
-
-import argparse
 import gzip
 import json
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
+
+from harness import command_line, finish, public
 
 SLOTS = 64
 AGENTS = 4096
@@ -19,10 +17,7 @@ Json = dict[str, Any]
 
 
 def replay(binary: Path, recording: Path, *options: str) -> Json:
-    words = [str(binary), "replay", str(recording), "--json", "--quiet", *options]
-    tally: Json = json.loads(
-        subprocess.run(words, capture_output=True, check=True).stdout
-    )
+    tally: Json = finish(binary, "replay", recording, "--json", "--quiet", *options).json()
     return tally
 
 
@@ -38,17 +33,8 @@ def compare(binary: Path, recording: Path) -> str:
     saved = 1 - alone["seconds"]["measure"] / recorded
     cells = [f"{saved:.1%}", f"{alone['best']['objective'] / optimum - 1:.2%}"]
     for scheduler in ("predictive", "eager"):
-        options = [
-            "--strategy",
-            "brute_force",
-            "--parallel",
-            str(SLOTS),
-            "--finalists",
-            "0",
-        ]
-        seconds = replay(binary, recording, *options, "--scheduler", scheduler)[
-            "seconds"
-        ]
+        options = ["--strategy", "brute_force", "--parallel", str(SLOTS), "--finalists", "0"]
+        seconds = replay(binary, recording, *options, "--scheduler", scheduler)["seconds"]
         bound = max((seconds["compile"] + seconds["measure"]) / SLOTS, longest)
         cells.append(f"{seconds['wall'] / bound - 1:.1%}")
     name = f"{recording.parent.name}, {recording.name.split('.')[0]}"
@@ -59,33 +45,17 @@ def many_agents(binary: Path) -> str:
     """Tasks of about a second each, on a simulated agent for every slot."""
     rows, columns = range(AGENTS), range(TASKS_PER_AGENT)
     cache = {
-        f"{x},{y}": {
-            "x": x,
-            "y": y,
-            "time": 1.0,
-            "compile_time": 750 + (x * 31 + y * 17) % 500,
-        }
+        f"{x},{y}": {"x": x, "y": y, "time": 1.0, "compile_time": 750 + (x * 31 + y * 17) % 500}
         for x in rows
         for y in columns
     }
-    header = {
-        "device_name": "none",
-        "kernel_name": "none",
-        "problem_size": 1,
-        "objective": "time",
-    }
+    header = {"device_name": "none", "kernel_name": "none", "problem_size": 1, "objective": "time"}
     parameters = {"x": list(rows), "y": list(columns)}
-    document = header | {
-        "tune_params_keys": ["x", "y"],
-        "tune_params": parameters,
-        "cache": cache,
-    }
+    document = header | {"tune_params_keys": ["x", "y"], "tune_params": parameters, "cache": cache}
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "cache.json"
         path.write_text(json.dumps(document))
-        tally = replay(
-            binary, path, "--strategy", "brute_force", "--parallel", str(AGENTS)
-        )
+        tally = replay(binary, path, "--strategy", "brute_force", "--parallel", str(AGENTS))
     return (
         f"{AGENTS} agents, {tally['evaluated']} tasks: slots {tally['slot_use']:.1%} busy for "
         f"{tally['seconds']['wall']:.1f} simulated seconds, which took "
@@ -94,19 +64,11 @@ def many_agents(binary: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument(
-        "recordings", type=Path, help="holds KERNEL/DEVICE.json.gz caches"
-    )
-    arguments = parser.parse_args()
-    print(
-        "| Recording | Measuring saved | Winner's loss | Over the bound | With eager |"
-    )
+    arguments = command_line(__doc__).parse_args()
+    print("| Recording | Measuring saved | Winner's loss | Over the bound | With eager |")
     print("|---|---|---|---|---|")
-    for recording in sorted(arguments.recordings.glob("*/*.json.gz")):
-        if "T4" not in recording.name:
-            print(compare(arguments.binary, recording), flush=True)
+    for recording in public("recorded/*/*.json.gz"):
+        print(compare(arguments.binary, recording), flush=True)
     print(many_agents(arguments.binary))
 
 

@@ -5,14 +5,12 @@ A score is the best recorded time over the best time found, averaged over record
 The tables are Markdown, as docs/strategies.md has them.
 """
 
-import argparse
 import csv
 import gzip
 import json
 import math
 import os
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from harness import DATA, command_line, finish, public
+
 BUDGETS = (50, 100, 200)
 STRATEGIES = (
     "basinhopping",
@@ -74,7 +73,6 @@ class Recording:
 @dataclass
 class Bench:
     binary: Path
-    data: Path
     kernel: str
     seeds: int
     jobs: int
@@ -82,11 +80,7 @@ class Bench:
     recordings: list[Recording]
 
     def run(self, *arguments: object) -> Any:
-        command = [str(self.binary), *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
-        return json.loads(done.stdout)
+        return finish(self.binary, *arguments).json()
 
     def replay(self, path: Path, name: str, budget: int, seed: int, *more: object) -> Any:
         options = ["--strategy", name, "--max-evaluations", budget, "--seed", seed]
@@ -123,7 +117,7 @@ class Bench:
 
     def model_table(self) -> None:
         heading("bayes_opt, 16 in flight", *BUDGETS, "CPU a proposal")
-        spec: list[object] = ["--spec", self.data / "t1/hub" / f"{self.kernel}.json"]
+        spec: list[object] = ["--spec", DATA / "t1/hub" / f"{self.kernel}.json"]
         self.model_row("the recording alone", [], [])
         self.model_row("with `--spec`", spec, [])
         helpful = self.priors([recording.path for recording in self.recordings])
@@ -152,7 +146,7 @@ class Bench:
         row(name, *cells, f"{min(self.each(1, busy)[0]):.0%}")
 
     def strategy_table(self, names: list[str]) -> None:
-        with (self.data / "kernel-tuner-scores.csv").open() as file:
+        with (DATA / "kernel-tuner-scores.csv").open() as file:
             peer = [line for line in csv.DictReader(file) if line["space"].startswith(self.kernel)]
         heading("One in flight (Kernel Tuner 1.5.0)", *BUDGETS, "Least use of 16 slots")
         for name in names:
@@ -175,10 +169,7 @@ def heading(*cells: object) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    data = os.environ.get("KTUNE_DATA", ROOT / "../shared/data")
-    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/ktune-slurm")
-    parser.add_argument("--data", type=Path, default=Path(data))
+    parser = command_line(__doc__)
     parser.add_argument("--kernel", choices=["convolution", "dedispersion"], default="convolution")
     parser.add_argument("--table", choices=["model", "strategies"], help="default: both")
     parser.add_argument("--strategy", action="append", choices=STRATEGIES, help="default: all")
@@ -186,17 +177,11 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
 
-    files = sorted((args.data / "recorded" / args.kernel).glob("*.json.gz"))
-    caches = [file for file in files if "_T4" not in file.name]
-    if not caches:
-        print("SKIPPED benches/search.py: the public data is absent; set KTUNE_DATA")
-        return
+    caches = public(f"recorded/{args.kernel}/*.json.gz")
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name)
         unpacked = [Recording.unpack(cache, directory) for cache in caches]
-        bench = Bench(
-            args.binary, args.data, args.kernel, args.seeds, args.jobs, directory, unpacked
-        )
+        bench = Bench(args.binary, args.kernel, args.seeds, args.jobs, directory, unpacked)
         if args.table != "strategies":
             bench.model_table()
         if args.table != "model":

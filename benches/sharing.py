@@ -16,7 +16,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from harness import EXAMPLES, command_line, records
+
 LEAST_SPEED_UP = 3.5
 MOST_LOSS = 0.02
 
@@ -47,11 +48,13 @@ class Tool:
 
 
 def jobs(tool: Tool, seconds: float) -> bool:
-    source = ROOT / "examples/mps-jobs/train.cu"
+    source = EXAMPLES / "mps-jobs/train.cu"
     nvcc = ["nvcc", "-O2", "-arch=native", "-o", "train", str(source)]
     subprocess.run(nvcc, cwd=tool.directory, env=tool.environment, check=True)
     trial_epochs = 500
-    tool.run("run", "--repeat", "1", "-o", "trial", "--", "./train", "0.002", "1", f"{trial_epochs}")
+    tool.run(
+        "run", "--repeat", "1", "-o", "trial", "--", "./train", "0.002", "1", f"{trial_epochs}"
+    )
     trial_seconds = float((tool.directory / "trial/logs/0.out").read_text().split("seconds=")[1])
     epochs = round(trial_epochs * seconds / trial_seconds)
     lines = [f"./train 0.002 {seed} {epochs}\n" for seed in range(4)]
@@ -70,26 +73,21 @@ def time_alone(tool: Tool, spec: str, winners: list[dict[str, Any]], rounds: int
     times: list[list[float]] = [[] for _ in winners]
     for _ in range(rounds):
         for winner, samples in zip(winners, times, strict=True):
-            settings = [word for item in winner.items() for word in ("--set", "{}={}".format(*item))]
+            settings = [
+                word for item in winner.items() for word in ("--set", "{}={}".format(*item))
+            ]
             samples.append(tool.run("once", spec, *settings)[0]["best"]["objective"])
     return [statistics.median(samples) for samples in times]
 
 
-def rank_agreement(run: Path) -> float | None:
-    records = [json.loads(line) for line in (run / "journal.jsonl").read_text().splitlines()]
-    verdicts = [record["verdict"] for record in records if "verdict" in record]
-    agreement: float | None = verdicts[-1]["rank_agreement"]
-    return agreement
-
-
 def tuning(tool: Tool, example: str, options: argparse.Namespace) -> bool:
-    spec = str(ROOT / "examples" / example / "spec.yaml")
+    spec = str(EXAMPLES / example / "spec.yaml")
     search = ["tune", spec, "--strategy", "random_sample", "--seed", str(options.seed)]
     search += ["--max-evaluations", str(options.evaluations)]
     alone, _ = tool.run(*search, "-o", f"{example}-alone")
     shared, _ = tool.run(*search, "-o", f"{example}-shared", "--mps-share", "25")
     winners = [run["best"]["parameters"] for run in (alone, shared)]
-    agreement = rank_agreement(tool.directory / f"{example}-shared")
+    agreement = next(records(tool.directory / f"{example}-shared", "verdict"))["rank_agreement"]
     print(f"{example}, {shared['evaluated']} configurations; rank agreement {agreement}:")
     if winners[0] == winners[1]:
         print(f"  the same winner: {winners[0]}")
@@ -102,9 +100,8 @@ def tuning(tool: Tool, example: str, options: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("part", choices=["jobs", "tuning"])
-    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/ktune-slurm")
     parser.add_argument("--directory", type=Path, help="keep the runs and the compile cache here")
     parser.add_argument("--seconds", type=float, default=8, help="of each job, run alone")
     parser.add_argument("--evaluations", type=int, default=90)
@@ -114,7 +111,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         directory = (options.directory or Path(scratch)).resolve()
         directory.mkdir(parents=True, exist_ok=True)
-        tool = Tool(options.binary.resolve(), directory)
+        tool = Tool(options.binary, directory)
         plan, _ = tool.run("plan")
         print(f"{plan['gpus'][0]['model']}, driver {plan['driver']}, {plan['cores']} cores")
         if options.part == "jobs":

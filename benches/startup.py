@@ -5,7 +5,6 @@ It runs on a throw-away cluster, so it needs root. The compile cache is off: the
 includes compiling a C kernel. Slurm's own time is that until `srun` has started its first task.
 """
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -14,8 +13,8 @@ import time
 from pathlib import Path
 
 import ray_actors
+from harness import ROOT, command_line
 
-ROOT = Path(__file__).resolve().parent.parent
 LAB = str(ROOT / "slurm" / "slurm-lab")
 SRUN = "date +%s.%N; exec srun -N4 --gres=gpu:1"
 SPEC = """kernel: {name: nothing, file: nothing.c}
@@ -52,8 +51,7 @@ def show(name: str, seconds: list[float]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/ktune-slurm")
+    parser = command_line(__doc__)
     parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--ray-runs", type=int, default=3)
     args = parser.parse_args()
@@ -68,7 +66,7 @@ def main() -> None:
             (directory / "nothing.c").write_text("void nothing(void) { volatile int y = x; }\n")
             for run in range(args.runs):
                 slurm.append(slurm_seconds(directory))
-                whole.append(first_result_seconds(args.binary.resolve(), directory, run))
+                whole.append(first_result_seconds(args.binary, directory, run))
     finally:
         subprocess.run([LAB, "down"], check=True)
     show("srun to its first task", slurm)

@@ -1,12 +1,7 @@
-"""Tunes examples/stream-k on a GPU, with cuBLAS beside it. Needs PyTorch and PyYAML.
+#!/usr/bin/env python3
+"""Tunes examples/stream-k on a GPU, with cuBLAS beside it. Needs PyTorch and PyYAML."""
 
-python3 benches/stream_k.py target/release/ktune-slurm --keep DIR
-"""
-
-import argparse
-import json
 import statistics
-import subprocess
 import tempfile
 from itertools import pairwise
 from pathlib import Path
@@ -14,8 +9,9 @@ from typing import Any
 
 import torch  # type: ignore[import-not-found]
 import yaml  # type: ignore[import-untyped]
+from harness import EXAMPLES, command_line, finish, one_of, records, tasks
 
-EXAMPLE = Path(__file__).resolve().parent.parent / "examples/stream-k"
+EXAMPLE = EXAMPLES / "stream-k"
 DECOMPOSITIONS = ["data_parallel", "split_k", "stream_k", "hybrid"]
 LAUNCHES = 100
 # Padding is timed on its own below, which spares the search seven in eight compiles.
@@ -32,69 +28,27 @@ class Tuner:
         self.spec["kernel"]["file"] = str(EXAMPLE / "gemm.cu")
         self.spec["verify"]["file"] = str(EXAMPLE / "reference.cu")
 
-    def tune(
-        self, name: str, restriction: str, changes: Json, *options: str
-    ) -> list[Json]:
-        """The journal's records."""
-        spec = (
-            self.spec
-            | changes
-            | {"restrictions": [*self.spec["restrictions"], restriction]}
-        )
+    def tune(self, name: str, restriction: str, changes: Json, *options: str) -> Path:
+        """Gives the run's directory."""
+        spec = self.spec | changes | {"restrictions": [*self.spec["restrictions"], restriction]}
         path = self.scratch / f"{name}.yaml"
         path.write_text(yaml.safe_dump(spec, sort_keys=False))
-        words = [
-            str(self.binary),
-            "tune",
-            str(path),
-            "--strategy",
-            "brute_force",
-            "--json",
-        ]
-        words += [
-            "--output",
-            str(self.scratch / name),
-            "--cache-dir",
-            str(self.scratch / "cache"),
-        ]
-        done = subprocess.run(
-            [*words, "--fresh", *options], capture_output=True, check=True
-        )
-        tally = json.loads(done.stdout)
-        print(
-            f"{name}: {tally['outcomes']} in {tally['seconds']['wall']:.1f} s",
-            flush=True,
-        )
-        journal = (self.scratch / name / "journal.jsonl").read_text()
-        return [json.loads(line) for line in journal.splitlines()]
+        run = self.scratch / name
+        words = ["tune", path, "--strategy", "brute_force", "--json", "--fresh", "--output", run]
+        tally = finish(self.binary, *words, "--cache-dir", self.scratch / "cache", *options).json()
+        print(f"{name}: {tally['outcomes']} in {tally['seconds']['wall']:.1f} s", flush=True)
+        return run
 
     def retime(self, name: str, size: Json, configurations: list[Json]) -> list[float]:
         """Their TFLOP/s at one size, in interleaved rounds: the GPU slows as it gets hot."""
-        tests = (
-            " and ".join(f"{k} == {v!r}" for k, v in c.items()) for c in configurations
-        )
-        wanted = " or ".join(f"({test})" for test in tests)
+        wanted = one_of({key: repr(value) for key, value in c.items()} for c in configurations)
         changes = {"sizes": [size], "finalists": len(configurations)}
         found = ranking(self.tune(name, wanted, changes))
-        return [
-            next(r["objective"] for r in found if r["parameters"] == c)
-            for c in configurations
-        ]
+        return [next(r["objective"] for r in found if r["parameters"] == c) for c in configurations]
 
 
-def ranking(records: list[Json]) -> list[Json]:
-    return list(
-        next(record["verdict"] for record in records if "verdict" in record)["ranking"]
-    )
-
-
-def tasks(records: list[Json]) -> list[Json]:
-    results = (record["result"] for record in records if "result" in record)
-    return [
-        result
-        for result in results
-        if "purpose" not in result and result["outcome"] == "ok"
-    ]
+def ranking(run: Path) -> list[Json]:
+    return list(next(records(run, "verdict"))["ranking"])
 
 
 def label(size: Json) -> str:
@@ -104,9 +58,7 @@ def label(size: Json) -> str:
 def best_of_each(results: list[Json], size: Json) -> list[Json]:
     def best(decomposition: str) -> Json:
         own = [r for r in results if r["parameters"]["decomposition"] == decomposition]
-        return max(
-            (r for r in own if r["size"] == label(size)), key=lambda r: r["objective"]
-        )
+        return max((r for r in own if r["size"] == label(size)), key=lambda r: r["objective"])
 
     return [best(decomposition) for decomposition in DECOMPOSITIONS]
 
@@ -115,8 +67,7 @@ def cublas(size: Json) -> float:
     m, n, k = size["m"], size["n"], size["k"]
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     a, b = (
-        torch.empty(rows, k, dtype=torch.half, device="cuda").uniform_(-1, 1)
-        for rows in (m, n)
+        torch.empty(rows, k, dtype=torch.half, device="cuda").uniform_(-1, 1) for rows in (m, n)
     )
     c = a @ b.T
     events = [torch.cuda.Event(enable_timing=True) for _ in range(LAUNCHES + 1)]
@@ -142,10 +93,7 @@ def prediction_errors(results: list[Json]) -> str:
         timeline = result["timeline"]
         if result.get("predicted") and timeline["compile"] and not timeline["cached"]:
             pairs.append(
-                (
-                    result["predicted"],
-                    timeline["compile"]["seconds"] + timeline["measure"],
-                )
+                (result["predicted"], timeline["compile"]["seconds"] + timeline["measure"])
             )
     errors = sorted(abs(predicted / actual - 1) for predicted, actual in pairs)
     agreement = statistics.correlation(*zip(*pairs, strict=True))
@@ -157,28 +105,21 @@ def prediction_errors(results: list[Json]) -> str:
 
 def measure(tuner: Tuner) -> list[str]:
     sizes = tuner.spec["sizes"]
-    results = tasks(tuner.tune("search", ONLY_NEEDED_PADDING, {}))
+    searched = tasks(tuner.tune("search", ONLY_NEEDED_PADDING, {}))
+    results = [result for result in searched if result["outcome"] == "ok"]
     lines = [f"TFLOP/s: {', '.join(DECOMPOSITIONS)}"]
     for at, size in enumerate(sizes):
         bests = [result["parameters"] for result in best_of_each(results, size)]
         rates = tuner.retime(f"bests-{at}", size, bests)
-        each = " | ".join(
-            f"{r:.0f} ({describe(b)})" for r, b in zip(rates, bests, strict=True)
-        )
+        each = " | ".join(f"{r:.0f} ({describe(b)})" for r, b in zip(rates, bests, strict=True))
         lines.append(f"{label(size)}: {each} | Stream-K gain {rates[2] / rates[0]:.2f}")
 
-    winner = max(best_of_each(results, sizes[0]), key=lambda r: r["objective"])[
-        "parameters"
-    ]
+    winner = max(best_of_each(results, sizes[0]), key=lambda r: r["objective"])["parameters"]
     paddings: list[Json] = [{}, {"pad_m": 1}, {"pad_n": 1}, {"pad_k": 1}]
     paddings.append({"pad_m": 1, "pad_n": 1, "pad_k": 1})
-    rates = tuner.retime(
-        "padding", sizes[0], [winner | padding for padding in paddings]
-    )
+    rates = tuner.retime("padding", sizes[0], [winner | padding for padding in paddings])
     for padding, rate in zip(paddings, rates, strict=True):
-        lines.append(
-            f"padding {list(padding)}: {rate:.0f} ({rate / rates[0] - 1:+.1%})"
-        )
+        lines.append(f"padding {list(padding)}: {rate:.0f} ({rate / rates[0] - 1:+.1%})")
 
     options = ["--mps-share", "25", "--winner-for", "share"]
     shared = tuner.tune("share", ONLY_NEEDED_PADDING, {"sizes": [sizes[2]]}, *options)
@@ -193,14 +134,13 @@ def measure(tuner: Tuner) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
+    parser = command_line(__doc__)
     parser.add_argument("--keep", type=Path, help="a directory to keep the runs in")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = (arguments.keep or Path(temporary)).resolve()
         scratch.mkdir(exist_ok=True)
-        print("\n".join(measure(Tuner(arguments.binary.resolve(), scratch))))
+        print("\n".join(measure(Tuner(arguments.binary, scratch))))
 
 
 if __name__ == "__main__":
