@@ -6,7 +6,6 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -19,14 +18,14 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::exit::Exit;
-use super::framing::{self, Reader};
+use super::framing::Reader;
 use super::placing::{self, Surroundings};
 use super::processes::{self, MARK, Signaller};
 use super::supervisor::{ChildId, Departure, Event, Post};
 use super::tail::Tail;
 use crate::gpu::mps::Control;
 use crate::process;
-use crate::protocol::child::FromCompiler;
+use crate::protocol::child::{FromCompiler, encode};
 
 /// How long an idle compiler or worker gets to exit by itself.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -36,8 +35,7 @@ const SHEPHERD_PATIENCE: Duration = Duration::from_secs(30);
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// A child's socket, its output and its handle.
-const DESCRIPTORS_EACH: u64 = 3;
-const SPARE_DESCRIPTORS: u64 = 512;
+const DESCRIPTORS_EACH: usize = 3;
 
 type Events = mpsc::UnboundedSender<Event>;
 
@@ -64,12 +62,7 @@ impl Children {
     /// There will be at most `count` at a time.
     pub fn new(mark: String, events: Events, count: usize) -> Self {
         // The usual limit does not reach to a child for each core of a large node.
-        let wanted = SPARE_DESCRIPTORS + DESCRIPTORS_EACH * count as u64;
-        if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
-            && soft < wanted
-        {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted.min(hard), hard);
-        }
+        process::allow_open_files(DESCRIPTORS_EACH * count);
         Self { mark, events, all: FxHashMap::default() }
     }
 
@@ -142,7 +135,7 @@ impl Children {
 
     pub fn tell<T: Serialize>(&mut self, id: ChildId, request: &T) {
         let Some(handle) = self.all.get_mut(&id) else { return };
-        if let Err(error) = framing::encode(request, &mut handle.unsent) {
+        if let Err(error) = encode(request, &mut handle.unsent) {
             tracing::debug!("cannot speak to process {}: {error}", handle.pid);
             self.end(id, false);
         }

@@ -1,24 +1,12 @@
-//! The framing of `protocol::child`, on a socket that does not block.
-
-use std::io;
+//! Reads the frames of `protocol::child` from a socket that does not block.
 
 use futures_util::StreamExt;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::unix::OwnedReadHalf;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use crate::protocol::MAX_MESSAGE_BYTES;
-
-const LENGTH_BYTES: usize = 4;
-
-/// Appends the message, so that several can go in one write.
-pub fn encode<T: Serialize>(message: &T, frames: &mut Vec<u8>) -> io::Result<()> {
-    let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    frames.extend(u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes());
-    frames.extend(body);
-    Ok(())
-}
+use crate::protocol::child::LENGTH_BYTES;
 
 pub struct Reader(FramedRead<OwnedReadHalf, LengthDelimitedCodec>);
 

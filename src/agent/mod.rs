@@ -26,6 +26,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use janitor::janitor_main;
+pub use placing::confine;
 pub use processes::ignore_slurms_warning;
 pub use shepherd::shepherd_main;
 

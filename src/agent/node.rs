@@ -154,7 +154,7 @@ impl Node {
     }
 }
 
-fn spec_of(briefing: &Briefing) -> Option<&Arc<Spec>> {
+pub fn spec_of(briefing: &Briefing) -> Option<&Arc<Spec>> {
     match &briefing.workload {
         Workload::Tuning { spec, .. } => Some(spec),
         Workload::Batch(_) => None,

@@ -7,6 +7,7 @@ use nix::sched::{CpuSet, sched_setaffinity};
 use super::node::Node;
 use super::processes::pid;
 use super::supervisor::Place;
+use super::survey::gpus_in_use;
 use crate::gpu::mps::{self, Daemon};
 use crate::process::Environment;
 use crate::spec::BackendKind;
@@ -75,8 +76,7 @@ impl Node {
         let plan = &self.survey.plan;
         // OpenCL compiles only for a device that it can see.
         let needs_devices = self.spec().is_some_and(|spec| spec.backend == BackendKind::OpenCl);
-        let used = plan.slots.iter().filter_map(|slot| slot.gpu).max().filter(|_| needs_devices);
-        let gpus: Vec<_> = used.map_or(Vec::new(), |last| (0..=last).collect());
+        let gpus = Vec::from_iter(0..if needs_devices { gpus_in_use(plan) } else { 0 });
         let mut environment = plan.environment(&gpus, true);
         if plan.needs_mps() {
             environment.push(mps::bypass());
@@ -85,7 +85,7 @@ impl Node {
     }
 }
 
-/// Keeps a process, or with 0 this one, to these cores. Where that is refused, it runs anywhere.
+/// Keeps a process, or with 0 this thread, to these cores. Where that is refused, nothing changes.
 pub fn confine(process: u32, cores: &[usize]) {
     let mut set = CpuSet::new();
     let confined = (cores.iter().try_for_each(|&core| set.set(core)))

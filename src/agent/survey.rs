@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use super::janitor::{Duty, Janitor};
+use super::node::spec_of;
 use crate::backend::{build, opencl};
 use crate::gpu::mps::{self, Daemon};
 use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan};
@@ -23,27 +24,22 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(briefing: &Briefing, share: &Share, janitor: &Janitor) -> Result<Self, String> {
-        let spec = match &briefing.workload {
-            Workload::Tuning { spec, .. } => Some(&**spec),
-            Workload::Batch(_) => None,
-        };
-        let kernel = spec.filter(|spec| spec.backend != BackendKind::Command);
-        thread::scope(|scope| {
-            let toolchain = kernel.map(|spec| scope.spawn(|| build::toolchain(spec)));
-            let mut survey = Self::of_devices(briefing, spec, share, janitor)?;
-            let software = &mut survey.capacity.software;
-            match toolchain.map(|thread| thread.join().map_err(|_| "the compiler's check failed")) {
-                Some(Ok(Ok(versions))) => software.extend(versions),
-                Some(Ok(Err(error))) => {
-                    let no_gpu = software.iter().find(|(name, _)| name == NO_GPU);
-                    let no_gpu = no_gpu.map_or(String::new(), |(_, why)| format!("{why}\n"));
-                    return Err(format!("{no_gpu}{error}"));
-                }
-                Some(Err(why)) => return Err(why.into()),
-                None => {}
-            }
-            Ok(survey)
-        })
+        let spec = spec_of(briefing).map(Arc::as_ref);
+        let (survey, toolchain) = thread::scope(|scope| {
+            let toolchain = scope.spawn(|| spec.map_or(Ok(Vec::new()), build::toolchain));
+            (Self::of_devices(briefing, spec, share, janitor), toolchain.join())
+        });
+        let mut survey = survey?;
+        let software = &mut survey.capacity.software;
+        let versions =
+            toolchain.map_err(|_| "the compiler's check failed")?.map_err(
+                |error| match software.iter().find(|(name, _)| name == NO_GPU) {
+                    Some((_, why)) => format!("{why}\n{error}"),
+                    None => error.to_string(),
+                },
+            )?;
+        software.extend(versions);
+        Ok(survey)
     }
 
     fn of_devices(
@@ -59,7 +55,7 @@ impl Survey {
         };
         let plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &briefing.slots));
         let backend = spec.map_or(BackendKind::Command, |spec| spec.backend);
-        let used = plan.slots.iter().filter_map(|slot| slot.gpu).max().map_or(0, |last| last + 1);
+        let used = gpus_in_use(&plan);
         let served = if plan.needs_mps() { &plan.gpus[..used] } else { &[] };
         let daemons = for_each_at_once(served, |gpu| {
             let daemon = Daemon::start(gpu).map_err(|error| error.to_string())?;
@@ -80,6 +76,11 @@ impl Drop for Survey {
             Ok(())
         });
     }
+}
+
+/// The slots use the first so many of the plan's GPUs.
+pub fn gpus_in_use(plan: &SlotPlan) -> usize {
+    plan.slots.iter().filter_map(|slot| slot.gpu).max().map_or(0, |last| last + 1)
 }
 
 /// None where the node can only compile for others.

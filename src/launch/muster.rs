@@ -11,14 +11,14 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::signal::SigSet;
 use nix::sys::socket::{getsockopt, sockopt};
-use nix::unistd::{AccessFlags, Pid, access, geteuid};
+use nix::unistd::{AccessFlags, access, geteuid};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::seats::{self, Card, Seat};
+use crate::agent;
 use crate::gpu::Share;
 use crate::protocol::Key;
 use crate::slurm::{Place, Step};
@@ -60,7 +60,9 @@ impl Muster {
         };
         muster.seat = seat.map(|seat| {
             share.visible = seat.gpus.map(|names| names.join(","));
-            share.cores = widen(&seat.cores).unwrap_or(share.cores);
+            // Slurm binds each task to its own cores, but lets it move to any of the step's.
+            agent::confine(0, &seat.cores);
+            share.cores = Share::of_process().cores;
             share.core_count = seat.core_count.min(share.cores.len()).max(1);
             (seat.ranks, share)
         });
@@ -163,12 +165,4 @@ fn usable_devices() -> Vec<String> {
     // The last are what tells one MIG instance from another.
     let whole = of_vendor("/dev", "nvidia").chain(of_vendor("/dev/dri", "renderD"));
     whole.chain(of_vendor("/dev/nvidia-caps", "nvidia-cap")).collect()
-}
-
-/// Slurm binds each task to its own cores, but lets it move to any of the step's.
-fn widen(cores: &[usize]) -> nix::Result<Vec<usize>> {
-    let mut set = CpuSet::new();
-    cores.iter().try_for_each(|&core| set.set(core))?;
-    sched_setaffinity(Pid::from_raw(0), &set)?;
-    Ok(Share::of_process().cores)
 }

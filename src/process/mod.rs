@@ -11,6 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs, io};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{AccessFlags, access};
 use serde::de::DeserializeOwned;
 
@@ -25,6 +26,18 @@ pub fn apply(environment: &Environment, command: &mut Command) {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
+    }
+}
+
+/// Makes room for this many open files beside the usual ones, as far as the hard limit allows. It
+/// asks for no more, because users' jobs inherit the limit.
+pub fn allow_open_files(count: usize) {
+    const USUAL: u64 = 512;
+    let wanted = USUAL + count as u64;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && soft < wanted.min(hard)
+    {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted.min(hard), hard);
     }
 }
 

@@ -5,6 +5,7 @@
 //! and then its postcard form. A child answers its requests one by one, in order, and exits when
 //! the socket closes.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,10 +14,22 @@ use serde::{Deserialize, Serialize};
 use crate::spec::{Config, Recipe, Spec};
 use crate::task::{Binary, Measurement, Target, Trial};
 
+pub const LENGTH_BYTES: usize = 4;
 /// The parameter that confines a kernel to a part of the SMs.
 pub const SM_PERCENTAGE: &str = "cuda_sm_percentage";
 
-/// The first message to any child.
+/// Appends the message after its length, so that several can go in one write.
+pub fn encode(message: &impl Serialize, frames: &mut Vec<u8>) -> io::Result<()> {
+    let start = frames.len();
+    let body = start + LENGTH_BYTES;
+    frames.resize(body, 0);
+    postcard::to_io(message, &mut *frames).map_err(io::Error::other)?;
+    let length = u32::try_from(frames.len() - body).map_err(io::Error::other)?;
+    frames[start..body].copy_from_slice(&length.to_le_bytes());
+    Ok(())
+}
+
+/// The first message to a compiler or a worker.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
     pub spec: Arc<Spec>,

@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{Backlog, listen};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::handshake::{self, GREETING_BYTES, Refusal};
 use super::link::{self, LINGER, QUEUE_LENGTH, Reader, Writer};
 use super::{Hello, Key, LinkError, ToAgent, ToDriver};
+use crate::process;
 
 /// How long a caller has to prove the key.
 const ADMISSION_LIMIT: Duration = Duration::from_secs(10);
@@ -138,7 +138,7 @@ impl Door {
                 Some(_) = connections.join_next() => {}
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) => {
-                        allow_descriptors(connections.len());
+                        process::allow_open_files(2 * connections.len());
                         connections.spawn_local(self.clone().connection(id, stream, peer));
                         // Those who came earlier get their turn before they can be pushed out.
                         yield_now().await;
@@ -242,15 +242,5 @@ impl Door {
         };
         self.outboxes.lock().remove(&id);
         (self.deliver)(LinkEvent::Closed(id, why.to_string()));
-    }
-}
-
-/// Raises the limit on open files only as links need it, because users' jobs inherit it.
-fn allow_descriptors(connections: usize) {
-    let wanted = 2 * connections as u64 + 512;
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
-        && soft < wanted.min(hard)
-    {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, (2 * wanted).min(hard), hard);
     }
 }

@@ -1,16 +1,16 @@
 //! Calls Slurm's own commands.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant, SystemTime};
-
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use std::time::{Duration, SystemTime};
 
 use super::allocation::unix_time;
 use super::{Job, Step};
+use crate::process::deadline;
+
+/// Slurm's commands retry for minutes when the controller is away.
+const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
 /// When Slurm will end the job; none if it has no limit, or the controller does not say.
 pub fn end_time(job: &Job) -> Option<SystemTime> {
@@ -31,11 +31,21 @@ pub(super) fn broadcast(
     step: &Step,
     from: &Path,
     to: &Path,
-    give_up: impl FnMut() -> bool,
+    mut give_up: impl FnMut() -> bool,
 ) -> io::Result<()> {
     let mut sbcast = Command::new("sbcast");
     sbcast.arg(format!("--jobid={}.{}", job.id, step.id)).args([from, to]);
-    output(without_defaults(&mut sbcast, "SBCAST_"), give_up).map(drop)
+    sbcast.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = without_defaults(&mut sbcast, "SBCAST_").spawn()?;
+    deadline::wait(Duration::MAX, || !matches!(child.try_wait(), Ok(None)) || give_up());
+    if child.try_wait()?.is_none() {
+        child.kill()?;
+        child.wait()?;
+        return Err(io::ErrorKind::TimedOut.into());
+    }
+    let done = child.wait_with_output()?;
+    let complaint = String::from_utf8_lossy(&done.stderr);
+    if done.status.success() { Ok(()) } else { Err(io::Error::other(complaint.trim())) }
 }
 
 /// An `srun`, still without its program, whose step has all of the job and outlives a lost node.
@@ -97,11 +107,12 @@ fn node_size(line: &str, partitions: Option<&str>) -> Option<NodeSize> {
 
 /// Submits a batch script, and gives the job's id. Slurm's remarks go to our stderr.
 pub fn submit(script: &str) -> io::Result<String> {
-    let mut input = memory_file()?;
-    input.write_all(script.as_bytes())?;
-    input.rewind()?;
     let mut sbatch = Command::new("sbatch");
-    let done = sbatch.arg("--parsable").stdin(input).stderr(Stdio::inherit()).output()?;
+    let mut child =
+        sbatch.arg("--parsable").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    // If it has ended without reading, its status says so.
+    let _ = child.stdin.take().map(|mut input| input.write_all(script.as_bytes()));
+    let done = child.wait_with_output()?;
     // A site's wrapper may print first, and a federation adds `;cluster`.
     let printed = String::from_utf8_lossy(&done.stdout);
     match printed.lines().next_back().and_then(|line| line.split(';').next()) {
@@ -122,36 +133,13 @@ fn without_defaults<'a>(command: &'a mut Command, prefix: &str) -> &'a mut Comma
 
 /// For what we can do without.
 fn ask(command: &mut Command) -> Option<String> {
-    let deadline = Instant::now() + Duration::from_secs(5);
-    let answer = output(command, || Instant::now() > deadline);
-    answer.inspect_err(|error| tracing::debug!("{command:?}: {error}")).ok()
-}
-
-/// Unlike a pipe, it never fills.
-fn memory_file() -> io::Result<File> {
-    Ok(memfd_create("slurm", MFdFlags::MFD_CLOEXEC)?.into())
-}
-
-/// Slurm's commands retry for minutes when the controller is away, so each can be given up.
-fn output(command: &mut Command, mut give_up: impl FnMut() -> bool) -> io::Result<String> {
-    let mut printed = memory_file()?;
-    command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?);
-    let mut child = command.spawn()?;
-    let status = loop {
-        if let Some(status) = child.try_wait()? {
-            break status;
-        }
-        if give_up() {
-            child.kill()?;
-            child.wait()?;
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        thread::sleep(Duration::from_millis(3));
+    let complaint = match deadline::run(command, "", ANSWER_LIMIT) {
+        Ok(answer) if answer.success => return Some(answer.stdout),
+        Ok(answer) => answer.text(),
+        Err(error) => error.to_string(),
     };
-    let mut text = String::new();
-    printed.rewind()?;
-    printed.read_to_string(&mut text)?;
-    if status.success() { Ok(text) } else { Err(io::Error::other(text.trim().to_string())) }
+    tracing::debug!("{command:?}: {complaint}");
+    None
 }
 
 #[cfg(test)]

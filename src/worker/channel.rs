@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const LENGTH_BYTES: usize = 4;
+use crate::protocol::child::{LENGTH_BYTES, encode};
 
 /// Blocking messages in the framing of `protocol::child`.
 pub struct Channel {
@@ -50,12 +50,8 @@ impl Channel {
     }
 
     pub fn send<T: Serialize>(&mut self, message: &T) -> io::Result<()> {
-        let mut frame = std::mem::take(&mut self.frame);
-        frame.clear();
-        frame.resize(LENGTH_BYTES, 0);
-        self.frame = postcard::to_extend(message, frame).map_err(io::Error::other)?;
-        let length = u32::try_from(self.frame.len() - LENGTH_BYTES).map_err(io::Error::other)?;
-        self.frame[..LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+        self.frame.clear();
+        encode(message, &mut self.frame)?;
         self.socket.get_mut().write_all(&self.frame)
     }
 

@@ -28,11 +28,12 @@ use self::flock::Flock;
 use self::output::Output;
 use super::errand::{Chore, Done, Errand, FromShepherd, Induction, log_names, missing_directory};
 use super::exit::Exit;
-use super::framing::{self, Reader};
+use super::framing::Reader;
 use super::placing::confine;
 use super::processes;
 use super::tail::Tail;
 use crate::process;
+use crate::protocol::child::encode;
 use crate::task::{Measurement, Outcome};
 
 /// `ktune-slurm internal shepherd`.
@@ -87,7 +88,7 @@ struct Shepherd {
 impl Shepherd {
     async fn answer(&mut self, message: &FromShepherd) {
         let mut frame = Vec::new();
-        if framing::encode(message, &mut frame).is_ok() {
+        if encode(message, &mut frame).is_ok() {
             // If the agent is gone, the next read says so.
             let _ = self.answers.write_all(&frame).await;
         }
