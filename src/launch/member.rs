@@ -54,7 +54,7 @@ impl Call {
     pub fn answer(self, place: &Place, mut muster: Muster) -> Result<AgentEnd, LaunchError> {
         let Some((ranks, share)) = muster.seat.take() else {
             // Slurm signals every task, and a bystander's death could end the step.
-            let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGUSR1];
+            let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
             let _ = SigSet::from_iter(drains).thread_block();
             muster.stand_by();
             return Ok(AgentEnd::Stopped);
@@ -76,7 +76,11 @@ impl Call {
 pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(), LaunchError> {
     if settings.reads_input {
         // srun copies its input to every rank, and stalls rank 0's if another leaves it unread.
-        let _ = thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
+        let _ = thread::Builder::new().spawn(|| {
+            // A bystander blocks signals, which this thread would then take.
+            let _ = SigSet::all().thread_block();
+            io::copy(&mut io::stdin(), &mut io::sink())
+        });
     }
     let invitation: Invitation = Places::of(step)
         .wait(settings.connect_timeout, |note| serde_json::from_slice(note).ok())
