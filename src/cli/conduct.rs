@@ -1,4 +1,4 @@
-//! What the commands that drive agents share: taking part, the journal, and running to the end.
+//! What the commands that drive agents share: taking part, naming the run, and running it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,10 +8,11 @@ use anyhow::Context;
 
 use super::options::Scheduler as SchedulerKind;
 use super::progress::Watcher;
+use super::store::Store;
 use super::{Exit, Options, bad_input, output};
 use crate::backend::build::default_cache_dir;
 use crate::driver::{Campaign, History, Inbox, Policy, Scheduler, Shell};
-use crate::journal::{End, Ending, Entry, Journal, JournalError, Record, Start, Subject};
+use crate::journal::{End, Ending, Record, Start, Subject};
 use crate::launch::{self, LaunchError, Lead, Part};
 use crate::protocol::{Briefing, Stage, Workload};
 use crate::spec::BackendKind;
@@ -21,12 +22,6 @@ pub struct Conductor<'a> {
     options: &'a Options,
     lead: Box<Lead>,
     began: Instant,
-}
-
-/// A run's directory and its journal, locked.
-pub struct Store {
-    pub directory: PathBuf,
-    journal: Journal,
 }
 
 /// All that is needed to start a run.
@@ -78,10 +73,6 @@ pub fn launch_error(error: LaunchError) -> anyhow::Error {
     if error.is_bad_input() { bad_input(error) } else { error.into() }
 }
 
-fn journal_error(error: JournalError) -> anyhow::Error {
-    if error.is_bad_input() { bad_input(error) } else { error.into() }
-}
-
 /// Where a run of this name is kept.
 pub fn directory(options: &Options, name: &str) -> PathBuf {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
@@ -119,48 +110,6 @@ pub fn exit(end: &End, succeeded: bool) -> Exit {
     }
 }
 
-impl Store {
-    pub fn open(directory: PathBuf, fresh: bool) -> anyhow::Result<Self> {
-        Self::try_open(directory, fresh).map_err(journal_error)
-    }
-
-    fn try_open(directory: PathBuf, fresh: bool) -> Result<Self, JournalError> {
-        let journal = Journal::open(&directory, fresh)?;
-        if let Some(path) = journal.set_aside() {
-            output::remark(format_args!("the old journal is now {}", path.display()));
-        }
-        Ok(Self { directory, journal })
-    }
-
-    /// Shows `restore` each earlier result with these inputs, and tells the user of the others.
-    pub fn resume(
-        &mut self,
-        inputs: &BTreeMap<String, String>,
-        restore: impl FnMut(Entry) -> bool,
-    ) -> anyhow::Result<()> {
-        let earlier = self.journal.earlier(inputs, restore).map_err(journal_error)?;
-        earlier.damage.into_iter().for_each(output::warning);
-        if !earlier.changed.is_empty() && earlier.set_aside > 0 {
-            output::warning(format_args!(
-                "changed since the last run in {}: {}. Its {} results stay in the journal, but are \
-                 not reused",
-                self.directory.display(),
-                earlier.changed.join(", "),
-                earlier.set_aside
-            ));
-        }
-        Ok(())
-    }
-
-    pub fn write(&mut self, record: &Record) -> anyhow::Result<()> {
-        let written = self.journal.append(record).and_then(|()| match record {
-            Record::Start(_) | Record::End(_) => self.journal.flush(),
-            _ => Ok(()),
-        });
-        written.with_context(|| format!("cannot write the journal in {}", self.directory.display()))
-    }
-}
-
 impl Conductor<'_> {
     /// Opens the run's directory. One that the user did not name gives way to a run that holds it.
     pub fn open_store(&self, name: &str) -> anyhow::Result<Store> {
@@ -178,19 +127,8 @@ impl Conductor<'_> {
         let usual = self.lead.run_suffix().map_or(usual.clone(), |suffix| with(&usual, &suffix));
         let of_job = self.lead.slurm_job().map(|job| with(&usual, &format!("job{job}")));
         let first = of_job.clone().filter(|path| path.is_dir()).unwrap_or_else(|| usual.clone());
-        let mut others = of_job.into_iter().chain((2..1000).map(|n| with(&usual, &n.to_string())));
-        let mut opened = Store::try_open(first.clone(), fresh);
-        while let Err(JournalError::InUse { .. }) = &opened
-            && let Some(other) = others.next()
-        {
-            opened = Store::try_open(other, fresh);
-        }
-        let store = opened.map_err(journal_error)?;
-        if store.directory != first {
-            let (first, own) = (first.display(), store.directory.display());
-            output::warning(format_args!("another run is using {first}, so this one uses {own}"));
-        }
-        Ok(store)
+        let others = of_job.into_iter().chain((2..1000).map(|n| with(&usual, &n.to_string())));
+        Store::open_free(&first, others, fresh)
     }
 
     pub fn perform(mut self, programme: Programme, time_limit: Option<f64>) -> anyhow::Result<End> {

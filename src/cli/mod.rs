@@ -25,6 +25,7 @@ mod run;
 mod runs;
 mod schema;
 mod status;
+mod store;
 mod submit;
 mod tune;
 

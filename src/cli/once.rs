@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 
-use super::conduct::{self, Programme, Store};
+use super::conduct::{self, Programme};
+use super::store::Store;
 use super::tune::{self, Vetted};
 use super::{Exit, Options, bad_input};
 use crate::driver::{Tuning, TuningSettings};

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use nix::time::{ClockId, clock_gettime};
 
-use super::conduct::{self, Store};
+use super::conduct;
 use super::options::Scheduler as SchedulerKind;
 use super::progress::Watcher;
+use super::store::Store;
 use super::{Exit, Options, bad_input, output, tune};
 use crate::driver::{Policy, Problem, Replay, Scheduler, Simulation, Size, Tuning, TuningSettings};
 use crate::expr::Value;
