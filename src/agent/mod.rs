@@ -1,7 +1,11 @@
 //! Supervises one node: its compilers, its workers and its sub-jobs.
 //!
-//! `supervisor` makes every decision and does no I/O. `session` and the modules beside it carry
-//! those decisions out. `shepherd` and `janitor` are child processes.
+//! `session` joins the driver and sets up a `node`: its `survey` of devices, `scratch` directory
+//! and `data_files`. `supervisor` then makes every decision and does no I/O. `shell` carries them
+//! out, through `children` and `placing` on the node and through `mail` to the driver.
+//!
+//! Two kinds of child have their code here too. A `shepherd` runs users' programs, one `errand`
+//! at a time, and the `janitor` cleans up after an agent that was killed.
 
 mod children;
 mod data_files;

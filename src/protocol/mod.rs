@@ -1,4 +1,8 @@
 //! What the driver, the agents and their child processes say to each other.
+//!
+//! `messages` pass between the driver's `hub` and each agent's `uplink`. The agent must `dial`, and
+//! both prove the `key` in a `handshake`; their `link` then carries encrypted `frames`. `child`
+//! is the plain protocol between an agent and its own processes.
 
 pub mod child;
 mod dial;
