@@ -76,7 +76,7 @@ impl Watcher {
         self.view = None;
         let mut reader = self.directory.as_deref().and_then(|path| journal::read(path).ok());
         if let Some(reader) = &mut reader
-            && let Err(error) = self.overview.recall_failures(reader)
+            && let Err(error) = self.overview.recall(reader)
         {
             output::warning(error);
         }
@@ -162,8 +162,5 @@ impl Drop for LiveView {
 }
 
 fn terminal_width() -> usize {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: this request writes one `winsize`, and leaves it as it is if it fails.
-    unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) };
-    if size.ws_col == 0 { 80 } else { size.ws_col.into() }
+    terminal_size::terminal_size_of(io::stderr()).map_or(80, |(width, _)| width.0.into())
 }

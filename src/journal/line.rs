@@ -109,12 +109,6 @@ pub enum Kind {
     Unknown,
 }
 
-impl Kind {
-    pub fn is_record(self) -> bool {
-        matches!(self, Self::Start | Self::Result | Self::Conclusion | Self::Event)
-    }
-}
-
 /// A line whose checksum holds.
 #[derive(Debug)]
 pub struct Line<'a> {
@@ -152,6 +146,12 @@ impl<'a> Line<'a> {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_str(str::from_utf8(&[self.body, b"}"].concat()).ok()?).ok()
+    }
+
+    /// The record, if the line has one that was made with these inputs.
+    pub fn record_with(&self, inputs: InputsTag) -> Option<Record> {
+        let is_record = !matches!(self.kind, Kind::Header | Kind::Dropped | Kind::Unknown);
+        (is_record && self.inputs == inputs).then(|| self.parse())?
     }
 
     pub fn entry(&self) -> Option<Entry> {

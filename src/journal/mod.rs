@@ -1,4 +1,7 @@
 //! The journal: whole, versioned records, one a line, appended as they arrive.
+//!
+//! `record` says what is stored, and `line` how a record is tagged and sealed. The one `writer` of
+//! a directory holds its `lock`; a `reader` takes none. Both go through `scan`, which skips damage.
 
 mod error;
 mod line;

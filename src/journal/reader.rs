@@ -87,10 +87,7 @@ impl Reader {
     pub fn invocation(&mut self, mut visit: impl FnMut(Record)) -> Result<(), JournalError> {
         let inputs = self.inputs;
         self.scanner.scan(self.latest, |_, line| {
-            if line.inputs == inputs
-                && line.kind.is_record()
-                && let Some(record) = line.parse()
-            {
+            if let Some(record) = line.record_with(inputs) {
                 visit(record);
             }
         })?;
@@ -106,10 +103,7 @@ impl Reader {
         let inputs = self.inputs;
         self.scanner.scan(0, |place, line| {
             let counts = counting.next_if_eq(&place.offset).is_some();
-            if line.inputs == inputs
-                && line.kind.is_record()
-                && let Some(record) = line.parse()
-            {
+            if let Some(record) = line.record_with(inputs) {
                 visit(record, counts);
             }
         })?;
@@ -126,6 +120,7 @@ impl Reader {
     }
 }
 
+/// Finds, without parsing any record, the lines that count for the latest invocation.
 #[derive(Default)]
 struct Index {
     inputs: InputsTag,
@@ -158,6 +153,7 @@ impl Index {
         }
     }
 
+    /// Where each task's latest result is, in the order of the tasks' first results.
     fn finish(mut self) -> Vec<u64> {
         self.dropped.sort_unstable();
         let mut stretches = self.stretches.iter().peekable();

@@ -39,6 +39,15 @@ pub struct Start {
     pub subject: Subject,
 }
 
+impl Start {
+    pub fn tuning(&self) -> Option<&TuningSubject> {
+        match &self.subject {
+            Subject::Tuning(tuning) => Some(tuning),
+            Subject::Batch { .. } => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
@@ -151,6 +160,9 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "is_default")]
     pub sharing: Option<Sharing>,
     pub timeline: Timeline,
+    /// The slots that a task with several GPUs held besides the one in its timeline.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_slots: Vec<u32>,
     /// The seconds that the cost model expected it to take, compiling included.
     #[serde(default, skip_serializing_if = "is_default")]
     pub predicted: Option<f64>,
@@ -183,6 +195,12 @@ pub struct Verdict {
     pub rank_agreement: Option<f64>,
     /// Why the search stopped, in words.
     pub stopped: String,
+}
+
+impl Verdict {
+    pub fn is_for(&self, class: &DeviceClass, size: &str) -> bool {
+        self.class == *class && self.size == size
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

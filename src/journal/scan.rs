@@ -8,7 +8,7 @@ use super::JournalError;
 use super::line::{self, FORMAT, Header, Line, VERSION};
 
 /// Longer lines count as damage, so that no file can exhaust the memory.
-const LONGEST_LINE: u64 = 64 << 20;
+pub const LONGEST_LINE: u64 = 64 << 20;
 const LINES_NAMED: usize = 5;
 
 #[derive(Debug, Default, Clone)]

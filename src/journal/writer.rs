@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::line::{self, InputsTag, Kind, Line, TaskKey};
 use super::lock::Lock;
-use super::scan::{Damage, Scanner};
+use super::scan::{Damage, LONGEST_LINE, Scanner};
 use super::{Entry, FILE_NAME, JournalError, Record};
 
 const FLUSH_AT_BYTES: usize = 1 << 18;
@@ -203,7 +203,7 @@ fn mend_tail(file: &File, path: &Path) -> io::Result<u64> {
     if start == length {
         return Ok(0);
     }
-    let mut tail = vec![0; (length - start).min(64 << 20) as usize];
+    let mut tail = vec![0; (length - start).min(LONGEST_LINE) as usize];
     file.read_exact_at(&mut tail, start)?;
     let is_whole = Line::check(&tail).is_some();
     if is_whole || (tail.len() as u64) < length - start {

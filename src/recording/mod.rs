@@ -1,4 +1,7 @@
 //! Results recorded earlier: a Kernel Tuner cache, a T4 file or one of our own runs.
+//!
+//! `text` unpacks a file, and `document` streams its JSON to `kernel_tuner` or `t4`; `own_run` reads
+//! a journal. Each fills a `table`, which becomes the `Recording`. `prior` maps that to a spec.
 
 mod document;
 mod kernel_tuner;

@@ -38,10 +38,6 @@ fn slots_word(overview: &Overview) -> &'static str {
     }
 }
 
-fn under_slurm(overview: &Overview) -> bool {
-    overview.start.as_ref().is_some_and(|start| start.slurm_job.is_some())
-}
-
 fn outside_the_search(overview: &Overview) -> Option<String> {
     let usage = &overview.usage;
     let dominates = |seconds: f64| seconds > WORTH_CURING && seconds > overview.wall() / 2.0;
@@ -79,9 +75,13 @@ fn slots_that_compile(overview: &Overview) -> Option<String> {
 fn taking_turns(overview: &Overview) -> Option<String> {
     let usage = &overview.usage;
     let together = usage.slot_use() + usage.compiler_use();
-    (!overview.has_gpus() && together >= BUSY).then(|| format!(
- "Compiling and timing take turns on a processor, and timing had {} of the time, so only \
-             more nodes will make it much faster.", percent(usage.slot_use())))
+    (!overview.has_gpus() && together >= BUSY).then(|| {
+        format!(
+            "Compiling and timing take turns on a processor, and timing had {} of the time, so \
+             only more nodes will make it much faster.",
+            percent(usage.slot_use())
+        )
+    })
 }
 
 fn compilers(overview: &Overview) -> Option<String> {
@@ -96,13 +96,13 @@ fn compilers(overview: &Overview) -> Option<String> {
         (fewest, most) if fewest == most => format!("{most} compilers"),
         (fewest, most) => format!("{fewest} to {most} compilers"),
     };
-    let place = if overview.nodes.len() > 1 || under_slurm(overview) { " a node" } else { "" };
+    let place = if overview.nodes.len() > 1 || overview.under_slurm() { " a node" } else { "" };
     let cure = if fewest.compilers <= fewest.cores / 2 {
         format!(
             "raise --compile-jobs to the {} that a node has",
             counted(fewest.cores.into(), "core")
         )
-    } else if under_slurm(overview) {
+    } else if overview.under_slurm() {
         "ask Slurm for more cores with -c".to_owned()
     } else {
         "use more cores or more nodes".to_owned()

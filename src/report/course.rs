@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use crate::journal::{AgentChange, Record};
-use crate::task::Capacity;
+use crate::task::{Capacity, Span};
 
 #[derive(Debug, Default)]
 pub struct Course {
@@ -91,4 +91,11 @@ impl Course {
 pub enum Lane {
     Slot(u32),
     Compiler(u32),
+}
+
+impl Lane {
+    /// The slots that a task held while it ran.
+    pub fn slots(run: Span, other_slots: &[u32]) -> impl Iterator<Item = Self> {
+        [run.lane].into_iter().chain(other_slots.iter().copied()).map(Self::Slot)
+    }
 }

@@ -87,10 +87,14 @@ impl Example {
     pub fn log(&self, directory: &Path) -> Option<(PathBuf, String)> {
         let number = self.job?;
         ["err", "out"].into_iter().find_map(|stream| {
-            let path = directory.join("logs").join(format!("{number}.{stream}"));
+            let path = log_path(directory, number, stream);
             tail(&path).filter(|tail| !tail.trim().is_empty()).map(|tail| (path, tail))
         })
     }
+}
+
+pub fn log_path(directory: &Path, job: u64, stream: &str) -> PathBuf {
+    directory.join(format!("logs/{job}.{stream}"))
 }
 
 fn tail(path: &Path) -> Option<String> {

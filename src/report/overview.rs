@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::failures::Failures;
+use super::twins::Twins;
 use super::usage::Usage;
 use crate::journal::{
     AgentChange, AgentEvent, Best, Compromise, Ending, Entry, JournalError, Note, Purpose, Reader,
@@ -24,6 +25,8 @@ pub struct Overview {
     expected_end: Option<f64>,
     pub nodes: BTreeMap<u32, Node>,
     pub verdicts: Vec<Verdict>,
+    /// One for each verdict, once they have been recalled.
+    twins: Vec<Twins>,
     pub compromises: Vec<Compromise>,
     pub warnings: Vec<Note>,
     pub failures: Failures,
@@ -67,30 +70,44 @@ impl Node {
             _ => (0.0, 0.0),
         }
     }
+
+    /// A sub-job that asks for no GPU runs in a lane beyond the slots, and leaves the GPUs free.
+    fn slots_held_by(&self, entry: &Entry) -> usize {
+        let slots = self.capacity.as_ref().map_or(&[][..], |capacity| &capacity.slots);
+        let is_beyond = entry.timeline.run.is_some_and(|span| span.lane as usize >= slots.len());
+        let has_gpus = slots.iter().any(|slot| slot.gpu.is_some());
+        if is_beyond && has_gpus { 0 } else { 1 + entry.other_slots.len() }
+    }
 }
 
 impl Overview {
-    /// Of a run's latest invocation, with the failures of reused results too.
+    /// Of a run's latest invocation.
     pub fn read(reader: &mut Reader) -> Result<Self, JournalError> {
         let mut overview = Self { start: reader.start().cloned(), ..Self::default() };
         reader.invocation(|record| overview.see(&record))?;
-        overview.recall_failures(reader)?;
+        overview.recall(reader)?;
         Ok(overview)
     }
 
-    /// Whether some failures were reused or replaced, so that only the journal knows them all.
-    pub fn misses_failures(&self) -> bool {
-        self.failed() != self.failures.count()
-    }
-
-    pub fn recall_failures(&mut self, reader: &mut Reader) -> Result<(), JournalError> {
-        if self.misses_failures() {
+    /// Adds what takes every result to know, since some may have been reused or replaced.
+    pub fn recall(&mut self, reader: &mut Reader) -> Result<(), JournalError> {
+        if self.failed() != self.failures.count() {
             self.failures = Failures::default();
             for entry in reader.results() {
                 self.failures.add(&entry?);
             }
         }
+        self.recall_twins(reader)
+    }
+
+    pub(super) fn recall_twins(&mut self, reader: &mut Reader) -> Result<(), JournalError> {
+        self.twins = Twins::find(reader, &self.verdicts)?;
         Ok(())
+    }
+
+    pub(super) fn twins_of(&self, verdict: &Verdict) -> Option<&Twins> {
+        let mut each = self.verdicts.iter().zip(&self.twins);
+        each.rfind(|(other, _)| other.is_for(&verdict.class, &verdict.size)).map(|(_, twins)| twins)
     }
 
     pub fn see(&mut self, record: &Record) {
@@ -151,7 +168,8 @@ impl Overview {
     }
 
     fn see_result(&mut self, entry: &Entry) {
-        self.usage.add(entry);
+        let slots = self.nodes.get(&entry.agent).map_or(1, |node| node.slots_held_by(entry));
+        self.usage.add(entry, slots);
         let seconds = &mut self.tally.seconds;
         seconds.wall = seconds.wall.max(entry.at);
         seconds.compile += entry.timeline.compile.map_or(0.0, |span| span.seconds);
@@ -198,10 +216,11 @@ impl Overview {
     }
 
     pub fn tuning(&self) -> Option<&TuningSubject> {
-        match &self.start.as_ref()?.subject {
-            Subject::Tuning(tuning) => Some(tuning),
-            Subject::Batch { .. } => None,
-        }
+        self.start.as_ref()?.tuning()
+    }
+
+    pub fn under_slurm(&self) -> bool {
+        self.start.as_ref().is_some_and(|start| start.slurm_job.is_some())
     }
 
     pub fn is_batch(&self) -> bool {

@@ -37,6 +37,10 @@ impl State {
             None => Self::Killed,
         }
     }
+
+    pub fn is_resumable(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Killed)
+    }
 }
 
 /// Why a run ended before its time.
@@ -130,13 +134,16 @@ impl<'a> Status<'a> {
             return "This run has recorded nothing yet.".into();
         }
         let overview = self.overview;
-        let resumable = matches!(self.state, State::Interrupted | State::Killed);
         let paragraphs = [
             self.facts(palette),
             self.node_table(palette),
             summary::results(overview, Some(directory), palette),
             summary::why_no_winner(overview).unwrap_or_default(),
-            if resumable { summary::how_to_resume(overview) } else { String::new() },
+            if self.state.is_resumable() {
+                summary::how_to_resume(overview)
+            } else {
+                String::new()
+            },
         ];
         paragraphs.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
     }

@@ -99,6 +99,11 @@ pub fn value(value: &serde_json::Value) -> String {
     Value::from_json(value).map_or_else(|| value.to_string(), |value| value.to_string())
 }
 
+/// As a kernel's compiler gets it.
+pub fn c_value(given: &serde_json::Value) -> String {
+    given.as_bool().map_or_else(|| value(given), |flag| u8::from(flag).to_string())
+}
+
 /// Such as `x=1 y=2`.
 pub fn assignments(parameters: &Parameters) -> String {
     let each = parameters.iter().map(|(name, given)| format!("{name}={}", value(given)));

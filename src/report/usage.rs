@@ -56,11 +56,13 @@ impl Usage {
         }
     }
 
-    pub fn add(&mut self, entry: &Entry) {
+    /// `slots` is how many the task held while it ran.
+    pub fn add(&mut self, entry: &Entry, slots: usize) {
         let timeline = &entry.timeline;
         let run = timeline.run.map_or(0.0, |span| span.seconds);
+        let held = run * slots as f64;
         if matches!(entry.purpose, Purpose::Finalist | Purpose::Calibration) {
-            self.remeasuring += run;
+            self.remeasuring += held;
             self.last_finalist = self.last_finalist.max(entry.at);
             return;
         }
@@ -71,13 +73,13 @@ impl Usage {
         self.search_end = self.search_end.max(entry.at);
         self.offered = self.offered_until(self.search_end);
         self.runs += u64::from(timeline.run.is_some());
-        self.running += run;
+        self.running += held;
         self.compiling += compile;
         self.longest_run = self.longest_run.max(run);
         self.longest_compile = self.longest_compile.max(compile);
         match entry.outcome {
-            Outcome::TimedOut => self.timed_out += run,
-            Outcome::Crashed if entry.job.is_none() => self.crashed += run,
+            Outcome::TimedOut => self.timed_out += held,
+            Outcome::Crashed if entry.job.is_none() => self.crashed += held,
             _ => {
                 self.transfer += timeline.transfer;
                 self.verify += timeline.verify;

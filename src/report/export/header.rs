@@ -7,7 +7,7 @@ use std::io::Write;
 use super::searches::{Search, Searches};
 use super::{ExportError, Selection};
 use crate::journal::{Parameters, Reader, TuningSubject};
-use crate::report::{summary, text};
+use crate::report::{evidence, text};
 use crate::spec::BackendKind;
 
 /// One branch of the header.
@@ -49,7 +49,7 @@ pub fn write(
                 comment: format!(
                     "{}, any size. {}",
                     text::class(&first.class),
-                    summary::losses(compromise)
+                    evidence::losses(compromise)
                 ),
                 parameters: &compromise.parameters,
             }),
@@ -113,10 +113,7 @@ pub fn definition(
     name: &str,
     value: &serde_json::Value,
 ) -> Result<String, ExportError> {
-    let text = match value {
-        serde_json::Value::Bool(flag) => u8::from(*flag).to_string(),
-        value => text::value(value),
-    };
+    let text = text::c_value(value);
     if text.contains(char::is_control) || text.trim_end().ends_with('\\') || text.contains("/*") {
         return Err(ExportError::Unsuitable(format!(
             "the winner's {name} is {text:?}, which cannot stand in a #define; use --format json"

@@ -34,10 +34,8 @@ pub fn write(
     }
     fields.add_named("tune_params_keys", &names)?;
     fields.add_named("tune_params", &values.collect::<Map<_, _>>())?;
-    fields
-        .add_named("objective", &tuning.objectives.iter().map(|o| &o.name).collect::<Vec<_>>())?;
-    let maximised = tuning.objectives.iter().map(|objective| objective.cost(1.0) < 0.0);
-    fields.add_named("objective_higher_is_better", &maximised.collect::<Vec<_>>())?;
+    fields.add_named("objective", &measured.objective_names())?;
+    fields.add_named("objective_higher_is_better", &measured.higher_is_better())?;
     out.write_all(b",\n\"cache\": {")?;
     let mut cache = Members::new(out);
     measured.each(reader, |entry, time, remeasured| {

@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 
 use super::ExportError;
 use crate::journal::{
-    Compromise, Entry, Finalist, Parameters, Reader, Record, Subject, TuningSubject, Verdict,
+    Compromise, Entry, Finalist, Parameters, Reader, Record, Start, TuningSubject, Verdict,
 };
 use crate::report::course::Course;
 use crate::report::text;
-use crate::spec::Objective;
+use crate::spec::{Direction, Objective};
 use crate::task::{DeviceClass, Outcome};
 
 #[derive(Debug, Clone, Default)]
@@ -99,10 +99,7 @@ pub fn remeasured<'a>(verdict: &'a Verdict, parameters: &Parameters) -> Option<&
 
 impl Searches {
     pub fn find(reader: &mut Reader, selection: &Selection) -> Result<Self, ExportError> {
-        let tuning = match reader.start().map(|start| &start.subject) {
-            Some(Subject::Tuning(tuning)) => Some(tuning.clone()),
-            _ => None,
-        };
+        let tuning = reader.start().and_then(Start::tuning).cloned();
         let objective = tuning.as_ref().and_then(|tuning| tuning.objectives.first());
         let (verdicts, compromises) = verdicts(reader)?;
         let mut searches = IndexMap::new();
@@ -114,7 +111,7 @@ impl Searches {
                 size: size.clone(),
                 best: None,
                 best_of_the_rest: None,
-                verdict: verdicts.iter().rfind(|v| (&v.class, &v.size) == (class, size)).cloned(),
+                verdict: verdicts.iter().rfind(|v| v.is_for(class, size)).cloned(),
             });
             if let Some(objective) = objective {
                 search.add(entry, objective);
@@ -205,6 +202,14 @@ impl<'a> Measured<'a> {
         Self { tuning, objective, search, anchor }
     }
 
+    pub fn objective_names(&self) -> Vec<&str> {
+        self.tuning.objectives.iter().map(|objective| objective.name.as_str()).collect()
+    }
+
+    pub fn higher_is_better(&self) -> Vec<bool> {
+        self.tuning.objectives.iter().map(|each| each.direction == Direction::Maximize).collect()
+    }
+
     pub fn remarks(&self) -> Vec<String> {
         let moved =
             self.anchor.and_then(|(winner, best)| Some((winner.objective, best.objective?)));
@@ -237,9 +242,9 @@ impl<'a> Measured<'a> {
             {
                 let finalist =
                     self.search.finalist(&entry).filter(|_| entry.outcome == Outcome::Ok);
-                finalist
-                    .into_iter()
-                    .for_each(|finalist| self.replace_figures(&mut entry, finalist));
+                if let Some(finalist) = finalist {
+                    self.replace_figures(&mut entry, finalist);
+                }
                 let time = course.unix_time + entry.at;
                 written = visit(*entry, time, finalist.map(|finalist| finalist.objective));
             }

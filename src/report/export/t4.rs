@@ -19,14 +19,13 @@ pub fn write(
     let searches = Searches::find(reader, selection)?;
     let measured = searches.only("t4")?;
     let Measured { tuning, search, .. } = measured;
-    let maximised = tuning.objectives.iter().map(|objective| objective.cost(1.0) < 0.0);
     let metadata = json!({
         "timeunit": "milliseconds",
         "kernel_name": tuning.name,
         "device_name": search.class.model,
         "sharing": search.class.sharing.to_string(),
         "size": search.size,
-        "objective_higher_is_better": maximised.collect::<Vec<_>>(),
+        "objective_higher_is_better": measured.higher_is_better(),
         "tuner": concat!("ktune-slurm ", env!("CARGO_PKG_VERSION")),
     });
     write!(out, "{{\n\"schema_version\": \"1.0.0\",\n\"metadata\": {metadata},\n\"results\": [")?;
@@ -69,6 +68,6 @@ fn result(measured: &Measured, entry: &Entry, unix_time: f64, remeasured: Option
         "invalidity": invalidity,
         "correctness": u8::from(worked),
         "measurements": measurements.collect::<Vec<_>>(),
-        "objectives": measured.tuning.objectives.iter().map(|o| &o.name).collect::<Vec<_>>(),
+        "objectives": measured.objective_names(),
     })
 }

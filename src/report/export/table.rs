@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::searches::{self, Searches};
 use super::{ExportError, Members, Selection};
-use crate::journal::{Entry, JobEntry, Parameters, Reader, Subject, Verdict};
+use crate::journal::{Entry, JobEntry, Parameters, Reader, Verdict};
 use crate::report::text;
 use crate::task::{Outcome, Sharing, Timeline};
 
@@ -41,7 +41,7 @@ struct Row<'a> {
 
 impl<'a> Row<'a> {
     fn new(entry: &'a Entry, verdicts: &[Verdict]) -> Self {
-        let verdict = verdicts.iter().rfind(|v| v.class == entry.class && v.size == entry.size);
+        let verdict = verdicts.iter().rfind(|v| v.is_for(&entry.class, &entry.size));
         let winner = verdict.and_then(|verdict| verdict.ranking.first());
         let finalist = verdict.and_then(|verdict| searches::remeasured(verdict, &entry.parameters));
         Self {
@@ -149,7 +149,7 @@ pub fn write_csv(
     out: &mut dyn Write,
 ) -> Result<(), ExportError> {
     let rows = Rows::new(reader, selection)?;
-    let mut is_batch = reader.start().is_some_and(|s| matches!(s.subject, Subject::Batch { .. }));
+    let mut is_batch = reader.start().is_some_and(|s| s.tuning().is_none());
     let (mut parameters, mut metrics) = (IndexSet::new(), IndexSet::new());
     rows.each(reader, |row| {
         is_batch |= row.job.is_some();

@@ -10,7 +10,7 @@ use super::{ExportError, Members, Selection};
 use crate::journal::{AgentChange, Entry, Purpose, Reader, Record};
 use crate::report::course::{Course, Lane};
 use crate::report::text;
-use crate::task::Span;
+use crate::task::{Span, Timeline};
 
 struct Trace<'a> {
     events: Members<'a>,
@@ -87,15 +87,22 @@ impl Trace<'_> {
             self.slice(name, "compile", place, Some(&args))?;
         }
         let Some(span) = timeline.run else { return Ok(()) };
-        let mut place = self.place(host, Lane::Slot(span.lane), span)?;
         let category = match entry.purpose {
             Purpose::Finalist => "finalist",
             Purpose::Calibration => "calibration",
             Purpose::Attempt => "attempt",
             Purpose::Task | Purpose::Build => "task",
         };
-        self.slice(&text::shortened(&task, 200), category, place, Some(&args))?;
-        // Only the parts' lengths are known. They are laid out so that they end with the task.
+        for lane in Lane::slots(span, &entry.other_slots) {
+            let place = self.place(host, lane, span)?;
+            self.slice(&text::shortened(&task, 200), category, place, Some(&args))?;
+            self.add_parts(timeline, place)?;
+        }
+        Ok(())
+    }
+
+    /// Only the parts' lengths are known. They are laid out so that they end with the task.
+    fn add_parts(&mut self, timeline: &Timeline, mut place: Place) -> Result<(), ExportError> {
         let start = place.start;
         place.start = place.end;
         let parts = [

@@ -1,4 +1,7 @@
 //! The report: one HTML file with its data, styles and scripts inside.
+//!
+//! `page` gathers the data, of which `rows` and `timeline` bound the two large parts. The scripts
+//! in `assets/` draw it; they share one scope, in the order of `SCRIPTS`.
 
 mod page;
 mod rows;
@@ -24,9 +27,10 @@ const HEAD: &str = r#"<!DOCTYPE html>
 <title>ktune-slurm report</title>
 "#;
 const STYLE: &str = include_str!("assets/style.css");
-const SCRIPTS: [&str; 9] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("assets/elements.js"),
     include_str!("assets/data.js"),
+    include_str!("assets/importance.js"),
     include_str!("assets/plot.js"),
     include_str!("assets/outcome.js"),
     include_str!("assets/results.js"),

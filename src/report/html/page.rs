@@ -11,8 +11,9 @@ use crate::journal::{Finalist, JournalError, Reader, Record, TuningSubject, Verd
 use crate::report::course::Course;
 use crate::report::failures::Failures;
 use crate::report::status::{self, NodeStatus, State};
-use crate::report::{Overview, bottleneck, export, live, summary, text};
-use crate::spec::BackendKind;
+use crate::report::twins::Twins;
+use crate::report::{Overview, bottleneck, evidence, export, live, summary, text};
+use crate::spec::{BackendKind, Direction};
 
 const FRONT_KEPT: usize = 2000;
 
@@ -50,6 +51,7 @@ impl Page {
         };
         reader.records(|record, counts| page.see(record, counts))?;
         page.rows.finish();
+        page.latest.recall_twins(reader)?;
         page.busiest.take_if(|busiest| busiest.tally.evaluated <= page.latest.tally.evaluated);
         Ok(page)
     }
@@ -64,13 +66,14 @@ impl Page {
         }
         self.latest.see(&record);
         let host = self.course.see(&record);
-        if let (Record::Result(entry), Some(host)) = (record, host) {
-            let (spans, mut row) = (entry.timeline, None);
+        if let (Record::Result(mut entry), Some(host)) = (record, host) {
+            let (spans, other_slots) = (entry.timeline, std::mem::take(&mut entry.other_slots));
+            let mut row = None;
             if counts {
                 let (at, cause) = (self.course.offset + entry.at, self.failures.add(&entry));
                 row = self.rows.add(Placed { entry: *entry, at, cause });
             }
-            self.timeline.add(&self.course, host, &spans, row);
+            self.timeline.add(&self.course, host, &spans, &other_slots, row);
         }
     }
 
@@ -90,18 +93,17 @@ impl Page {
             .tuning()
             .iter()
             .flat_map(|tuning| &tuning.objectives)
-            .map(|each| json!({"name": each.name, "maximize": each.cost(1.0) < 0.0}))
+            .map(|each| json!({"name": each.name, "maximize": each.direction == Direction::Maximize}))
             .collect::<Vec<_>>();
         let names = rows.metrics.iter().map(String::as_str).chain(["time"]);
         let units: serde_json::Map<_, _> =
             names.map(|n| (n.into(), text::unit(n).into())).collect();
-        let is_resumable = matches!(state, State::Interrupted | State::Killed);
         json!({
             "name": latest.name(),
             "batch": latest.is_batch(),
             "state": state,
             "reason": status::reason(latest),
-            "resume": is_resumable.then(|| summary::how_to_resume(latest)),
+            "resume": state.is_resumable().then(|| summary::how_to_resume(latest)),
             "damage": self.damage,
             "warnings": latest.warnings.iter().map(|note| &note.text).collect::<Vec<_>>(),
             "started": latest.start.as_ref().map(|start| start.unix_time),
@@ -123,7 +125,7 @@ impl Page {
             "compromises": latest.compromises.iter().map(|compromise| json!({
                 "device": text::class(&compromise.class),
                 "parameters": text::assignments(&compromise.parameters),
-                "losses": summary::losses(compromise),
+                "losses": evidence::losses(compromise),
             })).collect::<Vec<_>>(),
             "causes": self.causes(),
             "conditions": conditions(latest, worker),
@@ -137,7 +139,9 @@ impl Page {
         let tuning = self.latest.tuning();
         let each = self.rows.searches.iter().map(|((class, size), search)| {
             let verdicts = &self.latest.verdicts;
-            let verdict = verdicts.iter().rfind(|v| (&v.class, &v.size) == (class, size));
+            let verdict = verdicts.iter().rfind(|verdict| verdict.is_for(class, size));
+            let twins = verdict.and_then(|verdict| self.latest.twins_of(verdict));
+            let verdict = verdict.zip(tuning).and_then(|(it, tuning)| describe(it, tuning, twins));
             let sizes = tuning.map_or(&[][..], |tuning| &tuning.sizes);
             let place = sizes.iter().position(|each| each.label == *size);
             json!({
@@ -148,7 +152,7 @@ impl Page {
                 "count": search.count,
                 "failed": search.failed,
                 "steps": search.steps,
-                "verdict": verdict.zip(tuning).and_then(|(verdict, tuning)| describe(verdict, tuning)),
+                "verdict": verdict,
             })
         });
         each.collect()
@@ -180,12 +184,13 @@ impl Page {
     }
 }
 
-fn describe(verdict: &Verdict, tuning: &TuningSubject) -> Option<Value> {
+fn describe(verdict: &Verdict, tuning: &TuningSubject, twins: Option<&Twins>) -> Option<Value> {
     let (winner, objective) = (verdict.ranking.first()?, tuning.objectives.first()?);
     let finalist = |finalist: &Finalist| {
         let values = finalist.parameters.iter().map(|(name, value)| (name, text::value(value)));
         let figures = tuning.objectives.iter();
-        let figures = figures.map(|each| summary::figure(finalist, &tuning.objectives, &each.name));
+        let figures =
+            figures.map(|each| evidence::figure(finalist, &tuning.objectives, &each.name));
         json!({
             "values": values.collect::<Vec<_>>(),
             "figures": figures.collect::<Vec<_>>(),
@@ -198,8 +203,8 @@ fn describe(verdict: &Verdict, tuning: &TuningSubject) -> Option<Value> {
         "ranking": verdict.ranking.iter().map(finalist).collect::<Vec<_>>(),
         "default": verdict.default.as_ref().map(finalist),
         "front": verdict.pareto.iter().take(FRONT_KEPT).map(finalist).collect::<Vec<_>>(),
-        "gain": summary::gain(verdict, objective),
-        "evidence": summary::evidence(verdict, objective),
+        "gain": evidence::gain(verdict, objective),
+        "evidence": evidence::sentences(verdict, objective, twins),
         "snippets": snippets(winner, tuning.backend),
     }))
 }
@@ -207,22 +212,19 @@ fn describe(verdict: &Verdict, tuning: &TuningSubject) -> Option<Value> {
 /// The winner, ready to paste.
 fn snippets(winner: &Finalist, backend: BackendKind) -> Vec<(&'static str, String)> {
     let parameters = || winner.parameters.iter();
-    let words = |prefix: &[&str], joined: &str| {
-        let each = parameters().flat_map(|(name, value)| {
-            let last = format!("{joined}{name}={}", text::value(value));
-            prefix.iter().map(|&word| word.to_owned()).chain([last])
-        });
-        text::command_line(&each.collect::<Vec<_>>())
-    };
     let mut snippets = Vec::new();
     if backend != BackendKind::Command {
         let defines = parameters().map(|(name, value)| export::definition(backend, name, value));
         let defines = defines.collect::<Result<Vec<_>, _>>().ok();
         snippets.extend(defines.map(|lines| ("C defines", lines.join("\n"))));
-        snippets.push(("Compiler flags", words(&[], "-D")));
+        let flags = parameters().map(|(name, value)| format!("-D{name}={}", text::c_value(value)));
+        let flags: Vec<_> = flags.collect();
+        snippets.push(("Compiler flags", text::command_line(&flags)));
     }
     snippets.push(("JSON", serde_json::to_string_pretty(&winner.parameters).unwrap_or_default()));
-    snippets.push(("Run it once", format!("ktune-slurm once SPEC {}", words(&["--set"], ""))));
+    let settings = parameters().map(|(name, value)| format!("{name}={}", text::value(value)));
+    let words: Vec<_> = settings.flat_map(|setting| ["--set".into(), setting]).collect();
+    snippets.push(("Run it once", format!("ktune-slurm once SPEC {}", text::command_line(&words))));
     snippets
 }
 

@@ -58,7 +58,7 @@ pub struct Rows {
     objective: Option<Objective>,
     total: usize,
     seen: u64,
-    pub kept: usize,
+    kept: usize,
     pub searches: IndexMap<(DeviceClass, String), Search>,
     /// Each parameter's values, as text; rows hold positions in these.
     pub parameters: IndexMap<String, IndexSet<String>>,

@@ -85,6 +85,7 @@ impl Timeline {
         course: &Course,
         host: usize,
         timeline: &task::Timeline,
+        other_slots: &[u32],
         row: Option<usize>,
     ) {
         if !self.shows(course, host) {
@@ -93,11 +94,11 @@ impl Timeline {
         let compile = timeline
             .compile
             .map(|span| (Lane::Compiler(span.lane), span, [span.seconds, 0.0, 0.0, 0.0, 0.0]));
-        let run = timeline.run.map(|span| {
+        let run = timeline.run.into_iter().flat_map(|span| {
             let known = timeline.transfer + timeline.verify + timeline.measure;
             let overhead = (span.seconds - known).max(0.0);
             let parts = [0.0, overhead, timeline.transfer, timeline.verify, timeline.measure];
-            (Lane::Slot(span.lane), span, parts)
+            Lane::slots(span, other_slots).map(move |lane| (lane, span, parts))
         });
         for (lane, span, parts) in compile.into_iter().chain(run) {
             let start = course.offset + span.start;
@@ -165,12 +166,8 @@ mod tests {
         for task in 0..tasks {
             course.now = f64::from(task / 4 + 1);
             let run = Some(task::Span { lane: task % 4, start: course.now - 1.0, seconds: 0.75 });
-            timeline.add(
-                &course,
-                0,
-                &task::Timeline { run, measure: 0.5, ..Default::default() },
-                None,
-            );
+            let spans = task::Timeline { run, measure: 0.5, ..Default::default() };
+            timeline.add(&course, 0, &spans, &[], None);
         }
         let blocks: Vec<_> =
             timeline.finish(&course).lanes.into_iter().flat_map(|lane| lane.blocks).collect();

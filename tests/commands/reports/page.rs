@@ -126,6 +126,49 @@ fn follows_the_colour_scheme(browser: &mut Browser) {
 }
 
 #[test]
+fn a_small_effect_shows_beside_a_large_one() {
+    let Some(mut browser) = Browser::start() else { return };
+    let space = json!({"large": [0, 1], "small": [false, true], "none": [0, 1]});
+    let mut story = Story::tuning(space, &[""], &["time"]);
+    let config =
+        |large: u8, small: bool, none| json!({"large": large, "small": small, "none": none});
+    for bits in 0..8 {
+        let (large, small) = (bits & 1, bits & 2 > 0);
+        let time = (f64::from(large) + 0.05 * f64::from(small)).exp();
+        story.ok(config(large, small, bits >> 2), time);
+    }
+    story.verdict(&[(config(0, false, 0), 1.0)], json!({}));
+    show(&mut browser, &story.save());
+    // 0.05² of 1 + 0.05² is 0.25%.
+    assert_eq!(browser.texts("#parameters figcaption"), ["large100%", "small0.2%", "none0%"]);
+    browser.click(".tabs button:nth-child(2)");
+    assert_eq!(browser.text("#snippet"), "-Dlarge=0 -Dsmall=0 -Dnone=0");
+}
+
+#[test]
+fn a_sub_job_counts_in_the_slots_that_it_holds() {
+    let Some(mut browser) = Browser::start() else { return };
+    let mut story = Story::batch(2);
+    story.join_with(0, &["0", "1", "2", "3"]);
+    // One job has three of the GPUs. Meanwhile another has none, and so the lane after the slots.
+    for (number, lane, other_slots) in [(0, 0, json!([1, 3])), (1, 4, json!([]))] {
+        let job = json!({"number": number, "key": "k", "command": "./solve", "attempt": 1});
+        let timeline = json!({"run": {"lane": lane, "start": 0.0, "seconds": 10.0},
+                              "cached": false, "transfer": 0.0, "verify": 0.0, "measure": 10.0});
+        let more =
+            json!({"at": 10.0, "job": job, "timeline": timeline, "other_slots": other_slots});
+        story.result(json!({}), Some(1e4), more);
+    }
+    let sandbox = story.save();
+    show(&mut browser, &sandbox);
+    assert!(browser.text("#bottleneck").starts_with("The GPUs were busy 75% of the time"));
+    let blocks = browser.evaluate("timeline.lanes.map((lane) => lane.blocks.length)");
+    assert_eq!(blocks, json!([1, 1, 0, 1, 1]));
+    let trace = sandbox.run("export out --format trace").expect(0).stdout;
+    assert_eq!(trace.matches(r#""cat":"task""#).count(), 4);
+}
+
+#[test]
 fn every_kind_of_run_has_a_report_that_says_what_there_is() {
     let Some(mut browser) = Browser::start() else { return };
     let empty = Sandbox::new();

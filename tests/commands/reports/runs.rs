@@ -86,6 +86,24 @@ fn compile_and_once_have_summaries_of_their_own() {
 }
 
 #[test]
+fn the_winner_names_the_configurations_that_are_identical_to_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.c", "int k(void) { return x; }\n");
+    let spec = "kernel: {name: k, file: k.c}
+parameters: {x: [1, 2], unused: [1, 2, 3]}
+metrics: {cost: x}
+objective: {minimize: cost}
+";
+    sandbox.write("spec.yaml", spec);
+    let twins =
+        "It has the same binary and launch as 2 other configurations, differing only in unused.";
+    for command in ["tune -o out --finalists 0", "tune -o out --finalists 0", "status out"] {
+        sandbox.run(command).expect(0).says("Winner: x=1").says(twins);
+    }
+    assert!(sandbox.read("out/report.html").contains(twins));
+}
+
+#[test]
 fn a_batch_names_its_failures_with_their_logs() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs", "true\nprintf 'first\\n\\033[31mno licence\\n' >&2; exit 7\n");

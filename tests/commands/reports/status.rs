@@ -60,6 +60,15 @@ fn the_winner_comes_with_the_reasons_to_trust_it_or_not() {
 }
 
 #[test]
+fn the_runner_up_is_the_next_that_was_measured_again() {
+    let mut story = Story::tuning(json!({"x": [1, 2, 3]}), &[""], &["time"]);
+    let mut ranking = [(1, 1.0), (2, 1.1), (3, 1.2)].map(|(x, ms)| finalist(&json!({"x": x}), ms));
+    ranking[1]["rounds"] = 0.into();
+    story.verdict(&[], json!({"ranking": ranking}));
+    story.save().run("status out").expect(0).says("the runner-up is 20% behind");
+}
+
+#[test]
 fn users_text_cannot_command_the_terminal() {
     let evil = "\x1b]0;title\x07\u{9b}2J\rX";
     let mut story = Story::tuning(json!({evil: [evil]}), &[evil], &[evil]);

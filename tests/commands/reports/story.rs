@@ -63,9 +63,15 @@ impl Story {
 
     /// A node with one GPU and one core.
     pub fn join(&mut self, agent: u32) {
-        let slot = json!({"gpu": "0", "uuid": null, "class": self.class(), "target": "sm_90"});
+        self.join_with(agent, &["0"]);
+    }
+
+    pub fn join_with(&mut self, agent: u32, gpus: &[&str]) {
+        let slot =
+            |gpu| json!({"gpu": gpu, "uuid": null, "class": self.class(), "target": "sm_90"});
+        let slots: Value = gpus.iter().map(slot).collect();
         let software = [["GPU driver", "580.1"]];
-        let capacity = json!({"slots": [slot], "compilers": 1, "cores": 1, "software": software});
+        let capacity = json!({"slots": slots, "compilers": 1, "cores": 1, "software": software});
         self.change(agent, json!({"joined": capacity}));
     }
 

@@ -84,24 +84,3 @@ function binsOf(parameter, among, most) {
   }
   return { labels, exact: each === 1, of: (row) => binOf[row.values[parameter.column] ?? -1] };
 }
-
-// The share of the variance that the groups explain, less what chance alone would (epsilon squared).
-function explainedVariance(groups, transform) {
-  let total = 0, squares = 0, size = 0, between = 0, filled = 0;
-  for (const group of groups.filter((each) => each.length)) {
-    let sum = 0;
-    for (const value of group) {
-      const figure = transform(value);
-      sum += figure;
-      squares += figure * figure;
-    }
-    between += (sum * sum) / group.length;
-    total += sum;
-    size += group.length;
-    filled += 1;
-  }
-  const variation = squares - (total * total) / size;
-  if (size <= filled || !(variation > 1e-12 * squares)) return null;
-  const noise = (squares - between) / (size - filled);
-  return Math.min(1, Math.max(0, (between - (total * total) / size - (filled - 1) * noise) / variation));
-}

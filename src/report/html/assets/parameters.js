@@ -9,9 +9,15 @@ function effectsOf(view) {
     const bins = binsOf(parameter, view.all, 24);
     const groups = bins.labels.map(() => []);
     for (const row of view.sample) groups[bins.of(row)]?.push(row.objective);
-    return { parameter, bins, groups: groups.map(ascending), importance: explainedVariance(groups, transform) };
-  });
-  const tellsSomething = (effect) => effect.bins.labels.length > 1 && (!run.batch || effect.importance !== null);
+    return { parameter, bins, groups: groups.map(ascending) };
+  }).filter(({ bins }) => bins.labels.length > 1);
+  // The results that lack a parameter are one more group.
+  const groupings = effects.map(({ bins }) => ({
+    groupOf: Uint8Array.from(view.sample, (row) => bins.of(row) ?? bins.labels.length), size: bins.labels.length + 1,
+  }));
+  importances(Float64Array.from(view.sample, (row) => transform(row.objective)), groupings)
+    .forEach((share, index) => { effects[index].importance = share; });
+  const tellsSomething = (effect) => !run.batch || effect.importance !== null;
   return effects.filter(tellsSomething).sort((a, b) => (b.importance ?? -1) - (a.importance ?? -1));
 }
 
@@ -36,7 +42,7 @@ function effectChart({ parameter, bins, groups, importance }, up, winner) {
   return html("figure", {},
     html("figcaption", {}, html("code", {}, parameter.name), importance !== null && [
       html("span", { class: "gauge" }, html("i", { style: `width: ${importance * 100}%` })),
-      html("b", { class: "importance" }, `${Math.round(importance * 100)}%`),
+      html("b", { class: "importance" }, importance > 0 && importance < 1e-4 ? "<0.01%" : percent(importance)),
     ]), plot.root);
 }
 
@@ -55,7 +61,7 @@ function effectsCard(view, effects) {
   const winner = winnerRow(view);
   const isPartial = view.search?.valid > view.search?.count && !run.batch;
   const note = `For each value, the box holds the middle half of the results and the dot is the best: ${titleOf(objective.name)}, ${betterWord}. `
-    + `The percentage is the share of the variation that the parameter explains by itself${isPartial ? ", among the configurations tried" : ""}.`;
+    + `The percentage is the share of the variation that the parameter explains${isPartial ? ", among the configurations tried" : ""}.`;
   return card("parameters", "Which parameters matter", note,
     html("div", { class: "multiples" }, effects.slice(0, 36).map((effect) => effectChart(effect, up, winner))),
     winner && legend([["good", "the winner's value"]]));

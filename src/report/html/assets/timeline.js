@@ -143,7 +143,7 @@ function timelineCard(onRepaint) {
   const totals = PARTS.map(() => 0);
   for (const lane of timeline.lanes) for (const block of lane.blocks) block[2].forEach((seconds, part) => { totals[part] += seconds; });
   const entries = PARTS.map((part, index) => totals[index] > 0 && [part, `${partName(part)} ${duration(totals[index])}`]).filter(Boolean);
-  const leftOut = timeline.hosts_left_out ? ` ${counted(timeline.hosts_left_out, "more node")} are in the trace alone.` : "";
+  const leftOut = timeline.hosts_left_out ? ` The trace has ${counted(timeline.hosts_left_out, "more node")}.` : "";
   return card("timeline", "Timeline", `Drag across it to zoom in. For Perfetto, export with --format trace.${leftOut}`,
     run.bottleneck && html("p", { class: "callout", id: "bottleneck" }, run.bottleneck),
     html("div", { class: "controls" }, legend([...entries, ["idle", "idle"]]), reset),

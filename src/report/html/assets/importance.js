@@ -1,0 +1,44 @@
+
+// How much of the variation in the results each parameter explains.
+
+const sumOfSquares = (values) => values.reduce((sum, value) => sum + value * value, 0);
+
+// Fits one mean to each group of the centred values. `explained` is the sum of squares that the means
+// account for, less what chance alone would (epsilon squared), or null where that cannot be told.
+function fitGroups(values, squares, { groupOf, size }) {
+  const [sums, counts] = [new Float64Array(size), new Float64Array(size)];
+  for (let row = 0; row < values.length; row += 1) {
+    sums[groupOf[row]] += values[row];
+    counts[groupOf[row]] += 1;
+  }
+  const means = sums.map((sum, group) => sum / (counts[group] || 1));
+  const between = means.reduce((sum, mean, group) => sum + mean * sums[group], 0);
+  const filled = counts.filter((count) => count > 0).length;
+  const noise = (squares - between) / (values.length - filled);
+  return { means, explained: values.length > filled ? Math.max(0, between - (filled - 1) * noise) : null };
+}
+
+// Each grouping's share of the figures' variance. The strongest is taken out before the next is judged,
+// since its effect would count as noise, and hide a small one.
+function importances(figures, groupings) {
+  const mean = figures.reduce((sum, figure) => sum + figure, 0) / figures.length;
+  let rest = figures.map((figure) => figure - mean);
+  const variation = sumOfSquares(rest);
+  const shares = groupings.map(() => null);
+  if (!(variation > 1e-12 * sumOfSquares(figures))) return shares;
+  const waiting = new Set(groupings.keys());
+  for (;;) {
+    const squares = sumOfSquares(rest);
+    let strongest = null;
+    for (const index of waiting) {
+      const { means, explained } = fitGroups(rest, squares, groupings[index]);
+      // Anything smaller comes of the figures' rounding.
+      shares[index] = explained && (explained > 1e-9 * variation ? explained / variation : 0);
+      if (shares[index] > (strongest ? shares[strongest.index] : 0)) strongest = { index, means };
+    }
+    if (!strongest) return shares;
+    const { groupOf } = groupings[strongest.index];
+    rest = rest.map((value, row) => value - strongest.means[groupOf[row]]);
+    waiting.delete(strongest.index);
+  }
+}

@@ -1,0 +1,116 @@
+//! What failed, and why.
+
+use std::path::Path;
+
+use super::Paragraph;
+use crate::journal::Ending;
+use crate::report::failures::{Cause, log_path};
+use crate::report::text::{count, counted, one_line, printable};
+use crate::report::{Overview, Palette};
+use crate::task::Outcome;
+
+const CAUSES_LISTED: usize = 5;
+const JOBS_LISTED: usize = 10;
+const MESSAGE_LINES: usize = 30;
+
+/// Why a run that ended by itself has no winner.
+pub fn why_no_winner(overview: &Overview) -> Option<String> {
+    let is_over = matches!(overview.ending, Some(Ending::Done | Ending::Unable(_)));
+    if !is_over || overview.is_batch() || overview.failed() < overview.finished() {
+        return None;
+    }
+    let cause = *overview.failures.commonest_first().first()?;
+    let example = cause.examples.first()?;
+    let opening = match overview.failures.causes().all(|c| c.outcome == Outcome::CompileFailed) {
+        true => "nothing compiled. The compiler said".to_owned(),
+        false => format!("no configuration worked. The commonest failure is {}", cause.outcome),
+    };
+    let message = if example.message.is_empty() { &cause.headline } else { &example.message };
+    // The driver's own account of why it gave up may have quoted it already.
+    let is_quoted = |why: &str| {
+        why.contains(&cause.headline)
+            || message.lines().next().is_some_and(|line| why.contains(line))
+    };
+    if matches!(&overview.ending, Some(Ending::Unable(why)) if is_quoted(why)) {
+        return None;
+    }
+    if overview.has_one_configuration() {
+        let task = one_line(&example.task, 2000);
+        return Some(format!("{} with {task}:\n{}", cause.outcome, printable(message.trim_end())));
+    }
+    let lines: Vec<_> = message.trim_end().lines().collect();
+    let error = lines.iter().position(|line| line.contains(&cause.headline)).unwrap_or(0);
+    let skipped = if error + 5 > MESSAGE_LINES { error.saturating_sub(2) } else { 0 };
+    let shown = lines.iter().skip(skipped).take(MESSAGE_LINES);
+    let mut text = format!("{opening}, for {}:", one_line(&example.task, 300));
+    text.extend(shown.map(|line| format!("\n  {}", one_line(line, 400))));
+    if lines.len() > MESSAGE_LINES {
+        text += "\n  (`ktune-slurm once` shows the whole message)";
+    }
+    Some(text)
+}
+
+fn describe(cause: &Cause) -> String {
+    match cause.headline.as_str() {
+        "" => cause.outcome.to_string(),
+        headline => format!("{}: {}", cause.outcome, one_line(headline, 160)),
+    }
+}
+
+pub fn configurations(overview: &Overview, palette: Palette) -> Paragraph {
+    let causes = overview.failures.commonest_first();
+    let Some(commonest) = causes.first() else { return vec![] };
+    let width = count(commonest.count).len();
+    let failed = counted(overview.failures.count(), "configuration");
+    let mut lines = vec![palette.doubtful(format!("{failed} failed"))];
+    for cause in causes.iter().take(CAUSES_LISTED) {
+        lines.push(format!("  {:>width$} {}", count(cause.count), describe(cause)));
+        lines.extend(cause.examples.first().map(|example| {
+            let which = if cause.count == 1 { "with" } else { "first with" };
+            palette.faint(format!("  {:width$} {which} {}", "", one_line(&example.task, 300)))
+        }));
+    }
+    let unlisted: u64 = causes.iter().skip(CAUSES_LISTED).map(|cause| cause.count).sum();
+    lines.extend((unlisted > 0).then(|| format!("  and {} for other causes", count(unlisted))));
+    lines
+}
+
+pub fn jobs(overview: &Overview, directory: Option<&Path>, palette: Palette) -> Paragraph {
+    let causes = overview.failures.commonest_first();
+    if causes.is_empty() {
+        return vec![];
+    }
+    // Every cause gets an example before any gets a second.
+    let mut listed: Vec<_> = (0..JOBS_LISTED)
+        .flat_map(|nth| {
+            causes.iter().filter_map(move |cause| Some((cause, cause.examples.get(nth)?)))
+        })
+        .take(JOBS_LISTED)
+        .collect();
+    listed.sort_by_key(|(_, example)| example.job);
+    let failed = overview.failures.count();
+    let mut lines = vec![palette.bad(format!("{} failed", counted(failed, "sub-job")))];
+    for (cause, example) in &listed {
+        let number = example.job.unwrap_or_default();
+        lines.push(format!("  #{number}  {}", one_line(&example.task, 200)));
+        let why = example.message.lines().next().unwrap_or(&cause.headline);
+        let (why, node) = (one_line(why, 160), one_line(&example.node, 60));
+        lines.push(format!("      {} on {node}: {why}", cause.outcome));
+        match directory.map(|directory| (directory, example.log(directory))) {
+            Some((_, Some((path, tail)))) => {
+                let last = tail.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+                let path = one_line(&path.to_string_lossy(), 1000);
+                lines.push(format!("      {}: {}", palette.faint(path), one_line(last, 160)));
+            }
+            Some((directory, None)) => {
+                let path = log_path(directory, number, "err");
+                let path = one_line(&path.to_string_lossy(), 1000);
+                lines.push(palette.faint(format!("      nothing in {path}")));
+            }
+            None => {}
+        }
+    }
+    let unlisted = failed.saturating_sub(listed.len() as u64);
+    lines.extend((unlisted > 0).then(|| format!("  and {} more, in the report", count(unlisted))));
+    lines
+}

@@ -1,0 +1,78 @@
+//! The closing summary: what won, whether to believe it, what failed, and what to do next.
+
+mod failed;
+mod winners;
+
+use std::path::Path;
+
+use super::text::{self, count, counted, duration, one_line, printable};
+use super::{Overview, Palette, bottleneck};
+pub use failed::why_no_winner;
+
+type Paragraph = Vec<String>;
+
+/// The winners and the failures.
+pub fn results(overview: &Overview, directory: Option<&Path>, palette: Palette) -> String {
+    let mut paragraphs = winners::paragraphs(overview, palette);
+    paragraphs.push(match overview.is_batch() {
+        true => failed::jobs(overview, directory, palette),
+        // `why_no_winner` tells all of a lone failure.
+        false if overview.has_one_configuration() && overview.finished() == 1 => vec![],
+        false => failed::configurations(overview, palette),
+    });
+    join(paragraphs)
+}
+
+/// The counts and, with `advice`, the bottleneck.
+pub fn account(overview: &Overview, advice: bool, palette: Palette) -> String {
+    let tally = &overview.tally;
+    let mut counts = counted(overview.finished(), overview.noun());
+    if tally.reused > 0 {
+        let source =
+            if overview.builds_only { "already in the cache" } else { "reused from the journal" };
+        counts += &format!(" ({} {source})", count(tally.reused));
+    }
+    counts += &format!(" in {}", duration(overview.wall()));
+    if overview.finished() > 0 {
+        counts += &format!(": {}", overview.outcomes());
+    }
+    let mut lines = vec![palette.strong(counts + ".")];
+    if !overview.doubts.is_empty() {
+        let each = overview
+            .doubts
+            .iter()
+            .map(|(doubt, &n)| format!("{} {doubt}{}", count(n), gloss(doubt)));
+        let doubts = one_line(&each.collect::<Vec<_>>().join(", "), 300);
+        lines.push(format!("Times marked as doubtful: {doubts}."));
+    }
+    lines.extend(bottleneck::sentence(overview).filter(|_| advice));
+    lines.join("\n")
+}
+
+fn gloss(doubt: &str) -> &'static str {
+    match doubt {
+        "unsteady" => " (uncertain by over 5%; is the machine busy?)",
+        "throttled" => " (the GPU lowered its clock)",
+        "foreign_process" => " (another program was on the GPU)",
+        "launch_delay" => " (the host's delay may be in the time)",
+        _ => "",
+    }
+}
+
+pub fn how_to_resume(overview: &Overview) -> String {
+    let words = overview.start.as_ref().map_or(&[][..], |start| &start.command);
+    let (ours, theirs) =
+        words.split_at(words.iter().position(|w| w == "--").unwrap_or(words.len()));
+    let command = text::command_line(ours.iter().filter(|&word| word != "--fresh").chain(theirs));
+    let place = if overview.under_slurm() { " in a new job or step" } else { "" };
+    format!(
+        "{} saved. To resume, run this again{place}:\n  {}",
+        counted(overview.finished(), "result"),
+        printable(&command)
+    )
+}
+
+fn join(paragraphs: Vec<Paragraph>) -> String {
+    let written = paragraphs.into_iter().filter(|lines| !lines.is_empty());
+    written.map(|lines| lines.join("\n")).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,72 @@
+//! The configurations that have a winner's binary and launch. A ranking lists only one of them.
+
+use indexmap::IndexSet;
+
+use super::text::{counted, one_line};
+use crate::journal::{Entry, JournalError, Parameters, Reader, Verdict};
+use crate::task::Outcome;
+
+#[derive(Debug, Clone, Default)]
+pub struct Twins {
+    /// The winner's.
+    fingerprint: Option<String>,
+    count: u64,
+    /// The parameters in which any of them differs from the winner.
+    differing: IndexSet<String>,
+}
+
+impl Twins {
+    /// One for each verdict. Only the journal has the results that were reused.
+    pub fn find(reader: &mut Reader, verdicts: &[Verdict]) -> Result<Vec<Self>, JournalError> {
+        let mut all = vec![Self::default(); verdicts.len()];
+        let mut unseen = verdicts.iter().filter(|verdict| !verdict.ranking.is_empty()).count();
+        for entry in reader.results() {
+            let entry = entry?;
+            // A run whose results have no fingerprints, such as a replay, is not read through.
+            if unseen == 0 || (entry.outcome == Outcome::Ok && entry.fingerprint.is_none()) {
+                break;
+            }
+            if let Some((at, winner)) = winner_over(&entry, verdicts)
+                && entry.parameters == *winner
+            {
+                all[at].fingerprint = entry.fingerprint;
+                unseen -= 1;
+            }
+        }
+        if all.iter().any(|twins| twins.fingerprint.is_some()) {
+            for entry in reader.results() {
+                let entry = entry?;
+                if let Some((at, winner)) = winner_over(&entry, verdicts) {
+                    all[at].see(&entry, winner);
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    fn see(&mut self, entry: &Entry, winner: &Parameters) {
+        let is_alike = self.fingerprint.is_some() && entry.fingerprint == self.fingerprint;
+        if is_alike && entry.outcome == Outcome::Ok && entry.parameters != *winner {
+            self.count += 1;
+            let differs = |name: &&String| entry.parameters.get(*name) != winner.get(*name);
+            self.differing.extend(winner.keys().filter(differs).cloned());
+        }
+    }
+
+    pub fn sentence(&self) -> Option<String> {
+        let names: Vec<_> = self.differing.iter().map(String::as_str).collect();
+        (self.count > 0).then(|| {
+            format!(
+                "It has the same binary and launch as {}, differing only in {}.",
+                counted(self.count, "other configuration"),
+                one_line(&names.join(", "), 300)
+            )
+        })
+    }
+}
+
+/// The position of the verdict on an entry's search, and that search's winner.
+fn winner_over<'a>(entry: &Entry, verdicts: &'a [Verdict]) -> Option<(usize, &'a Parameters)> {
+    let at = verdicts.iter().rposition(|verdict| verdict.is_for(&entry.class, &entry.size))?;
+    Some((at, &verdicts[at].ranking.first()?.parameters))
+}
