@@ -31,6 +31,7 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
         if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
     });
     ExitCode::from(match exit {
+        Exit::Done if output::lost_a_result() => 1,
         Exit::Done => 0,
         Exit::Failed => 1,
         Exit::BadInput => 2,

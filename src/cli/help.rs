@@ -1,50 +1,69 @@
-//! Reads the command line, and keeps each command's help to the options that it uses.
+//! Reads the command line. Every command accepts every shared option, so that options may come
+//! before the command. Those that it does not use are left out of its help, and draw a warning.
 
 use clap::error::ErrorKind;
-use clap::{Arg, Command, CommandFactory, Parser};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
 use super::options::{OUTPUT, REMOTE, SEARCH, SLOTS};
 
-const ALWAYS: [&str; 3] = ["json", "quiet", "verbose"];
+const ALWAYS: &[&str] = &["quiet", "verbose"];
+const JSON: &[&str] = &["json"];
+const STRATEGY: &[&str] = &["strategy", "strategy_option", "max_evaluations", "time_limit", "seed"];
+const SHARING: &[&str] = &["parallel", "mps_share", "mps_memory", "jobs_per_gpu", "partition"];
+const CACHE: &[&str] = &["cache_dir", "cache_size"];
 
 /// The shared options that a command uses, by id or by heading.
-fn used_by(command: &str) -> &'static [&'static str] {
+fn used_by(command: &str) -> &'static [&'static [&'static str]] {
     match command {
-        "python-free" | "submit" => &[OUTPUT, SEARCH, SLOTS, REMOTE],
-        "run" => &[OUTPUT, "time_limit", "scheduler", SLOTS, REMOTE],
-        "once" => &[OUTPUT, SLOTS, REMOTE],
-        "compile" => &[OUTPUT, "time_limit", "compile_jobs", "cache_dir", "cache_size", REMOTE],
-        "replay" => &[OUTPUT, SEARCH, "parallel"],
-        "check" => &["strategy", "strategy_option", "max_evaluations"],
-        "plan" => &[SLOTS],
-        "agent" => &["cache_dir", "key_file", "connect_timeout"],
-        "doctor" => &["cache_dir"],
-        "report" => &["output"],
-        _ => &[],
+        "python-free" | "submit" | "internal" => &[&[OUTPUT, SEARCH, SLOTS, REMOTE]],
+        "run" => &[&[OUTPUT, REMOTE, "time_limit", "scheduler"], SHARING, CACHE],
+        "once" => &[&[OUTPUT, SLOTS, REMOTE]],
+        "compile" => &[&[REMOTE, "compile_jobs", "scheduler"], JSON, STRATEGY, CACHE],
+        "replay" => &[&[OUTPUT, "prior", "finalists", "scheduler", "parallel"], STRATEGY],
+        "check" => &[JSON, STRATEGY],
+        "plan" => &[&["compile_jobs"], JSON, SHARING],
+        "agent" => &[&["cache_dir", "key_file", "connect_timeout"]],
+        "doctor" => &[&["cache_dir"], JSON],
+        "report" => &[&["output"], JSON],
+        "completions" | "man" => &[],
+        _ => &[JSON],
     }
 }
 
-/// Exits after help or a usage error.
-pub fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| {
+/// Also gives a warning for each option that will have no effect. Exits after help or a usage error.
+pub fn parse() -> (Cli, Vec<String>) {
+    let mut program = Cli::command();
+    let matches = program.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| {
         if error.kind() == ErrorKind::DisplayHelp {
             trimmed().get_matches();
         }
         error.exit()
-    })
+    });
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    (cli, idle_options(&program, &matches))
 }
 
-/// Every command accepts every shared option, so that options may come before the command.
+fn idle_options(program: &Command, matches: &ArgMatches) -> Vec<String> {
+    let Some(command) = matches.subcommand_name() else { return vec![] };
+    let is_typed = |option: &Arg| {
+        matches.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine)
+    };
+    let idle = program.get_arguments().filter(|it| is_unused(it, command) && is_typed(it));
+    idle.filter_map(Arg::get_long)
+        .map(|name| format!("--{name} has no effect on {command}"))
+        .collect()
+}
+
 fn trimmed() -> Command {
     let mut program = Cli::command();
     program.build();
     program.mut_subcommands(|command| {
-        let used = used_by(command.get_name());
-        let is_report = command.get_name() == "report";
+        let name = command.get_name().to_owned();
         command.mut_args(|argument| match argument {
-            unused if is_unused(&unused, used) => unused.hide(true),
-            output if is_report && output.get_id() == "output" => {
+            unused if is_unused(&unused, &name) => unused.hide(true),
+            output if name == "report" && output.get_id() == "output" => {
                 output.value_name("PATH").help("The .html file or the directory to write to")
             }
             other => other,
@@ -52,8 +71,11 @@ fn trimmed() -> Command {
     })
 }
 
-fn is_unused(argument: &Arg, used: &[&str]) -> bool {
+fn is_unused(argument: &Arg, command: &str) -> bool {
     let is_named =
         |name: &&str| argument.get_id() == *name || argument.get_help_heading() == Some(name);
-    argument.is_global_set() && !ALWAYS.iter().chain(used).any(is_named)
+    let mut used = used_by(command).iter().copied().flatten().chain(ALWAYS);
+    let is_shared =
+        [OUTPUT, SEARCH, SLOTS, REMOTE].map(Some).contains(&argument.get_help_heading());
+    is_shared && !used.any(is_named)
 }

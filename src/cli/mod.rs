@@ -1,4 +1,8 @@
 //! The commands. Only this module prints or picks an exit code.
+//!
+//! Each command has the file of its name. The others serve several: `options` and `help` read the
+//! command line, `conduct` drives a run and `progress` shows it, `runs` opens one for reading, and
+//! `output` and `exit` are the way out.
 
 mod agent;
 mod check;
@@ -106,8 +110,11 @@ impl Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let cli = help::parse();
+    let (cli, warnings) = help::parse();
     output::set_up(&cli.options);
+    if plan::is_first("SLURM_PROCID") {
+        warnings.into_iter().for_each(output::warning);
+    }
     exit::finish(dispatch(&cli))
 }
 

@@ -16,6 +16,7 @@ use crate::report::Palette;
 use crate::report::text::printable;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
+static RESULT_LOST: AtomicBool = AtomicBool::new(false);
 /// The live view, which must make way for every other line.
 static LIVE_VIEW: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
@@ -80,6 +81,11 @@ pub fn error(text: impl Display) {
     to_stderr(&format!("{label} {}\n", printable(&text.to_string())));
 }
 
+/// Whether a write to stdout failed, other than for want of a reader.
+pub fn lost_a_result() -> bool {
+    RESULT_LOST.load(Ordering::Relaxed)
+}
+
 pub fn palette(stream: &impl IsTerminal) -> Palette {
     let refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let able = env::var_os("TERM").is_some_and(|terminal| terminal != "dumb");
@@ -106,6 +112,7 @@ fn to_stdout(text: &str) {
     if let Err(cause) = written
         && cause.kind() != io::ErrorKind::BrokenPipe
     {
+        RESULT_LOST.store(true, Ordering::Relaxed);
         error(format_args!("cannot write to stdout: {cause}"));
     }
 }

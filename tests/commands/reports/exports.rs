@@ -187,6 +187,8 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
         let closed = Finished::of(sandbox.command(command).stdout(writer)).expect(0);
         assert_eq!(closed.stderr, "");
     }
-    let full = Stdio::from(std::fs::File::options().write(true).open("/dev/full").unwrap());
-    Finished::of(sandbox.command("export out").stdout(full)).expect(1).says("No space left");
+    for command in ["export out", "status out --json", "schema"] {
+        let full = Stdio::from(std::fs::File::options().write(true).open("/dev/full").unwrap());
+        Finished::of(sandbox.command(command).stdout(full)).expect(1).says("No space left");
+    }
 }

@@ -52,10 +52,22 @@ fn a_commands_help_leaves_out_the_shared_options_that_it_ignores() {
         ("report", "--output <PATH>", "--fresh"),
         ("run", "--mps-share", "--strategy"),
         ("replay", "--parallel", "--listen"),
+        ("compile", "--strategy", "--output"),
+        ("plan", "--compile-jobs", "--cache-dir"),
         ("agent", "--key-file", "--seed"),
     ] {
         let help = sandbox.run(&format!("{command} --help")).expect(0).says(shown).stdout;
         assert!(!help.contains(hidden), "{help}");
     }
     sandbox.run("tune --help").expect(0).says("--strategy").says("--listen").says("spec.yaml]");
+}
+
+#[test]
+fn an_option_that_the_command_ignores_draws_a_warning() {
+    let sandbox = Sandbox::new();
+    let warnings = "warning: --output has no effect on schema\n\
+                    warning: --seed has no effect on schema\n";
+    assert_eq!(sandbox.run("-o out schema --seed 1 --json").expect(0).stderr, warnings);
+    // The sandbox sets KTUNE_CACHE_DIR, which is not meant for one command.
+    assert_eq!(sandbox.run("schema").expect(0).stderr, "");
 }
