@@ -35,7 +35,7 @@ fn runnable(block: &Block) -> Vec<&Line> {
 
 /// Makes a block's directory, and gives the script that runs the block there, with `then` after
 /// each command. The script stops at the first failure, and its trace names the command.
-fn prepare(sandbox: &Sandbox, block: &Block, then: &str) -> String {
+pub fn prepare(sandbox: &Sandbox, block: &Block, then: &str) -> String {
     let directory = sandbox.path(&block.place.replace(['/', ':'], "-"));
     fs::create_dir_all(directory.join("bin")).unwrap();
     let sources = ["tests/fixtures/manual/.", "examples", "mps", "slurm"].map(project_path);
@@ -62,7 +62,7 @@ fn prepare(sandbox: &Sandbox, block: &Block, then: &str) -> String {
     script + r#"for pid in "${background[@]}"; do wait "$pid"; done"#
 }
 
-fn run_here(sandbox: &Sandbox, script: &str) {
+pub fn run_here(sandbox: &Sandbox, script: &str) {
     let mut bash = Command::new("bash");
     bash.args(["-c", script]).stdin(std::process::Stdio::null()).env_clear();
     bash.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", sandbox.root());

@@ -24,6 +24,33 @@ const EXAMPLES: [(&str, &str); 6] = [
     ("examples/vector-add", GPU),
 ];
 
+/// Commands in the prose, by a part of them.
+const IN_PROSE: [(&str, &str); 4] = [
+    (" ...", "is cut short"),
+    ("agent --connect", "needs a driver; docs/slurm.md has a block with both"),
+    ("doctor --sharing", GPU),
+    ("ktune-slurm run\n", "only names the command"),
+];
+
+/// How the options of other programs start, where the prose gives one without its program.
+const FOREIGN_OPTIONS: [(&str, &str); 2] = [
+    ("Slurm", "--gres --no-kill --signal --wait -K"),
+    (
+        "compilers",
+        "--expt-relaxed-constexpr --extended-lambda --minimal -D -I -L -O -Xcompiler -arch \
+         -default-device -f -gencode -include -isystem -l -march -std",
+    ),
+];
+
+pub fn is_foreign(option: &str) -> bool {
+    let mut starts = FOREIGN_OPTIONS.iter().flat_map(|(_, starts)| starts.split(' '));
+    starts.any(|start| option.starts_with(start))
+}
+
+pub fn in_prose(command: &str) -> bool {
+    IN_PROSE.iter().any(|(part, _)| format!("{command}\n").contains(part))
+}
+
 const READERS: [&str; 4] = ["status", "report", "export", "replay"];
 
 /// Each command of a block, with the reason if it is not run.

@@ -1,4 +1,4 @@
-//! Runs the commands in the manual, and follows its links.
+//! Holds the manual to the product: its commands, options, links and layers.
 
 #[path = "../cluster/lab.rs"]
 #[allow(dead_code)]
@@ -10,5 +10,8 @@ mod workload;
 
 mod commands;
 mod exempt;
+mod inline;
+mod layers;
 mod links;
+mod options;
 mod pages;

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use regex::Regex;
+
 pub struct Page {
     pub path: PathBuf,
     /// The lines outside code blocks.
@@ -10,9 +12,9 @@ pub struct Page {
     pub blocks: Vec<Block>,
 }
 
-/// An `sh` block.
+/// An `sh` block, or a command in the prose.
 pub struct Block {
-    /// `FILE:LINE`
+    /// `FILE:LINE`, or another name that no other block has.
     pub place: String,
     pub commands: Vec<Line>,
 }
@@ -27,20 +29,23 @@ pub struct Line {
 pub fn all() -> Vec<Page> {
     let mut paths = vec!["README.md".into(), "CONTRIBUTING.md".into()];
     for directory in ["benches", "docs", "examples", "mps", "slurm"] {
-        collect(Path::new(directory), &mut paths);
+        paths.extend(files(Path::new(directory), "md"));
     }
     paths.sort();
     paths.iter().map(|path| Page::read(path)).collect()
 }
 
-fn collect(directory: &Path, paths: &mut Vec<PathBuf>) {
+/// Those with this ending, at any depth.
+pub fn files(directory: &Path, ending: &str) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
     for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() && !path.file_name().unwrap().to_string_lossy().starts_with('.') {
-            collect(&path, paths);
-        } else if path.extension().is_some_and(|ending| ending == "md") {
+            paths.extend(files(&path, ending));
+        } else if path.extension().is_some_and(|own| own == ending) {
             paths.push(path);
         }
     }
+    paths
 }
 
 impl Page {
@@ -64,10 +69,17 @@ impl Page {
         }
         page
     }
+
+    /// What stands between backticks in the prose.
+    pub fn spans(&self) -> Vec<String> {
+        let prose = self.prose.join(" ").replace(r"\|", "|");
+        let span = Regex::new("`([^`]+)`").unwrap();
+        span.captures_iter(&prose).map(|found| found[1].into()).collect()
+    }
 }
 
 impl Block {
-    fn new(place: String, body: &str) -> Self {
+    pub fn new(place: String, body: &str) -> Self {
         let split = |text: &str| Line {
             text: text.trim().into(),
             words: shlex::split(text).unwrap_or_else(|| panic!("{place}: open quote in {text}")),
