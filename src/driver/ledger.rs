@@ -52,7 +52,7 @@ impl Ledger {
             sharing: (report.timeline.run.is_some() && report.sharing != place.class.sharing)
                 .then_some(report.sharing),
             timeline: report.timeline,
-            other_slots: Vec::new(),
+            other_slots: report.other_slots,
             predicted: order.predicted,
         }
     }

@@ -112,6 +112,8 @@ pub struct Report {
     /// The measurement is that of an earlier trial with the same fingerprint.
     pub borrowed: bool,
     pub timeline: Timeline,
+    /// The slots that a task with several GPUs held besides `slot`.
+    pub other_slots: Vec<u32>,
     /// The binary of a build that was to be shipped.
     #[serde(with = "serde_bytes")]
     pub binary: Option<Vec<u8>>,
@@ -128,6 +130,7 @@ impl Report {
             fingerprint: None,
             borrowed: false,
             timeline: Timeline::default(),
+            other_slots: Vec::new(),
             binary: None,
         }
     }

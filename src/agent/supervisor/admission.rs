@@ -49,6 +49,7 @@ pub struct Held {
     /// Its worker has crashed once.
     pub retried: bool,
     pub timeline: Timeline,
+    pub other_slots: Vec<u32>,
 }
 
 impl Held {
@@ -93,6 +94,7 @@ impl Supervisor {
             quarantined: false,
             retried: false,
             timeline: Timeline::default(),
+            other_slots: Vec::new(),
         };
         self.settle_home(&mut held);
         let (gpus, has_seats) = (self.need(&held).gpus, self.has_seats_for(&held));

@@ -173,8 +173,12 @@ impl Supervisor {
         let sharing = self.sharing_in(at, under_mps);
         let seat = &mut self.seats[at];
         let Some(id) = seat.running.pop_front() else { return };
-        seat.claims.clear();
+        let claims = std::mem::take(&mut seat.claims);
         let Some(held) = self.tasks.get_mut(&id) else { return };
+        if claims.len() > 1 {
+            let slots = claims.iter().flat_map(|&device| &self.devices[device].slots);
+            held.other_slots = slots.filter(|&&it| it != at).map(|&it| it as u32).collect();
+        }
         // Answers that arrive together would otherwise seem to have taken no time.
         let parts = held.timeline.transfer + held.timeline.verify + held.timeline.measure;
         let seconds = parts.max(self.now - seat.since);

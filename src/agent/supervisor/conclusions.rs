@@ -53,6 +53,7 @@ impl Supervisor {
             fingerprint: held.fingerprint,
             borrowed: false,
             timeline: held.timeline,
+            other_slots: held.other_slots,
             binary: None,
         })
     }

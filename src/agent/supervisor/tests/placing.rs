@@ -44,7 +44,9 @@ fn a_job_for_several_gpus_is_not_starved_by_later_ones() {
     rig.finish_job(1);
     assert_eq!((rig.running(), place_of(&rig, 2)), (vec![2, 4], Place::Whole(vec![0, 1])));
     rig.finish_job(2);
-    assert_eq!((rig.running(), rig.report(2).sharing), (vec![3, 4], Sharing::Alone));
+    let report = rig.report(2);
+    assert_eq!((rig.running(), report.sharing), (vec![3, 4], Sharing::Alone));
+    assert_eq!((report.slot, report.other_slots), (Some(0), vec![2, 1, 3]));
 }
 
 #[test]
