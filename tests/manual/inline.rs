@@ -29,7 +29,8 @@ const EXAMPLES: [(&str, &str); 13] = [
 ];
 
 /// What the reader has done before a command with these words.
-const BEFORE: [(&str, &str); 3] = [
+const BEFORE: [(&str, &str); 4] = [
+    ("run - ", "exec < jobs.txt"),
     ("init ", "rm spec.yaml"),
     ("export --", "ktune-slurm tune"),
     ("cache.json", "ktune-slurm tune; ktune-slurm export --format kernel-tuner > cache.json"),
@@ -62,7 +63,7 @@ fn the_commands_in_the_prose_work() {
     let sandbox = Sandbox::new();
     StandIn::install(&sandbox);
     for (number, (command, page)) in commands.iter().enumerate() {
-        let before = BEFORE.iter().filter(|(words, _)| command.contains(words));
+        let before = BEFORE.iter().filter(|(words, _)| format!("{command} ").contains(words));
         let lines: Vec<_> = before.map(|(_, line)| *line).chain([command.as_str()]).collect();
         let block = Block::new(format!("{}-{number}", page.display()), &lines.join("\n"));
         run_here(&sandbox, &prepare(&sandbox, &block, ""));
