@@ -1,8 +1,8 @@
 //! The commands. Only this module prints or picks an exit code.
 //!
 //! Each command has the file of its name. The others serve several: `options` and `help` read the
-//! command line, `conduct` drives a run and `progress` shows it, `runs` opens one for reading, and
-//! `output` and `exit` are the way out.
+//! command line, `conduct` drives a run and `progress` shows it, `runs` opens one for reading,
+//! `rank` says which task speaks, and `output` and `exit` are the way out.
 
 mod agent;
 mod check;
@@ -112,7 +112,7 @@ impl Command {
 pub fn main() -> ExitCode {
     let (cli, warnings) = help::parse();
     output::set_up(&cli.options);
-    if plan::is_first("SLURM_PROCID") {
+    if rank::is_first_of_step() {
         warnings.into_iter().for_each(output::warning);
     }
     exit::finish(dispatch(&cli))

@@ -37,7 +37,7 @@ const FOREIGN_OPTIONS: [(&str, &str); 2] = [
     ("Slurm", "--gres --no-kill --signal --wait -K"),
     (
         "compilers",
-        "--expt-relaxed-constexpr --extended-lambda --minimal -D -I -L -O -Xcompiler -arch \
+        "--expt-relaxed-constexpr --extended-lambda --minimal -D -I -L -O -Xcompiler -arch -cl- \
          -default-device -f -gencode -include -isystem -l -march -std",
     ),
 ];

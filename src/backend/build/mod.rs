@@ -21,6 +21,7 @@ pub use artifact::Artifact;
 pub use builder::Builder;
 pub use cache::default_cache_dir;
 pub use host::{HostCompiler, host_target};
+pub use inject::is_unroll_factor;
 pub use nvrtc::{compile_cuda, find_nvrtc};
 pub use sources::write_sources;
 pub use toolchain::toolchain;

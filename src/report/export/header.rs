@@ -6,6 +6,7 @@ use std::io::Write;
 
 use super::searches::{Search, Searches};
 use super::{ExportError, Selection};
+use crate::backend::build::is_unroll_factor;
 use crate::journal::{Parameters, Reader, TuningSubject};
 use crate::report::{evidence, text};
 use crate::spec::BackendKind;
@@ -122,7 +123,7 @@ pub fn definition(
     let name = identifier(name);
     let name = if name.starts_with(char::is_numeric) { format!("_{name}") } else { name };
     // `#pragma unroll` takes a constant, but does not expand a macro.
-    Ok(match backend == BackendKind::Cuda && name.contains("loop_unroll_factor") {
+    Ok(match backend == BackendKind::Cuda && is_unroll_factor(&name) {
         true => format!("constexpr int {name} = {text};"),
         false => format!("#define {name} {text}"),
     })
