@@ -6,7 +6,7 @@ use super::cost::Cost;
 use super::fleet::{AgentId, DeviceId, Fleet, Lane, Place};
 use super::history::Timing;
 use super::ledger::Ledger;
-use crate::task::{Outcome, Report, Solitude, Target, Work};
+use crate::task::{Outcome, Report, Solitude, Target, Timeline, Work};
 
 /// A task is set aside when this many agents have died holding it.
 pub const DEADLY_TRIES: usize = 3;
@@ -28,7 +28,10 @@ pub struct Order {
     pub suspect: bool,
     /// It failed on this device, and runs again to tell whose fault that was.
     pub witness_for: Option<DeviceId>,
+    /// It has been asked back from a queue once.
     pub recalled: bool,
+    /// Its compiling, where that has an entry of its own.
+    pub build: Option<Box<Timeline>>,
 }
 
 impl Order {
@@ -43,6 +46,7 @@ impl Order {
             suspect: false,
             witness_for: None,
             recalled: false,
+            build: None,
         }
     }
 }

@@ -138,7 +138,7 @@ impl Scheduler {
         } else {
             0.0
         };
-        if idle_for < wait || self.fleet_changed || !self.prebuilt.is_empty() {
+        if idle_for < wait || self.fleet_changed || self.relay.holds_binaries() {
             return;
         }
         if has_slots && self.closing.incomplete.is_none() && idle_for < wait + SIGNAL_SKEW {

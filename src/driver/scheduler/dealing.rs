@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+use super::Scheduler;
 use super::leases::Terms;
-use super::{Prebuilt, Scheduler};
-use crate::driver::campaign::{Offer, Opening};
-use crate::driver::fleet::{AgentId, ClassId, Fleet, Lane, Pool, PoolId};
+use crate::driver::campaign::{Offer, Opening, Order};
+use crate::driver::fleet::{AgentId, Fleet, Lane, Pool, PoolId};
 use crate::protocol::ToAgent;
-use crate::task::{Task, TaskId, Work};
+use crate::task::{Task, TaskId};
 
-/// Binaries from other nodes that may wait for each slot.
-const PREBUILT_PER_SLOT: u32 = 4;
+/// Each agent's new tasks, which travel in one message.
+pub type Parcels = BTreeMap<AgentId, Vec<Task>>;
 
 /// Orders pools: slots before spare cores and compilers, then the emptiest, then the least used.
 fn turn(id: PoolId, fleet: &Fleet) -> Reverse<(bool, u64, u64, PoolId)> {
@@ -23,9 +23,10 @@ fn turn(id: PoolId, fleet: &Fleet) -> Reverse<(bool, u64, u64, PoolId)> {
 
 impl Scheduler {
     pub(super) fn deal(&mut self) {
-        let mut parcels = BTreeMap::<AgentId, Vec<Task>>::new();
-        self.deal_prebuilt();
+        let mut parcels = Parcels::new();
+        self.deliver_binaries();
         self.deal_openings(&mut parcels);
+        self.employ_helpers(&mut parcels);
         self.deal_errands(&mut parcels);
         for (agent, tasks) in parcels {
             self.send(agent, ToAgent::Assign(tasks));
@@ -35,9 +36,8 @@ impl Scheduler {
         }
     }
 
-    fn deal_openings(&mut self, parcels: &mut BTreeMap<AgentId, Vec<Task>>) {
+    fn deal_openings(&mut self, parcels: &mut Parcels) {
         let share = self.share_while_gathering();
-        let builds_travel = self.campaign.builds_travel();
         let fleet = &self.fleet;
         self.hungry.retain(|&id| {
             let pool = fleet.pool(id);
@@ -56,15 +56,9 @@ impl Scheduler {
             if room == 0 || dry.contains(&lane) || self.fleet.member(agent).dealt >= share {
                 continue;
             }
-            let (offer, terms) = match lane {
-                Lane::Compilers if builds_travel => self.offer_to_helper(id),
-                _ => (self.offer(id, lane, room), Terms::Ordinary),
-            };
-            match offer {
+            match self.offer(id, room) {
                 Offer::Order(order) => {
-                    let task = self.lease(id, order, terms);
-                    parcels.entry(agent).or_default().push(task);
-                    self.fleet.member_mut(agent).dealt += 1;
+                    self.hand_out(id, order, Terms::Ordinary, parcels);
                     let pool = self.fleet.pool(id);
                     if pool.load > pool.places.max(pool.compilers) {
                         self.queuing.insert(id);
@@ -77,11 +71,23 @@ impl Scheduler {
         }
     }
 
-    fn offer(&mut self, id: PoolId, lane: Lane, room: u32) -> Offer {
+    pub(super) fn hand_out(
+        &mut self,
+        id: PoolId,
+        order: Order,
+        terms: Terms,
+        parcels: &mut Parcels,
+    ) {
+        let agent = self.fleet.pool(id).agent;
+        parcels.entry(agent).or_default().push(self.lease(id, order, terms));
+        self.fleet.member_mut(agent).dealt += 1;
+    }
+
+    fn offer(&mut self, id: PoolId, room: u32) -> Offer {
         let pool = self.fleet.pool(id);
         let opening = Opening {
-            lane,
-            target: match lane {
+            lane: pool.lane,
+            target: match pool.lane {
                 Lane::Slots(class) => Some(&self.fleet.class(class).target),
                 Lane::Cores | Lane::Compilers => None,
             },
@@ -94,7 +100,7 @@ impl Scheduler {
     }
 
     /// How many tasks one agent may take before the others have come.
-    fn share_while_gathering(&self) -> u64 {
+    pub(super) fn share_while_gathering(&self) -> u64 {
         if !self.gathering {
             return u64::MAX;
         }
@@ -106,65 +112,7 @@ impl Scheduler {
         left.unwrap_or(u64::MAX)
     }
 
-    /// Finds something for idle compilers to build for slots elsewhere that are kept waiting.
-    fn offer_to_helper(&mut self, id: PoolId) -> (Offer, Terms) {
-        let helper = self.fleet.pool(id);
-        let own_pools =
-            self.fleet.member(helper.agent).pools.iter().map(|&own| self.fleet.pool(own));
-        let taken: u32 =
-            own_pools.map(|own| own.width().saturating_sub(own.places)).sum::<u32>() + helper.load;
-        if taken >= helper.places {
-            return (Offer::NotHere, Terms::Ordinary);
-        }
-        let starved: Vec<ClassId> =
-            self.fleet.classes().map(|(class, _)| class).filter(|&c| self.is_starved(c)).collect();
-        for class in starved {
-            if let Offer::Order(order) = self.offer(id, Lane::Slots(class), 1) {
-                let is_trial = matches!(order.work, Work::Trial(_));
-                let terms = if is_trial { Terms::BuildFor(class) } else { Terms::Ordinary };
-                return (Offer::Order(order), terms);
-            }
-        }
-        (Offer::Nothing, Terms::Ordinary)
-    }
-
-    fn is_starved(&self, class: ClassId) -> bool {
-        let waiting = self.prebuilt.iter().any(|built| built.class == class);
-        !waiting && self.hungriest_for_binaries(class).is_some()
-    }
-
-    fn hungriest_for_binaries(&self, class: ClassId) -> Option<PoolId> {
-        let pools = self.fleet.class(class).pools.iter().map(|&id| (id, self.fleet.pool(id)));
-        let starved = pools.filter(|(_, pool)| {
-            pool.prebuilt < pool.places * PREBUILT_PER_SLOT
-                && pool.pace.waits_for_compilers(pool.places, pool.compilers)
-        });
-        starved.min_by_key(|(_, pool)| pool.prebuilt * 1000 / pool.places).map(|(id, _)| id)
-    }
-
-    fn deal_prebuilt(&mut self) {
-        for built in std::mem::take(&mut self.prebuilt) {
-            let pools = &self.fleet.class(built.class).pools;
-            let idle = || pools.iter().copied().find(|&id| self.fleet.pool(id).prebuilt == 0);
-            let Some(id) = self.hungriest_for_binaries(built.class).or_else(idle) else {
-                match pools.is_empty() {
-                    true => self.campaign.put_back(built.order),
-                    false => self.prebuilt.push_back(built),
-                }
-                continue;
-            };
-            let agent = self.fleet.pool(id).agent;
-            if built.order.suspect && self.fleet.member(agent).suspects > 0 {
-                self.prebuilt.push_back(built);
-                continue;
-            }
-            let Prebuilt { order, binary, .. } = built;
-            let task = self.lease(id, order, Terms::Prebuilt);
-            self.send(agent, ToAgent::AssignBuilt { task, binary });
-        }
-    }
-
-    fn deal_errands(&mut self, parcels: &mut BTreeMap<AgentId, Vec<Task>>) {
+    fn deal_errands(&mut self, parcels: &mut Parcels) {
         for errand in self.campaign.errands(&self.fleet, &mut self.ledger) {
             let device = errand.device;
             match self.fleet.pool_with(device) {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Prebuilt, Scheduler};
+use super::Scheduler;
 use crate::driver::campaign::{DEADLY_TRIES, Order};
 use crate::driver::cost::Cost;
 use crate::driver::fleet::{AgentId, ClassId, PoolId, Presence};
-use crate::journal::Purpose;
-use crate::task::{Measurement, Outcome, Placement, Report, Task, TaskId, Work};
+use crate::journal::{Entry, Purpose};
+use crate::task::{Measurement, Outcome, Placement, Report, Task, TaskId, Timeline, Work};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Terms {
@@ -70,6 +70,7 @@ impl Scheduler {
         pool.load += lease.load();
         pool.prebuilt += u32::from(terms == Terms::Prebuilt);
         let agent = pool.agent;
+        self.relay.stale.insert(agent);
         let member = self.fleet.member_mut(agent);
         member.leases.insert(id);
         member.suspects += u32::from(lease.order.suspect);
@@ -109,7 +110,10 @@ impl Scheduler {
         let pool = self.fleet.pool_mut(lease.pool);
         pool.load -= lease.load();
         pool.prebuilt -= u32::from(lease.terms == Terms::Prebuilt);
-        self.hungry.insert(lease.pool);
+        self.relay.stale.insert(agent);
+        if !matches!(lease.terms, Terms::BuildFor(_)) {
+            self.hungry.insert(lease.pool);
+        }
         Some(lease)
     }
 
@@ -122,17 +126,26 @@ impl Scheduler {
         }
         match (lease.terms, report.binary.take()) {
             (Terms::BuildFor(class), Some(binary)) => {
-                let place = self.fleet.place(lease.pool, None);
-                let mut entry = self.ledger.entry(&lease.order, report, &place);
-                entry.purpose = Purpose::Build;
-                self.ledger.record(entry);
-                self.prebuilt.push_back(Prebuilt { order: lease.order, class, binary });
+                let order = self.record_build(lease, report.timeline);
+                self.relay.receive(class, order, binary);
             }
             (Terms::BuildFor(_), None) if report.measurement.outcome == Outcome::Ok => {
                 self.campaign.put_back(lease.order);
             }
             _ => self.settle(lease, report),
         }
+    }
+
+    /// Records the compiling of a trial whose result will come from another node.
+    pub(super) fn record_build(&mut self, lease: Lease, timeline: Timeline) -> Order {
+        if timeline.compile.is_none() {
+            return lease.order;
+        }
+        let place = self.fleet.place(lease.pool, None);
+        let built = Report::bare(TaskId(0), Measurement::new(Outcome::Ok), place.class.sharing);
+        let entry = self.ledger.entry(&lease.order, Report { timeline, ..built }, &place);
+        self.ledger.record(Entry { purpose: Purpose::Build, ..entry });
+        Order { build: Some(Box::new(timeline)), ..lease.order }
     }
 
     fn settle(&mut self, lease: Lease, report: Report) {

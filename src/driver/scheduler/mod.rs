@@ -6,11 +6,12 @@ mod dealing;
 mod health;
 mod leases;
 mod progress;
+mod relay;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::campaign::{Campaign, Order};
-use super::fleet::{AgentId, ClassId, Fleet, PoolId};
+use super::campaign::Campaign;
+use super::fleet::{AgentId, Fleet, PoolId};
 use super::history::Timing;
 use super::ledger::Ledger;
 use crate::journal::{End, Record};
@@ -19,6 +20,7 @@ use closing::Closing;
 use health::Health;
 use leases::Leases;
 use progress::Pulse;
+use relay::Relay;
 
 /// Times are in seconds since the driver started.
 #[derive(Debug, Clone, Default)]
@@ -62,14 +64,6 @@ pub enum Action {
     Close(LinkId),
 }
 
-/// A trial whose binary one node built for another.
-#[derive(Debug)]
-struct Prebuilt {
-    order: Order,
-    class: ClassId,
-    binary: Vec<u8>,
-}
-
 pub struct Scheduler {
     campaign: Box<dyn Campaign>,
     briefing: Option<Briefing>,
@@ -85,7 +79,7 @@ pub struct Scheduler {
     hungry: BTreeSet<PoolId>,
     /// Pools that may hold tasks which they have not begun.
     queuing: BTreeSet<PoolId>,
-    prebuilt: VecDeque<Prebuilt>,
+    relay: Relay,
     health: Health,
     closing: Closing,
     pulse: Pulse,
@@ -109,7 +103,7 @@ impl Scheduler {
             leases: Leases::default(),
             hungry: BTreeSet::new(),
             queuing: BTreeSet::new(),
-            prebuilt: VecDeque::new(),
+            relay: Relay::default(),
             health: Health::default(),
             closing: Closing::default(),
             pulse: Pulse::default(),
@@ -176,6 +170,7 @@ impl Scheduler {
             // A pool that is never given work would stay hungry, and be looked at in every deal.
             let used = self.fleet.pools().filter(|(_, pool)| self.campaign.uses(pool.lane));
             self.hungry = used.map(|(id, _)| id).collect();
+            self.relay.stale = self.fleet.members().map(|(agent, _)| agent).collect();
             self.campaign.fleet_changed(&self.fleet, &mut self.ledger);
         }
         if !self.closing.is_draining() {

@@ -26,7 +26,15 @@ impl Tuning {
             _ => self.problem.score(trial.size, &trial.config, &mut entry),
         };
         match aim {
-            Aim::Search => self.take_result(at, trial, &entry, standing, place.device, ledger),
+            Aim::Search => {
+                // What a configuration costs includes its compiling, wherever that was done.
+                let own = entry.timeline;
+                if let Some(build) = order.build.as_ref().filter(|_| own.compile.is_none()) {
+                    (entry.timeline.compile, entry.timeline.cached) = (build.compile, build.cached);
+                }
+                self.take_result(at, trial, &entry, standing, place.device, ledger);
+                entry.timeline = own;
+            }
             Aim::Final => {
                 entry.purpose = Purpose::Finalist;
                 if standing.is_none() {

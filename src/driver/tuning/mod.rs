@@ -210,11 +210,7 @@ impl Campaign for Tuning {
     }
 
     fn uses(&self, lane: Lane) -> bool {
-        match lane {
-            Lane::Slots(_) => true,
-            Lane::Cores => false,
-            Lane::Compilers => self.settings.builds_travel,
-        }
+        matches!(lane, Lane::Slots(_))
     }
 
     fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {

@@ -130,12 +130,46 @@ fn a_node_with_no_gpu_compiles_for_one_with_no_cores() {
 }
 
 #[test]
+fn compilers_help_only_while_slots_wait_and_their_own_do_not() {
+    let builds_by_agent = |compile: f64| {
+        let settings = TuningSettings {
+            builds_travel: true,
+            finalists: Some(0),
+            calibrate: false,
+            ..settings("brute_force", None)
+        };
+        let world = |_: Question<'_>| Effect { compile, ..takes(1.0, 1.0) };
+        let nodes = vec![node(&["A"], 2), node(&["A"], 32), node(&[], 4)];
+        let story = play(simulation(tuning(600, 1, settings), policy(3), nodes, world));
+        let late = story.end.tally.seconds.wall / 2.0;
+        let builds = || story.entries(Purpose::Build).filter(|entry| entry.at > late);
+        [0, 1, 2].map(|agent| builds().any(|entry| entry.agent == agent))
+    };
+    assert_eq!(builds_by_agent(0.1), [false, false, false]);
+    assert_eq!(builds_by_agent(4.0), [false, true, true]);
+}
+
+#[test]
 fn the_time_left_allows_for_the_longest_going_first() {
     let settings =
         TuningSettings { finalists: Some(0), calibrate: false, ..settings("brute_force", None) };
     let world = |asked: Question<'_>| takes(0.1 * 1.005f64.powi(asked.x as i32), 1.0);
     let story =
         play(simulation(tuning(1000, 1, settings), policy(8), vec![node(&["A"], 0); 8], world));
+    assert_time_left_is_right_at_halfway(&story);
+}
+
+#[test]
+fn the_time_left_counts_what_other_nodes_compile() {
+    let settings =
+        TuningSettings { builds_travel: true, finalists: Some(0), ..settings("brute_force", None) };
+    let world = |_: Question<'_>| Effect { compile: 2.0, ..takes(0.01, 1.0) };
+    let nodes = vec![node(&[], 32), node(&["A"], 1)];
+    let story = play(simulation(tuning(1000, 1, settings), policy(2), nodes, world));
+    assert_time_left_is_right_at_halfway(&story);
+}
+
+fn assert_time_left_is_right_at_halfway(story: &Story) {
     let wall = story.end.tally.seconds.wall;
     let halfway = story.records.iter().find_map(|record| match record {
         Record::Progress(progress) if progress.tally.seconds.wall > wall / 2.0 => Some(progress),
