@@ -1,7 +1,11 @@
 //! Times one configuration on every device of a class, to find any that disagrees with its twins.
+//!
+//! The reference is the first configuration that works. That may be a slow one, so a later round
+//! moves on to the leader if that is much quicker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::standings::Standing;
 use crate::driver::fleet::{ClassId, DeviceId, Fleet};
 use crate::driver::ledger::Ledger;
 use crate::spec::Config;
@@ -12,6 +16,8 @@ const GPU_TOLERANCE: f64 = 0.05;
 const CPU_TOLERANCE: f64 = 0.25;
 /// A device is doubted when this many timings in a row disagree.
 const CONFIRMATIONS: u32 = 2;
+/// The leader takes over as the reference if it is this many times as quick.
+const QUICKER: f64 = 2.0;
 
 #[derive(Debug)]
 struct Reading {
@@ -19,15 +25,24 @@ struct Reading {
     time: Option<f64>,
     at: f64,
     is_judged: bool,
+    /// In a row, while they are too few to doubt it.
     disagreements: u32,
+}
+
+impl Reading {
+    fn is_old(&self, now: f64) -> bool {
+        now >= self.at + INTERVAL
+    }
 }
 
 #[derive(Debug)]
 pub struct Calibration {
     is_wanted: bool,
     tolerance: f64,
-    reference: Option<Config>,
+    reference: Option<Standing>,
     readings: BTreeMap<DeviceId, Reading>,
+    /// What a device measured while it disagreed stays in doubt, even if it recovers.
+    doubted: BTreeSet<DeviceId>,
     awaited: usize,
     /// When there may next be something to do.
     due: f64,
@@ -44,6 +59,7 @@ impl Calibration {
             tolerance: if is_gpu { GPU_TOLERANCE } else { CPU_TOLERANCE },
             reference: None,
             readings: BTreeMap::new(),
+            doubted: BTreeSet::new(),
             awaited: 0,
             due: 0.0,
             judge: None,
@@ -60,15 +76,14 @@ impl Calibration {
         &mut self,
         fleet: &Fleet,
         class: ClassId,
-        reference: impl FnOnce() -> Option<Config>,
+        leader: Option<&Standing>,
         ledger: &mut Ledger,
     ) -> Vec<(DeviceId, Config)> {
         let devices = &fleet.class(class).devices;
         if !self.is_wanted || devices.len() < 2 || self.awaited > 0 || ledger.now < self.due {
             return Vec::new();
         }
-        self.reference = self.reference.take().or_else(reference);
-        let Some(reference) = self.reference.clone() else { return Vec::new() };
+        let Some(leader) = leader else { return Vec::new() };
         for (device, excess) in self.compare() {
             let how = match excess {
                 Some(excess) if excess > 0.0 => format!("is {:.0}% slower than", excess * 100.0),
@@ -78,17 +93,31 @@ impl Calibration {
             let device = fleet.describe(device);
             ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
         }
+        let reference = self.choose_reference(leader, devices, ledger.now);
         let is_due = |device: &&DeviceId| {
-            self.readings.get(device).is_none_or(|reading| {
-                (1..CONFIRMATIONS).contains(&reading.disagreements)
-                    || ledger.now >= reading.at + INTERVAL
-            })
+            let last = self.readings.get(device);
+            last.is_none_or(|last| last.disagreements > 0 || last.is_old(ledger.now))
         };
         let wanted: Vec<_> =
             devices.iter().filter(is_due).map(|&device| (device, reference.clone())).collect();
         self.awaited = wanted.len();
         self.due = if wanted.is_empty() { ledger.now + INTERVAL / 10.0 } else { 0.0 };
         wanted
+    }
+
+    /// Changes it only between rounds, when no disagreement waits to be confirmed.
+    fn choose_reference(&mut self, leader: &Standing, devices: &[DeviceId], now: f64) -> Config {
+        let reference = self.reference.get_or_insert_with(|| leader.clone());
+        let is_quicker = leader.time.zip(reference.time).is_some_and(|(a, b)| a * QUICKER < b);
+        let readings = || devices.iter().filter_map(|device| self.readings.get(device));
+        if is_quicker
+            && readings().any(|reading| reading.is_old(now))
+            && readings().all(|reading| reading.disagreements == 0)
+        {
+            *reference = leader.clone();
+            self.readings.clear();
+        }
+        reference.config.clone()
     }
 
     /// Returns the devices that fall into doubt, each with the fraction by which it is slower.
@@ -107,13 +136,11 @@ impl Calibration {
             let excess = reading.time.map(|time| time / typical - 1.0);
             let agrees =
                 excess.is_some_and(|excess| excess.abs() <= self.tolerance || excess.is_nan());
-            // What it measured while it disagreed stays in doubt, even if it recovers.
-            if agrees && reading.disagreements < CONFIRMATIONS {
-                reading.disagreements = 0;
-                continue;
-            }
-            reading.disagreements += 1;
+            let is_settled = agrees || self.doubted.contains(&device);
+            reading.disagreements = if is_settled { 0 } else { reading.disagreements + 1 };
             if reading.disagreements == CONFIRMATIONS {
+                reading.disagreements = 0;
+                self.doubted.insert(device);
                 doubted.push((device, excess));
             }
         }
@@ -143,8 +170,7 @@ impl Calibration {
     }
 
     pub fn doubts(&self, device: DeviceId) -> bool {
-        self.doubted_before.contains_key(&device)
-            || self.readings.get(&device).is_some_and(|last| last.disagreements >= CONFIRMATIONS)
+        self.doubted_before.contains_key(&device) || self.doubted.contains(&device)
     }
 
     /// The device to hold the finals on. `venue` names the one where they began, if they have.

@@ -19,11 +19,11 @@ impl Tuning {
         ledger: &mut Ledger,
         errands: &mut Vec<Errand>,
     ) {
-        for (&class, team) in &mut self.teams {
+        for (&class, team) in self.teams.iter_mut().filter(|(_, team)| !team.in_finals) {
             let group = &self.groups[team.groups.start];
             let tag = Aim::Calibration.tag(team.groups.start);
-            let reference = || group.calibration_reference(self.urgency);
-            for (device, config) in team.calibration.poll(fleet, class, reference, ledger) {
+            let leader = group.standings.leader();
+            for (device, config) in team.calibration.poll(fleet, class, leader, ledger) {
                 errands.push(errand(device, tag, config, group.size, group.quiet_solitude()));
             }
         }

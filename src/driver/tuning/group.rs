@@ -291,12 +291,6 @@ impl Group {
         self.forecast.observed.iter().map(timing).collect()
     }
 
-    /// A quick configuration that is known to work, once there are a few to choose from.
-    pub fn calibration_reference(&self, urgency: Urgency) -> Option<Config> {
-        let has_choice = self.standings.count >= 8 || self.is_searched(urgency);
-        self.standings.leader().filter(|_| has_choice).map(|standing| standing.config.clone())
-    }
-
     /// Whether the device's other users are our own slots, which can be told to wait.
     pub fn can_be_alone(&self) -> bool {
         use Sharing::{Green, Mps, TimeSliced};

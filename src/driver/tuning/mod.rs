@@ -74,6 +74,9 @@ pub struct Tuning {
     teams: BTreeMap<ClassId, Team>,
     sanity: Sanity,
     urgency: Urgency,
+    /// This invocation has handed out a trial. A finished run that is started again has none, and
+    /// so calibrates nothing.
+    has_searched: bool,
     finals_began: Option<f64>,
     broken: Option<String>,
 }
@@ -95,6 +98,7 @@ impl Tuning {
             teams: BTreeMap::new(),
             sanity: Sanity::default(),
             urgency: Urgency::None,
+            has_searched: false,
             finals_began: None,
             broken: None,
         }
@@ -229,7 +233,10 @@ impl Campaign for Tuning {
             match self.groups[at].next(opening, Aim::Search.tag(at), &self.settings) {
                 Offer::Nothing => {}
                 Offer::NotHere => offer = Offer::NotHere,
-                order => return order,
+                order => {
+                    self.has_searched = true;
+                    return order;
+                }
             }
         }
         offer
@@ -238,8 +245,7 @@ impl Campaign for Tuning {
     fn errands(&mut self, fleet: &Fleet, ledger: &mut Ledger) -> Vec<Errand> {
         let mut errands = Vec::new();
         let hurried = self.urgency == Urgency::Hurry;
-        // A finished run that is started again measures nothing.
-        if ledger.tally.evaluated > 0 && !hurried && self.finals_began.is_none() {
+        if self.has_searched && !hurried {
             self.calibrate(fleet, ledger, &mut errands);
         }
         let calibrated = hurried || self.teams.values().all(|team| team.calibration.is_idle());

@@ -97,13 +97,11 @@ pub struct Standings {
     overall: Board,
     by_device: BTreeMap<DeviceId, Board>,
     front: Vec<Standing>,
-    pub count: u64,
 }
 
 impl Standings {
     /// Returns whether it leads.
     pub fn add(&mut self, standing: &Standing, device: Option<DeviceId>) -> bool {
-        self.count += 1;
         if let Some(device) = device {
             self.by_device.entry(device).or_default().add(standing, Some(device), KEPT_PER_DEVICE);
         }

@@ -1,6 +1,7 @@
 //! The real scheduler and campaigns, against pretend agents that misbehave.
 
 mod balance;
+mod calibrating;
 mod faults;
 mod resuming;
 mod trust;
@@ -88,6 +89,15 @@ fn tuning(count: u64, sizes: usize, settings: TuningSettings) -> Box<Tuning> {
     Box::new(Tuning::new(problem, settings, None, Vec::new()))
 }
 
+fn resumed(mut tuning: Box<Tuning>, earlier: &[Story]) -> Box<Tuning> {
+    for record in earlier.iter().flat_map(|story| &story.records) {
+        if let Record::Result(entry) = record {
+            assert!(tuning.restore(entry.as_ref().clone()));
+        }
+    }
+    tuning
+}
+
 fn job(display: String) -> JobSpec {
     let words = display.split(' ').map(String::from).collect();
     JobSpec::new(CommandLine { words, environment: Vec::new() }, display)
@@ -123,6 +133,10 @@ fn simulation<F: FnMut(Question<'_>) -> Effect>(
     simulation
 }
 
+fn x_of(entry: &Entry) -> u64 {
+    entry.parameters["x"].as_u64().unwrap()
+}
+
 struct Story {
     records: Vec<Record>,
     end: End,
@@ -156,10 +170,7 @@ impl Story {
         for entry in self.entries(Purpose::Task) {
             let key = match &entry.job {
                 Some(job) => (String::new(), job.number),
-                None => (
-                    format!("{} {}", entry.class.model, entry.size),
-                    entry.parameters["x"].as_u64().unwrap(),
-                ),
+                None => (format!("{} {}", entry.class.model, entry.size), x_of(entry)),
             };
             results.entry(key).or_default().push(entry);
         }

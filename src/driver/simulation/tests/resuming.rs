@@ -3,15 +3,6 @@
 use super::*;
 use crate::driver::scheduler::{Event, Signal};
 
-fn resumed(mut tuning: Box<Tuning>, earlier: &[Story]) -> Box<Tuning> {
-    for record in earlier.iter().flat_map(|story| &story.records) {
-        if let Record::Result(entry) = record {
-            assert!(tuning.restore(entry.as_ref().clone()));
-        }
-    }
-    tuning
-}
-
 fn three_gpus() -> Vec<Capacity> {
     vec![node(&["A"], 0); 3]
 }

@@ -1,0 +1,67 @@
+//! When devices are compared with their twins, and by which configuration.
+
+use super::*;
+use crate::driver::scheduler::{Event, Signal};
+
+fn in_order() -> TuningSettings {
+    TuningSettings { longest_first: false, ..settings("brute_force", None) }
+}
+
+/// The second in which each calibration ended, its agent and its `x`.
+fn calibrations(story: &Story) -> Vec<(u64, u32, u64)> {
+    let brief = |entry: &Entry| (entry.at as u64, entry.agent, x_of(entry));
+    let mut all: Vec<_> = story.entries(Purpose::Calibration).map(brief).collect();
+    all.sort_unstable();
+    all
+}
+
+#[test]
+fn every_gpu_is_timed_as_soon_as_one_configuration_works() {
+    let world = |asked: Question<'_>| if asked.x < 3 { fails(1.0) } else { takes(1.0, 1.0) };
+    let story =
+        play(simulation(tuning(40, 1, in_order()), policy(2), vec![node(&["A"], 0); 2], world));
+    // x=3 is done after 2 s, and each GPU has then just been given its next trial.
+    assert_eq!(calibrations(&story), [(4, 0, 3), (4, 1, 3)]);
+}
+
+#[test]
+fn a_single_gpu_has_no_twin_to_be_compared_with() {
+    let nodes = vec![node(&["A"], 0), node(&["B"], 0)];
+    let story = play(simulation(tuning(400, 1, in_order()), policy(2), nodes, |_| takes(1.0, 1.0)));
+    assert_eq!(calibrations(&story), []);
+}
+
+#[test]
+fn a_resumed_search_does_not_wait_for_a_new_result() {
+    let start = |earlier: &[Story], seconds: f64| {
+        let campaign = resumed(tuning(40, 1, in_order()), earlier);
+        let world = move |asked: Question<'_>| takes(if asked.x == 0 { 0.1 } else { seconds }, 1.0);
+        simulation(campaign, policy(2), vec![node(&["A"], 1); 2], world)
+    };
+    let mut first = start(&[], 1.0);
+    first.plan(5.0, Happening::AtDriver(Event::Signal(Signal::Stop)));
+    let second = play(start(&[play(first)], 100.0));
+    let timed = calibrations(&second);
+    // Each has one compiler, which its first two trials hold for 100 s each.
+    assert_eq!(timed[..2], [(200, 0, 0), (200, 1, 0)]);
+}
+
+#[test]
+fn later_rounds_take_a_much_quicker_reference_and_keep_their_doubts() {
+    let mut careful_there = 0;
+    let world = |asked: Question<'_>| {
+        let time = if asked.x == 50 { 1.0 } else { 10.0 };
+        // The first GPU is slow for its first two calibrations only.
+        let is_calibration = !asked.task.placement.slots.is_empty();
+        careful_there += usize::from(asked.agent == 0 && is_calibration);
+        takes(1.0, if asked.agent == 0 && careful_there <= 2 { time * 1.3 } else { time })
+    };
+    let story =
+        play(simulation(tuning(1200, 1, in_order()), policy(3), vec![node(&["A"], 0); 3], world));
+    let timed = calibrations(&story);
+    let (early, late): (Vec<_>, Vec<_>) = timed.iter().copied().partition(|&(at, ..)| at < 300);
+    assert!(early.len() == 4 && early.iter().all(|&(.., x)| x < 3), "{timed:?}");
+    assert!(late.len() == 3 && late.iter().all(|&(.., x)| x == 50), "{timed:?}");
+    assert!(story.noted("GPU 0 of sim0 is 30% slower"));
+    assert!(story.entries(Purpose::Finalist).all(|entry| entry.agent == 1));
+}
