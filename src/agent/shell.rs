@@ -138,6 +138,8 @@ impl<'a> Shell<'a> {
                 let event = self.take_delivery(task, &binary);
                 self.handle(event);
             }
+            ToAgent::Rulings { measure, forget } => self.handle(Event::Rulings { measure, forget }),
+            ToAgent::Doubt(slots) => self.handle(Event::Doubt(slots)),
             ToAgent::Recall(tasks) => self.handle(Event::Recall(tasks)),
             ToAgent::Retire(slots) => self.handle(Event::Retire(slots)),
             ToAgent::Drain => self.handle(Event::Drain),

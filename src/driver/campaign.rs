@@ -122,6 +122,11 @@ pub trait Campaign {
         Vec::new()
     }
 
+    /// The devices whose measurements have fallen into doubt since the last call.
+    fn take_doubts(&mut self) -> Vec<DeviceId> {
+        Vec::new()
+    }
+
     /// Returns whether this is the task's last word, and not an attempt that will be repeated.
     fn finished(
         &mut self,

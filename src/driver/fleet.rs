@@ -50,9 +50,12 @@ pub struct Member {
     pub capacity: Capacity,
     /// How many of its slots `--parallel` lets it use.
     pub allowed: u32,
-    /// Out of use for good, and while a device is under suspicion.
+    /// Slots that are out of use for good.
     pub retired: BTreeSet<u32>,
+    /// Those that are out of use while their device is accused of failing everything.
     pub paused: BTreeSet<u32>,
+    /// Those that work, but whose times disagree with those of like devices.
+    pub doubted: BTreeSet<u32>,
     pub pools: Vec<PoolId>,
     pub leases: BTreeSet<TaskId>,
     /// How many of those may be what kills agents.
@@ -189,6 +192,7 @@ impl Fleet {
             allowed: 0,
             retired: BTreeSet::new(),
             paused: BTreeSet::new(),
+            doubted: BTreeSet::new(),
             pools: Vec::new(),
             leases: BTreeSet::new(),
             suspects: 0,

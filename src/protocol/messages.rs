@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gpu::SlotRequest;
 use crate::spec::Spec;
-use crate::task::{Capacity, Report, Task, TaskId};
+use crate::task::{Capacity, Claim, Report, Task, TaskId};
 
 /// The first message on a link.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,6 +89,13 @@ pub enum ToAgent {
         #[serde(with = "serde_bytes")]
         binary: Vec<u8>,
     },
+    /// Answers `Claims`. The driver has taken over those to `forget`, and expects no more of them.
+    Rulings {
+        measure: Vec<TaskId>,
+        forget: Vec<TaskId>,
+    },
+    /// These slots' device disagrees with others of its model: lend nothing that it measured.
+    Doubt(Vec<u32>),
     /// Give back those of these that have not begun to compile or run.
     Recall(Vec<TaskId>),
     /// Start nothing more in these slots, and give back what only they may run.
@@ -112,6 +119,7 @@ pub enum ToDriver {
     /// No configuration can be judged as the spec is written, for instance because its arguments
     /// do not fit the kernel or its reference fails. This ends the run.
     BadSpec(String),
+    Claims(Vec<Claim>),
     Finished(Vec<Report>),
     /// Not done, through no fault of their own.
     Returned(Vec<TaskId>),

@@ -2,10 +2,12 @@
 
 mod binary;
 mod capacity;
+mod memo;
 mod order;
 mod result;
 
 pub use binary::{Binary, Target};
 pub use capacity::{Capacity, DeviceClass, Sharing, SlotInfo};
+pub use memo::Memo;
 pub use order::{Effort, Placement, Solitude, SubJob, Task, TaskId, Trial, Work};
-pub use result::{Measurement, Outcome, Readings, Report, Span, Timeline};
+pub use result::{Claim, Measurement, Outcome, Readings, Report, Span, Timeline};

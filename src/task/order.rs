@@ -72,6 +72,8 @@ pub struct Placement {
     /// Positions in the agent's slots; empty allows any.
     pub slots: Vec<u32>,
     pub solitude: Solitude,
+    /// Another node may have a twin, so the trial is claimed before it is measured.
+    pub must_claim: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

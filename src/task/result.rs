@@ -98,6 +98,15 @@ pub struct Timeline {
     pub measure: f64,
 }
 
+/// A trial has been built, and its agent asks whether to measure it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub task: TaskId,
+    /// As in its report.
+    pub fingerprint: Digest,
+    pub timeline: Timeline,
+}
+
 /// An agent's answer to a task.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Report {

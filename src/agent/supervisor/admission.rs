@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use super::builds::{Order, Product, Waiter};
-use super::memo::Identity;
 use super::outbox::Suspicion;
 use super::queue::Need;
 use super::references::Audience;
+use super::twins::Identity;
 use super::{Action, Subject, Supervisor};
 use crate::backend::build::Visibility;
 use crate::spec::{Digest, Point, Role, Spec};
 use crate::task::{
-    Binary, Effort, Measurement, Outcome, Report, Solitude, Task, TaskId, Timeline, Trial, Work,
+    Binary, Effort, Measurement, Outcome, Solitude, Task, TaskId, Timeline, Trial, Work,
 };
 
 /// Only a faulty driver could cause this.
@@ -23,6 +23,8 @@ pub enum Stage {
     AwaitingFacts,
     Building,
     AwaitingReference,
+    /// The driver has been asked whether to measure it.
+    Claiming,
     /// An identical trial is being measured.
     Following,
     Queued,
@@ -264,40 +266,7 @@ impl Supervisor {
                 Err(error) => return self.refuse(id, error.to_string()),
             };
         }
-        self.borrow_or_enqueue(id);
-    }
-
-    pub(super) fn borrow_or_enqueue(&mut self, id: TaskId) {
-        let Some(held) = self.tasks.get(&id) else { return };
-        let need = self.need(held);
-        let (Some(fingerprint), Some(home), true) = (held.fingerprint, held.home, need.stackable)
-        else {
-            return self.enqueue(id, Stage::Queued);
-        };
-        let identity = (fingerprint, self.seats[home].class);
-        let effort = held.trial().map(|trial| trial.effort);
-        let may_be_short = matches!(effort, Some(Effort::Screen { may_cut_short: true, .. }));
-        // A trial that is kept off a slot must not get that slot's verdict either.
-        let loan = self.memo.loan(&identity).filter(|loan| {
-            need.admits(loan.slot)
-                && !self.seats[loan.slot].retired
-                && (may_be_short || !loan.measurement.cut_short)
-        });
-        if let Some(loan) = loan.cloned() {
-            if let Some(report) =
-                self.release(id, loan.measurement, Some((loan.slot, loan.sharing)))
-            {
-                self.outbox.report(Report { borrowed: true, ..report }, Suspicion::None, self.now);
-            }
-            return;
-        }
-        let leads = self.memo.lead_or_follow(identity, id);
-        let Some(held) = self.tasks.get_mut(&id) else { return };
-        held.stage = Stage::Following;
-        if leads {
-            held.leads = Some(identity);
-            self.enqueue(id, Stage::Queued);
-        }
+        self.claim_or_borrow(id);
     }
 
     pub(super) fn enqueue(&mut self, id: TaskId, stage: Stage) {

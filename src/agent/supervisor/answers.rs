@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::admission::Stage;
-use super::memo::Loan;
 use super::outbox::Suspicion;
 use super::seats::{Cause, ChildState};
 use super::{ChildId, Supervisor};
@@ -183,17 +182,17 @@ impl Supervisor {
         let parts = held.timeline.transfer + held.timeline.verify + held.timeline.measure;
         let seconds = parts.max(self.now - seat.since);
         held.timeline.run = Some(Span { lane: at as u32, start: seat.since, seconds });
-        if let Some(identity) = held.leads {
-            let measurement = measurement.clone();
-            self.memo.remember(identity, Loan { measurement, slot: at, sharing });
-        }
         // Only times taken under the same conditions are a fair mark to beat.
         let is_usual = held.task.placement.solitude == Solitude::Shared && !held.quarantined;
         if let (Some(trial), Some(time), Outcome::Ok, true) =
             (held.trial(), measurement.time, measurement.outcome, is_usual)
             && matches!(trial.effort, Effort::Screen { may_cut_short: true, .. })
         {
-            self.memo.note_time(trial.size, seat.class, time);
+            let best = self.best_times.entry((trial.size, seat.class)).or_insert(time);
+            *best = best.min(time);
+        }
+        if let Some(identity) = held.leads {
+            self.offer_loan(identity, &measurement, (at, sharing));
         }
         self.conclude(id, measurement, Some((at, sharing)), suspicion);
     }

@@ -58,7 +58,7 @@ impl Supervisor {
         })
     }
 
-    fn remove(&mut self, id: TaskId) -> Option<Held> {
+    pub(super) fn remove(&mut self, id: TaskId) -> Option<Held> {
         let held = self.tasks.remove(&id)?;
         if matches!(held.stage, Stage::Queued | Stage::AwaitingFacts) {
             self.queue.remove(held.order);
@@ -66,16 +66,8 @@ impl Supervisor {
         if let Some(key) = held.build {
             self.builds.release(key, Waiter::Task(id));
         }
-        let followers = held.leads.map(|identity| self.memo.take_followers(&identity));
-        for follower in followers.unwrap_or_default() {
-            match self.tasks.get(&follower).filter(|other| other.stage == Stage::Following) {
-                // Each would otherwise lead in turn and be given back, ever deeper in the stack.
-                Some(other) if self.draining || !self.has_seats_for(other) => {
-                    self.give_back(follower);
-                }
-                Some(_) => self.borrow_or_enqueue(follower),
-                None => {}
-            }
+        if let Some(identity) = &held.leads {
+            self.release_followers(identity);
         }
         Some(held)
     }

@@ -207,8 +207,8 @@ impl Supervisor {
             _ => {
                 let mut trial = held.trial().ok_or(UNFIT)?.clone();
                 if let Effort::Screen { may_cut_short: true, best_time } = &mut trial.effort {
-                    let ours = self.memo.best_time(trial.size, self.seats[seat].class);
-                    *best_time = best_time.iter().copied().chain(ours).reduce(f64::min);
+                    let ours = self.best_times.get(&(trial.size, self.seats[seat].class));
+                    *best_time = best_time.iter().chain(ours).copied().reduce(f64::min);
                 }
                 let reference = held.reference.and_then(|at| self.references[at].built());
                 let binary = held.binary.clone().ok_or(UNFIT)?;

@@ -38,6 +38,11 @@ pub enum Event {
     /// A trial whose binary came from another node and is now a file of so many bytes.
     Delivered(Box<Task>, Binary, u64),
     Allow(u32),
+    Rulings {
+        measure: Vec<TaskId>,
+        forget: Vec<TaskId>,
+    },
+    Doubt(Vec<u32>),
     Recall(Vec<TaskId>),
     Retire(Vec<u32>),
     Drain,

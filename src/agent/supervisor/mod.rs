@@ -12,13 +12,13 @@ mod conclusions;
 mod dispatch;
 mod events;
 mod faults;
-mod memo;
 mod outbox;
 mod queue;
 mod references;
 mod seats;
 #[cfg(test)]
 mod tests;
+mod twins;
 
 use std::mem;
 use std::sync::Arc;
@@ -31,11 +31,11 @@ use self::compilers::Lane;
 pub use self::events::{
     Action, ChildId, Departure, Event, Layout, Notice, Place, Post, SlotLayout,
 };
-use self::memo::Memo;
 use self::outbox::Outbox;
 use self::queue::Queue;
 use self::references::Reference;
 use self::seats::{Cause, Device, Health, Seat};
+use self::twins::Twins;
 use crate::backend::build::Visibility;
 use crate::protocol::ToDriver;
 use crate::protocol::child::DeviceFacts;
@@ -86,7 +86,9 @@ pub struct Supervisor {
     allowed: usize,
     /// By class, and by whether the worker had the whole device.
     facts: FxHashMap<(usize, bool), DeviceFacts>,
-    memo: Memo,
+    twins: Twins,
+    /// In ms, by problem size and class.
+    best_times: FxHashMap<(usize, usize), f64>,
     /// Some worker has got as far as judging a configuration.
     has_judged: bool,
     draining: bool,
@@ -114,7 +116,8 @@ impl Supervisor {
             devices,
             allowed: 0,
             facts: FxHashMap::default(),
-            memo: Memo::default(),
+            twins: Twins::new(twins::REMEMBERED),
+            best_times: FxHashMap::default(),
             has_judged: false,
             draining: false,
             notice: None,
@@ -130,6 +133,8 @@ impl Supervisor {
             Event::Assign(tasks) => tasks.into_iter().for_each(|task| self.admit(task, None)),
             Event::Delivered(task, binary, bytes) => self.admit(*task, Some((binary, bytes))),
             Event::Allow(slots) => self.allowed = self.allowed.max(slots as usize),
+            Event::Rulings { measure, forget } => self.obey_rulings(&measure, &forget),
+            Event::Doubt(slots) => self.doubt(&slots),
             Event::Recall(tasks) => self.recall(&tasks),
             Event::Retire(slots) => self.retire(&slots),
             Event::Drain => self.drain(),

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{Action, Notice};
 use crate::protocol::ToDriver;
-use crate::task::{Report, TaskId};
+use crate::task::{Claim, Report, TaskId};
 
 /// Seconds between batches while results come faster than that.
 const BATCH: f64 = 0.002;
@@ -42,6 +42,7 @@ impl Suspicion {
 
 #[derive(Default)]
 pub struct Outbox {
+    claims: Vec<Claim>,
     reports: Vec<Report>,
     /// With when each is due.
     suspects: Vec<(f64, Suspicion, Report)>,
@@ -51,6 +52,10 @@ pub struct Outbox {
 }
 
 impl Outbox {
+    pub fn claim(&mut self, claim: Claim) {
+        self.claims.push(claim);
+    }
+
     pub fn report(&mut self, report: Report, suspicion: Suspicion, now: f64) {
         match suspicion {
             Suspicion::None => self.reports.push(report),
@@ -78,6 +83,9 @@ impl Outbox {
     }
 
     pub fn flush(&mut self, now: f64, more_is_coming: bool, actions: &mut Vec<Action>) {
+        if !self.claims.is_empty() {
+            actions.push(Action::Send(ToDriver::Claims(mem::take(&mut self.claims))));
+        }
         let due = self.suspects.extract_if(.., |(time, ..)| *time <= now);
         self.reports.extend(due.map(|(.., report)| report));
         if !self.reports.is_empty() && (!more_is_coming || now >= self.next_batch) {

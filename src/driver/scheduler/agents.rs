@@ -51,9 +51,15 @@ impl Scheduler {
         }
         self.note_change(agent, AgentChange::Joined(capacity.clone()));
         self.fleet.equip(agent, capacity);
-        let retired: Vec<u32> = self.fleet.member(agent).retired.iter().copied().collect();
+        // An agent that comes back has forgotten both.
+        let member = self.fleet.member(agent);
+        let [retired, doubted] =
+            [&member.retired, &member.doubted].map(|s| Vec::from_iter(s.clone()));
         if !retired.is_empty() {
             self.send(agent, ToAgent::Retire(retired));
+        }
+        if !doubted.is_empty() {
+            self.send(agent, ToAgent::Doubt(doubted));
         }
     }
 

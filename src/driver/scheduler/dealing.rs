@@ -126,6 +126,7 @@ impl Scheduler {
                 None => self.campaign.put_back(errand.order),
             }
         }
+        self.campaign.take_doubts().into_iter().for_each(|device| self.doubt(device));
     }
 
     /// Asks for tasks that wait in one pool's queue while a like pool has nothing to do.

@@ -50,8 +50,7 @@ pub struct Health {
 }
 
 impl Health {
-    /// `order` is given where the campaign will not repeat it by itself.
-    pub fn observe(&mut self, device: DeviceId, outcome: Outcome, order: Option<Order>) {
+    pub fn observe(&mut self, device: DeviceId, outcome: Outcome) {
         let record = self.devices.entry(device).or_default();
         let failed = outcome != Outcome::Ok;
         for score in [&mut record.score, &mut self.overall] {
@@ -60,10 +59,6 @@ impl Health {
         }
         if failed {
             record.streak += 1;
-            let order = order.filter(|order| order.witness_for.is_none());
-            if let Some(order) = order.filter(|_| record.failed.len() < MOST_REMEMBERED) {
-                record.failed.push((order, outcome));
-            }
             if record.streak >= SHORTEST_STREAK {
                 self.watched.insert(device);
             }
@@ -72,6 +67,20 @@ impl Health {
             record.failed.clear();
             if let Some(trial) = &mut record.trial {
                 trial.cleared = true;
+            }
+        }
+    }
+
+    /// Notes an order that is to run again if the device is convicted: one that failed there, or
+    /// that borrowed such a failure.
+    pub fn charge(&mut self, device: DeviceId, order: Order, failure: Outcome) {
+        let Some(record) = self.devices.get_mut(&device) else { return };
+        if record.streak > 0 && order.witness_for.is_none() && record.failed.len() < MOST_REMEMBERED
+        {
+            record.failed.push((order, failure));
+            // A convicted device is no longer watched, but its last reports may still come.
+            if record.retired {
+                self.watched.insert(device);
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Scheduler;
+use super::twins::Grant;
 use crate::driver::campaign::{DEADLY_TRIES, Order};
 use crate::driver::cost::Cost;
 use crate::driver::fleet::{AgentId, ClassId, PoolId, Presence};
@@ -25,6 +26,7 @@ pub struct Lease {
     pub order: Order,
     pub pool: PoolId,
     pub terms: Terms,
+    pub grant: Option<Grant>,
     since: f64,
 }
 
@@ -64,7 +66,7 @@ impl Scheduler {
     pub(super) fn lease(&mut self, pool: PoolId, order: Order, terms: Terms) -> Task {
         let id = TaskId(self.leases.granted);
         self.leases.granted += 1;
-        let lease = Lease { order, pool, terms, since: self.ledger.now };
+        let lease = Lease { order, pool, terms, grant: None, since: self.ledger.now };
         let task = Task { id, work: self.work_of(&lease), placement: self.placement_of(&lease) };
         let pool = self.fleet.pool_mut(pool);
         pool.load += lease.load();
@@ -98,10 +100,11 @@ impl Scheduler {
             _ if is_every_slot => Vec::new(),
             _ => pool.slots.clone(),
         };
-        Placement { slots, solitude: lease.order.solitude }
+        let must_claim = self.twins.wants_claim(&lease.order.work);
+        Placement { slots, solitude: lease.order.solitude, must_claim }
     }
 
-    fn release(&mut self, agent: AgentId, task: TaskId) -> Option<Lease> {
+    pub(super) fn release(&mut self, agent: AgentId, task: TaskId) -> Option<Lease> {
         if !self.fleet.member_mut(agent).leases.remove(&task) {
             return None;
         }
@@ -119,11 +122,7 @@ impl Scheduler {
 
     pub(super) fn finished(&mut self, agent: AgentId, mut report: Report) {
         let Some(lease) = self.release(agent, report.task) else { return };
-        let cost = Cost::of(&report.timeline);
-        self.pulse.work_done = self.pulse.work_done + cost;
-        if matches!(lease.terms, Terms::Ordinary | Terms::BuildFor(_)) {
-            self.fleet.pool_mut(lease.pool).pace.observe(cost, self.ledger.now - lease.since);
-        }
+        self.note_cost(&lease, &report.timeline);
         match (lease.terms, report.binary.take()) {
             (Terms::BuildFor(class), Some(binary)) => {
                 let order = self.record_build(lease, report.timeline);
@@ -132,7 +131,15 @@ impl Scheduler {
             (Terms::BuildFor(_), None) if report.measurement.outcome == Outcome::Ok => {
                 self.campaign.put_back(lease.order);
             }
-            _ => self.settle(lease, report),
+            _ => self.close(lease, report),
+        }
+    }
+
+    pub(super) fn note_cost(&mut self, lease: &Lease, timeline: &Timeline) {
+        let cost = Cost::of(timeline);
+        self.pulse.work_done = self.pulse.work_done + cost;
+        if matches!(lease.terms, Terms::Ordinary | Terms::BuildFor(_)) {
+            self.fleet.pool_mut(lease.pool).pace.observe(cost, self.ledger.now - lease.since);
         }
     }
 
@@ -148,32 +155,50 @@ impl Scheduler {
         Order { build: Some(Box::new(timeline)), ..lease.order }
     }
 
-    fn settle(&mut self, lease: Lease, report: Report) {
-        let outcome = report.measurement.outcome;
-        let says_little = report.borrowed || outcome == Outcome::CompileFailed;
-        let slot = match lease.terms {
+    fn close(&mut self, lease: Lease, report: Report) {
+        self.offer_loan(&lease, &report);
+        self.settle(lease.order, lease.pool, lease.terms, report);
+        self.release_followers(lease.grant);
+    }
+
+    /// Gives the campaign an order's result, and counts it for or against its device.
+    pub(super) fn settle(&mut self, order: Order, pool: PoolId, terms: Terms, report: Report) {
+        self.twins.observe(&report);
+        let (outcome, borrowed) = (report.measurement.outcome, report.borrowed);
+        let slot = match terms {
             Terms::Errand(slot) => Some(slot),
             _ => report.slot,
         };
-        let mut place = self.fleet.place(lease.pool, slot);
-        if let Terms::BuildFor(class) = lease.terms {
+        let mut place = self.fleet.place(pool, slot);
+        if let Terms::BuildFor(class) = terms {
             place.class = &self.fleet.class(class).class;
         }
-        let is_final = self.campaign.finished(&lease.order, report, &place, &mut self.ledger);
-        if let Some(accused) = lease.order.witness_for {
+        let is_final = self.campaign.finished(&order, report, &place, &mut self.ledger);
+        if let Some(accused) = order.witness_for {
             self.health.testify(accused, outcome == Outcome::Ok);
         }
-        if let (Some(device), Terms::Ordinary | Terms::Prebuilt) = (place.device, lease.terms)
-            && !says_little
-        {
-            self.health.observe(device, outcome, is_final.then_some(lease.order));
+        let (Some(device), Terms::Ordinary | Terms::Prebuilt) = (place.device, terms) else {
+            return;
+        };
+        if outcome != Outcome::CompileFailed {
+            if !borrowed {
+                self.health.observe(device, outcome);
+            }
+            if is_final && outcome != Outcome::Ok {
+                self.health.charge(device, order, outcome);
+            }
         }
     }
 
     pub(super) fn returned(&mut self, agent: AgentId, task: TaskId) {
         if let Some(lease) = self.release(agent, task) {
-            self.campaign.put_back(lease.order);
+            self.put_back(lease);
         }
+    }
+
+    fn put_back(&mut self, lease: Lease) {
+        self.campaign.put_back(lease.order);
+        self.release_followers(lease.grant);
     }
 
     /// Takes back all that an agent held. If it `died`, any of those tasks may be the cause.
@@ -191,7 +216,7 @@ impl Scheduler {
             if lost_with.len() >= DEADLY_TRIES {
                 self.set_aside(task, lease);
             } else {
-                self.campaign.put_back(lease.order);
+                self.put_back(lease);
             }
         }
     }
@@ -207,6 +232,6 @@ impl Scheduler {
         self.ledger.warn(format!("a task was {message}"));
         let sharing = self.fleet.place(lease.pool, None).class.sharing;
         let report = Report::bare(task, Measurement::failure(Outcome::Crashed, message), sharing);
-        self.settle(lease, report);
+        self.close(lease, report);
     }
 }

@@ -7,6 +7,7 @@ mod health;
 mod leases;
 mod progress;
 mod relay;
+mod twins;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,6 +22,7 @@ use health::Health;
 use leases::Leases;
 use progress::Pulse;
 use relay::Relay;
+use twins::Twins;
 
 /// Times are in seconds since the driver started.
 #[derive(Debug, Clone, Default)]
@@ -80,6 +82,7 @@ pub struct Scheduler {
     /// Pools that may hold tasks which they have not begun.
     queuing: BTreeSet<PoolId>,
     relay: Relay,
+    twins: Twins,
     health: Health,
     closing: Closing,
     pulse: Pulse,
@@ -104,6 +107,7 @@ impl Scheduler {
             hungry: BTreeSet::new(),
             queuing: BTreeSet::new(),
             relay: Relay::default(),
+            twins: Twins::new(policy.agents > 1 || policy.is_open),
             health: Health::default(),
             closing: Closing::default(),
             pulse: Pulse::default(),
@@ -137,6 +141,7 @@ impl Scheduler {
             ToDriver::Ready(capacity) => self.ready(agent, capacity),
             ToDriver::Unable(why) => self.unable(agent, why),
             ToDriver::BadSpec(why) => self.reject_spec(why),
+            ToDriver::Claims(claims) => self.rule_on_claims(agent, claims),
             ToDriver::Finished(reports) => {
                 reports.into_iter().for_each(|report| self.finished(agent, report));
             }
@@ -230,6 +235,8 @@ impl Scheduler {
         for (id, pool) in self.fleet.pools() {
             assert_eq!(pool.load, loads.get(&id).copied().unwrap_or(0));
         }
+        let leaders = self.leases.iter().filter(|(_, lease)| lease.grant.is_some_and(|g| g.leads));
+        assert_eq!(leaders.count(), self.twins.leaders(), "twins wait for no leader");
         assert!(self.hungry.iter().all(|&id| self.campaign.uses(self.fleet.pool(id).lane)));
         let members = || self.fleet.members().map(|(_, member)| member);
         assert_eq!(members().map(|member| member.leases.len()).sum::<usize>(), self.leases.len());

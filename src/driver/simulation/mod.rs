@@ -7,10 +7,12 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use super::cost::Cost;
 use super::scheduler::{Action, Event, Scheduler};
 use crate::journal::{End, Record};
 use crate::protocol::{Hello, LinkEvent, LinkId, ToAgent, ToDriver};
-use crate::task::{Capacity, Measurement, Report, SlotInfo, Task};
+use crate::spec::Digest;
+use crate::task::{Capacity, Claim, Measurement, Report, SlotInfo, Task, Timeline};
 use node::Node;
 pub use replay::Replay;
 
@@ -24,6 +26,15 @@ pub struct Effect {
     pub run: f64,
     /// Its agent dies instead.
     pub is_fatal: bool,
+    pub fingerprint: Option<Digest>,
+    /// From a twin on its own node.
+    pub borrowed: bool,
+}
+
+impl Effect {
+    pub fn new(measurement: Measurement, compile: f64, run: f64) -> Self {
+        Self { measurement, compile, run, is_fatal: false, fingerprint: None, borrowed: false }
+    }
 }
 
 /// Stands in for compilers and devices.
@@ -35,6 +46,8 @@ enum Happening {
     AtDriver(Event),
     AtAgent(LinkId, ToAgent),
     Connect(usize),
+    /// A trial that must be claimed has compiled. Its report is kept until the ruling.
+    Built(LinkId, Digest, Box<Report>),
     /// A task's time is up, if its agent still has this link.
     Done(LinkId, Box<Report>),
     /// The agent loses its link, and the driver finds out after so many seconds.
@@ -126,8 +139,22 @@ impl<W: World> Simulation<W> {
                     self.plan(self.now + unnoticed, Happening::AtDriver(Event::Link(closed)));
                 }
             }
+            Happening::Built(link, fingerprint, report) => {
+                let Some(agent) = self.holder(link) else { return };
+                let timeline = Timeline { compile: report.timeline.compile, ..Timeline::default() };
+                let claim = Claim { task: report.task, fingerprint, timeline };
+                self.nodes[agent].claimed.insert(report.task, report);
+                self.tell_driver(LinkEvent::Message(link, ToDriver::Claims(vec![claim])));
+            }
             Happening::AtAgent(link, message) => {
                 let Some(agent) = self.holder(link) else { return };
+                if let ToAgent::Rulings { measure, .. } = &message {
+                    for task in measure {
+                        let Some(report) = self.nodes[agent].claimed.remove(task) else { continue };
+                        let done = self.now + Cost::of(&report.timeline).run;
+                        self.plan(done, Happening::Done(link, report));
+                    }
+                }
                 let returned = self.nodes[agent].hear(message);
                 if !returned.is_empty() {
                     self.tell_driver(LinkEvent::Message(link, ToDriver::Returned(returned)));
@@ -176,9 +203,14 @@ impl<W: World> Simulation<W> {
             if effect.is_fatal {
                 return self.plan(self.now, Happening::Cut(agent, LATENCY));
             }
-            let (report, seconds) = start.report(effect, slot, self.now);
-            self.busy += if slot.is_some() { seconds } else { 0.0 };
-            self.plan(self.now + seconds, Happening::Done(link, Box::new(report)));
+            let must_claim = start.task.placement.must_claim;
+            let report = Box::new(start.report(effect, slot, self.now));
+            let cost = Cost::of(&report.timeline);
+            self.busy += if slot.is_some() { cost.total() } else { 0.0 };
+            match report.fingerprint.filter(|_| must_claim) {
+                Some(it) => self.plan(self.now + cost.compile, Happening::Built(link, it, report)),
+                None => self.plan(self.now + cost.total(), Happening::Done(link, report)),
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A pretend agent. With no compilers, a slot compiles its trial and then runs it. With some, a
-//! trial that needs compiling holds one of those throughout, and never waits for its slot.
+//! trial that needs compiling holds one of those throughout, and never waits for its slot. It keeps
+//! no memo of its own: the world says which of its trials borrow there.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -18,6 +19,8 @@ pub struct Node {
     queue: VecDeque<(Task, bool)>,
     /// The slots that each running task holds; none for one that holds a compiler.
     running: BTreeMap<TaskId, Option<Vec<u32>>>,
+    /// The reports that running trials will give, if the driver has them measured.
+    pub claimed: BTreeMap<TaskId, Box<Report>>,
 }
 
 pub struct Start {
@@ -35,6 +38,7 @@ impl Node {
             retired: BTreeSet::new(),
             queue: VecDeque::new(),
             running: BTreeMap::new(),
+            claimed: BTreeMap::new(),
         }
     }
 
@@ -50,6 +54,7 @@ impl Node {
                 self.queue.extend(tasks.into_iter().map(|task| (task, false)))
             }
             ToAgent::AssignBuilt { task, .. } => self.queue.push_back((task, true)),
+            ToAgent::Rulings { forget, .. } => forget.into_iter().for_each(|task| self.free(task)),
             ToAgent::Recall(tasks) => return self.give_back(|task| tasks.contains(&task.id)),
             ToAgent::Drain => return self.give_back(|_| true),
             ToAgent::Retire(slots) => {
@@ -74,6 +79,7 @@ impl Node {
 
     pub fn free(&mut self, task: TaskId) {
         self.running.remove(&task);
+        self.claimed.remove(&task);
     }
 
     pub fn start_next(&mut self) -> Option<Start> {
@@ -115,8 +121,7 @@ impl Node {
 }
 
 impl Start {
-    /// The task's report, and the seconds until it is due.
-    pub fn report(self, effect: Effect, slot: Option<&SlotInfo>, now: f64) -> (Report, f64) {
+    pub fn report(self, effect: Effect, slot: Option<&SlotInfo>, now: f64) -> Report {
         let lane = self.slot.unwrap_or(0);
         let (is_build, ship) = match self.task.work {
             Work::Build { ship, .. } => (true, ship),
@@ -126,7 +131,7 @@ impl Start {
         let compiled = effect.measurement.outcome != Outcome::CompileFailed;
         let run = (compiled && !is_build).then_some(effect.run);
         let sharing = slot.map_or(Sharing::Alone, |slot| slot.class.sharing);
-        let report = Report {
+        Report {
             slot: self.slot,
             timeline: Timeline {
                 compile: (compile > 0.0).then_some(Span { lane, start: now, seconds: compile }),
@@ -135,9 +140,10 @@ impl Start {
                 measure: run.filter(|_| effect.measurement.outcome == Outcome::Ok).unwrap_or(0.0),
                 ..Timeline::default()
             },
+            fingerprint: effect.fingerprint.filter(|_| run.is_some()),
+            borrowed: effect.borrowed,
             binary: (ship && compiled).then(Vec::new),
             ..Report::bare(self.task.id, effect.measurement, sharing)
-        };
-        (report, compile + run.unwrap_or(0.0))
+        }
     }
 }

@@ -58,12 +58,12 @@ impl World for Replay {
         };
         let Some((recorded, effort)) = found else {
             let measurement = Measurement::failure(Outcome::Failed, "it is not in the recording");
-            return Effect { measurement, compile: 0.0, run: 0.0, is_fatal: false };
+            return Effect::new(measurement, 0.0, 0.0);
         };
         let (measurement, run) = self.measure(recorded, effort);
         // A finalist's binary is at hand.
         let compile = if effort == Effort::Careful { 0.0 } else { recorded.compile_seconds };
         let sane = |seconds: f64| if seconds.is_finite() { seconds.clamp(0.0, 1e7) } else { 0.0 };
-        Effect { measurement, compile: sane(compile), run: sane(run), is_fatal: false }
+        Effect::new(measurement, sane(compile), sane(run))
     }
 }

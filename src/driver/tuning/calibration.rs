@@ -43,6 +43,8 @@ pub struct Calibration {
     readings: BTreeMap<DeviceId, Reading>,
     /// What a device measured while it disagreed stays in doubt, even if it recovers.
     doubted: BTreeSet<DeviceId>,
+    /// Those of them that the scheduler has yet to hear of.
+    pub newly_doubted: Vec<DeviceId>,
     awaited: usize,
     /// When there may next be something to do.
     due: f64,
@@ -60,6 +62,7 @@ impl Calibration {
             reference: None,
             readings: BTreeMap::new(),
             doubted: BTreeSet::new(),
+            newly_doubted: Vec::new(),
             awaited: 0,
             due: 0.0,
             judge: None,
@@ -90,6 +93,7 @@ impl Calibration {
                 Some(excess) => format!("is {:.0}% faster than", excess * -100.0),
                 None => "fails a configuration that works on".into(),
             };
+            self.newly_doubted.push(device);
             let device = fleet.describe(device);
             ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
         }

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 
 use super::campaign::{Campaign, Errand, Offer, Opening, Order, Outlook, Status, Urgency};
 use super::cost::Cost;
-use super::fleet::{ClassId, Fleet, Lane, Place};
+use super::fleet::{ClassId, DeviceId, Fleet, Lane, Place};
 use super::history::Timing;
 use super::ledger::Ledger;
 use crate::journal::{Entry, Purpose, Record};
@@ -253,6 +253,10 @@ impl Campaign for Tuning {
             self.hold_finals(fleet, ledger.now, &mut errands);
         }
         errands
+    }
+
+    fn take_doubts(&mut self) -> Vec<DeviceId> {
+        self.teams.values_mut().flat_map(|team| team.calibration.newly_doubted.drain(..)).collect()
     }
 
     fn finished(

@@ -7,6 +7,7 @@ mod finals;
 mod replay;
 mod resuming;
 mod stopping;
+mod twins;
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Compiling, references and borrowed measurements.
+//! Compiling and references.
 
 use super::*;
 use crate::agent::supervisor::builds::KEPT_BYTES;
@@ -33,36 +33,6 @@ fn compilers_run_ahead_of_the_gpu() {
     rig.compile();
     assert_eq!((rig.builds.len(), rig.running()), (6, vec![0]));
     assert_eq!(rig.started.iter().filter(|post| **post == Post::Compiler).count(), 2);
-}
-
-#[test]
-fn twins_share_one_build_and_one_measurement_but_a_careful_trial_does_not() {
-    let mut rig = Rig::of_kernels(layout(2, 1, Sharing::Alone));
-    rig.assign([trial(7), trial(107)]);
-    rig.compile();
-    assert_eq!((rig.builds.len(), rig.running()), (1, vec![7]));
-    rig.measure(7, 3.0);
-    let (first, twin) = (rig.report(7), rig.report(107));
-    assert!(twin.borrowed && !first.borrowed && twin.timeline == Default::default());
-    assert_eq!((twin.measurement, twin.fingerprint), (first.measurement, first.fingerprint));
-
-    rig.assign([careful(207, Solitude::Shared)]);
-    assert_eq!((rig.builds.len(), rig.running()), (1, vec![207]));
-}
-
-#[test]
-fn a_verdict_is_not_lent_to_a_trial_that_is_kept_off_its_slot_nor_a_failed_launch_to_any() {
-    let mut rig = Rig::of_kernels(layout(2, 1, Sharing::Alone));
-    rig.assign([trial(1), trial(2), trial(102)]);
-    rig.compile();
-    rig.answer(1, measured(Measurement::new(Outcome::WrongOutput), false));
-    rig.answer(2, measured(Measurement::new(Outcome::LaunchFailed), false));
-    assert_eq!(rig.running(), [102]);
-    rig.measure(102, 1.0);
-    let other = 1 - rig.report(1).slot.unwrap();
-    let placement = Placement { slots: vec![other], ..Placement::default() };
-    rig.assign([Task { placement, ..trial(101) }]);
-    assert_eq!(rig.running(), [101]);
 }
 
 #[test]

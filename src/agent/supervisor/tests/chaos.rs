@@ -20,6 +20,7 @@ fn random_task(number: u64, rig: &Rig, random: &mut Pcg64) -> Task {
     if random.random_ratio(1, 5) {
         task.placement.slots = vec![random.random_range(0..5)];
     }
+    task.placement.must_claim = random.random_ratio(1, 3);
     task
 }
 
@@ -65,6 +66,8 @@ fn disturb(rig: &mut Rig, serial: u64, random: &mut Pcg64) {
         172..185 => rig.pass(11.0),
         185..260 => rig.pass(0.001),
         260..300 => rig.replace_children(),
+        300..340 => rig.rule(|_| random.random_ratio(3, 4)),
+        340 => rig.event(Event::Doubt(vec![random.random_range(0..4)])),
         _ if children.is_empty() => {}
         _ => {
             let child = children[random.random_range(0..children.len())];
@@ -94,6 +97,7 @@ fn every_task_gets_exactly_one_answer() {
             if rig.open.is_empty() {
                 break;
             }
+            rig.rule(|_| true);
             rig.replace_children();
             for child in rig.find(|_| true) {
                 step(&mut rig, child, true, random);

@@ -5,6 +5,7 @@ mod chaos;
 mod failing;
 mod invariants;
 mod placing;
+mod twins;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
@@ -17,7 +18,7 @@ use crate::backend::build;
 use crate::protocol::child::{BuildRequest, FromCompiler, FromWorker, RunRequest};
 use crate::spec::{self, CommandLine, Config, Digest};
 use crate::task::{
-    Binary, DeviceClass, Effort, Measurement, Outcome, Placement, Report, Sharing, Solitude,
+    Binary, Claim, DeviceClass, Effort, Measurement, Outcome, Placement, Report, Sharing, Solitude,
     SubJob, Target, Task, Trial, Work,
 };
 
@@ -58,6 +59,8 @@ struct Rig {
     open: BTreeSet<TaskId>,
     reports: Vec<Report>,
     returned: Vec<u64>,
+    /// Those that await a ruling.
+    claims: Vec<Claim>,
     messages: Vec<ToDriver>,
     started: Vec<Post>,
     builds: Vec<BuildRequest>,
@@ -136,6 +139,7 @@ impl Rig {
             open: BTreeSet::new(),
             reports: Vec::new(),
             returned: Vec::new(),
+            claims: Vec::new(),
             messages: Vec::new(),
             started: Vec::new(),
             builds: Vec::new(),
@@ -160,6 +164,14 @@ impl Rig {
         let tasks: Vec<_> = tasks.into_iter().collect();
         self.open.extend(tasks.iter().map(|task| task.id));
         self.event(Event::Assign(tasks));
+    }
+
+    /// Answers every claim.
+    fn rule(&mut self, mut grants: impl FnMut(u64) -> bool) {
+        let claimed = self.claims.drain(..).map(|claim| claim.task);
+        let (measure, forget): (Vec<_>, Vec<_>) = claimed.partition(|task| grants(task.0));
+        self.open.retain(|task| !forget.contains(task));
+        self.event(Event::Rulings { measure, forget });
     }
 
     /// Lets time pass, waking the supervisor only when it asked to be woken.
@@ -189,6 +201,7 @@ impl Rig {
                 assert!(tasks.iter().all(|task| self.open.remove(task)), "{tasks:?} twice");
                 self.returned.extend(tasks.iter().map(|task| task.0));
             }
+            Action::Send(ToDriver::Claims(claims)) => self.claims.extend(claims),
             Action::Send(message) => self.messages.push(message),
             Action::Start(child, post) => {
                 self.started.push(post);

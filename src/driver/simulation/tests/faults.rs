@@ -34,7 +34,8 @@ fn random_faults(seed: u64) {
             _ if asked.x % 7 == 3 => fails(seconds),
             _ => takes(seconds, 1.0 + asked.x as f64),
         };
-        Effect { compile: if is_batch { 0.0 } else { seconds }, ..effect }
+        let effect = Effect { compile: if is_batch { 0.0 } else { seconds }, ..effect };
+        if is_batch || seed.is_multiple_of(2) { effect } else { twin(asked.x % 7, effect) }
     };
     let policy = Policy { parallel, ..policy(agents) };
     let mut simulation = simulation(campaign, policy, Vec::new(), world);

@@ -5,6 +5,7 @@ mod calibrating;
 mod faults;
 mod resuming;
 mod trust;
+mod twins;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::expr::Value;
 use crate::journal::{End, Entry, Purpose, Record, Verdict};
 use crate::space::Space;
 use crate::spec::jobs::JobSpec;
-use crate::spec::{CommandLine, Direction, Objective, Parameter, SpaceSpec, StrategySpec};
+use crate::spec::{CommandLine, Digest, Direction, Objective, Parameter, SpaceSpec, StrategySpec};
 use crate::task::{
     Capacity, DeviceClass, Measurement, Outcome, Sharing, SlotInfo, Target, Task, Work,
 };
@@ -44,11 +45,16 @@ impl<F: FnMut(Question<'_>) -> Effect> World for Script<F> {
 
 fn takes(seconds: f64, time: f64) -> Effect {
     let measurement = Measurement { time: Some(time), ..Measurement::new(Outcome::Ok) };
-    Effect { measurement, compile: 0.0, run: seconds, is_fatal: false }
+    Effect::new(measurement, 0.0, seconds)
 }
 
 fn fails(seconds: f64) -> Effect {
     Effect { measurement: Measurement::failure(Outcome::Crashed, "boom"), ..takes(seconds, 0.0) }
+}
+
+/// Trials with equal numbers here have identical binaries and launches.
+fn twin(binary: u64, effect: Effect) -> Effect {
+    Effect { fingerprint: Some(Digest::of(&binary)), ..effect }
 }
 
 fn node(gpus: &[&str], compilers: u32) -> Capacity {

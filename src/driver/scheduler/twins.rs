@@ -1,0 +1,160 @@
+//! Has trials with identical binaries and launches measured once, whichever nodes they are on.
+//!
+//! Only its agent learns a trial's fingerprint, by building it. The agent then claims the trial,
+//! and is told to measure it or to forget it. A forgotten trial waits here and holds no slot; it
+//! borrows its leader's measurement, or is dealt again if the leader leaves none.
+
+use super::Scheduler;
+use super::leases::{Lease, Terms};
+use crate::driver::campaign::Order;
+use crate::driver::cost::Cost;
+use crate::driver::fleet::{AgentId, ClassId, DeviceId, Lane, PoolId};
+use crate::protocol::ToAgent;
+use crate::spec::Digest;
+use crate::task::{Claim, Effort, Measurement, Memo, Outcome, Report, TaskId, Work};
+
+const REMEMBERED: usize = 65_536;
+/// A trial that takes a slot for less than this costs about as much as asking. In seconds.
+const NOT_WORTH_ASKING: f64 = 0.001;
+/// Even such trials are claimed, until so many in a row have had no twin.
+const PATIENCE: u32 = 256;
+/// The mean follows about this many of the latest measurements.
+const MEMORY: f64 = 64.0;
+
+type Identity = (ClassId, Digest);
+
+/// A lease's leave to measure.
+#[derive(Debug, Clone, Copy)]
+pub struct Grant {
+    identity: Identity,
+    /// Its twins wait for it.
+    pub leads: bool,
+}
+
+struct Loan {
+    measurement: Measurement,
+    pool: PoolId,
+    slot: u32,
+}
+
+pub struct Twins {
+    /// With no loan where the leader had none to give. Its twins then do not wait for one another,
+    /// or a hundred that hang would take a hundred timeouts.
+    memo: Memo<Identity, Option<Loan>, Order>,
+    has_several_agents: bool,
+    mean_run: f64,
+    since_twin: u32,
+}
+
+impl Twins {
+    pub fn new(has_several_agents: bool) -> Self {
+        Self { memo: Memo::new(REMEMBERED), has_several_agents, mean_run: 0.0, since_twin: 0 }
+    }
+
+    pub fn wants_claim(&self, work: &Work) -> bool {
+        self.has_several_agents
+            && (self.mean_run >= NOT_WORTH_ASKING || self.since_twin < PATIENCE)
+            && matches!(work, Work::Trial(trial) if trial.effort != Effort::Careful)
+    }
+
+    pub fn observe(&mut self, report: &Report) {
+        if report.borrowed {
+            self.since_twin = 0;
+        } else if report.timeline.run.is_some() {
+            self.since_twin = self.since_twin.saturating_add(1);
+            self.mean_run += (Cost::of(&report.timeline).run - self.mean_run) / MEMORY;
+        }
+    }
+
+    #[cfg(test)]
+    pub fn leaders(&self) -> usize {
+        self.memo.leaders()
+    }
+}
+
+impl Scheduler {
+    pub(super) fn rule_on_claims(&mut self, agent: AgentId, claims: Vec<Claim>) {
+        let (mut measure, mut forget) = (Vec::new(), Vec::new());
+        for claim in claims {
+            if self.grant(agent, &claim) { &mut measure } else { &mut forget }.push(claim.task);
+        }
+        self.send(agent, ToAgent::Rulings { measure, forget });
+    }
+
+    /// Returns whether the agent is to measure the trial. If not, its lease ends.
+    fn grant(&mut self, agent: AgentId, claim: &Claim) -> bool {
+        let Some(pool) = self.leases.get_mut(claim.task).map(|lease| self.fleet.pool(lease.pool))
+        else {
+            return false;
+        };
+        let Lane::Slots(class) = pool.lane else { return true };
+        let identity = (class, claim.fingerprint);
+        let has_loan = self.loan(&identity).is_some();
+        let is_barren = matches!(self.twins.memo.loan(&identity), Some(None));
+        if is_barren || (!has_loan && self.twins.memo.lead(identity)) {
+            if let Some(lease) = self.leases.get_mut(claim.task) {
+                lease.grant = Some(Grant { identity, leads: !is_barren });
+            }
+            return true;
+        }
+        if let Some(lease) = self.release(agent, claim.task) {
+            self.note_cost(&lease, &claim.timeline);
+            let order = self.record_build(lease, claim.timeline);
+            match has_loan {
+                true => self.lend(&identity, order),
+                false => self.twins.memo.follow(identity, order),
+            }
+        }
+        false
+    }
+
+    /// None is taken from a device that is doubted, accused or out of use.
+    fn loan(&self, identity: &Identity) -> Option<&Loan> {
+        let loan = self.twins.memo.loan(identity)?.as_ref()?;
+        let lender = self.fleet.member(self.fleet.pool(loan.pool).agent);
+        let unsound = [&lender.doubted, &lender.paused, &lender.retired];
+        unsound.iter().all(|slots| !slots.contains(&loan.slot)).then_some(loan)
+    }
+
+    /// The result stands in its lender's name, so that later doubts of that device cover it too.
+    fn lend(&mut self, identity: &Identity, order: Order) {
+        let Some(loan) = self.loan(identity) else { return self.campaign.put_back(order) };
+        let sharing = self.fleet.class(identity.0).class.sharing;
+        let report = Report {
+            slot: Some(loan.slot),
+            fingerprint: Some(identity.1),
+            borrowed: true,
+            ..Report::bare(TaskId(0), loan.measurement.clone(), sharing)
+        };
+        self.settle(order, loan.pool, Terms::Ordinary, report);
+    }
+
+    /// A failure may be its device's, and a time taken under other sharing is not its class's.
+    pub(super) fn offer_loan(&mut self, lease: &Lease, report: &Report) {
+        let Some(Grant { identity, leads }) = lease.grant else { return };
+        let is_lendable = report.measurement.outcome == Outcome::Ok
+            && report.sharing == self.fleet.class(identity.0).class.sharing;
+        let loan = report.slot.filter(|_| is_lendable).map(|slot| Loan {
+            measurement: report.measurement.clone(),
+            pool: lease.pool,
+            slot,
+        });
+        if (leads || loan.is_some()) && self.loan(&identity).is_none() {
+            self.twins.memo.remember(identity, loan);
+        }
+    }
+
+    /// Ends a lease's lead, whatever came of it.
+    pub(super) fn release_followers(&mut self, grant: Option<Grant>) {
+        let Some(Grant { identity, leads: true }) = grant else { return };
+        for order in self.twins.memo.take_followers(&identity) {
+            self.lend(&identity, order);
+        }
+    }
+
+    pub(super) fn doubt(&mut self, device: DeviceId) {
+        let slots = self.fleet.slots_of(device);
+        self.fleet.member_mut(device.agent).doubted.extend(&slots);
+        self.send(device.agent, ToAgent::Doubt(slots));
+    }
+}

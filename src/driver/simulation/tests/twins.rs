@@ -1,0 +1,161 @@
+//! Identical binaries with identical launches, on different nodes.
+
+use super::*;
+use crate::driver::scheduler::{Event, Signal};
+use crate::journal::Ending;
+
+fn screening() -> TuningSettings {
+    TuningSettings {
+        finalists: Some(0),
+        calibrate: false,
+        longest_first: false,
+        ..settings("brute_force", None)
+    }
+}
+
+fn measured(story: &Story) -> impl Iterator<Item = &Entry> {
+    story.entries(Purpose::Task).filter(|entry| !entry.borrowed)
+}
+
+#[test]
+fn each_binary_is_measured_once_on_each_model_however_many_nodes_have_it() {
+    let world = |asked: Question<'_>| {
+        let time = 1.0 + (asked.x % 5) as f64 + asked.agent as f64 / 1000.0;
+        twin(asked.x % 5, Effect { compile: 0.5, ..takes(1.0, time) })
+    };
+    let nodes = [vec![node(&["A"], 0); 12], vec![node(&["B"], 0); 4]].concat();
+    let story = play(simulation(tuning(100, 1, screening()), policy(16), nodes, world));
+    assert_eq!((story.end.tally.evaluated, measured(&story).count()), (200, 10));
+    for entry in story.entries(Purpose::Task) {
+        let is_lender = |it: &&Entry| it.class == entry.class && x_of(it) % 5 == x_of(entry) % 5;
+        let lender = measured(&story).find(is_lender).unwrap();
+        assert_eq!((entry.time, &entry.node), (lender.time, &lender.node));
+    }
+    // Every compile counts once, and on the node that did it.
+    assert_eq!((story.end.tally.seconds.compile, story.end.tally.seconds.measure), (100.0, 10.0));
+    assert_eq!(story.entries(Purpose::Build).count(), 190);
+}
+
+#[test]
+fn a_trial_that_waits_for_its_twin_holds_no_slot() {
+    let world = |asked: Question<'_>| match asked.x {
+        0..10 => twin(0, takes(50.0, 1.0)),
+        x => twin(x, takes(1.0, 1.0)),
+    };
+    let nodes = vec![node(&["A"], 0); 2];
+    let story = play(simulation(tuning(59, 1, screening()), policy(2), nodes, world));
+    assert_eq!((story.end.tally.seconds.wall.round(), measured(&story).count()), (50.0, 50));
+}
+
+#[test]
+fn finals_and_calibration_really_measure() {
+    let world = |asked: Question<'_>| twin(asked.x % 2, takes(0.1, 1.0));
+    let campaign = tuning(20, 1, settings("brute_force", None));
+    let story = play(simulation(campaign, policy(3), vec![node(&["A"], 0); 3], world));
+    assert_eq!(measured(&story).count(), 2);
+    for (purpose, count) in [(Purpose::Calibration, 3), (Purpose::Finalist, 6)] {
+        let real = story.entries(purpose).filter(|e| !e.borrowed && e.timeline.run.is_some());
+        assert_eq!(real.count(), count, "{purpose:?}");
+    }
+}
+
+#[test]
+fn twins_outlive_their_leaders_agent_and_keep_what_it_had_measured() {
+    for (cut_at, lender) in [(5.0, 1), (15.0, 0)] {
+        // x=5 keeps the second agent busy, so that it claims the last twins after the cut.
+        let world = |asked: Question<'_>| match asked.x {
+            5 => twin(1, takes(100.0, 1.0)),
+            _ => twin(0, takes(10.0, 1.0)),
+        };
+        let mut simulation =
+            simulation(tuning(9, 1, screening()), policy(2), vec![node(&["A"], 0); 2], world);
+        simulation.plan(cut_at, Happening::Cut(0, 1.0));
+        let story = play(simulation);
+        assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 9)]));
+        let lenders = measured(&story).filter(|entry| x_of(entry) != 5).map(|entry| entry.agent);
+        assert_eq!(lenders.collect::<Vec<_>>(), [lender]);
+    }
+}
+
+#[test]
+fn a_failure_is_not_lent_and_its_twins_then_fail_side_by_side() {
+    let nodes = vec![node(&["A"], 0); 8];
+    let story =
+        play(simulation(tuning(9, 1, screening()), policy(8), nodes, |_| twin(0, fails(10.0))));
+    assert_eq!((measured(&story).count(), story.end.tally.seconds.wall.round()), (9, 20.0));
+}
+
+#[test]
+fn a_broken_gpu_does_not_fail_the_twins_of_its_trials() {
+    let world = |asked: Question<'_>| {
+        twin(asked.x % 20, if asked.agent == 0 { fails(0.5) } else { takes(1.0, 1.0) })
+    };
+    let nodes = vec![node(&["A"], 0); 3];
+    let story = play(simulation(tuning(100, 1, screening()), policy(3), nodes, world));
+    assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 100)]));
+}
+
+#[test]
+fn what_borrowed_a_broken_gpus_verdict_on_its_own_node_runs_again() {
+    let mut failures = 0;
+    let world = |asked: Question<'_>| {
+        failures += usize::from(asked.agent == 0);
+        match asked.agent {
+            0 => Effect { borrowed: failures.is_multiple_of(2), ..fails(0.5) },
+            _ => takes(1.0, 1.0),
+        }
+    };
+    let nodes = vec![node(&["A"], 0); 3];
+    let story = play(simulation(tuning(100, 1, screening()), policy(3), nodes, world));
+    assert!(story.entries(Purpose::Task).any(|entry| entry.borrowed));
+    assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 100)]));
+}
+
+#[test]
+fn a_doubted_gpu_lends_no_more_and_what_it_lent_does_not_decide() {
+    for factor in [0.5, 1.6] {
+        for best in 0..30 {
+            let world = |asked: Question<'_>| {
+                let binary = asked.x % 30;
+                let time = if binary == best { 1.0 } else { 1.15 + binary as f64 / 100.0 };
+                twin(binary, takes(1.0, if asked.agent == 0 { time * factor } else { time }))
+            };
+            let settings = TuningSettings { longest_first: false, ..settings("brute_force", None) };
+            let nodes = vec![node(&["A"], 0); 3];
+            let story = play(simulation(tuning(120, 1, settings), policy(3), nodes, world));
+            assert!(story.noted("GPU 0 of sim0 is"));
+            assert_eq!(
+                (story.winner() % 30, story.verdicts()[0].ranking[0].objective),
+                (best, 1.0)
+            );
+            assert!(story.entries(Purpose::Task).all(|entry| !entry.borrowed || entry.agent != 0));
+        }
+    }
+}
+
+#[test]
+fn a_signal_lets_the_leader_answer_for_its_twins() {
+    let nodes = vec![node(&["A"], 0); 2];
+    let mut simulation =
+        simulation(tuning(9, 1, screening()), policy(2), nodes, |_| twin(0, takes(2.0, 1.0)));
+    simulation.plan(1.0, Happening::AtDriver(Event::Signal(Signal::Stop)));
+    let end = play(simulation).end;
+    assert_eq!((end.ending, end.tally.evaluated), (Ending::Interrupted("a signal".into()), 9));
+}
+
+#[test]
+fn nothing_is_claimed_on_one_node_nor_for_long_where_trials_are_tiny_and_unlike() {
+    let claims = |agents: usize, seconds: f64, binaries: u64| {
+        let mut claims = 0;
+        let world = |asked: Question<'_>| {
+            claims += usize::from(asked.task.placement.must_claim);
+            twin(asked.x % binaries, takes(seconds, 1.0))
+        };
+        let nodes = vec![node(&["A"], 0); agents];
+        play(simulation(tuning(3000, 1, screening()), policy(agents), nodes, world));
+        claims
+    };
+    assert_eq!(claims(1, 0.01, 10), 0);
+    assert!(claims(2, 2e-5, 3000) < 800, "{}", claims(2, 2e-5, 3000));
+    assert_eq!((claims(2, 0.01, 3000), claims(2, 2e-5, 10)), (3000, 3000));
+}
