@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::process::Environment;
+use crate::protocol::LogStream;
 use crate::spec::{CommandLine, Spec};
 use crate::task::Measurement;
 
@@ -87,5 +88,5 @@ pub fn missing_directory(directory: &Path) -> String {
 
 /// The names of a sub-job's logs: standard output, then standard error.
 pub fn log_names(job: u64) -> [String; 2] {
-    [format!("{job}.out"), format!("{job}.err")]
+    [LogStream::Stdout, LogStream::Stderr].map(|stream| stream.file_name(job))
 }

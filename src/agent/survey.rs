@@ -10,10 +10,7 @@ use crate::gpu::mps::{self, Daemon};
 use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan};
 use crate::protocol::{Briefing, Stage, Workload};
 use crate::spec::{BackendKind, Spec};
-use crate::task::{Capacity, DeviceClass, SlotInfo, Target};
-
-/// The name in `Capacity::software` under which a node says why it can only compile.
-const NO_GPU: &str = "no GPU";
+use crate::task::{Capacity, DeviceClass, NO_GPU, SlotInfo, Target};
 
 pub struct Survey {
     pub plan: SlotPlan,

@@ -1,11 +1,15 @@
 //! Collects the records that are to be written, and keeps the counts.
 
-use indexmap::IndexMap;
-
 use super::campaign::Order;
 use super::fleet::Place;
+use crate::expr::Value;
 use crate::journal::{Entry, Note, Parameters, Purpose, Record, Tally};
 use crate::task::{Outcome, Report};
+
+/// Named values as the journal holds them.
+pub fn parameters<'a>(values: impl Iterator<Item = (&'a str, &'a Value)>) -> Parameters {
+    values.map(|(name, value)| (name.to_owned(), value.to_json())).collect()
+}
 
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -38,7 +42,7 @@ impl Ledger {
             objective: None,
             time: measurement.time.filter(|time| time.is_finite()),
             samples: measurement.samples.into_iter().filter(|ms| ms.is_finite()).collect(),
-            metrics: measurement.readings.into_iter().filter(finite).collect::<IndexMap<_, _>>(),
+            metrics: measurement.readings.into_iter().filter(finite).collect(),
             message: measurement.message,
             exit_code: measurement.exit_code,
             cut_short: measurement.cut_short,

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::campaign::{Campaign, Offer, Opening, Order, Outlook, Returned, Status, Urgency};
 use super::cost::Cost;
 use super::fleet::{Fleet, Lane, Place};
-use super::ledger::Ledger;
+use super::ledger::{self, Ledger};
 use crate::journal::Purpose;
 use crate::search::Search;
 use crate::spec::Parameter;
@@ -78,7 +78,7 @@ impl Campaign for Precompile {
     }
 
     fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
-        if opening.lane != Lane::Compilers || self.is_stopping {
+        if self.is_stopping {
             return Offer::Nothing;
         }
         let Some(order) = self.returned.take(opening, |_| true).or_else(|| self.new_order()) else {
@@ -100,8 +100,7 @@ impl Campaign for Precompile {
         self.spent = self.spent + Cost::of(&report.timeline);
         let mut entry = ledger.entry(order, report, place);
         if let Work::Build { trial, .. } = &order.work {
-            let values = trial.config.values(&self.parameters);
-            entry.parameters = values.map(|(name, value)| (name.into(), value.to_json())).collect();
+            entry.parameters = ledger::parameters(trial.config.values(&self.parameters));
         }
         if entry.outcome != Outcome::Ok && !std::mem::replace(&mut self.has_failed, true) {
             let log = entry.message.as_deref().unwrap_or_default().trim_end();

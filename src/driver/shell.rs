@@ -3,16 +3,15 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{SignalKind, signal};
-
-use super::scheduler::{Action, Event, Scheduler, Signal};
+use super::scheduler::{Action, Event, Scheduler};
 use crate::journal::{End, Ending, Journal, Record};
 use crate::protocol::{Hub, LinkEvent, LinkId, LogStream, ToAgent, ToDriver};
+use crate::slurm::Signals;
 use crate::spec::DataFile;
 
 const FILE_PART_BYTES: u64 = 1 << 20;
@@ -32,21 +31,11 @@ impl Inbox {
     pub fn open() -> io::Result<Self> {
         let (sender, receiver) = mpsc::sync_channel(INBOX);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let kinds = [
-            (SignalKind::interrupt(), Signal::Stop),
-            (SignalKind::terminate(), Signal::Stop),
-            (SignalKind::user_defined1(), Signal::Warning),
-        ];
-        let hangup = (!ignores_hangups()).then_some((SignalKind::hangup(), Signal::Stop));
-        for (kind, meaning) in kinds.into_iter().chain(hangup) {
-            let mut stream = runtime.block_on(async { signal(kind) })?;
-            let sender: SyncSender<Event> = sender.clone();
-            runtime.spawn(async move {
-                while stream.recv().await.is_some() && sender.send(Event::Signal(meaning)).is_ok() {
-                }
-            });
-        }
-        let listen = move || runtime.block_on(std::future::pending::<()>());
+        let mut signals = runtime.block_on(async { Signals::listen() })?;
+        let notices = sender.clone();
+        let listen = move || {
+            while notices.send(Event::Signal(runtime.block_on(signals.next()))).is_ok() {}
+        };
         thread::Builder::new().name("signals".into()).spawn(listen)?;
         Ok(Self { sender, receiver })
     }
@@ -55,14 +44,6 @@ impl Inbox {
         let sender = self.sender.clone();
         move |event| drop(sender.send(Event::Link(event)))
     }
-}
-
-/// Under `nohup`, a run is meant to outlive its terminal.
-fn ignores_hangups() -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    mask.is_none_or(|mask| mask >> (libc::SIGHUP - 1) & 1 == 1)
 }
 
 pub struct Shell<'a> {
@@ -131,10 +112,9 @@ impl Shell<'_> {
 
     fn store_log(&self, job: u64, stream: LogStream, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let Some(directory) = self.directory else { return Ok(()) };
-        let logs: PathBuf = directory.join("logs");
+        let logs = directory.join("logs");
         fs::create_dir_all(&logs)?;
-        let extension = if stream == LogStream::Stdout { "out" } else { "err" };
-        let path = logs.join(format!("{job}.{extension}"));
+        let path = logs.join(stream.file_name(job));
         let log = File::options().write(true).create(true).truncate(offset == 0).open(path)?;
         log.write_all_at(bytes, offset)
     }

@@ -69,6 +69,16 @@ pub enum LogStream {
     Stderr,
 }
 
+impl LogStream {
+    /// In the run's `logs` directory.
+    pub fn file_name(self, job: u64) -> String {
+        match self {
+            Self::Stdout => format!("{job}.out"),
+            Self::Stderr => format!("{job}.err"),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum ToAgent {
     Briefing(Box<Briefing>),

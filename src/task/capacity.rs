@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Target;
 
+/// The name under which a node's `software` says why it found no GPU.
+pub const NO_GPU: &str = "no GPU";
+
 /// Who else may use the device while a task runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -7,7 +7,7 @@ mod order;
 mod result;
 
 pub use binary::{Binary, Target};
-pub use capacity::{Capacity, DeviceClass, Sharing, SlotInfo};
+pub use capacity::{Capacity, DeviceClass, NO_GPU, Sharing, SlotInfo};
 pub use memo::Memo;
 pub use order::{Effort, Placement, Solitude, SubJob, Task, TaskId, Trial, Work};
 pub use result::{Claim, Measurement, Outcome, Readings, Report, Span, Timeline};

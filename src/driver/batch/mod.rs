@@ -13,7 +13,7 @@ use super::campaign::{
 use super::cost::Cost;
 use super::fleet::{AgentId, Fleet, Lane, Place};
 use super::history::Timing;
-use super::ledger::Ledger;
+use super::ledger::{self, Ledger};
 use crate::journal::{Entry, JobEntry, Purpose};
 use crate::spec::jobs::JobSpec;
 use crate::task::{DeviceClass, Measurement, Outcome, Report, Sharing, SubJob, TaskId, Work};
@@ -146,7 +146,7 @@ impl Batch {
         let job = self.roster.job(order.tag);
         let mut entry = ledger.entry(order, report, place);
         entry.parameters =
-            job.parameters.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
+            ledger::parameters(job.parameters.iter().map(|(name, value)| (name.as_str(), value)));
         entry.objective = entry.time.filter(|_| entry.outcome == Outcome::Ok);
         entry.job = Some(JobEntry {
             number: self.roster.number(order.tag),

@@ -1,10 +1,12 @@
 //! How a run ends: done, out of time, signalled, or with nobody left to work.
 
-use super::{Scheduler, Signal};
+use super::Scheduler;
 use crate::driver::campaign::{Status, Urgency};
 use crate::driver::fleet::{AgentId, Presence};
 use crate::journal::{End, Ending, Record};
 use crate::protocol::ToAgent;
+use crate::slurm::Notice;
+use crate::task::NO_GPU;
 
 /// What running tasks get after TERM. Slurm may kill as soon as 5 s later.
 const STOP_GRACE: f64 = 2.5;
@@ -40,12 +42,12 @@ impl Closing {
 }
 
 impl Scheduler {
-    pub(super) fn signalled(&mut self, signal: Signal) {
+    pub(super) fn signalled(&mut self, notice: Notice) {
         let now = self.ledger.now;
-        let until = match (signal, self.policy.job_end) {
-            (Signal::Stop, _) => now + STOP_GRACE,
-            (Signal::Warning, Some(end)) => (end - 3.0 * LAST_SECONDS).max(now + STOP_GRACE),
-            (Signal::Warning, None) => now + WARNING_GRACE,
+        let until = match (notice, self.policy.job_end) {
+            (Notice::Terminate, _) => now + STOP_GRACE,
+            (Notice::EndIsNear, Some(end)) => (end - 3.0 * LAST_SECONDS).max(now + STOP_GRACE),
+            (Notice::EndIsNear, None) => now + WARNING_GRACE,
         };
         self.drain(until, "a signal");
     }
@@ -155,7 +157,7 @@ impl Scheduler {
     fn why_nobody_works(&self) -> String {
         let mut reasons: Vec<String> = Vec::new();
         for (_, member) in self.fleet.members() {
-            let no_gpu = member.capacity.software.iter().find(|(name, _)| name == "no GPU");
+            let no_gpu = member.capacity.software.iter().find(|(name, _)| name == NO_GPU);
             let reason = match (&member.presence, no_gpu) {
                 (Presence::Unable(why), _) => why.clone(),
                 (Presence::Lost, _) => {

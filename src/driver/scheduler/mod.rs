@@ -17,6 +17,7 @@ use super::history::Timing;
 use super::ledger::Ledger;
 use crate::journal::{End, Record};
 use crate::protocol::{Briefing, LinkEvent, LinkId, ToAgent, ToDriver};
+use crate::slurm::Notice;
 use closing::Closing;
 use health::Health;
 use leases::Leases;
@@ -46,18 +47,10 @@ pub struct Policy {
     pub expects_cores: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Signal {
-    /// INT or TERM: a kill follows in seconds.
-    Stop,
-    /// USR1: there is time for running tasks to finish.
-    Warning,
-}
-
 #[derive(Debug)]
 pub enum Event {
     Link(LinkEvent),
-    Signal(Signal),
+    Signal(Notice),
 }
 
 #[derive(Debug)]
@@ -124,7 +117,7 @@ impl Scheduler {
         }
         self.ledger.now = now;
         match event {
-            Event::Signal(signal) => self.signalled(signal),
+            Event::Signal(notice) => self.signalled(notice),
             Event::Link(LinkEvent::Opened(link, hello)) => self.greet(link, hello),
             Event::Link(LinkEvent::Closed(link, why)) => self.link_closed(link, &why),
             Event::Link(LinkEvent::Refused(why)) => self.warn_once(why),

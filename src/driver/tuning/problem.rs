@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::standings::Standing;
+use crate::driver::ledger;
 use crate::expr::Value;
 use crate::journal::{Entry, Parameters};
 use crate::space::Space;
@@ -69,8 +70,7 @@ impl Problem {
     }
 
     pub(super) fn parameters_of(&self, config: &Config) -> Parameters {
-        let values = config.values(&self.parameters);
-        values.map(|(name, value)| (name.to_owned(), value.to_json())).collect()
+        ledger::parameters(config.values(&self.parameters))
     }
 
     pub(super) fn describe(&self, config: &Config) -> String {

@@ -1,7 +1,6 @@
 //! When devices are compared with their twins, and by which configuration.
 
 use super::*;
-use crate::driver::scheduler::{Event, Signal};
 
 fn in_order() -> TuningSettings {
     TuningSettings { longest_first: false, ..settings("brute_force", None) }
@@ -39,7 +38,7 @@ fn a_resumed_search_does_not_wait_for_a_new_result() {
         simulation(campaign, policy(2), vec![node(&["A"], 1); 2], world)
     };
     let mut first = start(&[], 1.0);
-    first.plan(5.0, Happening::AtDriver(Event::Signal(Signal::Stop)));
+    first.plan(5.0, terminate());
     let second = play(start(&[play(first)], 100.0));
     let timed = calibrations(&second);
     // Each has one compiler, which its first two trials hold for 100 s each.

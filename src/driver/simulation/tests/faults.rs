@@ -3,7 +3,6 @@
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::driver::scheduler::{Event, Signal};
 use crate::journal::Ending;
 
 const STRATEGIES: [&str; 4] = ["brute_force", "random_sample", "genetic_algorithm", "greedy_mls"];
@@ -195,7 +194,7 @@ fn a_second_term_does_not_cut_the_drain_short() {
     let mut simulation =
         simulation(campaign, policy(1), vec![node(&["A"], 0)], |_| takes(2.0, 1.0));
     for at in [10.5, 10.6] {
-        simulation.plan(at, Happening::AtDriver(Event::Signal(Signal::Stop)));
+        simulation.plan(at, terminate());
     }
     let end = play(simulation).end;
     assert_eq!((end.ending, end.tally.evaluated), (Ending::Interrupted("a signal".into()), 6));

@@ -11,11 +11,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Effect, Happening, Simulation, World};
+use crate::driver::scheduler::Event;
 use crate::driver::{
     Batch, BatchSettings, Campaign, Policy, Problem, Scheduler, Size, Tuning, TuningSettings,
 };
 use crate::expr::Value;
 use crate::journal::{End, Entry, Purpose, Record, Verdict};
+use crate::slurm::Notice;
 use crate::space::Space;
 use crate::spec::jobs::JobSpec;
 use crate::spec::{CommandLine, Digest, Direction, Objective, Parameter, SpaceSpec, StrategySpec};
@@ -116,6 +118,10 @@ fn batch(jobs: Vec<JobSpec>, retries: u32, predict: bool) -> Box<dyn Campaign> {
 
 fn alternative() -> Option<CommandLine> {
     Some(CommandLine { words: vec!["on-cpu".into()], environment: Vec::new() })
+}
+
+fn terminate() -> Happening {
+    Happening::AtDriver(Event::Signal(Notice::Terminate))
 }
 
 fn policy(agents: usize) -> Policy {

@@ -1,7 +1,6 @@
 //! What a run keeps of an earlier one's finals, doubts and probes.
 
 use super::*;
-use crate::driver::scheduler::{Event, Signal};
 
 fn three_gpus() -> Vec<Capacity> {
     vec![node(&["A"], 0); 3]
@@ -35,7 +34,7 @@ fn a_winner_that_a_slow_gpu_measured_before_an_interruption_is_found() {
             simulation(campaign, policy(3), three_gpus(), skewed(best, 1.6))
         };
         let mut first = start(&[]);
-        first.plan(1.5, Happening::AtDriver(Event::Signal(Signal::Stop)));
+        first.plan(1.5, terminate());
         assert_eq!(play(start(&[play(first)])).winner(), best);
     }
 }

@@ -1,7 +1,6 @@
 //! Identical binaries with identical launches, on different nodes.
 
 use super::*;
-use crate::driver::scheduler::{Event, Signal};
 use crate::journal::Ending;
 
 fn screening() -> TuningSettings {
@@ -138,7 +137,7 @@ fn a_signal_lets_the_leader_answer_for_its_twins() {
     let nodes = vec![node(&["A"], 0); 2];
     let mut simulation =
         simulation(tuning(9, 1, screening()), policy(2), nodes, |_| twin(0, takes(2.0, 1.0)));
-    simulation.plan(1.0, Happening::AtDriver(Event::Signal(Signal::Stop)));
+    simulation.plan(1.0, terminate());
     let end = play(simulation).end;
     assert_eq!((end.ending, end.tally.evaluated), (Ending::Interrupted("a signal".into()), 9));
 }
