@@ -3,6 +3,9 @@
 //! A [`Campaign`] is a source of tasks: a tuning run, a batch of jobs, or filling the cache. The
 //! scheduler leases them to agents, and does no I/O. `shell` connects it to sockets, signals and
 //! the journal, and `simulation` to pretend agents on a virtual clock.
+//!
+//! The `fleet` is the agents and their slots, and the `ledger` gathers what is to be journaled.
+//! `cost`, `pace` and `history` learn how long tasks take.
 
 mod batch;
 mod campaign;

@@ -3,6 +3,11 @@
 //! It does no I/O and reads no clock. Events go in through `handle`; `poll` then gives the actions
 //! that they call for, and `next_deadline` says when to poll again. Times are seconds on the
 //! driver's clock.
+//!
+//! A task comes in through `admission`, waits for `builds` in the `compilers` and for its
+//! `references`, and may borrow from `twins`. Otherwise it stands in the `queue` until `dispatch`
+//! gives it one of the `seats`. `answers` and `faults` decide what came of it, and `conclusions`
+//! put that in the `outbox`.
 
 mod admission;
 mod answers;

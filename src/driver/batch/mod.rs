@@ -1,4 +1,7 @@
 //! A batch of sub-jobs.
+//!
+//! The `roster` names and numbers them, `seat` says which fit an opening, and `durations` predicts
+//! their times, which decide their order and their kind of device.
 
 mod durations;
 mod roster;

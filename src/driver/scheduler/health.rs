@@ -30,13 +30,15 @@ struct DeviceRecord {
     streak: u64,
     failed: Vec<(Order, Outcome)>,
     acquittals: u32,
-    trial: Option<Trial>,
+    hearing: Option<Hearing>,
     retired: bool,
 }
 
+/// The case against an accused device.
 #[derive(Debug, Default)]
-struct Trial {
+struct Hearing {
     awaits_witness: bool,
+    /// Witnesses that succeeded elsewhere.
     against: u32,
     cleared: bool,
 }
@@ -45,7 +47,7 @@ struct Trial {
 pub struct Health {
     devices: BTreeMap<DeviceId, DeviceRecord>,
     overall: Score,
-    /// Those with a streak, or on trial.
+    /// Those with a streak, or a hearing.
     watched: BTreeSet<DeviceId>,
 }
 
@@ -65,8 +67,8 @@ impl Health {
         } else if !record.retired {
             record.streak = 0;
             record.failed.clear();
-            if let Some(trial) = &mut record.trial {
-                trial.cleared = true;
+            if let Some(hearing) = &mut record.hearing {
+                hearing.cleared = true;
             }
         }
     }
@@ -86,10 +88,10 @@ impl Health {
     }
 
     pub fn testify(&mut self, accused: DeviceId, succeeded: bool) {
-        if let Some(trial) = self.devices.get_mut(&accused).and_then(|r| r.trial.as_mut()) {
-            trial.awaits_witness = false;
-            trial.against += u32::from(succeeded);
-            trial.cleared |= !succeeded;
+        if let Some(hearing) = self.devices.get_mut(&accused).and_then(|r| r.hearing.as_mut()) {
+            hearing.awaits_witness = false;
+            hearing.against += u32::from(succeeded);
+            hearing.cleared |= !succeeded;
         }
     }
 }
@@ -112,7 +114,7 @@ impl Scheduler {
         for device in self.health.watched.clone() {
             let Some(mut record) = self.health.devices.remove(&device) else { continue };
             self.judge(device, &mut record);
-            if record.retired || (record.trial.is_none() && record.streak < SHORTEST_STREAK) {
+            if record.retired || (record.hearing.is_none() && record.streak < SHORTEST_STREAK) {
                 self.health.watched.remove(&device);
             }
             self.health.devices.insert(device, record);
@@ -123,7 +125,7 @@ impl Scheduler {
         if record.retired {
             return self.reopen_failures(record);
         }
-        if record.trial.is_none() {
+        if record.hearing.is_none() {
             let has_witness = !record.failed.is_empty();
             if !(has_witness
                 && record.is_implausible(self.health.overall)
@@ -131,23 +133,23 @@ impl Scheduler {
             {
                 return;
             }
-            record.trial = Some(Trial::default());
+            record.hearing = Some(Hearing::default());
             self.pause(device, true);
         }
-        let Some(trial) = &mut record.trial else { return };
-        if trial.cleared || !self.has_stand_in(device) {
+        let Some(hearing) = &mut record.hearing else { return };
+        if hearing.cleared || !self.has_stand_in(device) {
             *record = DeviceRecord {
                 score: record.score,
                 acquittals: record.acquittals + 1,
                 ..DeviceRecord::default()
             };
             self.pause(device, false);
-        } else if !trial.awaits_witness {
-            let witness = if trial.against < WITNESSES { record.failed.pop() } else { None };
+        } else if !hearing.awaits_witness {
+            let witness = if hearing.against < WITNESSES { record.failed.pop() } else { None };
             match witness {
                 Some((mut order, outcome)) => {
                     order.witness_for = Some(device);
-                    trial.awaits_witness = true;
+                    hearing.awaits_witness = true;
                     self.campaign.reopen(order, outcome, &mut self.ledger);
                 }
                 None => self.convict(device, record),
@@ -166,7 +168,7 @@ impl Scheduler {
         self.send(device.agent, ToAgent::Retire(slots.clone()));
         self.retire(device.agent, slots, reason);
         record.retired = true;
-        record.trial = None;
+        record.hearing = None;
         self.reopen_failures(record);
     }
 

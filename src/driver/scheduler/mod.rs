@@ -1,4 +1,8 @@
 //! Decides which task runs where. It takes events and the time, returns actions, and does no I/O.
+//!
+//! `agents` follows who is there. `dealing` hands out a campaign's orders as `leases`; `relay` has
+//! some built on other nodes, and `twins` spares some from being measured. `health` retires devices
+//! that fail everything, `progress` reports, and `closing` ends the run.
 
 mod agents;
 mod closing;

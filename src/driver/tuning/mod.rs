@@ -1,4 +1,9 @@
 //! A tuning run: one search for each class of device and problem size, and then their finals.
+//!
+//! Each search is a `group`, which keeps its best in `standings`; `intake` brings it its results.
+//! `errands` are for one device: `calibration`, and the finals, whose `contest` compares `rounds`
+//! and leads to a `verdict` and a `compromise` between sizes. `past` recalls an earlier invocation's
+//! doubts, and `sanity` ends a run in which nothing compiles.
 
 mod calibration;
 mod compromise;
@@ -59,6 +64,7 @@ struct Team {
     calibration: Calibration,
     /// The size whose turn it is.
     turn: usize,
+    /// The most that it has had.
     slots: u32,
     in_finals: bool,
 }
