@@ -62,6 +62,7 @@ pub struct Errand {
 #[derive(Debug, Clone, Copy)]
 pub struct Opening<'a> {
     pub lane: Lane,
+    /// None for cores and compilers, even those that build for a lane of slots.
     pub target: Option<&'a Target>,
     /// The pool's usable GPUs, and its slots on each.
     pub gpus: u32,

@@ -89,6 +89,17 @@ impl Pool {
         }
     }
 
+    /// The tasks that it can begin at one time.
+    pub fn at_once(&self) -> u32 {
+        self.places.max(self.compilers)
+    }
+
+    /// How many more tasks it may hold.
+    pub fn room(&self) -> u32 {
+        (self.width() + self.prefetch()).saturating_sub(self.load)
+    }
+
+    /// The tasks that it holds beyond its width.
     pub fn prefetch(&self) -> u32 {
         if self.places == 0 { 0 } else { self.pace.prefetch(self.places, self.compilers) }
     }
@@ -160,6 +171,7 @@ impl Fleet {
         &mut self.pools[pool.0]
     }
 
+    #[cfg(test)]
     pub fn pools(&self) -> impl Iterator<Item = (PoolId, &Pool)> {
         (0..).map(PoolId).zip(&self.pools)
     }

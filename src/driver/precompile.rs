@@ -82,7 +82,7 @@ impl Campaign for Precompile {
             return Offer::Nothing;
         }
         let Some(order) = self.returned.take(opening, |_| true).or_else(|| self.new_order()) else {
-            return Offer::NotHere;
+            return if self.returned.is_empty() { Offer::Nothing } else { Offer::NotHere };
         };
         self.in_flight += 1;
         Offer::Order(order)

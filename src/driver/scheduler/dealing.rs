@@ -1,9 +1,9 @@
 //! Hands tasks to the pools that have room, the emptiest first.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Scheduler;
+use super::index::Index;
 use super::leases::Terms;
 use crate::driver::campaign::{Offer, Opening, Order};
 use crate::driver::fleet::{AgentId, Fleet, Lane, Pool, PoolId};
@@ -14,11 +14,22 @@ use crate::task::{Task, TaskId};
 pub type Parcels = BTreeMap<AgentId, Vec<Task>>;
 
 /// Orders pools: slots before spare cores and compilers, then the emptiest, then the least used.
-fn turn(id: PoolId, fleet: &Fleet) -> Reverse<(bool, u64, u64, PoolId)> {
-    let pool = fleet.pool(id);
+type Turn = (bool, u64, u64);
+
+fn turn(pool: &Pool, fleet: &Fleet) -> Turn {
     let per_place = |tasks: u64| tasks * 1_000_000 / u64::from(pool.places.max(1));
     let is_spare = !matches!(pool.lane, Lane::Slots(_));
-    Reverse((is_spare, per_place(pool.load.into()), per_place(fleet.member(pool.agent).dealt), id))
+    (is_spare, per_place(pool.load.into()), per_place(fleet.member(pool.agent).dealt))
+}
+
+/// The pools of one lane that have too little to do, or too much.
+#[derive(Debug, Default)]
+pub struct Line {
+    hungry: Index<Turn>,
+    /// With how many more tasks each could begin at once.
+    idle: BTreeMap<PoolId, u32>,
+    /// Those that may hold tasks which they have not begun.
+    queuing: BTreeSet<PoolId>,
 }
 
 impl Scheduler {
@@ -31,41 +42,53 @@ impl Scheduler {
         for (agent, tasks) in parcels {
             self.send(agent, ToAgent::Assign(tasks));
         }
-        if self.policy.balance {
+        if self.policy.balance && !self.gathering {
             self.rebalance();
         }
     }
 
-    fn deal_openings(&mut self, parcels: &mut Parcels) {
-        let share = self.share_while_gathering();
-        let fleet = &self.fleet;
-        self.hungry.retain(|&id| {
-            let pool = fleet.pool(id);
-            pool.load < pool.width() + pool.prefetch()
-        });
-        // Waiting until half the queue is gone lets tiny tasks travel in batches.
-        let is_low = |pool: &Pool| pool.load < pool.width() + pool.prefetch().div_ceil(2);
-        let pools = self.hungry.iter().map(|&id| (id, fleet.pool(id)));
-        let mut turns: BinaryHeap<_> =
-            pools.filter(|(_, pool)| is_low(pool)).map(|(id, _)| turn(id, fleet)).collect();
-        let mut dry: Vec<Lane> = Vec::new();
-        while let Some(Reverse((.., id))) = turns.pop() {
+    pub(super) fn index_openings(&mut self, agent: AgentId) {
+        for &id in &self.fleet.member(agent).pools {
             let pool = self.fleet.pool(id);
-            let (agent, lane) = (pool.agent, pool.lane);
-            let room = (pool.width() + pool.prefetch()).saturating_sub(pool.load);
-            if room == 0 || dry.contains(&lane) || self.fleet.member(agent).dealt >= share {
+            if !self.campaign.uses(pool.lane) {
                 continue;
             }
-            match self.offer(id, room) {
+            // Waiting until half the queue is gone lets tiny tasks travel in batches.
+            let is_low = pool.load < pool.width() + pool.prefetch().div_ceil(2);
+            let is_hungry = is_low && self.is_within_share(agent);
+            let line = self.lines.entry(pool.lane).or_default();
+            line.hungry.set(id, is_hungry.then(|| turn(pool, &self.fleet)));
+            match pool.at_once().min(pool.width()).saturating_sub(pool.load) {
+                0 => line.idle.remove(&id),
+                idle => line.idle.insert(id, idle),
+            };
+        }
+    }
+
+    fn deal_openings(&mut self, parcels: &mut Parcels) {
+        self.reindex();
+        let mut dry: Vec<Lane> = Vec::new();
+        loop {
+            let lines = self.lines.iter().filter(|(lane, _)| !dry.contains(lane));
+            let Some((_, id)) = lines.filter_map(|(_, line)| line.hungry.first()).min() else {
+                return;
+            };
+            let Pool { agent, lane, .. } = *self.fleet.pool(id);
+            let offer = if self.is_within_share(agent) { self.offer(id) } else { Offer::NotHere };
+            match offer {
                 Offer::Order(order) => {
                     self.hand_out(id, order, Terms::Ordinary, parcels);
-                    let pool = self.fleet.pool(id);
-                    if pool.load > pool.places.max(pool.compilers) {
-                        self.queuing.insert(id);
+                    let (pool, line) = (self.fleet.pool(id), self.lines.entry(lane).or_default());
+                    line.hungry.set(id, (pool.room() > 0).then(|| turn(pool, &self.fleet)));
+                    if pool.load > pool.at_once() {
+                        line.queuing.insert(id);
                     }
-                    turns.push(turn(id, &self.fleet));
                 }
-                Offer::NotHere => {}
+                // It gets its turn back for the next deal.
+                Offer::NotHere => {
+                    self.lines.entry(lane).or_default().hungry.set(id, None);
+                    self.stale.insert(agent);
+                }
                 Offer::Nothing => dry.push(lane),
             }
         }
@@ -83,7 +106,7 @@ impl Scheduler {
         self.fleet.member_mut(agent).dealt += 1;
     }
 
-    fn offer(&mut self, id: PoolId, room: u32) -> Offer {
+    fn offer(&mut self, id: PoolId) -> Offer {
         let pool = self.fleet.pool(id);
         let opening = Opening {
             lane: pool.lane,
@@ -93,23 +116,19 @@ impl Scheduler {
             },
             gpus: pool.gpus,
             slots_per_gpu: pool.places / pool.gpus.max(1),
-            room,
+            room: pool.room(),
             takes_suspects: self.fleet.member(pool.agent).suspects == 0,
         };
         self.campaign.next(&opening, &self.fleet)
     }
 
-    /// How many tasks one agent may take before the others have come.
-    pub(super) fn share_while_gathering(&self) -> u64 {
-        if !self.gathering {
-            return u64::MAX;
-        }
-        let left = self.campaign.outlook().total.map(|total| {
-            total
-                .saturating_sub(self.ledger.tally.reused)
-                .div_ceil(self.policy.agents.max(1) as u64)
-        });
-        left.unwrap_or(u64::MAX)
+    /// Until the others have come, an agent takes no more than its share of the run.
+    pub(super) fn is_within_share(&self, agent: AgentId) -> bool {
+        let total = if self.gathering { self.campaign.outlook().total } else { None };
+        total.is_none_or(|total| {
+            let left = total.saturating_sub(self.ledger.tally.reused);
+            self.fleet.member(agent).dealt < left.div_ceil(self.policy.agents.max(1) as u64)
+        })
     }
 
     fn deal_errands(&mut self, parcels: &mut Parcels) {
@@ -131,24 +150,30 @@ impl Scheduler {
 
     /// Asks for tasks that wait in one pool's queue while a like pool has nothing to do.
     fn rebalance(&mut self) {
-        let fleet = &self.fleet;
-        let at_once = |pool: &Pool| pool.places.max(pool.compilers);
-        self.queuing.retain(|&id| fleet.pool(id).load > at_once(fleet.pool(id)));
-        if self.queuing.is_empty() || self.gathering {
-            return;
+        self.reindex();
+        let mut overloaded: Vec<(PoolId, u32)> = Vec::new();
+        for line in self.lines.values_mut() {
+            let mut idle = line.idle.values();
+            // The idle places found so far, less the tasks asked back for them.
+            let mut spare = 0;
+            while let Some(&id) = line.queuing.first() {
+                if spare <= 0 {
+                    let Some(&more) = idle.next() else { break };
+                    spare += i64::from(more);
+                    continue;
+                }
+                line.queuing.remove(&id);
+                let pool = self.fleet.pool(id);
+                let queued = pool.load.saturating_sub(pool.at_once());
+                spare -= i64::from(queued);
+                overloaded.extend((queued > 0).then_some((id, queued)));
+            }
         }
-        let mut idle = BTreeMap::<Lane, u32>::new();
-        for pool in self.hungry.iter().map(|&id| fleet.pool(id)).filter(|pool| pool.places > 0) {
-            *idle.entry(pool.lane).or_default() += at_once(pool).saturating_sub(pool.load);
-        }
-        for id in self.queuing.clone() {
-            let pool = self.fleet.pool(id);
-            let Some(idle) = idle.get_mut(&pool.lane).filter(|idle| **idle > 0) else { continue };
-            let queued = pool.load - at_once(pool);
-            *idle = idle.saturating_sub(queued);
-            self.fleet.pool_mut(id).pace.hold_back();
+        for (id, queued) in overloaded {
+            let pool = self.fleet.pool_mut(id);
+            pool.pace.hold_back();
+            self.stale.insert(pool.agent);
             self.recall(id, queued as usize);
-            self.queuing.remove(&id);
         }
     }
 

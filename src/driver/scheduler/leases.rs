@@ -72,7 +72,7 @@ impl Scheduler {
         pool.load += lease.load();
         pool.prebuilt += u32::from(terms == Terms::Prebuilt);
         let agent = pool.agent;
-        self.relay.stale.insert(agent);
+        self.stale.insert(agent);
         let member = self.fleet.member_mut(agent);
         member.leases.insert(id);
         member.suspects += u32::from(lease.order.suspect);
@@ -113,10 +113,7 @@ impl Scheduler {
         let pool = self.fleet.pool_mut(lease.pool);
         pool.load -= lease.load();
         pool.prebuilt -= u32::from(lease.terms == Terms::Prebuilt);
-        self.relay.stale.insert(agent);
-        if !matches!(lease.terms, Terms::BuildFor(_)) {
-            self.hungry.insert(lease.pool);
-        }
+        self.stale.insert(agent);
         Some(lease)
     }
 

@@ -1,13 +1,15 @@
 //! Decides which task runs where. It takes events and the time, returns actions, and does no I/O.
 //!
-//! `agents` follows who is there. `dealing` hands out a campaign's orders as `leases`; `relay` has
-//! some built on other nodes, and `twins` spares some from being measured. `health` retires devices
-//! that fail everything, `progress` reports, and `closing` ends the run.
+//! `agents` follows who is there. `dealing` hands out a campaign's orders as `leases`, to the pools
+//! that an `index` keeps in order; `relay` has some built on other nodes, and `twins` spares some
+//! from being measured. `health` retires devices that fail everything, `progress` reports, and
+//! `closing` ends the run.
 
 mod agents;
 mod closing;
 mod dealing;
 mod health;
+mod index;
 mod leases;
 mod progress;
 mod relay;
@@ -16,13 +18,14 @@ mod twins;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::campaign::Campaign;
-use super::fleet::{AgentId, Fleet, PoolId};
+use super::fleet::{AgentId, Fleet, Lane};
 use super::history::Timing;
 use super::ledger::Ledger;
 use crate::journal::{End, Record};
 use crate::protocol::{Briefing, LinkEvent, LinkId, ToAgent, ToDriver};
 use crate::slurm::Notice;
 use closing::Closing;
+use dealing::Line;
 use health::Health;
 use leases::Leases;
 use progress::Pulse;
@@ -74,10 +77,9 @@ pub struct Scheduler {
     /// Early agents keep to their share, since the others are about to come.
     gathering: bool,
     leases: Leases,
-    /// Pools that may have room.
-    hungry: BTreeSet<PoolId>,
-    /// Pools that may hold tasks which they have not begun.
-    queuing: BTreeSet<PoolId>,
+    lines: BTreeMap<Lane, Line>,
+    /// The agents whose pools may be misplaced in `lines` and `relay`.
+    stale: BTreeSet<AgentId>,
     relay: Relay,
     twins: Twins,
     health: Health,
@@ -101,8 +103,8 @@ impl Scheduler {
             missing_ranks: policy.ranks.iter().copied().collect(),
             gathering: !policy.ranks.is_empty(),
             leases: Leases::default(),
-            hungry: BTreeSet::new(),
-            queuing: BTreeSet::new(),
+            lines: BTreeMap::new(),
+            stale: BTreeSet::new(),
             relay: Relay::default(),
             twins: Twins::new(policy.agents > 1 || policy.is_open),
             health: Health::default(),
@@ -169,10 +171,7 @@ impl Scheduler {
         if std::mem::take(&mut self.fleet_changed) {
             self.share_out_slots();
             self.fleet.refresh(self.policy.parallel.is_some());
-            // A pool that is never given work would stay hungry, and be looked at in every deal.
-            let used = self.fleet.pools().filter(|(_, pool)| self.campaign.uses(pool.lane));
-            self.hungry = used.map(|(id, _)| id).collect();
-            self.relay.stale = self.fleet.members().map(|(agent, _)| agent).collect();
+            self.stale = self.fleet.members().map(|(agent, _)| agent).collect();
             self.campaign.fleet_changed(&self.fleet, &mut self.ledger);
         }
         if !self.closing.is_draining() {
@@ -223,7 +222,7 @@ impl Scheduler {
     /// Checks that the pools' and members' counts agree with the leases.
     #[cfg(test)]
     pub fn check_invariants(&self) {
-        let mut loads = BTreeMap::<PoolId, u32>::new();
+        let mut loads = BTreeMap::<_, u32>::new();
         for (task, lease) in self.leases.iter() {
             *loads.entry(lease.pool).or_default() += lease.load();
             let member = self.fleet.member(self.fleet.pool(lease.pool).agent);
@@ -234,7 +233,7 @@ impl Scheduler {
         }
         let leaders = self.leases.iter().filter(|(_, lease)| lease.grant.is_some_and(|g| g.leads));
         assert_eq!(leaders.count(), self.twins.leaders(), "twins wait for no leader");
-        assert!(self.hungry.iter().all(|&id| self.campaign.uses(self.fleet.pool(id).lane)));
+        assert!(self.lines.keys().all(|&lane| self.campaign.uses(lane)));
         let members = || self.fleet.members().map(|(_, member)| member);
         assert_eq!(members().map(|member| member.leases.len()).sum::<usize>(), self.leases.len());
         assert!(members().all(|member| member.suspects <= 1));

@@ -1,16 +1,13 @@
 //! Has idle compilers build binaries for slots elsewhere that are kept waiting.
-//!
-//! Most of the time no compiler is idle, or no slot waits. So both sides stand in ordered indexes,
-//! and a deal looks only at the agents whose leases have changed.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::mem;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::Scheduler;
 use super::dealing::Parcels;
+use super::index::Index;
 use super::leases::Terms;
 use crate::driver::campaign::{Offer, Opening, Order};
-use crate::driver::fleet::{AgentId, ClassId, Lane, Pool, PoolId};
+use crate::driver::fleet::{AgentId, ClassId, Lane, Pool};
 use crate::protocol::ToAgent;
 
 /// Binaries from other nodes that may wait for each slot.
@@ -36,35 +33,6 @@ impl Appetite {
     }
 }
 
-/// Pools in the order of a key that changes.
-#[derive(Debug)]
-struct Index<K> {
-    keys: BTreeMap<PoolId, K>,
-    order: BTreeSet<(K, PoolId)>,
-}
-
-impl<K> Default for Index<K> {
-    fn default() -> Self {
-        Self { keys: BTreeMap::new(), order: BTreeSet::new() }
-    }
-}
-
-impl<K: Ord + Copy> Index<K> {
-    fn set(&mut self, pool: PoolId, key: Option<K>) {
-        if let Some(old) = self.keys.remove(&pool) {
-            self.order.remove(&(old, pool));
-        }
-        if let Some(key) = key {
-            self.keys.insert(pool, key);
-            self.order.insert((key, pool));
-        }
-    }
-
-    fn first(&self) -> Option<(K, PoolId)> {
-        self.order.first().copied()
-    }
-}
-
 #[derive(Debug, Default)]
 struct Demand {
     takers: Index<Appetite>,
@@ -77,8 +45,6 @@ pub struct Relay {
     /// The pools with an idle compiler, by their load in thousandths.
     helpers: Index<u32>,
     classes: BTreeMap<ClassId, Demand>,
-    /// The agents whose pools may be misplaced in the indexes.
-    pub stale: BTreeSet<AgentId>,
 }
 
 impl Relay {
@@ -100,7 +66,7 @@ impl Scheduler {
         for class in self.relay.classes.keys().copied().collect::<Vec<_>>() {
             let is_gone = self.fleet.class(class).pools.is_empty();
             loop {
-                self.update_indexes();
+                self.reindex();
                 let demand = self.relay.classes.entry(class).or_default();
                 let taker = demand.takers.first();
                 if taker.is_none() && !is_gone {
@@ -121,10 +87,7 @@ impl Scheduler {
 
     /// Gives idle compilers the trials of the classes that are starved.
     pub(super) fn employ_helpers(&mut self, parcels: &mut Parcels) {
-        if !self.campaign.builds_travel() {
-            return;
-        }
-        self.update_indexes();
+        self.reindex();
         let is_starved = |demand: &Demand| {
             demand.built.is_empty()
                 && matches!(demand.takers.first(), Some((Appetite::Starved(_), _)))
@@ -143,33 +106,27 @@ impl Scheduler {
                 };
                 let Offer::Order(order) = self.campaign.next(&opening, &self.fleet) else { break };
                 self.hand_out(helper, order, Terms::BuildFor(class), parcels);
-                self.update_indexes();
+                self.reindex();
             }
         }
     }
 
-    fn update_indexes(&mut self) {
-        if self.relay.stale.is_empty() {
-            return;
-        }
-        let share = self.share_while_gathering();
-        for agent in mem::take(&mut self.relay.stale) {
-            let member = self.fleet.member(agent);
-            let pools = || member.pools.iter().map(|&id| (id, self.fleet.pool(id)));
-            let slots = pools().filter(|(_, pool)| matches!(pool.lane, Lane::Slots(_)));
-            let own_use: u32 = slots.map(|(_, pool)| pool.width() - pool.places).sum();
-            for (id, pool) in pools() {
-                match pool.lane {
-                    Lane::Slots(class) => {
-                        let demand = self.relay.classes.entry(class).or_default();
-                        demand.takers.set(id, Appetite::of(pool));
-                    }
-                    Lane::Compilers => {
-                        let is_idle = own_use + pool.load < pool.places && member.dealt < share;
-                        self.relay.helpers.set(id, is_idle.then(|| pool.load * 1000 / pool.places));
-                    }
-                    Lane::Cores => {}
+    pub(super) fn index_relay(&mut self, agent: AgentId) {
+        let member = self.fleet.member(agent);
+        let pools = || member.pools.iter().map(|&id| (id, self.fleet.pool(id)));
+        let slots = pools().filter(|(_, pool)| matches!(pool.lane, Lane::Slots(_)));
+        let own_use: u32 = slots.map(|(_, pool)| pool.width() - pool.places).sum();
+        for (id, pool) in pools() {
+            match pool.lane {
+                Lane::Slots(class) => {
+                    let demand = self.relay.classes.entry(class).or_default();
+                    demand.takers.set(id, Appetite::of(pool));
                 }
+                Lane::Compilers => {
+                    let is_idle = own_use + pool.load < pool.places && self.is_within_share(agent);
+                    self.relay.helpers.set(id, is_idle.then(|| pool.load * 1000 / pool.places));
+                }
+                Lane::Cores => {}
             }
         }
     }

@@ -356,7 +356,7 @@ impl Campaign for Tuning {
     }
 
     fn builds_travel(&self) -> bool {
-        self.settings.builds_travel && !self.sanity.is_probing()
+        self.settings.builds_travel
     }
 
     fn timings(&self) -> Vec<Timing> {

@@ -1,0 +1,49 @@
+//! Keeps pools in order from one deal to the next, so that no deal looks at them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use super::Scheduler;
+use crate::driver::fleet::PoolId;
+
+/// Pools in the order of a key that changes.
+#[derive(Debug)]
+pub struct Index<K> {
+    keys: BTreeMap<PoolId, K>,
+    order: BTreeSet<(K, PoolId)>,
+}
+
+impl<K> Default for Index<K> {
+    fn default() -> Self {
+        Self { keys: BTreeMap::new(), order: BTreeSet::new() }
+    }
+}
+
+impl<K: Ord + Copy> Index<K> {
+    /// With no key, the pool is left out.
+    pub fn set(&mut self, pool: PoolId, key: Option<K>) {
+        if let Some(old) = self.keys.remove(&pool) {
+            self.order.remove(&(old, pool));
+        }
+        if let Some(key) = key {
+            self.keys.insert(pool, key);
+            self.order.insert((key, pool));
+        }
+    }
+
+    pub fn first(&self) -> Option<(K, PoolId)> {
+        self.order.first().copied()
+    }
+}
+
+impl Scheduler {
+    /// Puts the pools of the agents that have changed in their places.
+    pub(super) fn reindex(&mut self) {
+        for agent in mem::take(&mut self.stale) {
+            self.index_openings(agent);
+            if self.campaign.builds_travel() {
+                self.index_relay(agent);
+            }
+        }
+    }
+}
