@@ -112,23 +112,24 @@ fn what_borrowed_a_broken_gpus_verdict_on_its_own_node_runs_again() {
 
 #[test]
 fn a_doubted_gpu_lends_no_more_and_what_it_lent_does_not_decide() {
-    for factor in [0.5, 1.6] {
-        for best in 0..30 {
-            let world = |asked: Question<'_>| {
-                let binary = asked.x % 30;
-                let time = if binary == best { 1.0 } else { 1.15 + binary as f64 / 100.0 };
-                twin(binary, takes(1.0, if asked.agent == 0 { time * factor } else { time }))
-            };
-            let settings = TuningSettings { longest_first: false, ..settings("brute_force", None) };
-            let nodes = vec![node(&["A"], 0); 3];
-            let story = play(simulation(tuning(120, 1, settings), policy(3), nodes, world));
-            assert!(story.noted("GPU 0 of sim0 is"));
-            assert_eq!(
-                (story.winner() % 30, story.verdicts()[0].ranking[0].objective),
-                (best, 1.0)
-            );
-            assert!(story.entries(Purpose::Task).all(|entry| !entry.borrowed || entry.agent != 0));
-        }
+    for (factor, best) in [0.5, 1.6].into_iter().flat_map(|f| (0..20).map(move |best| (f, best))) {
+        // Each binary comes three times in a row, and three times again much later.
+        let binary = |x: u64| x / 3 % 20;
+        let world = |asked: Question<'_>| {
+            let binary = binary(asked.x);
+            let time = if binary == best { 1.0 } else { 1.15 + binary as f64 / 100.0 };
+            twin(binary, takes(1.0, if asked.agent == 0 { time * factor } else { time }))
+        };
+        let settings = TuningSettings { longest_first: false, ..settings("brute_force", None) };
+        let nodes = vec![node(&["A"], 0); 3];
+        let story = play(simulation(tuning(120, 1, settings), policy(3), nodes, world));
+        let doubted_at = story.records.iter().find_map(|record| match record {
+            Record::Note(note) if note.text.starts_with("GPU 0 of sim0 is") => Some(note.at),
+            _ => None,
+        });
+        let lent = story.entries(Purpose::Task).filter(|entry| entry.borrowed && entry.agent == 0);
+        assert!(lent.last().unwrap().at <= doubted_at.unwrap());
+        assert_eq!((binary(story.winner()), story.verdicts()[0].ranking[0].objective), (best, 1.0));
     }
 }
 
