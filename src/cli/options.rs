@@ -8,6 +8,7 @@ use clap::value_parser;
 
 use super::bad_input;
 use crate::gpu::{Division, SlotRequest};
+pub use crate::spec::parse_duration as duration;
 
 pub const SEARCH: &str = "Search";
 pub const SLOTS: &str = "Slots and compilers";
@@ -175,16 +176,6 @@ fn ignore_empty_variable(option: clap::Arg) -> clap::Arg {
     if value.is_some_and(|value| value.is_empty()) { option.env(None) } else { option }
 }
 
-/// A time with its unit. A bare number is refused: Slurm would read minutes, and others seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    match humantime::parse_duration(text) {
-        Ok(time) if time.is_zero() || time > YEAR => Err("it must be between 0 and a year".into()),
-        Ok(time) => Ok(time),
-        Err(error) => Err(format!("{error}; write a time such as 90s, 10m or 1h30m")),
-    }
-}
-
 /// A number of bytes, with K, M, G or T for powers of 1024.
 fn byte_count(text: &str) -> Result<u64, String> {
     let upper = text.trim().to_ascii_uppercase();
@@ -198,5 +189,19 @@ fn byte_count(text: &str) -> Result<u64, String> {
             Ok((number * 1024f64.powi(power as i32)) as u64)
         }
         _ => Err("write a size such as 512M or 10G".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use crate::cli::Cli;
+
+    #[test]
+    fn times_and_sizes_are_read_in_either_letter_case() {
+        let cli = Cli::parse_from(["ktune-slurm", "--time-limit", "10M", "--cache-size", "1.5kib"]);
+        assert_eq!(cli.options.time_limit.unwrap().as_secs(), 600);
+        assert_eq!(cli.options.cache_size, 1536);
     }
 }

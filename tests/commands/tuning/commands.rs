@@ -52,7 +52,7 @@ fn a_mistyped_command_or_option_is_bad_input() {
     for (arguments, words) in [
         ("statsu", "did you mean status?"),
         ("missing.yaml", "missing.yaml"),
-        ("--time-limit 10", "such as 90s"),
+        ("--time-limit 10", "write 10s for seconds"),
         ("--mps-share 0", "1..=100"),
         ("--mps-share 2", "at most 48"),
         ("--mps-share 25 --partition green", "thread percentage"),
