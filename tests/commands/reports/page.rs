@@ -97,7 +97,6 @@ fn maps_any_two_parameters(browser: &mut Browser) {
     assert_eq!(browser.texts(".heat .title"), ["tile", "mode"]);
     browser.click(".cell");
     assert_eq!(browser.text("#position"), "1–4 of 4");
-    browser.evaluate("scrollTo({top: 0, behavior: 'instant'})");
 }
 
 fn zooms_the_timeline(browser: &mut Browser) {

@@ -110,7 +110,7 @@ function resultsTable(view) {
   const show = (pairs) => {
     input.value = assignments(pairs.map(([name, value]) => [name, /\s/.test(value) ? `"${value}"` : value]));
     filter();
-    element.scrollIntoView({ behavior: "smooth" });
+    element.scrollIntoView();
   };
   return { element, show };
 }
