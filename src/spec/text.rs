@@ -1,7 +1,7 @@
 //! Reads text files however an editor saved them.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::SpecError;
@@ -43,13 +43,22 @@ fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>, String> {
     }
     let most = most_mib << 20;
     let mut bytes = Vec::new();
-    File::open(path)
+    open(path)
         .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read it: {error}"))?;
     if bytes.len() as u64 > most {
         return Err(format!("it is larger than the limit of {most_mib} MiB"));
     }
     Ok(bytes)
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    // Opened afresh, it would go back to the start of a file, and fail on a socket.
+    Ok(if path == Path::new("/dev/stdin") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    })
 }
 
 const BINARY_FORMATS: &[(&[u8], &str)] = &[
