@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use crate::expr::{Scope, Value};
 use crate::spec::Size;
 use crate::spec::error::{Checked, Flaw};
+use crate::spec::words::has_word;
 use crate::spec::yaml::values::{fixed, read_constant, read_values};
 use crate::spec::yaml::{Entry, Quota, Yaml};
 
@@ -59,6 +60,10 @@ fn wrong_count(node: &Yaml) -> Flaw {
 fn combinations(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec<Row>> {
     let mut rows = vec![Row::new()];
     for entry in node.entries()? {
+        // Nothing is computed from itself, so `mesh: [mesh-1, mesh-2]` is text.
+        let mut texts = entry.value.items().iter().filter_map(Yaml::as_text);
+        let names_itself = texts.any(|text| has_word(text, &entry.name));
+        let scope = if names_itself { &Scope::default() } else { scope };
         let values = read_values(&entry.value, scope, quota)?;
         if !(1..=MOST_SIZES).contains(&(rows.len() * values.len())) {
             return Err(wrong_count(node));
@@ -83,7 +88,12 @@ fn row(
             size.get(name).or_else(|| root.get("constants")?.get(name)).ok_or_else(|| {
                 size.flaw(format!("this size gives no `{name}`, and `constants` has none"))
             })?;
-        Ok((name.to_string(), fixed(node, &read_constant(node, scope, quota)?)?))
+        let value = match read_constant(node, scope, quota).and_then(|expr| fixed(node, &expr)) {
+            // Such as 'mesh-1.msh', which only happens to hold a constant's name.
+            Err(_) if node.is_quoted() => node.text()?.into(),
+            value => value?,
+        };
+        Ok((name.to_string(), value))
     });
     settings.collect()
 }

@@ -57,3 +57,17 @@ fn one_quoted_word_is_a_parameters_only_value() {
     let spec = Files::new().spec("command: [echo]\nparameters: {real: 'float'}");
     assert_eq!(spec.parameters[0].values, ["float".into()]);
 }
+
+#[test]
+fn text_may_hold_the_name_of_a_constant_that_sizes_set() {
+    let spec = |sizes: &str| {
+        let yaml = format!("command: [echo]\nparameters: {{trans: [n, t]}}\nsizes: {sizes}");
+        Files::new().spec(&yaml)
+    };
+    let listed = spec("[{n: 1, mesh: 'mesh-1.msh', side: 'n'}]");
+    assert_eq!(listed.parameters[0].values, ["n".into(), "t".into()]);
+    assert_eq!(listed.sizes()[0].label, "n=1,mesh=mesh-1.msh,side=n");
+    assert_eq!(spec("{n: [1], mesh: [mesh-1]}").sizes()[0].label, "n=1,mesh=mesh-1");
+    let among_numbers = "command: [echo]\nparameters: {t: [n, 64]}\nsizes: {n: [8]}";
+    Files::new().refuses(among_numbers, "cannot depend on `sizes`");
+}

@@ -1,7 +1,7 @@
 //! Reads scalars and lists as the values of expressions.
 
 use super::{Quota, Yaml};
-use crate::expr::{Expr, Scope, Value};
+use crate::expr::{Expr, Node, Scope, Value};
 use crate::spec::error::Checked;
 use crate::spec::words::{has_word, is_identifier, split_words};
 
@@ -21,7 +21,7 @@ pub fn read_constant(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<E
 pub fn fixed(node: &Yaml, expr: &Expr) -> Checked<Value> {
     expr.as_constant().cloned().ok_or_else(|| {
         node.flaw("this cannot depend on `sizes`")
-            .help("all sizes share these values; a restriction can narrow them for each")
+            .help("all sizes share these values; narrow them with a restriction, or quote text")
     })
 }
 
@@ -33,9 +33,7 @@ pub fn read_values(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec
             let listed = Yaml::scalar(&format!("[{}]", only.text()?), &only.span);
             fixed(only, &quota.parse(&listed, scope)?)?
         }
-        items if node.is_list() => {
-            return items.iter().map(|item| read_value(item, scope, quota)).collect();
-        }
+        items if node.is_list() => return read_items(items, scope, quota),
         [] => return Ok(Vec::new()),
         _ if node.as_text().is_some_and(is_identifier) => {
             fixed(node, &read_constant(node, scope, quota)?)?
@@ -46,6 +44,19 @@ pub fn read_values(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec
         Value::List(items) => items.to_vec(),
         single => vec![single],
     })
+}
+
+/// Among other text, as in `[n, t]`, the name of a constant that `sizes` sets is text too.
+fn read_items(items: &[Yaml], scope: &Scope, quota: &mut Quota) -> Checked<Vec<Value>> {
+    let values: Vec<_> = items.iter().map(|item| read_value(item, scope, quota)).collect();
+    let has_text = values.iter().any(|value| matches!(value, Ok(Value::Str(_))));
+    let settled = values.into_iter().zip(items).map(|(value, item)| match item.as_text() {
+        Some(word) if has_text && matches!(scope.meaning(word), Some(Node::Slot(_))) => {
+            Ok(word.into())
+        }
+        _ => value,
+    });
+    settled.collect()
 }
 
 fn is_comprehension(text: &str) -> bool {
