@@ -3,17 +3,15 @@
 use super::{Config, SpaceSpec, Spec};
 use crate::expr::{Expr, Value};
 
-/// Every agent searches, so it must be quick.
+/// Every agent searches, so it must be quick. It builds no `Space`, which can take seconds.
 const MOST_STEPS: usize = 100_000;
 
 impl Spec {
     /// The default configuration if it is valid, and else the first valid one after it. A kernel
-    /// that is its own reference may compute anything where a restriction is broken.
-    pub fn reference_config(&self, size: usize) -> Config {
-        self.spaces
-            .get(size)
-            .and_then(|space| first_valid(space, &self.default))
-            .unwrap_or_else(|| self.default_config())
+    /// that is its own reference may compute anything where a restriction is broken, so there is
+    /// none if no valid one is near.
+    pub fn reference_config(&self, size: usize) -> Option<Config> {
+        first_valid(self.spaces.get(size)?, &self.default)
     }
 }
 

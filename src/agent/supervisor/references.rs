@@ -49,7 +49,10 @@ impl Supervisor {
         let (tried, complaint) = (Vec::new(), String::new());
         self.references.push(Reference { audience, tried, build: None, binary: None, complaint });
         let at = self.references.len() - 1;
-        self.try_reference(at, config);
+        // Without one, `review_references` takes the first candidate that compiles.
+        if let Some(config) = config {
+            self.try_reference(at, config);
+        }
         Some(at)
     }
 

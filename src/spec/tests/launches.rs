@@ -175,7 +175,7 @@ fn a_reference_is_built_where_the_restrictions_hold() {
     let built_at = |rest: &str| {
         let yaml =
             cuda(&format!("problem_size: 1\nparameters: {{a: [1, 2, 3], b: [1, 2]}}\n{rest}"));
-        Files::new().spec(&yaml).reference_config(0).0.to_vec()
+        Files::new().spec(&yaml).reference_config(0).unwrap().0.to_vec()
     };
     assert_eq!(built_at("default: {a: 3}"), [2, 0]);
     assert_eq!(built_at("restrictions: [a * b > 3]"), [1, 1]);

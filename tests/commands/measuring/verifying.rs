@@ -102,3 +102,17 @@ arguments: [{name: out, type: i32, size: 2, fill: -1, expected: x}]
 iterations: 1";
     Tuning::new("k.c", source, spec).results().are(&["ok"; 36].join(" "));
 }
+
+#[test]
+fn a_kernel_that_is_its_own_reference_is_never_built_against_a_restriction() {
+    let sandbox = crate::support::Sandbox::new();
+    sandbox.write("k.c", "void k(int *out) { *out = x + y; }");
+    sandbox.write(
+        "spec.yaml",
+        "kernel: {name: k, file: k.c}\nparameters: {x: range(400), y: range(400)}\n\
+         restrictions: [x + y == 797]\narguments: [{type: i32, size: 1, output: true}]\n\
+         verify: {reference: k}\niterations: 1\nfinalists: 0\n",
+    );
+    let tally = sandbox.run("tune spec.yaml -o run --json").expect(0).json();
+    assert_eq!(tally["outcomes"], serde_json::json!({"ok": 2}));
+}
