@@ -112,35 +112,80 @@ pub(super) fn code(text: &str) -> String {
 /// The text with a blank for each comment, and whether every dialect would agree. They differ on
 /// raw strings, digit separators and stray quotes, any of which can hide a comment's start.
 fn strip_comments(text: &str) -> (String, bool) {
-    let mut code = String::with_capacity(text.len());
-    let mut certain = true;
-    let mut rest = text;
-    while let Some(at) = rest.find(['/', '"', '\'']) {
-        code.push_str(&rest[..at]);
-        rest = &rest[at..];
-        let line = rest.split('\n').next().unwrap_or(rest);
-        let length = if rest.starts_with("//") || rest.starts_with("/*") {
-            let this_line = code.rsplit('\n').next().unwrap_or_default();
-            certain &=
-                !(this_line.contains("include") && this_line.rfind('<') > this_line.rfind('>'));
-            code.push(' ');
-            match rest.strip_prefix("/*") {
-                Some(body) => body.find("*/").map_or(rest.len(), |end| end + 4),
-                None => line.len(),
+    let (mut code, mut line) = (Code::default(), Line::default());
+    let (mut certain, mut done) = (true, 0);
+    while let Some(ahead) = text[done..].find(['/', '"', '\'']) {
+        let at = done + ahead;
+        code.push(&text[done..at]);
+        if at >= line.end {
+            line = Line::ahead(text, at);
+        }
+        let rest = &text[at..line.end];
+        done = if rest.starts_with("//") || rest.starts_with("/*") {
+            certain &= !(code.says_include && code.in_angles);
+            code.push(" ");
+            match text[at..].strip_prefix("/*") {
+                Some(body) => body.find("*/").map_or(text.len(), |end| at + end + 4),
+                None => line.end,
             }
         } else {
-            let length = if rest.starts_with('/') { Some(1) } else { literal_length(line) };
-            let is_raw = rest.starts_with('"') && code.ends_with('R');
-            let is_separator = rest.starts_with('\'') && code.ends_with(is_in_word);
-            certain &= !is_raw && !((is_separator || length.is_none()) && line.contains('/'));
-            let length = length.unwrap_or(1);
-            code.push_str(&rest[..length]);
-            length
+            let length = if rest.starts_with('/') { Some(1) } else { line.literal_length(rest) };
+            let is_raw = rest.starts_with('"') && code.text.ends_with('R');
+            let is_separator = rest.starts_with('\'') && code.text.ends_with(is_in_word);
+            let slash_follows = line.last_slash > Some(at);
+            certain &= !is_raw && !((is_separator || length.is_none()) && slash_follows);
+            let end = at + length.unwrap_or(1);
+            code.push(&text[at..end]);
+            end
         };
-        rest = &rest[length..];
     }
-    code.push_str(rest);
-    (code, certain)
+    (code.text + &text[done..], certain)
+}
+
+/// The code so far, and what its last line holds.
+#[derive(Default)]
+struct Code {
+    text: String,
+    says_include: bool,
+    in_angles: bool,
+}
+
+impl Code {
+    fn push(&mut self, piece: &str) {
+        self.text.push_str(piece);
+        let tail = piece.rsplit('\n').next().unwrap_or(piece);
+        if tail.len() < piece.len() {
+            (self.says_include, self.in_angles) = (false, false);
+        }
+        self.says_include |= tail.contains("include");
+        if let Some(at) = tail.rfind(['<', '>']) {
+            self.in_angles = tail[at..].starts_with('<');
+        }
+    }
+}
+
+/// What lies ahead on a line. It is found once, since a generated table may be megabytes long.
+#[derive(Default)]
+struct Line {
+    end: usize,
+    last_slash: Option<usize>,
+    /// The quotes that it has failed to close. Any more of them are escaped, and fail too.
+    unclosed: Vec<u8>,
+}
+
+impl Line {
+    fn ahead(text: &str, start: usize) -> Self {
+        let rest = text[start..].split('\n').next().unwrap_or_default();
+        let last_slash = rest.rfind('/').map(|at| start + at);
+        Self { end: start + rest.len(), last_slash, unclosed: Vec::new() }
+    }
+
+    fn literal_length(&mut self, rest: &str) -> Option<usize> {
+        let quote = rest.bytes().next().filter(|quote| !self.unclosed.contains(quote))?;
+        let length = literal_length(rest);
+        self.unclosed.extend(length.is_none().then_some(quote));
+        length
+    }
 }
 
 /// Of the string or character literal that starts the line, if it ends there.
@@ -206,6 +251,16 @@ mod tests {
         assert_eq!(scan.includes, ["a", "b c.h", "d", "e", "f"]);
         assert!(!scan.computes_include);
         assert!(Scan::of(b"#include HEADER").computes_include);
+    }
+
+    #[test]
+    fn a_line_of_megabytes_is_read_in_one_pass() {
+        for (item, kept) in
+            [("/*a*/1,", " 1,"), ("'a',", "'a',"), ("1'0,", "1'0,"), ("\\\"", "\\\"")]
+        {
+            let [line, kept] = [item, kept].map(|item| item.repeat(400_000));
+            assert!(strip_comments(&(line + "\n// b")) == (kept + "\n ", true), "{item}");
+        }
     }
 
     proptest! {
