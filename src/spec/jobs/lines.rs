@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::{JobSpec, LARGEST_FILE_MIB};
+use crate::expr::nearest;
 use crate::spec::error::{Checked, Flaw};
 use crate::spec::text::TextFile;
+use crate::spec::words::is_in_word;
 use crate::spec::{CommandLine, SpecError};
 
 const MARK: &str = "#ktune";
@@ -68,15 +70,22 @@ fn is_continued(line: &str) -> bool {
 /// Where a comment with settings starts. One inside quotes is part of the command.
 fn settings_at(line: &str) -> Option<usize> {
     let mut comments = line.match_indices('#').map(|(at, _)| at).filter(|&at| {
-        let rest = line[at + 1..].trim_start().strip_prefix(&MARK[1..]);
-        // With a space after the `#` it may be prose, unless a setting follows.
-        let follows = |rest: &str| match line[at..].starts_with(MARK) {
-            true => rest.is_empty() || rest.starts_with(char::is_whitespace),
-            false => SETTINGS.iter().any(|name| rest.trim_start().starts_with(&format!("{name}="))),
-        };
-        rest.is_some_and(follows) && (at == 0 || line[..at].ends_with(char::is_whitespace))
+        (at == 0 || line[..at].ends_with(char::is_whitespace)) && settings_in(&line[at..]).is_some()
     });
     comments.find(|&at| shlex::split(&line[..at]).is_some())
+}
+
+/// What follows the mark. In capitals, or with a colon or a space, it may be prose, and so counts
+/// only before a setting or a misspelt one.
+fn settings_in(comment: &str) -> Option<&str> {
+    let (word, rest) = comment.strip_prefix('#')?.trim_start().split_at_checked(MARK.len() - 1)?;
+    if comment.starts_with(MARK) && rest.chars().next().is_none_or(char::is_whitespace) {
+        return Some(rest);
+    }
+    let settings = rest.trim_start().trim_start_matches(':').trim_start();
+    let (name, after) = settings.split_at(settings.find(|c| !is_in_word(c))?);
+    let is_marked = word.eq_ignore_ascii_case(&MARK[1..]) && settings.len() < rest.len();
+    (is_marked && after.starts_with('=') && nearest(name, SETTINGS).is_some()).then_some(settings)
 }
 
 fn job(line: &str, flaw: impl Fn(String) -> Flaw) -> Checked<JobSpec> {
@@ -87,7 +96,7 @@ fn job(line: &str, flaw: impl Fn(String) -> Flaw) -> Checked<JobSpec> {
     let (command, settings) = line.split_at(settings_at(line).unwrap_or(line.len()));
     let command = command.trim_end();
     let mut job = JobSpec::new(through_shell(command), command.into());
-    let settings = settings.split_once(&MARK[1..]).map_or("", |(_, settings)| settings);
+    let settings = settings_in(settings).unwrap_or_default();
     let settings = shlex::split(settings).ok_or_else(|| flaw("a quote is never closed".into()))?;
     let mut seen = Vec::new();
     for setting in &settings {

@@ -28,7 +28,9 @@ fn a_bad_line_is_refused_at_its_number() {
     let cases = [
         ("b #ktune gpu=2", "did you mean `gpus`"),
         ("b #ktune timeout=5", "unit"),
+        ("b #KTUNE: gpu=2", "did you mean `gpus`"),
         ("#ktune gpus=2", "own line"),
+        ("#KTUNE gpus=2", "own line"),
         ("b \\", "nothing follows"),
     ];
     for (line, cause) in cases {
@@ -113,4 +115,14 @@ fn a_comment_does_not_swallow_the_next_job() {
 fn json_as_python_escapes_it_is_read() {
     let jobs = table("t.json", r#"[{"a": "\u00e9\ud83d\ude00 \\ud83d\\ude00"}]"#, "p {a}").unwrap();
     assert_eq!(jobs[0].command.words[1], r"é😀 \ud83d\ude00");
+}
+
+#[test]
+fn settings_are_told_from_prose_however_their_mark_is_written() {
+    let marks = ["#ktune:", "#ktune: ", "#KTUNE ", "# ktune ", "# Ktune : "];
+    let lines = marks.map(|mark| format!("a {mark}gpus=2\n")).concat();
+    let prose = "#KTUNE jobs\n#ktune: a sweep\nb # ktune: with rate=3\nc #ktunegpus=2 #éééé\n";
+    let jobs = from_file(&Files::new().write("jobs.txt", lines + prose)).unwrap();
+    let found: Vec<_> = jobs.iter().map(|job| (&job.display[..1], job.gpus)).collect();
+    assert_eq!(found, [&[("a", Some(2)); 5][..], &[("b", None), ("c", None)]].concat());
 }
