@@ -13,6 +13,8 @@ const CPU_SLOT_LIMIT: usize = 4096;
 pub enum Need {
     /// CUDA kernels.
     Gpu,
+    /// As `Gpu`, for code that nvcc builds, which cannot be compiled ahead.
+    GpuForHostCode,
     /// Host kernels, timed one at a time.
     Cpu,
     /// Commands and OpenCL kernels. Without a GPU they are timed one at a time.
@@ -24,7 +26,8 @@ pub enum Need {
 impl Need {
     pub fn of(spec: &Spec) -> Self {
         match spec.backend {
-            BackendKind::Cuda | BackendKind::NvccHost => Self::Gpu,
+            BackendKind::Cuda => Self::Gpu,
+            BackendKind::NvccHost => Self::GpuForHostCode,
             BackendKind::C | BackendKind::Cpp => Self::Cpu,
             BackendKind::Command if spec.command_gpus() == 0 => Self::Cpu,
             BackendKind::Command | BackendKind::OpenCl => Self::Either,
@@ -60,11 +63,8 @@ pub struct SlotPlan {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PlanError {
-    #[error(
-        "a CUDA kernel needs an NVIDIA GPU, and {why}. `ktune-slurm compile SPEC --arch sm_90` \
-         works without one: it checks that the kernel compiles, and fills the cache"
-    )]
-    NoGpuForKernel { why: String },
+    #[error("a CUDA kernel needs an NVIDIA GPU, and {why}{cure}")]
+    NoGpuForKernel { why: String, cure: &'static str },
     #[error("{wanted} needs an NVIDIA GPU, and {why}")]
     NoGpu { wanted: &'static str, why: String },
     #[error(
@@ -142,7 +142,7 @@ impl SlotPlan {
             }
             (_, Need::Jobs) => parallel.unwrap_or(self.share.core_count),
             (_, Need::Either) => parallel.unwrap_or(1),
-            (_, Need::Cpu | Need::Gpu) => 1,
+            (_, Need::Cpu | Need::Gpu | Need::GpuForHostCode) => 1,
         };
         let count = count.clamp(1, CPU_SLOT_LIMIT);
         if let Some(option) = mps_option(request.division) {
@@ -255,11 +255,19 @@ fn check(
     need: Need,
 ) -> Result<(), PlanError> {
     let why = || why_no_gpu(share, inventory);
-    if need == Need::Gpu && (inventory.gpus.is_empty() || inventory.driver.is_err()) {
-        return Err(PlanError::NoGpuForKernel { why: why() });
+    let is_cuda = matches!(need, Need::Gpu | Need::GpuForHostCode);
+    if is_cuda && (inventory.gpus.is_empty() || inventory.driver.is_err()) {
+        let cure = match need {
+            Need::Gpu => {
+                ". `ktune-slurm compile SPEC --arch sm_90` works without one: it checks that the \
+                 kernel compiles, and fills the cache"
+            }
+            _ => "",
+        };
+        return Err(PlanError::NoGpuForKernel { why: why(), cure });
     }
     match (division, share.thread_percentage) {
-        (Division::Green { .. }, _) if need != Need::Gpu => {
+        (Division::Green { .. }, _) if !is_cuda => {
             return Err(PlanError::GreenForPrograms);
         }
         (Division::Green { .. }, Some(percent)) => {

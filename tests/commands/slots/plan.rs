@@ -148,3 +148,18 @@ fn an_empty_variable_counts_as_unset() {
     assert_eq!(field(&mut command, "gpu"), json!(["2", "5"]));
     assert_eq!(field(command.env("KERNEL_TUNER_PARALLEL", "1"), "gpu"), json!(["2"]));
 }
+
+#[test]
+fn compile_is_offered_in_place_of_a_gpu_only_where_it_works() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "__global__ void k() {}");
+    for (language, is_offered) in [("cuda", true), ("nvcc", false)] {
+        let kernel = format!("kernel: {{name: k, file: k.cu, language: {language}}}");
+        sandbox.write("spec.yaml", kernel + "\nproblem_size: 1\nparameters: {x: [1]}");
+        let mut command = sandbox.command("tune spec.yaml");
+        let said = command.env("CUDA_VISIBLE_DEVICES", "").output().unwrap().stderr;
+        let said = String::from_utf8(said).unwrap();
+        assert!(said.contains("needs an NVIDIA GPU"), "{said}");
+        assert_eq!(said.contains("ktune-slurm compile"), is_offered, "{said}");
+    }
+}
