@@ -144,15 +144,22 @@ impl Spec {
         })
     }
 
-    /// An element of a buffer whose fill is `Fill::Generated`.
-    pub fn generate(&self, generator: usize, point: Point, index: u64) -> Result<f64, EvalError> {
+    /// Gives the element at each index of a buffer whose fill is `Fill::Generated`.
+    pub fn generator(
+        &self,
+        generator: usize,
+        point: Point,
+    ) -> Result<impl FnMut(u64) -> Result<f64, EvalError> + use<'_>, EvalError> {
         let expr = self.kernel().and_then(|kernel| kernel.generators.get(generator));
         let expr = expr.ok_or_else(|| EvalError("the spec has no such fill".into()))?;
         let mut bindings = Bindings::new(self, point)?;
-        bindings.values[self.layout.index()] = Value::Int(index as i64);
-        let value = expr.eval(&bindings.values);
-        let number = value.and_then(|value| value.as_f64().ok_or_else(|| value.is_not("a number")));
-        number.map_err(|cause| fault("fill", expr, format_args!("at i = {index}: {cause}")))
+        Ok(move |index| {
+            bindings.values[self.layout.index()] = Value::Int(index as i64);
+            let value = expr.eval(&bindings.values);
+            let number =
+                value.and_then(|value| value.as_f64().ok_or_else(|| value.is_not("a number")));
+            number.map_err(|cause| fault("fill", expr, format_args!("at i = {index}: {cause}")))
+        })
     }
 }
 

@@ -20,12 +20,16 @@ pub const READINGS: &[(&str, Option<Observer>)] = &[
     ("local_bytes", None),
     ("max_abs_error", None),
     ("max_rel_error", None),
-    ("power", Some(Observer::Power)),
-    ("energy", Some(Observer::Energy)),
-    ("core_clock", Some(Observer::CoreClock)),
-    ("memory_clock", Some(Observer::MemoryClock)),
-    ("temperature", Some(Observer::Temperature)),
+    observed(Observer::Power),
+    observed(Observer::Energy),
+    observed(Observer::CoreClock),
+    observed(Observer::MemoryClock),
+    observed(Observer::Temperature),
 ];
+
+const fn observed(observer: Observer) -> (&'static str, Option<Observer>) {
+    (observer.name(), Some(observer))
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Metric {

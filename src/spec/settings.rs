@@ -70,6 +70,19 @@ pub enum Observer {
     Temperature,
 }
 
+impl Observer {
+    /// That of its reading.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Power => "power",
+            Self::Energy => "energy",
+            Self::CoreClock => "core_clock",
+            Self::MemoryClock => "memory_clock",
+            Self::Temperature => "temperature",
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Measuring {
     /// Take exactly this many samples. With none, a kernel is sampled until its time is steady

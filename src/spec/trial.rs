@@ -30,8 +30,9 @@ impl Spec {
             };
             for fill in [fill].into_iter().chain(given) {
                 if let Fill::Generated { generator, .. } = fill {
-                    self.generate(*generator, point, 0)?;
-                    self.generate(*generator, point, elements - 1)?;
+                    let mut element = self.generator(*generator, point)?;
+                    element(0)?;
+                    element(elements - 1)?;
                 }
             }
         }

@@ -10,7 +10,7 @@ use rand_pcg::Pcg64Mcg;
 use super::Fault;
 use super::element::{Element, for_element};
 use crate::protocol::child::Setup;
-use crate::spec::{ElementType, Fill, Point};
+use crate::spec::{ElementType, EvalError, Fill, Point};
 
 /// Bytes moved between the host and a device at a time: a multiple of every element's size.
 pub const CHUNK_BYTES: usize = 4 << 20;
@@ -80,10 +80,9 @@ pub fn produce(
             for_element!(element, numbers(bytes, sink, &mut next))
         }
         Fill::Generated { generator, .. } => {
-            let evaluate = |index| {
-                let value = origin.setup.spec.generate(generator, origin.point, index);
-                value.map_err(|error| Fault::BadSpec(error.to_string()))
-            };
+            let bad = |error: EvalError| Fault::BadSpec(error.to_string());
+            let mut at = origin.setup.spec.generator(generator, origin.point).map_err(bad)?;
+            let evaluate = |index| at(index).map_err(bad);
             for_element!(element, numbers(bytes, sink, evaluate))
         }
         Fill::File { file, offset } => copy_file(origin.setup, file, offset, bytes, sink),

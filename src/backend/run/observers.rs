@@ -29,16 +29,6 @@ pub struct Observers {
     wanted: Vec<Observer>,
 }
 
-fn name_of(observer: Observer) -> &'static str {
-    match observer {
-        Observer::Power => "power",
-        Observer::Energy => "energy",
-        Observer::CoreClock => "core_clock",
-        Observer::MemoryClock => "memory_clock",
-        Observer::Temperature => "temperature",
-    }
-}
-
 fn needs_power(observer: &&Observer) -> bool {
     matches!(observer, Observer::Power | Observer::Energy)
 }
@@ -50,7 +40,7 @@ impl Observers {
         uuid: Option<&str>,
         is_shared: bool,
     ) -> Result<Option<Self>, Fault> {
-        let Some(first) = wanted.first().copied().map(name_of) else { return Ok(None) };
+        let Some(first) = wanted.first().copied().map(Observer::name) else { return Ok(None) };
         let Some(uuid) = uuid else {
             return Err(Fault::BadSpec(format!(
                 "`{first}` is read from an NVIDIA GPU, and this kernel runs on none; \
@@ -64,7 +54,7 @@ impl Observers {
                 "`{}` cannot be measured on a shared GPU: NVML has one meter for the whole card, \
                  which counts the neighbours' work too; use whole GPUs, without --mps-share, \
                  --jobs-per-gpu, --partition or MIG",
-                name_of(observer)
+                observer.name()
             )));
         }
         let nvml = Nvml::init().map_err(|error| {
@@ -91,8 +81,8 @@ impl Observers {
             let seconds_each = start.elapsed().as_secs_f64() / launches;
             let readings = sensors.join().unwrap_or(Err(NvmlError::Unknown));
             let mut readings = readings.map_err(|error| self.unable(&error))?;
-            if let Some(watts) = readings.get(name_of(Observer::Power)) {
-                readings.insert(name_of(Observer::Energy).into(), watts * seconds_each);
+            if let Some(watts) = readings.get(Observer::Power.name()) {
+                readings.insert(Observer::Energy.name().into(), watts * seconds_each);
             }
             Ok(readings)
         })
@@ -112,7 +102,7 @@ impl Observers {
         let mut readings = Readings::new();
         thread::sleep(SETTLING);
         if self.wanted.iter().any(|observer| needs_power(&observer)) {
-            readings.insert(name_of(Observer::Power).into(), mean_power(&gpu)?);
+            readings.insert(Observer::Power.name().into(), mean_power(&gpu)?);
         }
         for &observer in &self.wanted {
             let value = match observer {
@@ -121,7 +111,7 @@ impl Observers {
                 Observer::MemoryClock => gpu.clock_info(Clock::Memory)?,
                 Observer::Temperature => gpu.temperature(TemperatureSensor::Gpu)?,
             };
-            readings.insert(name_of(observer).into(), value.into());
+            readings.insert(observer.name().into(), value.into());
         }
         Ok(readings)
     }

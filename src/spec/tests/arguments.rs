@@ -62,7 +62,7 @@ fn fills_are_seeded_by_name_and_generated_ones_follow_their_inputs() {
     assert_ne!(buffer(&arguments[0]).1, buffer(&arguments[1]).1);
     assert_eq!(buffer(&arguments[3]).1, &Fill::Normal { mean: 1.0, deviation: 2.0, seed: 5 });
     let other = Config::from_iter([1]);
-    assert_eq!(spec.generate(0, point(&other), 5), Ok(20.0));
+    assert_eq!(spec.generator(0, point(&other)).unwrap()(5), Ok(20.0));
     assert_ne!(
         spec.launch_plan(point(&other), Role::Candidate).unwrap().arguments[2],
         arguments[2]
