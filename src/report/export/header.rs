@@ -122,7 +122,8 @@ pub fn definition(
     }
     let name = identifier(name);
     let name = if name.starts_with(char::is_numeric) { format!("_{name}") } else { name };
-    // `#pragma unroll` takes a constant, but does not expand a macro.
+    // `#pragma unroll` takes a constant, but does not expand a macro. At 0 it is ignored, which
+    // gives the code that tuning got by removing it.
     Ok(match backend == BackendKind::Cuda && is_unroll_factor(&name) {
         true => format!("constexpr int {name} = {text};"),
         false => format!("#define {name} {text}"),
