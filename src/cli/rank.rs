@@ -2,6 +2,9 @@
 
 use std::env;
 
+use crate::launch;
+use crate::slurm::Place;
+
 pub fn is_first_of_step() -> bool {
     is_first("SLURM_PROCID")
 }
@@ -16,5 +19,5 @@ fn is_first(count: &str) -> bool {
 }
 
 pub fn node_name() -> String {
-    env::var("SLURMD_NODENAME").ok().or_else(sysinfo::System::host_name).unwrap_or_default()
+    launch::node_name(&Place::of_process().unwrap_or(Place::Outside))
 }

@@ -128,7 +128,8 @@ impl Settings {
     }
 }
 
-fn node_name(place: &Place) -> String {
+/// Slurm's name for this node, or else its own.
+pub fn node_name(place: &Place) -> String {
     place.job().and_then(|job| job.node.clone()).unwrap_or_else(host_name)
 }
 
