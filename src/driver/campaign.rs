@@ -123,8 +123,8 @@ pub trait Campaign {
         Vec::new()
     }
 
-    /// The devices whose measurements have fallen into doubt since the last call.
-    fn take_doubts(&mut self) -> Vec<DeviceId> {
+    /// The devices that have fallen into doubt since the last call, or with false, come out of it.
+    fn take_doubts(&mut self) -> Vec<(DeviceId, bool)> {
         Vec::new()
     }
 

@@ -104,7 +104,7 @@ pub enum ToAgent {
         measure: Vec<TaskId>,
         forget: Vec<TaskId>,
     },
-    /// These slots' device disagrees with others of its model: lend nothing that it measured.
+    /// All the slots whose devices now disagree with others of their model. They lend nothing.
     Doubt(Vec<u32>),
     /// Give back those of these that have not begun to compile or run.
     Recall(Vec<TaskId>),

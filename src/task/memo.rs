@@ -51,7 +51,11 @@ impl<Identity: Eq + Hash, Loan, Follower> Memo<Identity, Loan, Follower> {
         }
     }
 
-    /// For one that was refused the lead.
+    pub fn has_leader(&self, identity: &Identity) -> bool {
+        self.followers.contains_key(identity)
+    }
+
+    /// For an identity that has a leader.
     pub fn follow(&mut self, identity: Identity, follower: Follower) {
         self.followers.entry(identity).or_default().push(follower);
     }

@@ -52,10 +52,8 @@ impl Supervisor {
     }
 
     pub(super) fn doubt(&mut self, slots: &[u32]) {
-        for &slot in slots {
-            if let Some(seat) = self.seats.get_mut(slot as usize) {
-                seat.doubted = true;
-            }
+        for (slot, seat) in (0..).zip(&mut self.seats) {
+            seat.doubted = slots.contains(&slot);
         }
     }
 

@@ -145,7 +145,9 @@ impl Scheduler {
                 None => self.campaign.put_back(errand.order),
             }
         }
-        self.campaign.take_doubts().into_iter().for_each(|device| self.doubt(device));
+        for (device, is_doubted) in self.campaign.take_doubts() {
+            self.doubt(device, is_doubted);
+        }
     }
 
     /// Asks for tasks that wait in one pool's queue while a like pool has nothing to do.

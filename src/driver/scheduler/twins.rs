@@ -91,9 +91,13 @@ impl Scheduler {
         let identity = (class, claim.fingerprint);
         let has_loan = self.loan(&identity).is_some();
         let is_barren = matches!(self.twins.memo.loan(&identity), Some(None));
-        if is_barren || (!has_loan && self.twins.memo.lead(identity)) {
+        if is_barren || !(has_loan || self.twins.memo.has_leader(&identity)) {
+            // Twins would wait in vain for a device that may not lend.
+            let doubted = &self.fleet.member(agent).doubted;
+            let may_lend = pool.slots.iter().any(|slot| !doubted.contains(slot));
+            let leads = !is_barren && may_lend && self.twins.memo.lead(identity);
             if let Some(lease) = self.leases.get_mut(claim.task) {
-                lease.grant = Some(Grant { identity, leads: !is_barren });
+                lease.grant = Some(Grant { identity, leads });
             }
             return true;
         }
@@ -152,9 +156,14 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn doubt(&mut self, device: DeviceId) {
+    pub(super) fn doubt(&mut self, device: DeviceId, is_doubted: bool) {
         let slots = self.fleet.slots_of(device);
-        self.fleet.member_mut(device.agent).doubted.extend(&slots);
-        self.send(device.agent, ToAgent::Doubt(slots));
+        let doubted = &mut self.fleet.member_mut(device.agent).doubted;
+        match is_doubted {
+            true => doubted.extend(slots),
+            false => doubted.retain(|slot| !slots.contains(slot)),
+        }
+        let all = doubted.iter().copied().collect();
+        self.send(device.agent, ToAgent::Doubt(all));
     }
 }

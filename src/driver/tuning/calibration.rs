@@ -1,9 +1,10 @@
 //! Times one configuration on every device of a class, to find any that disagrees with its twins.
 //!
 //! The reference is the first configuration that works. That may be a slow one, so a later round
-//! moves on to the leader if that is much quicker.
+//! moves on to the leader if that is much quicker. Devices join one by one, so the median is
+//! provisional: each newcomer has the earlier judgements reviewed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::standings::Standing;
 use crate::driver::fleet::{ClassId, DeviceId, Fleet};
@@ -35,16 +36,43 @@ impl Reading {
     }
 }
 
+/// A change in what is thought of a device.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Finding {
+    /// It is slower by this fraction, or the reference failed there.
+    Doubted(Option<f64>),
+    /// Devices that came later agree with it.
+    Cleared,
+}
+
+impl Finding {
+    fn tell(self, device: &str, ledger: &mut Ledger) {
+        let how = match self {
+            Self::Doubted(Some(by)) if by > 0.0 => format!("is {:.0}% slower than", by * 100.0),
+            Self::Doubted(Some(by)) => format!("is {:.0}% faster than", by * -100.0),
+            Self::Doubted(None) => "fails a configuration that works on".into(),
+            Self::Cleared => {
+                return ledger
+                    .warn(format!("{device} is trusted again: later twins agree with it"));
+            }
+        };
+        ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
+    }
+}
+
 #[derive(Debug)]
 pub struct Calibration {
     is_wanted: bool,
     tolerance: f64,
     reference: Option<Standing>,
     readings: BTreeMap<DeviceId, Reading>,
-    /// What a device measured while it disagreed stays in doubt, even if it recovers.
-    doubted: BTreeSet<DeviceId>,
-    /// Those of them that the scheduler has yet to hear of.
-    pub newly_doubted: Vec<DeviceId>,
+    /// A device's first timing has yet to be compared.
+    has_newcomer: bool,
+    /// What a device measured while it disagreed stays in doubt, even if it recovers. So only the
+    /// time that it was doubted for can clear it, and that is kept while the reference is the same.
+    doubted: BTreeMap<DeviceId, Option<f64>>,
+    /// Whether each is now in doubt, until the scheduler has heard.
+    pub news: Vec<(DeviceId, bool)>,
     awaited: usize,
     /// When there may next be something to do.
     due: f64,
@@ -61,8 +89,9 @@ impl Calibration {
             tolerance: if is_gpu { GPU_TOLERANCE } else { CPU_TOLERANCE },
             reference: None,
             readings: BTreeMap::new(),
-            doubted: BTreeSet::new(),
-            newly_doubted: Vec::new(),
+            has_newcomer: false,
+            doubted: BTreeMap::new(),
+            news: Vec::new(),
             awaited: 0,
             due: 0.0,
             judge: None,
@@ -87,15 +116,9 @@ impl Calibration {
             return Vec::new();
         }
         let Some(leader) = leader else { return Vec::new() };
-        for (device, excess) in self.compare() {
-            let how = match excess {
-                Some(excess) if excess > 0.0 => format!("is {:.0}% slower than", excess * 100.0),
-                Some(excess) => format!("is {:.0}% faster than", excess * -100.0),
-                None => "fails a configuration that works on".into(),
-            };
-            self.newly_doubted.push(device);
-            let device = fleet.describe(device);
-            ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
+        for (device, finding) in self.compare() {
+            self.news.push((device, finding != Finding::Cleared));
+            finding.tell(&fleet.describe(device), ledger);
         }
         let reference = self.choose_reference(leader, devices, ledger.now);
         let is_due = |device: &&DeviceId| {
@@ -120,12 +143,13 @@ impl Calibration {
         {
             *reference = leader.clone();
             self.readings.clear();
+            self.doubted.values_mut().for_each(|time| *time = None);
         }
         reference.config.clone()
     }
 
-    /// Returns the devices that fall into doubt, each with the fraction by which it is slower.
-    pub fn compare(&mut self) -> Vec<(DeviceId, Option<f64>)> {
+    pub fn compare(&mut self) -> Vec<(DeviceId, Finding)> {
+        let reviews_all = std::mem::take(&mut self.has_newcomer);
         let mut times: Vec<f64> =
             self.readings.values().filter_map(|reading| reading.time).collect();
         times.sort_by(f64::total_cmp);
@@ -134,32 +158,43 @@ impl Calibration {
             self.readings.values_mut().for_each(|reading| reading.disagreements = 0);
             return Vec::new();
         };
-        let mut doubted = Vec::new();
-        for (&device, reading) in self.readings.iter_mut().filter(|(_, r)| !r.is_judged) {
-            reading.is_judged = true;
-            let excess = reading.time.map(|time| time / typical - 1.0);
-            let agrees =
-                excess.is_some_and(|excess| excess.abs() <= self.tolerance || excess.is_nan());
-            let is_settled = agrees || self.doubted.contains(&device);
+        let excess = |time: Option<f64>| time.map(|time| time / typical - 1.0);
+        let agrees =
+            |time| excess(time).is_some_and(|by| by.abs() <= self.tolerance || by.is_nan());
+        let mut findings = Vec::new();
+        self.doubted.retain(|&device, time| {
+            let is_cleared = reviews_all && agrees(*time);
+            findings.extend(is_cleared.then_some((device, Finding::Cleared)));
+            !is_cleared
+        });
+        for (&device, reading) in &mut self.readings {
+            let is_new = !std::mem::replace(&mut reading.is_judged, true);
+            // No timing counts twice against its device.
+            if !(is_new || (reviews_all && reading.disagreements == 0)) {
+                continue;
+            }
+            let is_settled = agrees(reading.time) || self.doubted.contains_key(&device);
             reading.disagreements = if is_settled { 0 } else { reading.disagreements + 1 };
             if reading.disagreements == CONFIRMATIONS {
                 reading.disagreements = 0;
-                self.doubted.insert(device);
-                doubted.push((device, excess));
+                self.doubted.insert(device, reading.time);
+                findings.push((device, Finding::Doubted(excess(reading.time))));
             }
         }
-        doubted
+        findings
     }
 
-    /// Whether its last timing has yet to be compared with the others.
+    /// Whether the next comparison will judge its last timing.
     pub fn has_news_of(&self, device: DeviceId) -> bool {
-        self.readings.get(&device).is_some_and(|reading| !reading.is_judged)
+        self.readings.get(&device).is_some_and(|reading| !reading.is_judged || self.has_newcomer)
     }
 
     pub fn take(&mut self, device: Option<DeviceId>, time: Option<f64>, now: f64) {
         self.missed();
         if let Some(device) = device {
-            let disagreements = self.readings.get(&device).map_or(0, |last| last.disagreements);
+            let last = self.readings.get(&device);
+            self.has_newcomer |= last.is_none();
+            let disagreements = last.map_or(0, |last| last.disagreements);
             self.readings
                 .insert(device, Reading { time, at: now, is_judged: false, disagreements });
         }
@@ -174,7 +209,7 @@ impl Calibration {
     }
 
     pub fn doubts(&self, device: DeviceId) -> bool {
-        self.doubted_before.contains_key(&device) || self.doubted.contains(&device)
+        self.doubted_before.contains_key(&device) || self.doubted.contains_key(&device)
     }
 
     /// The device to hold the finals on. `venue` names the one where they began, if they have.

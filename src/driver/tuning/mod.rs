@@ -261,8 +261,8 @@ impl Campaign for Tuning {
         errands
     }
 
-    fn take_doubts(&mut self) -> Vec<DeviceId> {
-        self.teams.values_mut().flat_map(|team| team.calibration.newly_doubted.drain(..)).collect()
+    fn take_doubts(&mut self) -> Vec<(DeviceId, bool)> {
+        self.teams.values_mut().flat_map(|team| team.calibration.news.drain(..)).collect()
     }
 
     fn finished(

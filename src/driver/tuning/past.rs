@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::calibration::Calibration;
+use super::calibration::{Calibration, Finding};
 use crate::driver::fleet::{AgentId, DeviceId, device_name};
 use crate::journal::{Entry, Parameters};
 use crate::task::Outcome;
@@ -43,8 +43,12 @@ impl Past {
     }
 
     fn compare(&mut self) {
-        if let Some((_, replayed)) = &mut self.replayed {
-            self.doubted.extend(replayed.compare().into_iter().map(|(device, _)| device));
+        let Some((_, replayed)) = &mut self.replayed else { return };
+        for (device, finding) in replayed.compare() {
+            match finding {
+                Finding::Doubted(_) => self.doubted.insert(device),
+                Finding::Cleared => self.doubted.remove(&device),
+            };
         }
     }
 

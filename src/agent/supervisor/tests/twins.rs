@@ -63,7 +63,7 @@ fn what_the_driver_cannot_lend_is_still_shared_on_the_node() {
 }
 
 #[test]
-fn a_doubted_gpu_lends_nothing_more() {
+fn a_gpu_lends_nothing_while_it_is_doubted() {
     let mut rig = Rig::of_kernels(layout(2, 1, Sharing::Alone));
     rig.assign([trial(7)]);
     rig.compile();
@@ -73,4 +73,9 @@ fn a_doubted_gpu_lends_nothing_more() {
     rig.assign([trial(107), trial(207)]);
     rig.measure(107, 2.0);
     assert_eq!((rig.report(207).borrowed, rig.report(207).measurement.time), (true, Some(2.0)));
+
+    rig.event(Event::Doubt(vec![0, 1]));
+    rig.event(Event::Doubt(Vec::new()));
+    rig.assign([trial(307)]);
+    assert!(rig.report(307).borrowed);
 }

@@ -64,3 +64,67 @@ fn later_rounds_take_a_much_quicker_reference_and_keep_their_doubts() {
     assert!(story.noted("GPU 0 of sim0 is 30% slower"));
     assert!(story.entries(Purpose::Finalist).all(|entry| entry.agent == 1));
 }
+
+/// Two GPUs that disagree, and two more, like the slower, that join after 20 s.
+fn outvoted(campaign: Box<Tuning>) -> Story {
+    let world = |asked: Question<'_>| {
+        let time = 1.0 + (asked.x / 2) as f64 / 100.0;
+        twin(asked.x / 2, takes(1.0, if asked.agent == 0 { time / 2.0 } else { time }))
+    };
+    let policy = Policy { is_open: true, ..policy(2) };
+    let mut simulation = simulation(campaign, policy, vec![node(&["A"], 0); 2], world);
+    (0..2).for_each(|_| simulation.add_agent(node(&["A"], 0), 20.0));
+    play(simulation)
+}
+
+#[test]
+fn gpus_that_join_later_can_overturn_a_doubt() {
+    let story = outvoted(tuning(400, 1, in_order()));
+    assert!(story.noted("GPU 0 of sim1 is 100% slower") && story.noted("sim1 is trusted again"));
+    assert!(story.noted("GPU 0 of sim0 is 50% faster"));
+    let lent = story.entries(Purpose::Task).filter(|entry| entry.at > 30.0 && entry.borrowed);
+    let lenders: Vec<u32> = lent.map(|entry| entry.agent).collect();
+    assert!(lenders.contains(&1) && !lenders.contains(&0), "{lenders:?}");
+    assert!(story.entries(Purpose::Finalist).all(|entry| entry.agent == 1));
+    assert_eq!(story.verdicts()[0].ranking[0].objective, 1.0);
+
+    // The journal leads to the same doubts.
+    let mut searched = story;
+    searched.records.retain(
+        |record| !matches!(record, Record::Result(entry) if entry.purpose == Purpose::Finalist),
+    );
+    let again = outvoted(resumed(tuning(400, 1, in_order()), &[searched]));
+    assert!(again.entries(Purpose::Finalist).all(|entry| entry.agent == 1));
+    assert_eq!(again.verdicts()[0].ranking[0].objective, 1.0);
+}
+
+#[test]
+fn a_newcomer_does_not_clear_a_gpu_that_has_only_recovered() {
+    let mut careful_there = 0;
+    let world = |asked: Question<'_>| {
+        careful_there += usize::from(asked.agent == 0 && !asked.task.placement.slots.is_empty());
+        takes(1.0, if asked.agent == 0 && careful_there <= 2 { 1.3 } else { 1.0 })
+    };
+    let mut simulation =
+        simulation(tuning(1000, 1, in_order()), policy(2), vec![node(&["A"], 0); 2], world);
+    simulation.add_agent(node(&["A"], 0), 400.0);
+    let story = play(simulation);
+    assert_eq!(calibrations(&story).last().map(|&(_, agent, _)| agent), Some(2));
+    assert!(story.noted("GPU 0 of sim0 is 30% slower") && !story.noted("trusted again"));
+}
+
+#[test]
+fn a_model_that_joins_during_the_finals_is_calibrated_before_its_own() {
+    let world = |asked: Question<'_>| {
+        let time = 1.0 + asked.x as f64;
+        takes(1.0, if asked.agent == 1 { time * 1.3 } else { time })
+    };
+    let mut simulation =
+        simulation(tuning(10, 1, in_order()), policy(1), vec![node(&["A"], 0)], world);
+    (0..3).for_each(|_| simulation.add_agent(node(&["B"], 0), 11.5));
+    let story = play(simulation);
+    let (first, late): (Vec<_>, Vec<_>) =
+        story.entries(Purpose::Finalist).partition(|entry| entry.class.model == "A");
+    assert!(first[0].at < 11.5 && story.noted("GPU 0 of sim1 is 30% slower"));
+    assert!(!late.is_empty() && late.iter().all(|entry| entry.agent == 2));
+}

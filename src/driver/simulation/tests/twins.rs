@@ -1,5 +1,9 @@
 //! Identical binaries with identical launches, on different nodes.
 
+use std::collections::BTreeSet;
+
+use rand::{RngExt, SeedableRng};
+
 use super::*;
 use crate::journal::Ending;
 
@@ -134,6 +138,24 @@ fn a_doubted_gpu_lends_no_more_and_what_it_lent_does_not_decide() {
 }
 
 #[test]
+fn twins_do_not_wait_for_a_doubted_gpu_only_to_be_dealt_again() {
+    let mut dealt = 0;
+    let world = |asked: Question<'_>| {
+        dealt += usize::from(asked.x >= 40);
+        let time = if asked.agent == 0 { 1.0 } else { 2.0 };
+        twin(asked.x.min(40), Effect { compile: 0.01, ..takes(1.0, time) })
+    };
+    let settings = TuningSettings { calibrate: true, ..screening() };
+    let nodes = vec![node(&["A"], 2), node(&["A", "A"], 0)];
+    let mut simulation = simulation(tuning(100, 1, settings), policy(2), nodes, world);
+    // The trusted GPUs are lost, and the doubted one is left with all 60 twins.
+    simulation.plan(8.5, Happening::Cut(1, 0.0));
+    let story = play(simulation);
+    assert!(story.noted("GPU 0 of sim0 is 50% faster"));
+    assert_eq!((story.end.tally.evaluated, dealt), (100, 60));
+}
+
+#[test]
 fn a_signal_lets_the_leader_answer_for_its_twins() {
     let nodes = vec![node(&["A"], 0); 2];
     let mut simulation =
@@ -158,4 +180,55 @@ fn nothing_is_claimed_on_one_node_nor_for_long_where_trials_are_tiny_and_unlike(
     assert_eq!(claims(1, 0.01, 10), 0);
     assert!(claims(2, 2e-5, 3000) < 800, "{}", claims(2, 2e-5, 3000));
     assert_eq!((claims(2, 0.01, 3000), claims(2, 2e-5, 10)), (3000, 3000));
+}
+
+/// Ends a run at a random moment, in one of three ways, with a bad GPU and a lost agent in it.
+fn stop_and_resume(seed: u64) {
+    let mut random = rand_pcg::Pcg64::seed_from_u64(seed);
+    let (count, binaries) = (random.random_range(10..80), random.random_range(1..12));
+    let odd_gpu = random.random_range(0..3);
+    let world = |asked: Question<'_>| {
+        let binary = asked.x % binaries;
+        let (seconds, time) = (0.3 + (asked.x % 5) as f64, 1.0 + binary as f64);
+        let effect = match (asked.agent, odd_gpu) {
+            _ if matches!(asked.task.work, Work::Build { .. }) => takes(0.0, 0.0),
+            (1, 1) => fails(0.1),
+            (1, 2) => takes(seconds, 1.5 * time),
+            _ => takes(seconds, time),
+        };
+        twin(binary, Effect { compile: 0.2, ..effect })
+    };
+    let builds_travel = random.random_bool(0.5);
+    let start = |earlier: &[Story], policy: Policy| {
+        let settings = TuningSettings { builds_travel, ..settings("brute_force", None) };
+        let nodes = vec![node(&["A"], 1), node(&["A"], 0), node(&["A", "A"], 0), node(&[], 2)];
+        simulation(resumed(tuning(count, 1, settings), earlier), policy, nodes, world)
+    };
+    let (at, how) = (random.random_range(0.1..8.0), random.random_range(0..3));
+    let (time_limit, job_end) = ((how == 0).then_some(at), (how == 1).then_some(1.5 * at));
+    let mut first = start(&[], Policy { time_limit, job_end, ..policy(4) });
+    if how == 2 {
+        first.plan(at, terminate());
+    }
+    first.plan(random.random_range(0.1..8.0), Happening::Cut(2, random.random_range(0.0..3.0)));
+    let first = [play(first)];
+    assert!(!matches!(first[0].end.ending, Ending::Unable(_)), "seed {seed}");
+
+    let second = play(start(&first, policy(4)));
+    let tally = &second.end.tally;
+    assert_eq!(second.end.ending, Ending::Done, "seed {seed}");
+    assert_eq!(tally.evaluated + tally.reused, count, "seed {seed}");
+    let results = first[0].entries(Purpose::Task).chain(second.entries(Purpose::Task));
+    let mut succeeded = BTreeSet::new();
+    for entry in results.filter(|entry| entry.outcome == Outcome::Ok) {
+        assert!(succeeded.insert(x_of(entry)), "seed {seed}: {entry:?} again");
+        let factor = if entry.agent == 1 && odd_gpu == 2 { 1.5 } else { 1.0 };
+        assert_eq!(entry.time, Some(factor * (1 + x_of(entry) % binaries) as f64), "seed {seed}");
+    }
+    assert!(odd_gpu == 1 || succeeded.len() as u64 == count, "seed {seed}");
+}
+
+#[test]
+fn each_twin_gets_its_own_binarys_time_once_wherever_the_run_stops() {
+    (0..500).for_each(stop_and_resume);
 }
