@@ -93,6 +93,24 @@ fn a_list_on_standard_input_resumes_and_keeps_apart_from_others() {
 }
 
 #[test]
+fn standard_input_is_read_from_where_it_stands_and_may_be_a_socket() {
+    use std::io::{Seek, SeekFrom, Write};
+    use std::os::fd::OwnedFd;
+
+    let sandbox = Sandbox::new();
+    sandbox.write("list", "exit 1\necho a\n");
+    let mut file = std::fs::File::open(sandbox.path("list")).unwrap();
+    file.seek(SeekFrom::Start(7)).unwrap();
+    let (socket, mut feed) = std::os::unix::net::UnixStream::pair().unwrap();
+    feed.write_all(b"echo b\n").unwrap();
+    drop(feed);
+    for input in [OwnedFd::from(file), socket.into()] {
+        let run = Finished::of(sandbox.command("run - --json").stdin(input));
+        assert_eq!(run.expect(0).json()["evaluated"], 1);
+    }
+}
+
+#[test]
 fn each_way_of_failing_has_its_outcome() {
     let sandbox = Sandbox::new();
     let lines = [
