@@ -93,7 +93,8 @@ impl Climb {
             _ => usize::try_from(item.as_int()?).ok().filter(|&at| at < parameters.len()),
         };
         let axes: Option<Vec<_>> = order.iter().map(find).collect();
-        axes.filter(|axes| (1..=parameters.len()).contains(&axes.len())).ok_or_else(|| {
+        let is_repeated = |axes: &[usize]| (1..axes.len()).any(|at| axes[..at].contains(&axes[at]));
+        axes.filter(|axes| !axes.is_empty() && !is_repeated(axes)).ok_or_else(|| {
             SearchError::BadOption {
                 strategy: self.strategy,
                 name: "order",
