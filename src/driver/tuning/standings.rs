@@ -92,11 +92,27 @@ impl Board {
     }
 }
 
+/// The results that no other beats in every objective.
+#[derive(Debug, Default)]
+struct Front(Vec<Standing>);
+
+impl Front {
+    fn add(&mut self, standing: &Standing) {
+        if !self.0.iter().any(|other| other.dominates(standing)) {
+            self.0.retain(|other| !standing.dominates(other));
+            if self.0.len() < LARGEST_FRONT {
+                self.0.push(standing.clone());
+            }
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Standings {
     overall: Board,
     by_device: BTreeMap<DeviceId, Board>,
-    front: Vec<Standing>,
+    /// Apart, so that a device which falls into doubt has crowded out nothing of the others'.
+    fronts: BTreeMap<Option<DeviceId>, Front>,
 }
 
 impl Standings {
@@ -105,11 +121,8 @@ impl Standings {
         if let Some(device) = device {
             self.by_device.entry(device).or_default().add(standing, Some(device), KEPT_PER_DEVICE);
         }
-        if standing.costs.len() > 1 && !self.front.iter().any(|other| other.dominates(standing)) {
-            self.front.retain(|other| !standing.dominates(other));
-            if self.front.len() < LARGEST_FRONT {
-                self.front.push(standing.clone());
-            }
+        if standing.costs.len() > 1 {
+            self.fronts.entry(device).or_default().add(standing);
         }
         self.overall.add(standing, device, MOST_STANDINGS) == Some(0)
     }
@@ -130,9 +143,44 @@ impl Standings {
         (standings(boards.0), standings(boards.1))
     }
 
-    pub fn front(&self) -> Vec<&Standing> {
-        let mut front: Vec<&Standing> = self.front.iter().collect();
-        front.sort_by(|a, b| a.order(b));
-        front
+    /// The Pareto front of the trusted devices' results, or of all if those have none.
+    pub fn front(&self, is_doubted: impl Fn(DeviceId) -> bool) -> Vec<Standing> {
+        let is_trusted = |device: &Option<DeviceId>| !device.is_some_and(&is_doubted);
+        let has_trusted = self.fronts.keys().any(is_trusted);
+        let fronts = self.fronts.iter().filter(|(device, _)| is_trusted(device) || !has_trusted);
+        let mut merged = Front::default();
+        fronts.flat_map(|(_, front)| &front.0).for_each(|standing| merged.add(standing));
+        merged.0.sort_by(Standing::order);
+        merged.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::fleet::AgentId;
+
+    #[test]
+    fn a_doubted_device_neither_joins_the_front_nor_crowds_others_out() {
+        let mut standings = Standings::default();
+        for (x, (agent, costs)) in
+            [(0, [1.0, 4.0]), (1, [0.5, 0.5]), (2, [3.0, 2.0]), (2, [2.0, 5.0])]
+                .into_iter()
+                .enumerate()
+        {
+            let standing = Standing {
+                config: Config::from_iter([x as u32]),
+                costs: costs.into(),
+                time: None,
+                metrics: IndexMap::new(),
+                fingerprint: None,
+            };
+            standings.add(&standing, Some(DeviceId { agent: AgentId(agent), slot: 0 }));
+        }
+        let front = |doubted: &[u32]| -> Vec<u32> {
+            let front = standings.front(|device| doubted.contains(&device.agent.0));
+            front.iter().map(|standing| standing.config.0[0]).collect()
+        };
+        assert_eq!([front(&[]), front(&[1]), front(&[0, 1, 2])], [vec![1], vec![0, 2], vec![1]]);
     }
 }

@@ -52,7 +52,12 @@ pub fn of(
             _ => group.class.sharing,
         },
         default,
-        pareto: group.standings.front().iter().map(|point| point.as_finalist(problem)).collect(),
+        pareto: group
+            .standings
+            .front(|device| calibration.doubts(device))
+            .iter()
+            .map(|point| point.as_finalist(problem))
+            .collect(),
         rank_agreement: finals.and_then(Contest::rank_agreement),
         stopped: group.why_stopped(),
     }
