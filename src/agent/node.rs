@@ -16,7 +16,7 @@ use super::survey::Survey;
 use crate::backend::build::{self, Visibility};
 use crate::gpu::Share;
 use crate::protocol::child::Setup;
-use crate::protocol::{Briefing, Stage, Workload};
+use crate::protocol::{Briefing, LogStream, Stage, Workload};
 use crate::slurm;
 use crate::spec::{BackendKind, Point, Role, Spec};
 use crate::task::Sharing;
@@ -76,7 +76,8 @@ impl Node {
         let survey = survey.await.map_err(|error| error.to_string())??;
         let shared_logs = match &briefing.workload {
             Workload::Batch(batch) if batch.output.join(&batch.marker).exists() => {
-                Some(batch.output.join("logs")).filter(|logs| fs::create_dir_all(logs).is_ok())
+                Some(batch.output.join(LogStream::DIRECTORY))
+                    .filter(|logs| fs::create_dir_all(logs).is_ok())
             }
             _ => None,
         };

@@ -13,7 +13,7 @@ use crate::driver::{Batch, BatchSettings};
 use crate::gpu::Division;
 use crate::journal::Subject;
 use crate::launch;
-use crate::protocol::{BatchKind, Workload};
+use crate::protocol::{BatchKind, LogStream, Workload};
 use crate::spec::jobs::{self, JobSpec};
 use crate::spec::{CommandLine, Digest};
 use crate::task::Outcome;
@@ -87,7 +87,7 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
     store.resume(&start.inputs, |entry| batch.restore(&entry))?;
 
     let output = directory.join(&store.directory);
-    let marker = std::fs::create_dir_all(output.join("logs"))
+    let marker = std::fs::create_dir_all(output.join(LogStream::DIRECTORY))
         .and_then(|()| tempfile::Builder::new().prefix(".here-").tempfile_in(&output))
         .with_context(|| format!("cannot write in {}", output.display()))?;
     let marker_name = marker.path().file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -112,7 +112,7 @@ impl Shell<'_> {
 
     fn store_log(&self, job: u64, stream: LogStream, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let Some(directory) = self.directory else { return Ok(()) };
-        let logs = directory.join("logs");
+        let logs = directory.join(LogStream::DIRECTORY);
         fs::create_dir_all(&logs)?;
         let path = logs.join(stream.file_name(job));
         let log = File::options().write(true).create(true).truncate(offset == 0).open(path)?;

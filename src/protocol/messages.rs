@@ -70,7 +70,10 @@ pub enum LogStream {
 }
 
 impl LogStream {
-    /// In the run's `logs` directory.
+    /// Within the run's directory.
+    pub const DIRECTORY: &str = "logs";
+
+    /// Within `DIRECTORY`.
     pub fn file_name(self, job: u64) -> String {
         match self {
             Self::Stdout => format!("{job}.out"),

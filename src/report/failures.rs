@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::text;
 use crate::journal::Entry;
+use crate::protocol::LogStream;
 use crate::task::Outcome;
 
 const CAUSES_KEPT: usize = 40;
@@ -86,15 +87,15 @@ impl Example {
     /// A sub-job's log and its end: stderr, or stdout if that alone has anything.
     pub fn log(&self, directory: &Path) -> Option<(PathBuf, String)> {
         let number = self.job?;
-        ["err", "out"].into_iter().find_map(|stream| {
+        [LogStream::Stderr, LogStream::Stdout].into_iter().find_map(|stream| {
             let path = log_path(directory, number, stream);
             tail(&path).filter(|tail| !tail.trim().is_empty()).map(|tail| (path, tail))
         })
     }
 }
 
-pub fn log_path(directory: &Path, job: u64, stream: &str) -> PathBuf {
-    directory.join(format!("logs/{job}.{stream}"))
+pub fn log_path(directory: &Path, job: u64, stream: LogStream) -> PathBuf {
+    directory.join(LogStream::DIRECTORY).join(stream.file_name(job))
 }
 
 fn tail(path: &Path) -> Option<String> {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Paragraph;
 use crate::journal::Ending;
+use crate::protocol::LogStream;
 use crate::report::failures::{Cause, log_path};
 use crate::report::text::{count, counted, one_line, printable};
 use crate::report::{Overview, Palette};
@@ -103,7 +104,7 @@ pub fn jobs(overview: &Overview, directory: Option<&Path>, palette: Palette) -> 
                 lines.push(format!("      {}: {}", palette.faint(path), one_line(last, 160)));
             }
             Some((directory, None)) => {
-                let path = log_path(directory, number, "err");
+                let path = log_path(directory, number, LogStream::Stderr);
                 let path = one_line(&path.to_string_lossy(), 1000);
                 lines.push(palette.faint(format!("      nothing in {path}")));
             }
