@@ -29,6 +29,12 @@ pub struct Watcher {
     gap: Duration,
 }
 
+/// A run is not spoilt by a report that cannot be written.
+pub fn save_report(reader: &mut journal::Reader) -> Option<PathBuf> {
+    let path = reader.directory().join(html::FILE_NAME);
+    html::save(reader, &path).map_err(output::warning).ok().map(|()| path)
+}
+
 impl Watcher {
     pub fn new(options: &Options, directory: Option<&Path>) -> Self {
         Self {
@@ -84,14 +90,11 @@ impl Watcher {
         if self.json {
             output::json(&self.overview.tally)?;
         }
-        if let Some(reader) = &mut reader {
-            let path = reader.directory().join(html::FILE_NAME);
-            match html::save(reader, &path) {
-                // A run that could not start has only its error to show.
-                Ok(()) if self.has_nothing_to_show() => {}
-                Ok(()) => output::remark(format_args!("Report: {}", path.display())),
-                Err(error) => output::warning(error),
-            }
+        // A run that could not start has only its error to show.
+        if let Some(path) = reader.as_mut().and_then(save_report)
+            && !self.has_nothing_to_show()
+        {
+            output::remark(format_args!("Report: {}", path.display()));
         }
         self.tell_of_ending();
         Ok(())

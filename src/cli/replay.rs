@@ -9,12 +9,12 @@ use nix::time::{ClockId, clock_gettime};
 
 use super::conduct;
 use super::options::Scheduler as SchedulerKind;
-use super::progress::Watcher;
+use super::progress::{Watcher, save_report};
 use super::store::Store;
 use super::{Exit, Options, bad_input, output, tune};
 use crate::driver::{Policy, Problem, Replay, Scheduler, Simulation, Size, Tuning, TuningSettings};
 use crate::expr::Value;
-use crate::journal::{Record, SizeEntry, Start, Subject, Tally, TuningSubject};
+use crate::journal::{self, Record, SizeEntry, Start, Subject, Tally, TuningSubject};
 use crate::recording::{self, Recording};
 use crate::search;
 use crate::space::Space;
@@ -107,7 +107,12 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let slot_use = simulation.busy / (f64::from(slots) * end.tally.seconds.wall).max(1e-9);
     match watcher {
         Some(watcher) => watcher.close()?,
-        None => output::json(&Summary { tally: &end.tally, slot_use, search_cpu_seconds })?,
+        None => {
+            output::json(&Summary { tally: &end.tally, slot_use, search_cpu_seconds })?;
+            if let Some(store) = &store {
+                save_report(&mut journal::read(&store.directory)?);
+            }
+        }
     }
     Ok(conduct::exit(&end, end.tally.best.is_some()))
 }

@@ -77,6 +77,7 @@ fn our_own_run_and_its_exports_serve_as_recording_and_prior() {
     let figure = |at: u32| if at == 5 { "NaN".into() } else { (1 + at.abs_diff(27)).to_string() };
     sandbox.write("cache.json", cache(36, "time", figure));
     let first = replay(&sandbox, "cache.json --output run");
+    assert!(sandbox.read("run/report.html").contains("</html>"));
     for format in ["t4", "kernel-tuner"] {
         sandbox
             .write(format, sandbox.run(&format!("export run --format {format}")).expect(0).stdout);
