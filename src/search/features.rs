@@ -3,6 +3,8 @@
 //! They come from the space alone: the parameters' values, and the products that its restrictions
 //! and launch geometry mention. Names play no part.
 
+use std::f64::consts::LN_2;
+
 use rand::SeedableRng;
 
 use super::ledger::Random;
@@ -89,6 +91,33 @@ impl Features {
     pub(super) fn importances(&self) -> Vec<f32> {
         let is_product = |column: &Column| matches!(column.source, Source::Logarithm(_));
         self.columns.iter().map(|column| if is_product(column) { 0.5 } else { 1.0 }).collect()
+    }
+
+    pub(super) fn means(&self) -> Vec<f32> {
+        self.columns.iter().map(|column| column.mean).collect()
+    }
+
+    /// How the logarithm of a thread's work rises with each feature. That work is taken to be the
+    /// product of the sizes that shape the grid and not the block.
+    pub(super) fn work_slopes(&self, spec: &SpaceSpec) -> Vec<f32> {
+        let in_block = spec.geometry.first().map(|threads| threads.slots()).unwrap_or_default();
+        let in_geometry: Vec<usize> = spec.geometry.iter().flat_map(|expr| expr.slots()).collect();
+        let slope = |column: &Column| {
+            let Source::Table(at, _) = &column.source else { return None };
+            let sizes = self.parameters[*at]
+                .values
+                .iter()
+                .map(|value| value.as_int().filter(|&size| size > 0));
+            let logs: Vec<f64> =
+                sizes.map(|size| Some((size? as f64).ln())).collect::<Option<_>>()?;
+            // Of two sizes the feature is the position, so the larger may come first.
+            let rise = match logs[..] {
+                [first, second] => second - first,
+                _ => column.span * LN_2,
+            };
+            (in_geometry.contains(at) && !in_block.contains(at)).then_some(rise as f32)
+        };
+        self.columns.iter().map(|column| slope(column).unwrap_or(0.0)).collect()
     }
 
     /// How far above the space's average these features are in powers of two and full warps.

@@ -1,6 +1,9 @@
 //! Chooses which configurations to evaluate.
 //!
 //! [`Search`] owns budgets, repeats and stop conditions, so a strategy holds only its algorithm.
+//! The `catalogue` builds one of the `strategies` from its `options`. They share the `ledger` of what
+//! is taken and `moves` between valid configurations, and are of three kinds: sequential `walkers`
+//! (`climbing`, `minimizers`), a `population`, or a `model` of the space's `features`.
 
 mod catalogue;
 mod climbing;
@@ -140,6 +143,11 @@ impl Search {
         for ticket in self.waiting.remove(config).unwrap_or_default() {
             self.strategy.answer(&mut self.ledger, ticket, config, cost);
         }
+    }
+
+    /// Takes the seconds that an evaluation took, compiling included.
+    pub fn took(&mut self, config: &Config, seconds: f64) {
+        self.strategy.timed(&self.ledger, config, seconds);
     }
 
     /// Takes a result from a search on another GPU or problem size, which only guides this one.

@@ -39,6 +39,9 @@ pub trait Strategy {
     /// Every result, once, whoever asked for it. A failure has no costs.
     fn record(&mut self, _ledger: &mut Ledger, _config: &Config, _costs: Option<&[f64]>) {}
 
+    /// How long an evaluation took, compiling included.
+    fn timed(&mut self, _ledger: &Ledger, _config: &Config, _seconds: f64) {}
+
     /// A result from another run. The configuration may break this space's restrictions.
     fn hint(&mut self, _ledger: &mut Ledger, _origin: Origin, _config: &Config, _cost: f64) {}
 

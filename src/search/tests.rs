@@ -155,6 +155,73 @@ fn the_model_finds_an_optimum_that_is_not_round() {
     }
 }
 
+/// A thread does `x * y` elements. The block's size is no part of its work.
+fn tiled() -> Arc<Space> {
+    let parameters = ["block: [32, 64, 128, 256]", "x: range(1, 13)", "y: range(1, 13)"];
+    let mut spec = spec_of(&parameters, &["block", "block * x", "y"]);
+    spec.geometry = std::mem::take(&mut spec.restrictions);
+    Arc::new(Space::new(&spec).unwrap())
+}
+
+fn tile(config: &Config) -> f64 {
+    f64::from((config.0[1] + 1) * (config.0[2] + 1))
+}
+
+/// The first forty configurations, one at a time, of a search for the tile `best`.
+fn timed(words: &str, best: [u32; 2], seconds: impl Fn(&Config) -> f64) -> Vec<Config> {
+    let mut search = search(&tiled(), &strategy(words, 40));
+    let step = || {
+        let config = search.ask()?;
+        let misses =
+            config.0[1..].iter().zip(best).map(|(at, best)| (at + 1).abs_diff(best).pow(2));
+        search.took(&config, seconds(&config));
+        search.tell(&config, Some(&[f64::from(misses.sum::<u32>() + config.0[0])]));
+        Some(config)
+    };
+    std::iter::from_fn(step).collect()
+}
+
+#[test]
+fn the_model_spares_large_tiles_that_promise_no_more() {
+    let [aware, blind] = ["bayes_opt", "bayes_opt cost_aware=false"].map(|words| {
+        let asked = timed(words, [3, 2], tile);
+        assert!(asked.contains(&Config::from_iter([0, 2, 1])), "{words}");
+        asked.iter().take(12).map(tile).sum::<f64>()
+    });
+    assert!(aware < 0.7 * blind, "{aware} and {blind}");
+}
+
+#[test]
+fn the_largest_tile_still_wins_where_it_is_best() {
+    for seconds in [tile, |_: &Config| 1.0] {
+        assert!(timed("bayes_opt", [12, 12], seconds).contains(&Config::from_iter([0, 11, 11])));
+    }
+}
+
+#[test]
+fn measured_times_steer_the_model_unless_they_are_short_or_it_is_told_not_to() {
+    let differs = |words, unit: f64| {
+        let by_block = |config: &Config| unit * f64::from(4 - config.0[0]).powi(3);
+        timed(words, [6, 6], by_block) != timed(words, [6, 6], |_| unit)
+    };
+    assert!(differs("bayes_opt", 1.0));
+    assert!(!differs("bayes_opt", 0.001));
+    assert!(!differs("bayes_opt cost_aware=false", 1.0));
+}
+
+#[test]
+fn a_threads_work_is_the_sizes_that_shape_only_the_grid() {
+    let parameters = ["block: [32, 64, 128]", "x: [1, 2, 8]", "y: [4, 1]", "other: [1, 2, 4]"];
+    let mut spec = spec_of(&parameters, &["block", "block * x * y"]);
+    spec.geometry = std::mem::take(&mut spec.restrictions);
+    let features = Features::new(&Space::new(&spec).unwrap());
+    let work = |positions: [u32; 4]| {
+        let point = features.of(&Config::from_iter(positions));
+        features.work_slopes(&spec).iter().zip(point).map(|(a, b)| a * b).sum::<f32>().exp()
+    };
+    assert!((work([2, 2, 0, 2]) / work([0, 0, 1, 0]) - 32.0).abs() < 1e-3);
+}
+
 #[test]
 fn a_prior_helps_at_once_and_a_misleading_one_is_overruled() {
     let cube = cube();
@@ -282,6 +349,7 @@ fn mistakes_in_a_strategy_are_explained() {
         ("minimize method=newton", "must be one of: L-BFGS-B, BFGS"),
         ("mls order=[0] randomize=true", "false where `order` is given"),
         ("mls order=['z']", "a list of parameters"),
+        ("mls order=['a',0]", "each once"),
         ("pso x0=[4,5,1]", "a valid configuration"),
     ];
     for (words, expected) in cases {

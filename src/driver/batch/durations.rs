@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::BuildHasher;
 
-use crate::driver::cost::{TINY_SECONDS, TimeModel};
+use crate::driver::cost::TINY_SECONDS;
 use crate::driver::fleet::Fleet;
 use crate::driver::history::{MOST_TIMINGS, Timing};
+use crate::task::TimeModel;
 
 /// The model name of whatever runs without a GPU.
 pub const CPU: &str = "CPU";

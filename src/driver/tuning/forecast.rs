@@ -3,11 +3,12 @@
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 
-use crate::driver::cost::{Cost, TINY_SECONDS, TimeModel};
+use crate::driver::cost::{Cost, TINY_SECONDS};
 use crate::driver::history::MOST_TIMINGS;
 use crate::search::Features;
 use crate::space::Space;
 use crate::spec::Config;
+use crate::task::TimeModel;
 
 /// The order of a long run's early tasks does not matter, so only its last are sorted.
 pub const LOOKAHEAD: u64 = 16_384;
@@ -56,7 +57,9 @@ impl Forecast {
 
     /// Learns from any run's task.
     pub fn learn(&mut self, config: &Config, compile: Option<f64>, run: Option<f64>) {
-        if !self.run.wants_more() || !self.compile.wants_more() || self.is_tiny() {
+        let compile = compile.filter(|_| self.compile.wants_more());
+        let run = run.filter(|_| self.run.wants_more());
+        if compile.or(run).is_none() || self.is_tiny() {
             return;
         }
         let features = self.features_of(config);

@@ -105,9 +105,11 @@ impl Group {
             let venue = device_name(&entry.node, entry.gpu.as_deref());
             return self.earlier_rounds.push(EarlierRound { venue, config, result: standing });
         }
-        // An entry with no timeline only restates an earlier one under other metrics.
-        if entry.timeline != Timeline::default() {
+        // A borrowed result may have no timeline either, but it has its moment.
+        let only_restates = entry.timeline == Timeline::default() && entry.at == 0.0;
+        if !only_restates {
             self.earlier_rounds.clear();
+            self.search.took(&config, Cost::of(&entry.timeline).total());
             let (compile, run) = lessons(&entry);
             self.forecast.learn(&config, compile, run);
         }
@@ -209,8 +211,9 @@ impl Group {
         if !self.reopened.remove(config) {
             self.search.tell(config, standing.as_ref().map(|standing| standing.costs.as_slice()));
         }
-        let (compile, run) = lessons(entry);
-        self.forecast.observe(config, Cost::of(&entry.timeline), compile, run);
+        let (spent, (compile, run)) = (Cost::of(&entry.timeline), lessons(entry));
+        self.search.took(config, spent.total());
+        self.forecast.observe(config, spent, compile, run);
         self.rank(config, standing.as_ref(), device)
     }
 

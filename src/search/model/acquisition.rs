@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy)]
 pub enum Acquisition {
-    /// Over the best score less this margin. A margin favours the uncertain.
+    /// Over the best score less this margin, for the time that it takes. A margin favours the uncertain.
     ExpectedImprovement(f32),
     ProbableImprovement,
     /// The mean, less this many standard deviations.
@@ -20,6 +20,7 @@ struct Winner {
     candidate: usize,
     mean: f32,
     variance: f32,
+    surcharge: f32,
     worth: f64,
 }
 
@@ -30,21 +31,26 @@ impl Acquisition {
 }
 
 impl Ranking {
-    pub fn offer(&mut self, candidate: usize, mean: f32, variance: f32) {
-        if self.winner.as_ref().is_some_and(|best| mean >= best.mean && variance <= best.variance) {
+    /// `surcharge` is the logarithm of how many times as long as usual it should take.
+    pub fn offer(&mut self, candidate: usize, mean: f32, variance: f32, surcharge: f32) {
+        let is_no_better = |best: &Winner| {
+            mean >= best.mean && variance <= best.variance && surcharge >= best.surcharge
+        };
+        if self.winner.as_ref().is_some_and(is_no_better) {
             return;
         }
         let deviation = f64::from(variance.max(1e-6).sqrt());
         let gain = f64::from(self.to_beat - mean);
         let worth = match self.acquisition {
             Acquisition::ExpectedImprovement(margin) => {
-                deviation * expected_excess((gain - f64::from(margin)) / deviation)
+                let expected = deviation * expected_excess((gain - f64::from(margin)) / deviation);
+                expected / f64::from(surcharge).exp()
             }
             Acquisition::ProbableImprovement => gain / deviation,
             Acquisition::LowerBound(deviations) => gain + f64::from(deviations) * deviation,
         };
         if self.winner.as_ref().is_none_or(|best| worth > best.worth) {
-            self.winner = Some(Winner { candidate, mean, variance, worth });
+            self.winner = Some(Winner { candidate, mean, variance, surcharge, worth });
         }
     }
 

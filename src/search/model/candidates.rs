@@ -18,7 +18,7 @@ const POOL: usize = 2048;
 const MAX_CACHED: usize = 1 << 20;
 
 pub struct Candidates {
-    features: Features,
+    pub features: Features,
     /// The numbers in a point.
     width: usize,
     guide: Option<Guide>,

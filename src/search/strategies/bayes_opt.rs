@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::Built;
 use crate::search::ledger::{FAILED, Ledger};
 use crate::search::model::{
-    Acquisition, Candidates, Covariance, Forecast, Hints, History, Shape, Trend,
+    Acquisition, Candidates, Covariance, Hints, History, Posterior, Prices, Shape, Tariff, Trend,
 };
 use crate::search::moves;
 use crate::search::options::Options;
@@ -40,6 +40,7 @@ struct Bayesian {
     length_scale: f32,
     method: Method,
     latin: bool,
+    minds_time: bool,
     starts: u64,
     results: History,
     best: Option<(Config, f64)>,
@@ -54,15 +55,28 @@ struct Bayesian {
 struct Model {
     candidates: Candidates,
     covariance: Covariance,
+    prices: Prices,
     hints_used: u64,
+}
+
+impl Model {
+    fn new(space: &Space, shape: Shape, length_scale: f32) -> Self {
+        let candidates = Candidates::new(space);
+        Self {
+            covariance: candidates.covariance(shape, length_scale),
+            prices: Prices::new(&candidates.features, space.spec()),
+            candidates,
+            hints_used: 0,
+        }
+    }
 }
 
 /// What lasts from one fit to the next.
 struct Round {
-    forecast: Forecast,
-    /// Of the forecast's measured points.
+    posterior: Posterior,
+    /// Of the posterior's measured points.
     costs: Vec<f64>,
-    /// With their places in the forecast.
+    /// With their places in the posterior.
     in_flight: Vec<(Config, usize)>,
     proposals_left: u64,
     /// It ends early once there are this many results.
@@ -91,6 +105,7 @@ pub fn build(options: &mut Options) -> Built {
         length_scale: options.number("covariancelengthscale", 1.5, 0.01..=100.0)? as f32,
         method: options.choice("method", &methods)?,
         latin: options.choice("samplingmethod", &[("lhs", true), ("random", false)])?,
+        minds_time: options.flag("cost_aware", true)?,
         starts: options.count("popsize", 0..=u64::MAX)?.unwrap_or(16),
         results: History::default(),
         best: None,
@@ -126,11 +141,9 @@ impl Bayesian {
     }
 
     fn start_round(&mut self, ledger: &mut Ledger) -> Round {
-        let model = self.model.get_or_insert_with(|| {
-            let candidates = Candidates::new(&ledger.space);
-            let covariance = candidates.covariance(self.shape, self.length_scale);
-            Model { candidates, covariance, hints_used: 0 }
-        });
+        let model = self
+            .model
+            .get_or_insert_with(|| Model::new(&ledger.space, self.shape, self.length_scale));
         if self.hints.seen() >= LEAST_HINTS.max(model.hints_used * 3 / 2) {
             model.hints_used = self.hints.seen();
             let hints = self.hints.merged(&mut ledger.random);
@@ -145,19 +158,19 @@ impl Bayesian {
         model.covariance.fit(&points, &scores, 4);
 
         let candidates = model.candidates.gather(ledger, results);
-        let mut forecast = Forecast::new(model.covariance.clone(), candidates);
+        let mut posterior = Posterior::new(model.covariance.clone(), candidates);
         for point in points {
-            let place = forecast.add(point);
-            forecast.measure(place);
+            let place = posterior.add(point);
+            posterior.measure(place);
         }
         let in_flight = self
             .pending
             .iter()
-            .map(|config| (config.clone(), forecast.add(model.candidates.point(ledger, config))));
+            .map(|config| (config.clone(), posterior.add(model.candidates.point(ledger, config))));
         let in_flight = in_flight.collect();
         let length = (seen / 6).clamp(6, LONGEST_ROUND);
         Round {
-            forecast,
+            posterior,
             costs,
             in_flight,
             proposals_left: LONGEST_ROUND,
@@ -188,6 +201,8 @@ impl Bayesian {
         let current = self.round.take().filter(|r| r.proposals_left > 0 && seen < r.results_limit);
         let round = current.unwrap_or_else(|| self.start_round(ledger));
         let acquisition = self.acquisition(ledger.taken());
+        let timed = self.model.as_ref().filter(|_| self.minds_time);
+        let tariff = timed.map_or_else(Tariff::default, |model| model.prices.tariff());
         let round = self.round.insert(round);
         round.proposals_left -= 1;
         let scores = History::scores(&round.costs);
@@ -195,11 +210,11 @@ impl Bayesian {
         if let Some((best, _)) = self.best.as_ref().filter(|_| refines) {
             let is_near =
                 |config: &Config| config.0.iter().zip(&best.0).filter(|(a, b)| a != b).count() <= 2;
-            if let Some(near) = round.forecast.take_best(&scores, acquisition, is_near) {
+            if let Some(near) = round.posterior.take_best(&scores, acquisition, &tariff, is_near) {
                 return Some(near);
             }
         }
-        round.forecast.take_best(&scores, acquisition, |_| true)
+        round.posterior.take_best(&scores, acquisition, &tariff, |_| true)
     }
 }
 
@@ -210,7 +225,7 @@ impl Strategy for Bayesian {
             return Proposal::Pass;
         }
         if let (Some(round), Some(model)) = (&mut self.round, &mut self.model) {
-            let place = round.forecast.add(model.candidates.point(ledger, &config));
+            let place = round.posterior.add(model.candidates.point(ledger, &config));
             round.in_flight.push((config.clone(), place));
         }
         self.pending.push_front(config.clone());
@@ -228,9 +243,16 @@ impl Strategy for Bayesian {
         if let Some(round) = &mut self.round
             && let Some(at) = round.in_flight.iter().position(|(other, _)| other == config)
         {
-            round.forecast.measure(round.in_flight.swap_remove(at).1);
+            round.posterior.measure(round.in_flight.swap_remove(at).1);
             round.costs.push(cost);
         }
+    }
+
+    fn timed(&mut self, ledger: &Ledger, config: &Config, seconds: f64) {
+        let model = self
+            .model
+            .get_or_insert_with(|| Model::new(&ledger.space, self.shape, self.length_scale));
+        model.prices.observe(|| model.candidates.features.of(config), seconds);
     }
 
     fn hint(&mut self, ledger: &mut Ledger, origin: Origin, config: &Config, cost: f64) {

@@ -6,14 +6,14 @@
 use super::cholesky::{Cholesky, add_scaled};
 use super::covariance::gap;
 use super::trend::{HUNCHES, Trend};
-use super::{Acquisition, Covariance, Point};
+use super::{Acquisition, Covariance, Point, Tariff};
 use crate::spec::Config;
 
 /// Candidates are stored in tiles of this many, so that sums stay in vector registers.
 const LANES: usize = 32;
 type Lanes = [f32; LANES];
 
-pub struct Forecast {
+pub struct Posterior {
     covariance: Covariance,
     candidates: Vec<Option<Config>>,
     tiles: Vec<Tile>,
@@ -33,7 +33,7 @@ struct Tile {
     variance: Lanes,
 }
 
-impl Forecast {
+impl Posterior {
     pub fn new(covariance: Covariance, candidates: Vec<(Config, Point)>) -> Self {
         let tiles = candidates.chunks(LANES).map(|chunk| Tile {
             features: (0..covariance.weights.len())
@@ -74,6 +74,7 @@ impl Forecast {
         &mut self,
         scores: &[f32],
         acquisition: Acquisition,
+        tariff: &Tariff,
         is_eligible: impl Fn(&Config) -> bool,
     ) -> Option<Config> {
         let trend = Trend::fit(&self.measured, scores);
@@ -92,10 +93,11 @@ impl Forecast {
                 1.0,
             );
             let means = combine(start, &tile.solved, &weights, 1.0);
+            let surcharges = combine([-tariff.least; LANES], &tile.features, &tariff.slopes, 1.0);
             for (lane, (&mean, &variance)) in means.iter().zip(&tile.variance).enumerate() {
                 let at = number * LANES + lane;
                 if matches!(self.candidates.get(at), Some(Some(config)) if is_eligible(config)) {
-                    ranking.offer(at, mean, variance);
+                    ranking.offer(at, mean, variance, surcharges[lane].max(0.0));
                 }
             }
         }
