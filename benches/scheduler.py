@@ -10,7 +10,6 @@ from typing import Any
 from harness import command_line, finish, public
 
 SLOTS = 64
-AGENTS = 4096
 TASKS_PER_AGENT = 50
 
 Json = dict[str, Any]
@@ -41,9 +40,9 @@ def compare(binary: Path, recording: Path) -> str:
     return f"| {name} | {' | '.join(cells)} |"
 
 
-def many_agents(binary: Path) -> str:
+def many_agents(binary: Path, agents: int) -> str:
     """Tasks of about a second each, on a simulated agent for every slot."""
-    rows, columns = range(AGENTS), range(TASKS_PER_AGENT)
+    rows, columns = range(agents), range(TASKS_PER_AGENT)
     cache = {
         f"{x},{y}": {"x": x, "y": y, "time": 1.0, "compile_time": 750 + (x * 31 + y * 17) % 500}
         for x in rows
@@ -55,21 +54,23 @@ def many_agents(binary: Path) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "cache.json"
         path.write_text(json.dumps(document))
-        tally = replay(binary, path, "--strategy", "brute_force", "--parallel", str(AGENTS))
+        tally = replay(binary, path, "--strategy", "brute_force", "--parallel", str(agents))
     return (
-        f"{AGENTS} agents, {tally['evaluated']} tasks: slots {tally['slot_use']:.1%} busy for "
+        f"{agents} agents, {tally['evaluated']} tasks: slots {tally['slot_use']:.1%} busy for "
         f"{tally['seconds']['wall']:.1f} simulated seconds, which took "
         f"{tally['search_cpu_seconds']:.1f} s of one core"
     )
 
 
 def main() -> None:
-    arguments = command_line(__doc__).parse_args()
+    parser = command_line(__doc__)
+    parser.add_argument("--agents", type=int, default=4096, help="how many to simulate")
+    arguments = parser.parse_args()
     print("| Recording | Measuring saved | Winner's loss | Over the bound | With eager |")
     print("|---|---|---|---|---|")
     for recording in public("recorded/*/*.json.gz"):
         print(compare(arguments.binary, recording), flush=True)
-    print(many_agents(arguments.binary))
+    print(many_agents(arguments.binary, arguments.agents))
 
 
 if __name__ == "__main__":

@@ -182,13 +182,14 @@ fn timed(words: &str, best: [u32; 2], seconds: impl Fn(&Config) -> f64) -> Vec<C
 }
 
 #[test]
-fn the_model_spares_large_tiles_that_promise_no_more() {
+fn the_model_does_not_give_its_first_cores_the_largest_tiles() {
     let [aware, blind] = ["bayes_opt", "bayes_opt cost_aware=false"].map(|words| {
-        let asked = timed(words, [3, 2], tile);
-        assert!(asked.contains(&Config::from_iter([0, 2, 1])), "{words}");
-        asked.iter().take(12).map(tile).sum::<f64>()
+        let first = drive(&mut search(&tiled(), &strategy(words, 16)), 16, |_| vec![1.0]);
+        // Every fourth is sampled, and not the model's choice.
+        let chosen = first.chunks(4).flat_map(|four| &four[..3]);
+        chosen.map(tile).fold(0.0, f64::max)
     });
-    assert!(aware < 0.7 * blind, "{aware} and {blind}");
+    assert!(aware <= 32.0 && blind >= 64.0, "{aware} and {blind}");
 }
 
 #[test]

@@ -16,12 +16,19 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// None, after saying why, where there can be no lab.
-    pub fn up(nodes: u32, gpus: u32, settings: &[(&str, &str)]) -> Option<Self> {
+    /// Says why the test is skipped, where it is not.
+    pub fn is_possible() -> bool {
         let probe = "PATH=$PATH:/usr/sbin:/sbin; [ $(id -u) = 0 ] && hash slurmctld slurmd srun \
                      munged ip && unshare --pid --fork --net --uts --mount true";
         if Finished::of(Command::new("bash").args(["-c", probe])).code != Some(0) {
             support::skip("a Slurm lab needs root, namespaces, Slurm, munge and iproute2");
+            return false;
+        }
+        true
+    }
+
+    pub fn up(nodes: u32, gpus: u32, settings: &[(&str, &str)]) -> Option<Self> {
+        if !Self::is_possible() {
             return None;
         }
         let sandbox = Sandbox::new();

@@ -6,12 +6,12 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
-use crate::exempt;
 use crate::lab::Lab;
 use crate::pages::{self, Block, Line};
 use crate::support::mps::StandIn;
 use crate::support::{self, Finished, Sandbox, project_path};
 use crate::workload::Background;
+use crate::{benchmarks, exempt};
 
 const CLUSTER_WORDS: [&str; 5] = ["srun", "sbatch", "submit", "--listen", "slurm/slurm-lab"];
 /// Earlier runs that the manual reads.
@@ -57,7 +57,9 @@ pub fn prepare(sandbox: &Sandbox, block: &Block, then: &str) -> String {
     script += &format!("PS4='{}: '\n", block.place);
     for line in lines {
         let then = if line.has("&") { "background+=($!)" } else { then };
-        script += &format!("set -x\n{}\n{{ set +x; }} 2>/dev/null\n{then}\n", line.text);
+        // The binary is built already.
+        let text = line.text.replace("cargo run --release --", "ktune-slurm");
+        script += &format!("set -x\n{text}\n{{ set +x; }} 2>/dev/null\n{then}\n");
     }
     script + r#"for pid in "${background[@]}"; do wait "$pid"; done"#
 }
@@ -117,6 +119,9 @@ fn the_commands_that_are_not_run_parse_and_name_files_that_exist() {
             for path in line.words.iter().map(Path::new) {
                 let is_ours = ["benches", "examples", "tests"].iter().any(|d| path.starts_with(d));
                 assert!(!is_ours || path.exists(), "{context}: there is no {}", path.display());
+            }
+            for script in line.words.iter().filter(|word| word.starts_with("benches/")) {
+                assert!(benchmarks::is_accounted_for(script), "{context}: benchmarks.rs lacks it");
             }
             let Some(arguments) = line.arguments() else { continue };
             // In an empty directory and with no GPU, it stops once it has read its arguments.

@@ -3,13 +3,11 @@
 use crate::pages::{Block, Line};
 
 const GPU: &str = "needs a GPU";
-const BENCHMARK: &str = "is a benchmark, or sets one up";
-const BUILD: &str = "builds the project";
+const BENCHMARK: &str = "is a benchmark or sets one up; benchmarks.rs runs small versions";
 
 /// Commands by how they start.
-const LISTED: [(&str, &str); 4] = [
-    ("cargo ", BUILD),
-    ("tests/run", BUILD),
+const LISTED: [(&str, &str); 3] = [
+    ("tests/run", "runs these very tests"),
     ("tests/gpu", GPU),
     ("nvcc ", "needs the CUDA toolkit"),
 ];

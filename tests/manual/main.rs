@@ -8,6 +8,7 @@ mod support;
 #[path = "../support/workload.rs"]
 mod workload;
 
+mod benchmarks;
 mod commands;
 mod exempt;
 mod inline;
