@@ -98,9 +98,9 @@ impl Features {
     }
 
     /// How the logarithm of a thread's work rises with each feature. That work is taken to be the
-    /// product of the sizes that shape the grid and not the block.
+    /// product of the sizes that shape the launch, other than the block's.
     pub(super) fn work_slopes(&self, spec: &SpaceSpec) -> Vec<f32> {
-        let in_block = spec.geometry.first().map(|threads| threads.slots()).unwrap_or_default();
+        let in_block = spec.threads.as_ref().map(|threads| threads.slots()).unwrap_or_default();
         let in_geometry: Vec<usize> = spec.geometry.iter().flat_map(|expr| expr.slots()).collect();
         let slope = |column: &Column| {
             let Source::Table(at, _) = &column.source else { return None };
@@ -187,7 +187,7 @@ fn derived_sources(spec: &SpaceSpec) -> impl Iterator<Item = Source> {
     for expr in spec.restrictions.iter().chain(&spec.geometry) {
         find_products(expr.node(), &mut products);
     }
-    let threads = spec.geometry.first().map(|threads| Source::WarpFill(threads.node().clone()));
+    let threads = spec.threads.as_ref().map(|threads| Source::WarpFill(threads.node().clone()));
     threads.into_iter().chain(products.into_iter().map(Source::Logarithm))
 }
 

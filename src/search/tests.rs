@@ -160,6 +160,7 @@ fn tiled() -> Arc<Space> {
     let parameters = ["block: [32, 64, 128, 256]", "x: range(1, 13)", "y: range(1, 13)"];
     let mut spec = spec_of(&parameters, &["block", "block * x", "y"]);
     spec.geometry = std::mem::take(&mut spec.restrictions);
+    spec.threads = spec.geometry.first().cloned();
     Arc::new(Space::new(&spec).unwrap())
 }
 
@@ -215,6 +216,7 @@ fn a_threads_work_is_the_sizes_that_shape_only_the_grid() {
     let parameters = ["block: [32, 64, 128]", "x: [1, 2, 8]", "y: [4, 1]", "other: [1, 2, 4]"];
     let mut spec = spec_of(&parameters, &["block", "block * x * y"]);
     spec.geometry = std::mem::take(&mut spec.restrictions);
+    spec.threads = spec.geometry.first().cloned();
     let features = Features::new(&Space::new(&spec).unwrap());
     let work = |positions: [u32; 4]| {
         let point = features.of(&Config::from_iter(positions));

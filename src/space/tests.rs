@@ -21,7 +21,7 @@ pub fn spec_of(parameters: &[impl AsRef<str>], restrictions: &[&str]) -> SpaceSp
     let parameters: Vec<_> = parameters.collect();
     let scope = Scope::of_slots(parameters.iter().map(|parameter| parameter.name.as_str()));
     let restrictions = restrictions.iter().map(|text| Expr::parse(text, &scope).unwrap()).collect();
-    SpaceSpec { parameters, restrictions, geometry: Vec::new() }
+    SpaceSpec { parameters, restrictions, ..SpaceSpec::default() }
 }
 
 pub fn swept(space: &Space) -> Vec<Config> {

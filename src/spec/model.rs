@@ -56,6 +56,8 @@ pub struct SpaceSpec {
     /// Quantities of the launch that vary with the parameters, as hints for a search: a block's
     /// threads, each axis's block, grid divisor and grid, and the shared bytes.
     pub geometry: Vec<Expr>,
+    /// The first launch's threads in a block, if they vary.
+    pub threads: Option<Expr>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -64,10 +64,11 @@ pub fn at_size(
             geometry.push(hint);
         }
     }
+    let threads = geometries.first().and_then(|geometry| over_parameters(&geometry.threads()));
     let values = reader.names.parameters.iter().map(|parameter| parameter.values.len());
     // Each size holds a copy of the parameters.
     reader.quota.take(root.get("sizes").unwrap_or(root), values.sum())?;
-    Ok(SpaceSpec { parameters: reader.names.parameters.clone(), restrictions, geometry })
+    Ok(SpaceSpec { parameters: reader.names.parameters.clone(), restrictions, geometry, threads })
 }
 
 pub fn default_config(reader: &mut Reader, root: &Yaml) -> Checked<Config> {

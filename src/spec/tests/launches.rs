@@ -32,6 +32,16 @@ fn geometry_follows_kernel_tuner() {
     }
 }
 
+#[test]
+fn a_search_is_told_of_a_blocks_threads_only_if_they_vary() {
+    let threads = |block: &str| {
+        let rest =
+            format!("grid: [64 // t]\nblock: [{block}]\nparameters: {{t: [1, 2], b: [8, 16]}}");
+        Files::new().spec(&cuda(&rest)).space(0).threads.as_ref().map(|threads| threads.slots())
+    };
+    assert_eq!([threads("b"), threads("256")], [Some(vec![1]), None]);
+}
+
 fn defines(spec: &Spec) -> String {
     recipe(spec).defines.iter().map(|(name, text)| format!("{name}={text} ")).collect()
 }
