@@ -36,7 +36,7 @@ class Run:
 
 def drive(binary: Path, directory: Path, arguments: list[str], agents: int) -> Run:
     """Times the driver from its start to its exit. Each agent has one slot."""
-    common = [str(binary), "--key-file=key", "--cache-dir=cache", "--compile-jobs=1"]
+    common = [str(binary), "--key-file=key", "--cache-dir=cache"]
     log, summary = directory / "log", directory / "summary"
     start = time.perf_counter()
     with log.open("w") as stderr, summary.open("w") as stdout:
@@ -81,7 +81,12 @@ def rate(binary: Path, agents: int, sizes: list[int], ray_calls: int) -> None:
             directory = Path(name)
             (directory / "spec.yaml").write_text(SPEC.format(thousands=size // 1000))
             (directory / "nothing.c").write_text("void nothing(int a, int b) {}\n")
-            run = drive(binary, directory, ["python-free", "spec.yaml", "--finalists=0"], agents)
+            run = drive(
+                binary,
+                directory,
+                ["python-free", "spec.yaml", "--finalists=0", "--compile-jobs=1"],
+                agents,
+            )
             ran = sum(
                 result["outcome"] == "ok" and "borrowed" not in result
                 for result in records(directory / "out", "result")

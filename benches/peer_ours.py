@@ -34,7 +34,7 @@ class Ours:
         directory = self.new_directory()
         (directory / "spec.yaml").write_text(json.dumps(self.spec))
         words = [str(self.binary), command, "spec.yaml", "--json", "--quiet", *options]
-        words += ["--cache-dir", str(cache), "--output", "run"]
+        words += ["--cache-dir", str(cache)] + ([] if command == "compile" else ["--output", "run"])
         environment = os.environ | NO_JIT_CACHES
         return subprocess.Popen(
             words, cwd=directory, env=environment, stdout=subprocess.PIPE

@@ -36,9 +36,10 @@ class Tool:
 
     def run(self, *arguments: str) -> tuple[Any, float]:
         """Gives the JSON that it printed, and its wall time."""
+        fresh = [] if arguments == ("plan",) else ["--fresh"]
         start = time.perf_counter()
         done = subprocess.run(
-            [self.binary, "--json", "--quiet", "--fresh", *arguments],
+            [self.binary, "--json", "--quiet", *fresh, *arguments],
             cwd=self.directory,
             env=self.environment,
             stdout=subprocess.PIPE,
