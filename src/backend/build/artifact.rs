@@ -9,7 +9,7 @@ use crate::spec::Digest;
 use crate::task::{Binary, Readings};
 
 /// Starts the file. Its last byte is the layout's version.
-const MAGIC: &[u8; 8] = b"ktunebn1";
+const MAGIC: &[u8; 8] = b"ktunebn2";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
@@ -23,6 +23,28 @@ pub struct Artifact {
     pub symbols: Vec<String>,
     /// What the compiler reported, such as `registers` and `spill_bytes`.
     pub readings: Readings,
+    /// For each kernel, by the parameter's position. Only NVRTC gives these: see `access`.
+    pub accesses: Vec<Vec<Access>>,
+}
+
+/// What a kernel may do to the memory that a parameter points to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub reads: bool,
+    pub writes: bool,
+}
+
+impl Access {
+    pub const READ: Self = Self { reads: true, writes: false };
+    pub const WRITE: Self = Self { reads: false, writes: true };
+    pub const ANY: Self = Self { reads: true, writes: true };
+}
+
+impl std::ops::BitOrAssign for Access {
+    fn bitor_assign(&mut self, other: Self) {
+        self.reads |= other.reads;
+        self.writes |= other.writes;
+    }
 }
 
 impl Artifact {
@@ -32,17 +54,26 @@ impl Artifact {
         Self::from_bytes(&bytes).ok_or_else(|| io::Error::other(damaged()))
     }
 
-    /// Equal for equal code, whatever it was built from.
+    /// By positions in `kernels` and among that kernel's parameters. `ANY` where it is not known.
+    /// The answer means nothing for a parameter that is not a pointer.
+    pub fn access(&self, kernel: usize, parameter: usize) -> Access {
+        let known = self.accesses.get(kernel).and_then(|accesses| accesses.get(parameter));
+        known.copied().unwrap_or(Access::ANY)
+    }
+
+    /// Equal for equal code, whatever it was built from. `accesses` is left out, since it comes
+    /// from PTX, and different PTX can give the same code.
     pub fn digest(&self) -> Digest {
-        Digest::of(self)
+        let image = serde_bytes::Bytes::new(&self.image);
+        Digest::of(&(image, &self.kernels, &self.symbols, &self.readings))
     }
 
     /// Writes the file, and names it by its content.
     pub fn write(&self, path: &Path) -> io::Result<Binary> {
         let body = postcard::to_stdvec(self).map_err(io::Error::other)?;
-        let digest = Digest::of_bytes(&body);
-        std::fs::File::create(path)?.write_all(&[MAGIC, &digest.0[..], &body].concat())?;
-        Ok(Binary { path: path.to_owned(), digest })
+        let checksum = Digest::of_bytes(&body);
+        std::fs::File::create(path)?.write_all(&[MAGIC, &checksum.0[..], &body].concat())?;
+        Ok(Binary { path: path.to_owned(), digest: self.digest() })
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
@@ -54,6 +85,16 @@ impl Artifact {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn accesses_are_stored_but_do_not_tell_binaries_apart() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let plain = Artifact { image: vec![1], ..Artifact::default() };
+        let analysed = Artifact { accesses: vec![vec![Access::READ]], ..plain.clone() };
+        assert_eq!(analysed.write(file.path()).unwrap().digest, plain.digest());
+        let read = Artifact::read(file.path()).unwrap();
+        assert_eq!([read.access(0, 0), read.access(0, 1)], [Access::READ, Access::ANY]);
+    }
 
     #[test]
     fn any_damage_to_the_file_is_noticed() {

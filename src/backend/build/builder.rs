@@ -12,8 +12,8 @@ use super::{Artifact, BuildError, inject, nvrtc, opencl};
 use crate::spec::{BackendKind, Digest, Recipe, SourceFile};
 use crate::task::Target;
 
-/// Raise it when the same recipe would no longer give the same binary.
-const GENERATION: u32 = 2;
+/// Raise it when the same recipe would no longer give the same `Artifact`.
+const GENERATION: u32 = 3;
 
 /// One compilation.
 pub struct Job<'a> {

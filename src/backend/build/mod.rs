@@ -17,7 +17,7 @@ mod sources;
 mod toolchain;
 mod visibility;
 
-pub use artifact::Artifact;
+pub use artifact::{Access, Artifact};
 pub use builder::Builder;
 pub use cache::default_cache_dir;
 pub use host::{HostCompiler, host_target};

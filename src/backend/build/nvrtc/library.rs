@@ -39,6 +39,7 @@ struct Functions {
     compile: unsafe extern "C" fn(Handle, c_int, Strings) -> Status,
     log: (GetSize, GetBytes),
     cubin: (GetSize, GetBytes),
+    ptx: (GetSize, GetBytes),
 }
 
 pub struct Nvrtc {
@@ -51,6 +52,7 @@ pub struct Nvrtc {
 
 pub struct Compiled {
     pub cubin: Vec<u8>,
+    pub ptx: String,
     /// One for each name expression.
     pub lowered: Vec<String>,
     pub log: String,
@@ -127,6 +129,7 @@ impl Nvrtc {
                 compile: *library.get("nvrtcCompileProgram")?,
                 log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
                 cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
+                ptx: (*library.get("nvrtcGetPTXSize")?, *library.get("nvrtcGetPTX")?),
             };
             (functions, library)
         };
@@ -168,7 +171,8 @@ impl Nvrtc {
             ))?;
         }
         let lowered = names.iter().map(|name| program.lowered(name)).collect::<Result<_, _>>()?;
-        Ok(Compiled { cubin: program.bytes(f.cubin), lowered, log: program.log() })
+        let ptx = String::from_utf8_lossy(&program.bytes(f.ptx)).into();
+        Ok(Compiled { cubin: program.bytes(f.cubin), ptx, lowered, log: program.log() })
     }
 }
 

@@ -1,8 +1,9 @@
 //! Compiles CUDA kernels to cubins, with no GPU and no driver.
 //!
 //! `locate` says where NVRTC may be, and `library` loads and calls it. `options` and
-//! `standard_headers` let it take what was written for nvcc.
+//! `standard_headers` let it take what was written for nvcc. `access` reads the PTX.
 
+mod access;
 mod library;
 mod locate;
 mod options;
@@ -120,7 +121,7 @@ impl Unit<'_> {
         // small kernel's compile time. A source that needs them fails early, before ptxas.
         let mut minimal =
             (self.may_be_minimal && nvrtc.release >= (12, 4)).then(|| "--minimal".to_owned());
-        let Compiled { cubin, mut lowered, log } = loop {
+        let Compiled { cubin, ptx, mut lowered, log } = loop {
             let options = [&self.options, minimal.as_slice()].concat();
             let refusal = match nvrtc.compile(self.source, &options, &names) {
                 Ok(compiled) => break compiled,
@@ -141,7 +142,8 @@ impl Unit<'_> {
             ));
         }
         let symbols = lowered.split_off(self.kernels.len());
-        Ok(Artifact { image: cubin, readings: readings(&log, &lowered), kernels: lowered, symbols })
+        let (readings, accesses) = (readings(&log, &lowered), access::of_kernels(&ptx, &lowered));
+        Ok(Artifact { image: cubin, kernels: lowered, symbols, readings, accesses })
     }
 
     /// The untried options that would let NVRTC accept what nvcc does. They wait for a failure,
