@@ -49,9 +49,12 @@ impl Ledger {
             borrowed: report.borrowed,
             fingerprint: report.fingerprint.map(|digest| digest.to_string()),
             doubts: measurement.doubts,
+            verification: None,
+            temporary: false,
             agent: place.agent.0,
             node: place.node.to_owned(),
             gpu: place.gpu.map(str::to_owned),
+            cores: None,
             class: place.class.clone(),
             sharing: (report.timeline.run.is_some() && report.sharing != place.class.sharing)
                 .then_some(report.sharing),

@@ -57,8 +57,13 @@ impl Precompile {
                 self.searches.pop_front();
                 continue;
             };
-            let trial =
-                Trial { number: self.started, config, size: *size, effort: Effort::Careful };
+            let trial = Trial {
+                number: self.started,
+                config,
+                size: *size,
+                effort: Effort::Careful,
+                baseline: None,
+            };
             self.started += 1;
             let (target, sm_count) = (self.target.clone(), self.sm_count);
             return Some(Order::new(Work::Build { trial, target, sm_count, ship: false }, 0));

@@ -26,7 +26,7 @@ pub struct Dropped {
     pub dropped: Vec<String>,
 }
 
-/// Names a task across invocations: a job by its key, a trial by its parameters, size and class.
+/// Names a task across invocations: a job by its key, a trial by its parameters, size and device.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TaskKey(pub(super) u64);
 
@@ -36,7 +36,10 @@ impl TaskKey {
             return Self(fingerprint(&job.key));
         }
         let by_name: BTreeMap<_, _> = entry.parameters.iter().collect();
-        Self(fingerprint(&(by_name, &entry.size, &entry.class)))
+        Self(match entry.cores {
+            Some(cores) => fingerprint(&(by_name, &entry.size, &entry.class, cores)),
+            None => fingerprint(&(by_name, &entry.size, &entry.class)),
+        })
     }
 }
 

@@ -18,7 +18,7 @@ pub use reader::{Reader, read};
 pub use record::{
     AgentChange, AgentEvent, Best, Compromise, End, Ending, Entry, Finalist, JobEntry, Note,
     ParameterValues, Parameters, Progress, Purpose, Record, SizeEntry, Start, Subject, Tally,
-    TuningSubject, Verdict,
+    TuningSubject, Verdict, Verification,
 };
 pub use writer::Journal;
 

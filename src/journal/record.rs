@@ -114,6 +114,8 @@ pub enum Purpose {
     Attempt,
     Finalist,
     Calibration,
+    /// One launch, to compare its outputs with those of another configuration.
+    Check,
     /// A binary built for another node, or for the cache.
     Build,
 }
@@ -151,9 +153,18 @@ pub struct Entry {
     pub fingerprint: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub doubts: Vec<String>,
+    /// How a kernel's outputs were checked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verification: Option<Verification>,
+    /// A kernel's failure may have a temporary cause, so a resumed run tries it again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub temporary: bool,
     pub agent: u32,
     pub node: String,
     pub gpu: Option<String>,
+    /// The cores that the search had on a node, where its times depend on them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cores: Option<u32>,
     /// The class of the slots that it was meant for.
     pub class: DeviceClass,
     /// How it really ran, where that differs from its class.
@@ -166,6 +177,18 @@ pub struct Entry {
     /// The seconds that the cost model expected it to take, compiling included.
     #[serde(default, skip_serializing_if = "is_default")]
     pub predicted: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verification {
+    None,
+    /// Against the spec's reference or expected values.
+    Reference,
+    /// Against other configurations, none of which had disagreed so far.
+    Agreement,
+    /// Against the outputs that won a vote among the configurations.
+    Majority,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -195,6 +218,12 @@ pub struct Verdict {
     pub rank_agreement: Option<f64>,
     /// Why the search stopped, in words.
     pub stopped: String,
+    /// How the winner's outputs were checked, in words. Empty for a program or a replay.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verification: String,
+    /// As in the search's entries.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cores: Option<u32>,
 }
 
 impl Verdict {

@@ -39,6 +39,16 @@ pub struct Trial {
     /// Which of the spec's problem sizes.
     pub size: usize,
     pub effort: Effort,
+    pub baseline: Option<Baseline>,
+}
+
+/// The configuration whose outputs a trial's are compared with, where the spec has no reference.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub config: Config,
+    /// A vote has confirmed its outputs. Until then a trial that differs may be the right one, so
+    /// it is timed too.
+    pub is_confirmed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -52,6 +62,8 @@ pub enum Effort {
     },
     /// A finalist's round or a calibration: always measured afresh, with more samples.
     Careful,
+    /// One launch, only to compare the outputs with the baseline's.
+    Check,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

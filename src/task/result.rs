@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Sharing, TaskId};
-use crate::spec::Digest;
+use crate::spec::{Config, Digest};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,6 +53,12 @@ pub struct Measurement {
     pub cut_short: bool,
     /// Reasons to doubt the time, such as `throttled`, `foreign_process` and `unsteady`.
     pub doubts: Vec<String>,
+    /// The failure would recur at any time on any such device, like a syntax error.
+    pub is_lasting: bool,
+    /// The configuration that its outputs were compared with.
+    pub baseline: Option<Config>,
+    /// It is `wrong_output` only because it differs from that baseline.
+    pub disagrees: bool,
 }
 
 impl Measurement {
@@ -66,11 +72,18 @@ impl Measurement {
             exit_code: None,
             cut_short: false,
             doubts: Vec::new(),
+            is_lasting: false,
+            baseline: None,
+            disagrees: false,
         }
     }
 
     pub fn failure(outcome: Outcome, message: impl Into<String>) -> Self {
         Self { message: Some(message.into()), ..Self::new(outcome) }
+    }
+
+    pub fn lasting_failure(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { is_lasting: true, ..Self::failure(outcome, message) }
     }
 }
 

@@ -112,7 +112,7 @@ impl Sampler {
 
     fn is_enough(&self) -> bool {
         let allowance = match self.effort {
-            Effort::Screen { .. } => SCREENING,
+            Effort::Screen { .. } | Effort::Check => SCREENING,
             Effort::Careful => CAREFUL,
         };
         let count = self.samples.len();

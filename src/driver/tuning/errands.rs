@@ -8,7 +8,7 @@ use crate::spec::Config;
 use crate::task::{Effort, Solitude, Trial, Work};
 
 fn errand(device: DeviceId, tag: usize, config: Config, size: usize, solitude: Solitude) -> Errand {
-    let trial = Trial { number: 0, config, size, effort: Effort::Careful };
+    let trial = Trial { number: 0, config, size, effort: Effort::Careful, baseline: None };
     Errand { device, order: Order { solitude, ..Order::new(Work::Trial(trial), tag) } }
 }
 

@@ -193,7 +193,7 @@ impl Group {
                 best_time: self.best_time,
             },
         };
-        let trial = Trial { number: self.started, config, size: self.size, effort };
+        let trial = Trial { number: self.started, config, size: self.size, effort, baseline: None };
         self.started += 1;
         Some(Order { predicted, ..Order::new(Work::Trial(trial), tag) })
     }

@@ -60,6 +60,8 @@ pub fn of(
             .collect(),
         rank_agreement: finals.and_then(Contest::rank_agreement),
         stopped: group.why_stopped(),
+        verification: String::new(),
+        cores: None,
     }
 }
 

@@ -90,6 +90,7 @@ impl Trace<'_> {
         let category = match entry.purpose {
             Purpose::Finalist => "finalist",
             Purpose::Calibration => "calibration",
+            Purpose::Check => "check",
             Purpose::Attempt => "attempt",
             Purpose::Task | Purpose::Build => "task",
         };

@@ -96,7 +96,7 @@ fn kernels(yaml: &str) -> Subject {
 fn trial(number: u64) -> Task {
     let config = Config::from_iter([number as u32 % 100, number as u32 / 100 % 2]);
     let effort = Effort::Screen { may_cut_short: true, best_time: None };
-    let work = Work::Trial(Trial { number, config, size: 0, effort });
+    let work = Work::Trial(Trial { number, config, size: 0, effort, baseline: None });
     Task { id: TaskId(number), work, placement: Placement::default() }
 }
 
