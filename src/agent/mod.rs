@@ -4,8 +4,9 @@
 //! and `data_files`. `supervisor` then makes every decision and does no I/O. `shell` carries them
 //! out, through `children` and `placing` on the node and through `mail` to the driver.
 //!
-//! Two kinds of child have their code here too. A `shepherd` runs users' programs, one `errand`
-//! at a time, and the `janitor` cleans up after an agent that was killed.
+//! Three kinds of child have their code here too. A `shepherd` runs users' programs, one `errand`
+//! at a time, the `watchdog` ends them if the agent's lease runs out, and the `janitor` cleans up
+//! after an agent that was killed.
 
 mod children;
 mod data_files;
@@ -24,6 +25,7 @@ mod shepherd;
 mod supervisor;
 mod survey;
 mod tail;
+mod watchdog;
 
 use std::io;
 use std::path::PathBuf;
@@ -33,6 +35,7 @@ pub use janitor::janitor_main;
 pub use placing::confine;
 pub use processes::ignore_slurms_warning;
 pub use shepherd::shepherd_main;
+pub use watchdog::{WatchdogArgs, watchdog_main};
 
 use crate::gpu::Share;
 use crate::protocol::{ConnectError, Key};

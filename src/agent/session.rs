@@ -105,7 +105,9 @@ impl Attendance<'_> {
             Some(node) => Ok(node),
             None => self.set_up(briefing, uplink, &mut early).await?,
         };
-        match node.and_then(|node| Shell::new(self.node.insert(node), clock)) {
+        // Rank 0's agent is a thread of the driver, so neither can be stopped without the other.
+        let leased = (!self.settings.ranks.contains(&0)).then_some(&*uplink);
+        match node.and_then(|node| Shell::new(self.node.insert(node), clock, leased)) {
             Ok(shell) => Ok(shell.work(uplink, &mut self.signals, early).await),
             Err(why) => {
                 uplink.send(ToDriver::Unable(why));

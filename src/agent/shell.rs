@@ -20,6 +20,7 @@ use super::node::Node;
 use super::placing::Surroundings;
 use super::session::{Clock, Parting};
 use super::supervisor::{Action, ChildId, Event, Notice, Place, Post, Supervisor};
+use super::watchdog::Watchdog;
 use crate::backend::build::Artifact;
 use crate::protocol::{MAX_MESSAGE_BYTES, ToAgent, ToDriver, Uplink};
 use crate::slurm::Signals;
@@ -34,6 +35,7 @@ pub struct Shell<'a> {
     clock: Clock,
     supervisor: Supervisor,
     children: Children,
+    watchdog: Option<Watchdog>,
     mail: Mail,
     events: mpsc::UnboundedReceiver<Event>,
     notifier: mpsc::UnboundedSender<Event>,
@@ -43,7 +45,12 @@ pub struct Shell<'a> {
 }
 
 impl<'a> Shell<'a> {
-    pub fn new(node: &'a Node, clock: Clock) -> Result<Self, String> {
+    /// Its work is ended when the lease of `leased` runs out.
+    pub fn new(node: &'a Node, clock: Clock, leased: Option<&Uplink>) -> Result<Self, String> {
+        let daemons = node.survey.daemons.iter().map(|daemon| daemon.directory());
+        let watchdog = leased.map(|uplink| Watchdog::start(uplink, &node.mark, daemons));
+        let watchdog =
+            watchdog.transpose().map_err(|error| format!("cannot start a process: {error}"))?;
         let layout = node.layout()?;
         let most_children = layout.slots.len() + layout.cores + layout.compilers;
         let (notifier, events) = mpsc::unbounded_channel();
@@ -53,6 +60,7 @@ impl<'a> Shell<'a> {
             builds: layout.builds.clone(),
             supervisor: Supervisor::new(node.subject(), layout, clock.now()),
             children: Children::new(node.mark.clone(), notifier.clone(), most_children),
+            watchdog,
             mail: Mail::new(),
             events,
             notifier,
@@ -73,6 +81,10 @@ impl<'a> Shell<'a> {
         }
         early.into_iter().for_each(|message| self.obey(message));
         let parting = self.serve(uplink, signals).await;
+        match (&parting, &mut self.watchdog) {
+            (Parting::Lost(_), Some(watchdog)) => watchdog.acted().await,
+            _ => self.watchdog = None,
+        }
         self.handle(Event::Abort);
         self.act();
         while self.supervisor.has_children() {
@@ -95,6 +107,10 @@ impl<'a> Shell<'a> {
             let mut message = None;
             tokio::select! {
                 biased;
+                // What the watchdog ends must not be reported as failed.
+                () = lease_expired(&mut self.watchdog) => {
+                    return Parting::Lost("this agent's lease ran out".into());
+                }
                 notice = signals.next() => {
                     is_signalled = true;
                     if notice == Notice::Terminate {
@@ -268,6 +284,13 @@ impl<'a> Shell<'a> {
             drop(janitor);
             let _ = notifier.send(Event::ServerRestarted(gpu, result));
         });
+    }
+}
+
+async fn lease_expired(watchdog: &mut Option<Watchdog>) {
+    match watchdog {
+        Some(watchdog) => watchdog.expired().await,
+        None => pending().await,
     }
 }
 

@@ -1,7 +1,7 @@
 //! The `agent` command.
 
 use super::conduct::{launch_error, launch_settings};
-use super::{Exit, Options};
+use super::{Exit, Options, output};
 use crate::agent::AgentEnd;
 use crate::launch::{self, Joined};
 
@@ -22,6 +22,7 @@ pub struct Args {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
+    output::never_block();
     let joined = launch::join(&args.connect, options.cache_dir.clone(), &launch_settings(options));
     Ok(match joined.map_err(launch_error)? {
         Joined::Here(AgentEnd::Stopped) => Exit::Done,

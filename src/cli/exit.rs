@@ -30,6 +30,7 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
         output::error(format_args!("{error:#}"));
         if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
     });
+    output::flush();
     ExitCode::from(match exit {
         Exit::Done if output::lost_a_result() => 1,
         Exit::Done => 0,

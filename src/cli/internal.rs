@@ -17,6 +17,7 @@ enum Child {
     Probe,
     Shepherd,
     Janitor,
+    Watchdog(crate::agent::WatchdogArgs),
     Sharing { arguments: Vec<String> },
 }
 
@@ -31,6 +32,7 @@ pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
         Child::Probe => crate::gpu::probe_main(),
         Child::Shepherd => crate::agent::shepherd_main(),
         Child::Janitor => crate::agent::janitor_main(),
+        Child::Watchdog(args) => crate::agent::watchdog_main(args),
         Child::Sharing { arguments } => crate::doctor::sharing_main(arguments),
     }?;
     Ok(Exit::Done)

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -37,6 +38,7 @@ pub fn save_report(reader: &mut journal::Reader) -> Option<PathBuf> {
 
 impl Watcher {
     pub fn new(options: &Options, directory: Option<&Path>) -> Self {
+        output::never_block();
         Self {
             json: options.json,
             quiet: options.quiet,
@@ -138,6 +140,8 @@ impl Watcher {
 struct LiveView {
     bar: ProgressBar,
     palette: Palette,
+    /// The latest text, until it is drawn. The bar is locked while the terminal is blocked.
+    undrawn: Arc<Mutex<Option<String>>>,
 }
 
 impl LiveView {
@@ -149,18 +153,26 @@ impl LiveView {
         }
         bar.enable_steady_tick(REDRAW);
         output::set_live_view(Some(bar.clone()));
-        Some(Self { bar, palette: output::palette(&io::stderr()) })
+        Some(Self { bar, palette: output::palette(&io::stderr()), undrawn: Arc::default() })
     }
 
     fn show(&self, overview: &Overview, pace: &Pace) {
-        self.bar.set_message(live::panel(overview, pace, self.palette, terminal_width()));
+        let panel = live::panel(overview, pace, self.palette, terminal_width());
+        let (bar, undrawn) = (self.bar.clone(), self.undrawn.clone());
+        let swap = move |text| {
+            std::mem::replace(&mut *undrawn.lock().unwrap_or_else(PoisonError::into_inner), text)
+        };
+        if swap(Some(panel)).is_none() {
+            output::in_order(move || bar.set_message(swap(None).unwrap_or_default()));
+        }
     }
 }
 
 impl Drop for LiveView {
     fn drop(&mut self) {
         output::set_live_view(None);
-        self.bar.finish_and_clear();
+        let bar = self.bar.clone();
+        output::in_order(move || bar.finish_and_clear());
     }
 }
 

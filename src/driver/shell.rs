@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,21 +15,19 @@ use crate::slurm::Signals;
 use crate::spec::DataFile;
 
 const FILE_PART_BYTES: u64 = 1 << 20;
-/// Events that may wait; beyond that the agents' sockets do.
-const INBOX: usize = 4096;
 /// Events taken in before the agents hear back.
 const BURST: usize = 256;
 
-/// Where links and signals leave their events.
+/// Where links and signals leave their events. The hub limits how many wait.
 pub struct Inbox {
-    sender: SyncSender<Event>,
+    sender: Sender<Event>,
     receiver: Receiver<Event>,
 }
 
 impl Inbox {
     /// From here on, a signal ends the run in good order.
     pub fn open() -> io::Result<Self> {
-        let (sender, receiver) = mpsc::sync_channel(INBOX);
+        let (sender, receiver) = mpsc::channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
         let mut signals = runtime.block_on(async { Signals::listen() })?;
         let notices = sender.clone();
@@ -82,6 +80,9 @@ impl Shell<'_> {
     }
 
     fn handle(&mut self, event: Event, scheduler: &mut Scheduler) {
+        if let Event::Link(event) = &event {
+            self.hub.taken(event);
+        }
         match event {
             Event::Link(LinkEvent::Message(link, ToDriver::Fetch { file, offset })) => {
                 if let Err(why) = self.send_part(link, file, offset) {

@@ -9,6 +9,7 @@ pub struct Process {
     pub session: u32,
     /// In clock ticks since boot.
     pub started: u64,
+    pub is_stopped: bool,
 }
 
 impl Process {
@@ -33,6 +34,7 @@ impl Process {
             group: number(2)? as u32,
             session: number(3)? as u32,
             started: number(19)?,
+            is_stopped: fields[0] == "T",
         })
     }
 

@@ -12,12 +12,12 @@ use std::time::Duration;
 use nix::sys::socket::{Backlog, listen};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::task::{JoinSet, LocalSet, yield_now};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
+use tokio::task::{JoinSet, LocalSet, spawn_local, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::handshake::{self, GREETING_BYTES, Refusal};
-use super::link::{self, LINGER, QUEUE_LENGTH, Reader, Writer};
+use super::link::{self, KILL_AFTER, LINGER, QUEUE_LENGTH, Reader, Writer};
 use super::{Hello, Key, LinkError, ToAgent, ToDriver};
 use crate::process;
 
@@ -26,18 +26,32 @@ const ADMISSION_LIMIT: Duration = Duration::from_secs(10);
 /// How many may be doing so. The oldest makes way, so idle connections lock nobody out.
 pub(super) const MAX_CALLERS: usize = 256;
 const REFUSAL_INTERVAL: Duration = Duration::from_secs(60);
+/// Messages that may wait for the driver. Beyond that the hub stops reading, but goes on sending.
+pub(super) const BACKLOG: u32 = 4096;
+/// A large message counts as one more for each so many bytes.
+const BYTES_A_MESSAGE: usize = 16 << 10;
+/// Allows for the network's delay, and for killed processes to go.
+const KILL_MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LinkId(pub u64);
 
-/// Each `Opened` is followed by one `Closed`, unless the hub finishes first.
+/// Each `Opened` is followed by one `Closed` and then one `Expired`, unless the hub finishes first.
 #[derive(Debug)]
 pub enum LinkEvent {
     Opened(LinkId, Hello),
     Message(LinkId, ToDriver),
     Closed(LinkId, String),
+    /// The agent's lease has run out, so all that it ran for this link has been ended.
+    Expired(LinkId),
     /// A caller had a wrong key or version. At most one a minute is reported.
     Refused(String),
+}
+
+/// How much of the backlog a message takes.
+fn weight(message: &ToDriver) -> u32 {
+    let size = postcard::serialize_with_flavor(message, postcard::ser_flavors::Size::default());
+    (1 + size.unwrap_or(0) / BYTES_A_MESSAGE).min(BACKLOG as usize) as u32
 }
 
 struct Outbox {
@@ -56,11 +70,12 @@ impl Outboxes {
 
 pub struct Hub {
     outboxes: Outboxes,
+    room: Arc<Semaphore>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Hub {
-    /// `deliver` runs on the hub's thread, and no heartbeat leaves while it does.
+    /// `deliver` runs on the hub's thread, and must not block. Pass each event to `taken` later.
     pub fn start(
         listener: net::TcpListener,
         key: Key,
@@ -75,7 +90,9 @@ impl Hub {
             TcpListener::from_std(listener)?
         };
         let outboxes = Outboxes::default();
+        let room = Arc::new(Semaphore::new(BACKLOG as usize));
         let door = Door {
+            room: room.clone(),
             key,
             lease,
             deliver: Box::new(deliver),
@@ -88,7 +105,14 @@ impl Hub {
         let thread = thread::Builder::new().name("hub".into()).spawn(move || {
             LocalSet::new().block_on(&runtime, Rc::new(door).serve(listener, finished));
         })?;
-        Ok(Self { outboxes, running: Some((finish, thread)) })
+        Ok(Self { outboxes, room, running: Some((finish, thread)) })
+    }
+
+    /// Makes room for more messages, now that this event no longer waits.
+    pub fn taken(&self, event: &LinkEvent) {
+        if let LinkEvent::Message(_, message) = event {
+            self.room.add_permits(weight(message) as usize);
+        }
     }
 
     /// Queues the message; one for a closed link is lost.
@@ -119,6 +143,7 @@ impl Drop for Hub {
 }
 
 struct Door {
+    room: Arc<Semaphore>,
     key: Key,
     lease: Duration,
     deliver: Box<dyn Fn(LinkEvent) + Send>,
@@ -153,6 +178,7 @@ impl Door {
         }
         drop(listener);
         self.finishing.set(true);
+        self.room.close();
         // The driver has not seen those that joined in its last moments.
         for (_, outbox) in self.outboxes.lock().drain() {
             let _ = outbox.queue.try_send(ToAgent::Stop);
@@ -181,7 +207,15 @@ impl Door {
         self.callers.borrow_mut().remove(&id);
         if let Some((reader, writer, hello)) = admitted {
             tracing::debug!("{} joined from {peer}", hello.node);
-            self.converse(id, reader, writer, hello).await;
+            // An agent that closed its end knows at once. Any other may hear nothing for a lease.
+            let unaware = match self.converse(id, reader, writer, hello).await {
+                true => Duration::ZERO,
+                false => self.lease,
+            };
+            spawn_local(async move {
+                sleep(unaware.saturating_add(KILL_AFTER + KILL_MARGIN)).await;
+                (self.deliver)(LinkEvent::Expired(id));
+            });
         }
     }
 
@@ -217,7 +251,8 @@ impl Door {
         }
     }
 
-    async fn converse(&self, id: LinkId, mut reader: Reader, writer: Writer, hello: Hello) {
+    /// Returns whether it was the agent that closed the link.
+    async fn converse(&self, id: LinkId, mut reader: Reader, writer: Writer, hello: Hello) -> bool {
         let (queue, queued) = mpsc::channel(QUEUE_LENGTH);
         let congested = Arc::new(Notify::new());
         if self.finishing.get() {
@@ -230,17 +265,23 @@ impl Door {
         let reading = async {
             loop {
                 match reader.receive().await {
-                    Ok(message) => (self.deliver)(LinkEvent::Message(id, message)),
+                    Ok(message) => {
+                        if let Ok(room) = self.room.acquire_many(weight(&message)).await {
+                            room.forget();
+                            (self.deliver)(LinkEvent::Message(id, message));
+                        }
+                    }
                     Err(error) => return error,
                 }
             }
         };
-        let why = tokio::select! {
-            error = reading => error,
-            error = writer.serve(queued, |_| ()) => error,
-            () = congested.notified() => LinkError::Congested,
+        let (agent_closed, why) = tokio::select! {
+            error = reading => (matches!(error, LinkError::Closed), error),
+            error = writer.serve(queued, |_| ()) => (false, error),
+            () = congested.notified() => (false, LinkError::Congested),
         };
         self.outboxes.lock().remove(&id);
         (self.deliver)(LinkEvent::Closed(id, why.to_string()));
+        agent_closed
     }
 }

@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
+use tokio::task::yield_now;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::codec::FramedRead;
 
@@ -20,6 +21,9 @@ use super::handshake::Session;
 pub const QUEUE_LENGTH: usize = 1 << 16;
 /// How long a side that has said all waits for the other to close.
 pub const LINGER: Duration = Duration::from_secs(3);
+/// How long after the end of its lease an agent's work is killed. A job first gets TERM and 2 s,
+/// which may begin half a second late.
+pub const KILL_AFTER: Duration = Duration::from_secs(3);
 const BEATS_A_LEASE: u32 = 8;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,19 +63,32 @@ pub fn split(stream: TcpStream, session: Session) -> (Reader, Writer) {
     let mut beats = interval(beat);
     beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let frames = FramedRead::new(read, opener);
-    (Reader { frames, beats, lease: session.lease }, Writer { socket: write, sealer, beat })
+    let reader = Reader { frames, beats, lease: session.lease, has_heard: false };
+    (reader, Writer { socket: write, sealer, beat })
 }
 
 pub struct Reader {
     frames: FramedRead<OwnedReadHalf, Opener>,
     beats: Interval,
     lease: Duration,
+    /// A frame has come since the socket was last empty.
+    has_heard: bool,
 }
 
 impl Reader {
+    pub async fn receive<M: DeserializeOwned>(&mut self) -> Result<M, LinkError> {
+        self.receive_noting(|| ()).await
+    }
+
+    /// Calls `peer_is_alive` when frames have come and the socket is empty again. Frames with the
+    /// socket's end behind them are old, and prove nothing.
+    ///
     /// Silence is counted in beats that this process lived through, not read from the clock.
     /// However long it was itself stopped or starved, that is one beat.
-    pub async fn receive<M: DeserializeOwned>(&mut self) -> Result<M, LinkError> {
+    pub async fn receive_noting<M: DeserializeOwned>(
+        &mut self,
+        mut peer_is_alive: impl FnMut(),
+    ) -> Result<M, LinkError> {
         let mut silent_beats = 0;
         loop {
             if let Some(message) = self.frames.decoder_mut().message()? {
@@ -81,7 +98,11 @@ impl Reader {
                 biased;
                 frame = self.frames.next() => {
                     frame.ok_or(LinkError::Closed)??;
-                    silent_beats = 0;
+                    (silent_beats, self.has_heard) = (0, true);
+                }
+                () = yield_now(), if self.has_heard => {
+                    self.has_heard = false;
+                    peer_is_alive();
                 }
                 _ = self.beats.tick() => silent_beats += 1,
             }

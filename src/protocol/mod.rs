@@ -20,6 +20,6 @@ pub use dial::ConnectError;
 pub use frames::MAX_MESSAGE_BYTES;
 pub use hub::{Hub, LinkEvent, LinkId};
 pub use key::{Key, KeyError};
-pub use link::LinkError;
+pub use link::{KILL_AFTER, LinkError};
 pub use messages::{BatchKind, Briefing, Hello, LogStream, Stage, ToAgent, ToDriver, Workload};
 pub use uplink::Uplink;

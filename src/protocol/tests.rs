@@ -27,7 +27,9 @@ impl Driver {
     }
 
     async fn event(&mut self) -> LinkEvent {
-        tokio::time::timeout(PATIENT, self.events.recv()).await.unwrap().unwrap()
+        let event = tokio::time::timeout(PATIENT, self.events.recv()).await.unwrap().unwrap();
+        self.hub.taken(&event);
+        event
     }
 
     async fn join(&mut self) -> (Uplink, LinkId) {
@@ -72,13 +74,35 @@ async fn messages_arrive_in_order_up_to_the_close() {
 async fn heartbeats_keep_a_quiet_link_and_silence_ends_it() {
     let mut driver = Driver::new(Duration::from_secs(1));
     let _link = driver.join().await;
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    // This blocks the agent's own thread, as a stalled file server would.
+    std::thread::sleep(Duration::from_secs(2));
     assert!(driver.events.try_recv().is_err());
-    // Blocking this thread stops the uplink's task.
-    while driver.events.is_empty() {
-        std::thread::sleep(Duration::from_millis(20));
-    }
+
+    let addresses = [driver.address.clone()];
+    let (stream, session) = dial::dial(&addresses, &driver.key, PATIENT).await.unwrap();
+    let (_reader, mut silent) = link::split(stream, session);
+    silent.send(&Hello { node: "m".into(), ranks: vec![], instance: 2 }).await.unwrap();
+    assert!(matches!(driver.event().await, LinkEvent::Opened(..)));
     assert!(matches!(driver.event().await, LinkEvent::Closed(_, why) if why.contains("for 1s")));
+}
+
+#[tokio::test]
+async fn a_driver_that_takes_no_events_keeps_its_links_in_bounded_memory() {
+    let mut driver = Driver::new(Duration::from_secs(1));
+    let (uplink, _) = driver.join().await;
+    let (renew, mut renewals) = mpsc::unbounded_channel();
+    uplink.on_renewal(move || renew.send(()).unwrap_or_default());
+    let count = 2 * u64::from(hub::BACKLOG);
+    (0..count).for_each(|offset| uplink.send(ToDriver::Fetch { file: 0, offset }));
+    // Three leases' worth.
+    for _ in 0..24 {
+        renewals.recv().await.unwrap();
+    }
+    assert!(driver.events.len() <= hub::BACKLOG as usize);
+    for offset in 0..count {
+        let LinkEvent::Message(_, message) = driver.event().await else { panic!("link lost") };
+        assert_eq!(message, ToDriver::Fetch { file: 0, offset });
+    }
 }
 
 #[tokio::test]

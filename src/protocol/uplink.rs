@@ -1,22 +1,33 @@
 //! An agent's link to its driver.
 
-use std::sync::Arc;
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
 
+use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
+use super::handshake::Session;
 use super::link::{self, LINGER, QUEUE_LENGTH};
 use super::{ConnectError, Hello, Key, LinkError, ToAgent, ToDriver, dial};
 
-/// A task on the caller's runtime moves the messages and the heartbeats.
+/// The lease is renewed at most this many times in its length.
+const RENEWALS_A_LEASE: u32 = 32;
+
+type Renew = OnceLock<Box<dyn Fn() + Send + Sync>>;
+
+/// A thread of its own moves the messages and the heartbeats, whatever the agent waits for.
 pub struct Uplink {
     outgoing: mpsc::Sender<ToDriver>,
     incoming: mpsc::Receiver<Result<ToAgent, LinkError>>,
     congested: Arc<Notify>,
     sent: AtomicU64,
     written: watch::Receiver<u64>,
+    lease: Duration,
+    renew: Weak<Renew>,
 }
 
 impl Uplink {
@@ -28,18 +39,37 @@ impl Uplink {
         deadline: Duration,
     ) -> Result<Self, ConnectError> {
         let (stream, session) = dial::dial(addresses, key, deadline).await?;
-        let (mut reader, mut writer) = link::split(stream, session);
-        // At once, for the driver waits only briefly. If this fails, `recv` says so.
-        let _ = writer.send(&hello).await;
+        Self::start(stream, session, hello)
+            .map_err(|error| ConnectError::Refused(format!(" to start the link's thread: {error}")))
+    }
+
+    fn start(stream: TcpStream, session: Session, hello: Hello) -> io::Result<Self> {
+        let (stream, lease) = (stream.into_std()?, session.lease);
         let (outgoing, queue) = mpsc::channel(QUEUE_LENGTH);
-        let (deliver, incoming) = mpsc::channel(256);
+        let (deliver, incoming) = mpsc::channel(QUEUE_LENGTH);
         let (count, written) = watch::channel(0);
         let congested = Arc::new(Notify::new());
-        let overflow = congested.clone();
-        tokio::spawn(async move {
+        let (overflow, listener) = (congested.clone(), Arc::new(Renew::new()));
+        let renew = Arc::downgrade(&listener);
+        let converse = async move {
+            let (mut reader, mut writer) = match TcpStream::from_std(stream) {
+                Ok(stream) => link::split(stream, session),
+                Err(error) => return drop(deliver.send(Err(error.into())).await),
+            };
+            // If this fails, the reader says so.
+            let _ = writer.send(&hello).await;
+            let mut renewed = Instant::now();
+            let mut renew = || {
+                if let Some(renew) = listener.get()
+                    && renewed.elapsed() > lease / RENEWALS_A_LEASE
+                {
+                    renewed = Instant::now();
+                    renew();
+                }
+            };
             let reading = async {
                 loop {
-                    match reader.receive().await {
+                    match reader.receive_noting(&mut renew).await {
                         Ok(message) => drop(deliver.send(Ok(message)).await),
                         Err(error) => return error,
                     }
@@ -50,10 +80,27 @@ impl Uplink {
                 error = writer.serve(queue, |more| count.send_modify(|all| *all += more)) => error,
                 () = overflow.notified() => LinkError::Congested,
             };
-            drop((reader, count));
+            drop((reader, count, listener));
             let _ = deliver.send(Err(error)).await;
-        });
-        Ok(Self { outgoing, incoming, congested, sent: AtomicU64::new(0), written })
+        };
+        thread::Builder::new().name("uplink".into()).spawn(move || {
+            // With no runtime the link ends at once, and `recv` says so.
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map(|runtime| runtime.block_on(converse))
+        })?;
+        Ok(Self { outgoing, incoming, congested, sent: AtomicU64::new(0), written, lease, renew })
+    }
+
+    pub fn lease(&self) -> Duration {
+        self.lease
+    }
+
+    /// `renew` is called on the link's thread while the driver is heard, and must not block. It is
+    /// dropped when the link ends.
+    pub fn on_renewal(&self, renew: impl Fn() + Send + Sync + 'static) {
+        if let Some(listener) = self.renew.upgrade() {
+            let _ = listener.set(Box::new(renew));
+        }
     }
 
     /// Queues the message. A broken link loses it, and `recv` says so.

@@ -3,7 +3,8 @@
 use super::{Action, Scheduler};
 use crate::driver::fleet::{AgentId, Presence};
 use crate::journal::{AgentChange, AgentEvent, Record};
-use crate::protocol::{Hello, LinkId, ToAgent};
+use crate::protocol::{Hello, LinkId, ToAgent, Workload};
+use crate::spec::BackendKind;
 use crate::task::Capacity;
 
 /// How long the first agents leave a share of the work for ranks that have not come yet.
@@ -21,6 +22,8 @@ impl Scheduler {
                     self.link_closed(stale, "it connected again");
                     self.actions.push(Action::Close(stale));
                 }
+                // An agent ends all its work before it connects again.
+                self.reclaim(|lost| lost.agent == agent);
                 self.ledger.remark(format!("{} is back", hello.node));
                 agent
             }
@@ -70,7 +73,7 @@ impl Scheduler {
         }
         self.note_change(agent, AgentChange::Unable(why.clone()));
         self.fleet.member_mut(agent).presence = Presence::Unable(why);
-        self.take_back_all(agent, false);
+        self.take_back_all(agent);
         // A rank of the step stays, since one that exits may end the others.
         if self.fleet.member(agent).hello.ranks.is_empty() {
             self.send(agent, ToAgent::Stop);
@@ -85,15 +88,18 @@ impl Scheduler {
     pub(super) fn link_closed(&mut self, link: LinkId, why: &str) {
         let Some(agent) = self.links.remove(&link.0) else { return };
         let draining = self.closing.is_draining();
+        // Two copies of a program would write the same files. A kernel has none.
+        let must_wait = !draining && self.runs_programs();
         let member = self.fleet.member_mut(agent);
         member.link = None;
         let lost = !draining && matches!(member.presence, Presence::Preparing | Presence::Working);
         if lost {
             member.presence = Presence::Lost;
+            let when = if must_wait { " once its lease has run out" } else { "" };
             let moved = match member.leases.len() {
                 0 => String::new(),
-                1 => "; its task moves to the others".into(),
-                held => format!("; its {held} tasks move to the others"),
+                1 => format!("; its task moves to the others{when}"),
+                held => format!("; its {held} tasks move to the others{when}"),
             };
             self.ledger.warn(format!("lost {} ({why}){moved}", member.hello.node));
             self.note_change(agent, AgentChange::Lost(why.to_owned()));
@@ -101,7 +107,17 @@ impl Scheduler {
             member.presence = Presence::Left;
             self.note_change(agent, AgentChange::Left);
         }
-        self.take_back_all(agent, lost);
+        self.set_apart(agent, link, lost);
+        if !must_wait {
+            self.reclaim(|lost| lost.link == link);
+        }
+    }
+
+    fn runs_programs(&self) -> bool {
+        self.briefing.as_ref().is_some_and(|briefing| match &briefing.workload {
+            Workload::Tuning { spec, .. } => spec.backend == BackendKind::Command,
+            Workload::Batch(_) => true,
+        })
     }
 
     pub(super) fn retire(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {

@@ -117,6 +117,9 @@ impl Scheduler {
             Some(until) if self.leases.is_empty() || self.ledger.now >= until => {
                 self.finish(Ending::Interrupted(self.closing.cause.unwrap_or_default().into()));
             }
+            None if self.leases.any_lost() && !self.closing.is_wrapping_up() => {
+                self.closing.idle_since = None;
+            }
             None if self.leases.is_empty() && !self.gathering => self.end_if_stranded(),
             _ => self.closing.idle_since = None,
         }

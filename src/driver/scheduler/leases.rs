@@ -8,6 +8,7 @@ use crate::driver::campaign::{DEADLY_TRIES, Order};
 use crate::driver::cost::Cost;
 use crate::driver::fleet::{AgentId, ClassId, PoolId, Presence};
 use crate::journal::{Entry, Purpose};
+use crate::protocol::LinkId;
 use crate::task::{Measurement, Outcome, Placement, Report, Task, TaskId, Timeline, Work};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,10 +37,22 @@ impl Lease {
     }
 }
 
+/// A task whose agent's link has closed, and which may still be running there.
+#[derive(Debug)]
+pub struct LostTask {
+    pub agent: AgentId,
+    pub link: LinkId,
+    /// The agent gave no notice, so this task may be the cause.
+    died: bool,
+    task: TaskId,
+    lease: Lease,
+}
+
 /// Each lease has a number of its own, so that a late answer to an earlier one finds nothing.
 #[derive(Debug, Default)]
 pub struct Leases {
     held: BTreeMap<TaskId, Lease>,
+    lost: Vec<LostTask>,
     granted: u64,
 }
 
@@ -51,6 +64,10 @@ impl Leases {
 
     pub fn is_empty(&self) -> bool {
         self.held.is_empty()
+    }
+
+    pub fn any_lost(&self) -> bool {
+        !self.lost.is_empty()
     }
 
     pub fn get_mut(&mut self, task: TaskId) -> Option<&mut Lease> {
@@ -198,11 +215,28 @@ impl Scheduler {
         self.release_followers(lease.grant);
     }
 
-    /// Takes back all that an agent held. If it `died`, any of those tasks may be the cause.
-    pub(super) fn take_back_all(&mut self, agent: AgentId, died: bool) {
+    pub(super) fn take_back_all(&mut self, agent: AgentId) {
+        for (_, lease) in self.release_all(agent) {
+            self.put_back(lease);
+        }
+    }
+
+    fn release_all(&mut self, agent: AgentId) -> Vec<(TaskId, Lease)> {
         self.fleet.member_mut(agent).allowed = 0;
-        for task in self.fleet.member(agent).leases.clone() {
-            let Some(mut lease) = self.release(agent, task) else { continue };
+        let tasks = self.fleet.member(agent).leases.clone().into_iter();
+        tasks.filter_map(|task| Some((task, self.release(agent, task)?))).collect()
+    }
+
+    /// Takes back all that an agent held, but gives it to no other until `reclaim`.
+    pub(super) fn set_apart(&mut self, agent: AgentId, link: LinkId, died: bool) {
+        for (task, lease) in self.release_all(agent) {
+            self.leases.lost.push(LostTask { agent, link, died, task, lease });
+        }
+    }
+
+    pub(super) fn reclaim(&mut self, has_ended: impl Fn(&LostTask) -> bool) {
+        let ended: Vec<_> = self.leases.lost.extract_if(.., |lost| has_ended(lost)).collect();
+        for LostTask { agent, died, task, mut lease, .. } in ended {
             let lost_with = &mut lease.order.lost_with;
             // An agent that came back was only cut off.
             lost_with.retain(|&other| {

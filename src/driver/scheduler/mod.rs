@@ -126,6 +126,7 @@ impl Scheduler {
             Event::Signal(notice) => self.signalled(notice),
             Event::Link(LinkEvent::Opened(link, hello)) => self.greet(link, hello),
             Event::Link(LinkEvent::Closed(link, why)) => self.link_closed(link, &why),
+            Event::Link(LinkEvent::Expired(link)) => self.reclaim(|lost| lost.link == link),
             Event::Link(LinkEvent::Refused(why)) => self.warn_once(why),
             Event::Link(LinkEvent::Message(link, message)) => {
                 if let Some(&agent) = self.links.get(&link.0) {

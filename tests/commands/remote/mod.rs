@@ -4,6 +4,7 @@
 mod workload;
 
 mod apart;
+mod stalls;
 mod submit;
 
 use std::fs;

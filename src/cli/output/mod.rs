@@ -1,6 +1,8 @@
 //! Writes to the terminal or the log. A closed pipe loses the text, and never the run. Whatever
 //! people will read has its control characters spelled out, since it may quote users' text.
 
+mod queue;
+
 use std::env;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, LineWriter, Write};
@@ -11,6 +13,7 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use tracing::Level;
 
+pub use self::queue::{flush, push as in_order, start as never_block};
 use super::Options;
 use crate::report::Palette;
 use crate::report::text::printable;
@@ -28,7 +31,7 @@ pub fn set_up(options: &Options) {
         _ => Level::TRACE,
     };
     tracing_subscriber::fmt()
-        .with_writer(|| Printable(to_stderr))
+        .with_writer(|| Printable(|text| queue::push_or_leave_out(text.into(), write_stderr)))
         .with_max_level(level)
         .with_timer(tracing_subscriber::fmt::time::uptime())
         .log_internal_errors(false)
@@ -93,7 +96,7 @@ pub fn palette(stream: &impl IsTerminal) -> Palette {
 }
 
 pub fn set_live_view(view: Option<ProgressBar>) {
-    *LIVE_VIEW.lock().unwrap_or_else(PoisonError::into_inner) = view;
+    in_order(|| *LIVE_VIEW.lock().unwrap_or_else(PoisonError::into_inner) = view);
 }
 
 fn beside_live_view<T>(write: impl FnOnce() -> T) -> T {
@@ -105,6 +108,16 @@ fn beside_live_view<T>(write: impl FnOnce() -> T) -> T {
 }
 
 fn to_stdout(text: &str) {
+    let text = text.to_owned();
+    in_order(move || write_stdout(&text));
+}
+
+fn to_stderr(text: &str) {
+    let text = text.to_owned();
+    in_order(move || write_stderr(&text));
+}
+
+fn write_stdout(text: &str) {
     let written = beside_live_view(|| {
         let mut stdout = io::stdout().lock();
         stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
@@ -113,12 +126,12 @@ fn to_stdout(text: &str) {
         && cause.kind() != io::ErrorKind::BrokenPipe
     {
         RESULT_LOST.store(true, Ordering::Relaxed);
-        error(format_args!("cannot write to stdout: {cause}"));
+        write_stderr(&format!("error: cannot write to stdout: {cause}\n"));
     }
 }
 
 /// One write, so that the lines of several ranks do not mix.
-fn to_stderr(text: &str) {
+fn write_stderr(text: &str) {
     let _ = beside_live_view(|| io::stderr().write_all(text.as_bytes()));
 }
 
