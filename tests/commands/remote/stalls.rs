@@ -77,7 +77,7 @@ fn a_frozen_agents_job_is_over_before_it_starts_again() {
     driver.runs_until("the job starts", || sandbox.path("started").exists());
     frozen.signal(Signal::SIGSTOP);
     let other = agent(&sandbox, &address, "b");
-    driver.finish().expect(0).says("lost a");
+    driver.finish().expect(0).says("once its lease has run out");
     other.finish().expect(0);
     drop(frozen);
     assert_no_process_is_left(&sandbox);
@@ -96,7 +96,7 @@ fn a_node_that_wakes_after_its_job_has_moved_kills_its_copy_at_once() {
     let _other = agent(&sandbox, &address, "b");
     driver.runs_until("the job has moved", || sandbox.path("on-b").exists());
     signal_all(&node, Signal::SIGCONT);
-    driver.line_after("a is back");
+    driver.line_after(" is back");
     let is_sleep = |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|n| n == b"sleep\n");
     assert!(!processes_on(&sandbox, "a").iter().any(is_sleep));
     assert!(!sandbox.path("saved").exists(), "it may have overwritten the new copy's files");
