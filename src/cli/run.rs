@@ -14,11 +14,9 @@ use crate::gpu::Division;
 use crate::journal::Subject;
 use crate::launch;
 use crate::protocol::{BatchKind, LogStream, Workload};
-use crate::spec::jobs::{self, JobSpec};
-use crate::spec::{CommandLine, Digest};
+use crate::spec::jobs::{self, JobList, JobSpec, Limit};
+use crate::spec::{Background, CommandLine, Digest};
 use crate::task::Outcome;
-
-const MOST_JOBS: usize = 10_000_000;
 
 /// Run many jobs over all the slots of an allocation
 #[derive(Debug, clap::Args)]
@@ -45,6 +43,9 @@ pub struct Args {
     /// What each job needs: 1 is a slot, 0 is no GPU, and more are that many whole GPUs
     #[arg(long, value_name = "N", default_value_t = 1)]
     gpus: u32,
+    /// What becomes of processes that a job leaves running: wait for them, or end them
+    #[arg(long, value_name = "wait|end", default_value = "wait")]
+    background: Background,
     /// A program and its arguments; no shell reads them
     #[arg(last = true)]
     command: Vec<String>,
@@ -65,7 +66,7 @@ pub fn vet(options: &Options, args: &Args) -> anyhow::Result<(PathBuf, u32)> {
         )));
     }
     let jobs = read_jobs(options, args)?;
-    let gpus = jobs.iter().map(|job| job.gpus.unwrap_or(args.gpus)).max();
+    let gpus = jobs.demands().iter().map(|job| job.gpus.map_or(args.gpus, u32::from)).max();
     Ok((conduct::directory(options, &args.name(&jobs)), gpus.unwrap_or(0)))
 }
 
@@ -79,6 +80,7 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
         gpus: args.gpus,
         timeout: args.timeout,
         retries: args.retries,
+        background: args.background,
         predict: options.scheduler == Scheduler::Predictive,
     };
     let mut batch = Batch::new(jobs, args.repeat as usize, settings, &timings);
@@ -98,29 +100,26 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
     Ok(conduct::exit(&end, end.tally.outcomes.keys().all(|&outcome| outcome == Outcome::Ok)))
 }
 
-fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<Vec<JobSpec>> {
+fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<JobList> {
     if let Division::Green { .. } = options.slot_request()?.division {
         return Err(bad_input(anyhow!(
             "--partition green works only for tuning CUDA kernels, since a job makes its own \
              contexts; use --mps-share"
         )));
     }
+    let limit = Limit { repeats: args.repeat as usize };
+    limit.check(1).map_err(|cause| bad_input(anyhow!(cause)))?;
     let jobs = match (&args.file, &args.table) {
-        _ if args.reads_input() => jobs::from_file(Path::new("/dev/stdin")).map_err(bad_input)?,
-        (Some(file), _) => jobs::from_file(file).map_err(bad_input)?,
-        (None, Some(table)) => jobs::from_table(table, &args.command).map_err(bad_input)?,
+        _ if args.reads_input() => jobs::from_file(Path::new("/dev/stdin"), limit),
+        (Some(file), _) => jobs::from_file(file, limit),
+        (None, Some(table)) => jobs::from_table(table, &args.command, limit),
         (None, None) => {
             let display = shlex::try_join(args.command.iter().map(String::as_str))?;
             let command = CommandLine { words: args.command.clone(), environment: Vec::new() };
-            vec![JobSpec::new(command, display)]
+            Ok(vec![JobSpec::new(command, display)].into())
         }
     };
-    if jobs.len().saturating_mul(args.repeat as usize) > MOST_JOBS {
-        return Err(bad_input(anyhow!(
-            "that is more than the {MOST_JOBS} jobs that one run takes"
-        )));
-    }
-    Ok(jobs)
+    jobs.map_err(bad_input)
 }
 
 impl Args {
@@ -129,13 +128,11 @@ impl Args {
     }
 
     /// Work with no file's name gets a digest, so that none overwrites another's logs.
-    fn name(&self, jobs: &[JobSpec]) -> String {
+    fn name(&self, jobs: &JobList) -> String {
         let stem =
             |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let (source, digest) = match &self.file {
-            _ if self.reads_input() => {
-                ("stdin".into(), Digest::of(&Vec::from_iter(jobs.iter().map(|job| &job.display))))
-            }
+            _ if self.reads_input() => ("stdin".into(), jobs.digest()),
             Some(file) => return stem(file),
             None => {
                 let source = self.table.as_deref().or(self.command.first().map(Path::new));

@@ -9,6 +9,9 @@ use thiserror::Error;
 use super::text::TextFile;
 use crate::expr::nearest;
 
+/// An error in a longer line gives its place, and does not show the line.
+const LONGEST_SNIPPET: usize = 64 << 10;
+
 /// A whole message: the cause, the file and place, a snippet and the likely cure.
 #[derive(Debug, Clone, Error)]
 #[error("{0}")]
@@ -64,18 +67,37 @@ impl Flaw {
         let line_end = file.text[start..].find('\n').map_or(file.text.len(), |at| start + at);
         let span = start..file.boundary(self.span.end).clamp(start, line_end);
         let path = file.path.display().to_string();
-        let snippet =
-            Snippet::source(&file.text).path(&path).annotation(AnnotationKind::Primary.span(span));
+        // The renderer is given one line, since it takes much memory for each.
+        let line_start = file.text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line = line_number(&file.text[..line_start]);
+        if line_end - line_start > LONGEST_SNIPPET {
+            let column = file.text[line_start..start].chars().count() + 1;
+            return SpecError(format!("{path}:{line}:{column}: {}", self.in_one_line()));
+        }
+        let snippet = Snippet::source(&file.text[line_start..line_end])
+            .line_start(line)
+            .path(&path)
+            .annotation(
+                AnnotationKind::Primary.span(span.start - line_start..span.end - line_start),
+            );
         let title = Level::ERROR.no_name().primary_title(shortened(&self.message));
         let help = self.help.as_deref().map(|help| Level::HELP.message(shortened(help)));
         SpecError(Renderer::plain().render(&[title.element(snippet).elements(help)]))
     }
 
     pub fn into_warning(self, file: &TextFile) -> String {
-        let line = file.text[..file.boundary(self.span.start)].matches('\n').count() + 1;
-        let help = self.help.map(|help| format!("; {help}")).unwrap_or_default();
-        format!("{}:{line}: {}", file.path.display(), shortened(&(self.message + &help)))
+        let line = line_number(&file.text[..file.boundary(self.span.start)]);
+        format!("{}:{line}: {}", file.path.display(), self.in_one_line())
     }
+
+    fn in_one_line(self) -> String {
+        let help = self.help.map(|help| format!("; {help}")).unwrap_or_default();
+        shortened(&(self.message + &help))
+    }
+}
+
+fn line_number(before: &str) -> usize {
+    before.bytes().filter(|&byte| byte == b'\n').count() + 1
 }
 
 /// Messages quote the user's text, which may be of any length and hold control characters.

@@ -227,7 +227,7 @@ pub struct LaunchPlan {
 }
 
 /// A program to start, with no shell.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommandLine {
     /// The program, then its arguments.
     pub words: Vec<String>,

@@ -8,6 +8,7 @@
 //! `source` reads kernels as text, `draft` writes a spec for one, and `jobs` reads job lists.
 
 mod argument;
+mod background;
 mod bindings;
 mod command;
 mod data_file;
@@ -38,6 +39,7 @@ mod trial;
 mod words;
 mod yaml;
 
+pub use background::Background;
 pub use digest::Digest;
 pub use draft::draft;
 pub use duration::parse_duration;

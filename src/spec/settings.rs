@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Background;
 use crate::expr::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,4 +95,6 @@ pub struct Measuring {
     pub finalists: Option<u32>,
     pub timeout: Duration,
     pub compile_timeout: Duration,
+    /// Of a command and its build step.
+    pub background: Background,
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::SpecError;
 
+const STDIN: &str = "/dev/stdin";
+
 /// A file's text, with no byte-order mark and with `\n` for every kind of line end.
 pub struct TextFile {
     pub path: PathBuf,
@@ -14,9 +16,9 @@ pub struct TextFile {
 
 impl TextFile {
     pub fn read(path: &Path, most_mib: u64) -> Result<Self, SpecError> {
-        let text = read_bytes(path, most_mib).and_then(|bytes| decode(&bytes));
+        let text = read_bytes(path, most_mib).and_then(decode);
         let text = text.map_err(|cause| SpecError::of_file(path, cause))?;
-        Ok(Self { path: path.into(), text: with_plain_line_ends(&text) })
+        Ok(Self { path: path.into(), text: into_plain_line_ends(text) })
     }
 
     /// The nearest offset at or before this one at which the text can be cut.
@@ -26,13 +28,28 @@ impl TextFile {
 }
 
 pub fn with_plain_line_ends(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
+    into_plain_line_ends(text.into())
+}
+
+/// Works in place, since a job list may be too large to copy.
+fn into_plain_line_ends(text: String) -> String {
+    if !text.contains('\r') {
+        return text;
+    }
+    let (mut bytes, mut follows_return) = (text.into_bytes(), false);
+    bytes.retain_mut(|byte| {
+        let is_kept = !(follows_return && *byte == b'\n');
+        follows_return = *byte == b'\r';
+        *byte = if follows_return { b'\n' } else { *byte };
+        is_kept
+    });
+    String::from_utf8(bytes).unwrap_or_default()
 }
 
 /// Reads source code. Bytes that are not UTF-8 can only matter in comments, so they are let by.
 pub fn read_source(path: &Path, most_mib: u64) -> Result<String, String> {
     let bytes = read_bytes(path, most_mib)?;
-    decode(&bytes).or_else(|cause| {
+    decode(bytes.clone()).or_else(|cause| {
         if bytes.contains(&0) { Err(cause) } else { Ok(String::from_utf8_lossy(&bytes).into()) }
     })
 }
@@ -42,23 +59,26 @@ fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>, String> {
         return Err("it is a directory; name a file in it".into());
     }
     let most = most_mib << 20;
-    let mut bytes = Vec::new();
+    let too_large = || format!("it is larger than the limit of {most_mib} MiB");
+    let is_file = |found: &std::fs::Metadata| found.is_file() && path != Path::new(STDIN);
+    let size = path.metadata().ok().filter(is_file).map_or(0, |file| file.len());
+    if size > most {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
     open(path)
         .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read it: {error}"))?;
     if bytes.len() as u64 > most {
-        return Err(format!("it is larger than the limit of {most_mib} MiB"));
+        return Err(too_large());
     }
+    bytes.shrink_to_fit();
     Ok(bytes)
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     // Opened afresh, it would go back to the start of a file, and fail on a socket.
-    Ok(if path == Path::new("/dev/stdin") {
-        Box::new(io::stdin())
-    } else {
-        Box::new(File::open(path)?)
-    })
+    Ok(if path == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
 const BINARY_FORMATS: &[(&[u8], &str)] = &[
@@ -71,15 +91,16 @@ const BINARY_FORMATS: &[(&[u8], &str)] = &[
     (b"\0\0\xfe\xff", "it is UTF-32; save it as UTF-8"),
 ];
 
-fn decode(bytes: &[u8]) -> Result<String, String> {
+fn decode(bytes: Vec<u8>) -> Result<String, String> {
     if let Some((_, cause)) = BINARY_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
         return Err((*cause).into());
     }
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+    let mut text = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(&bytes, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|&byte| byte == b'\n').count();
             format!("line {line} is not UTF-8, and its encoding cannot be told; save it as UTF-8")
         })?,
     };
@@ -87,7 +108,10 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
         return Err("it holds NUL bytes, so it is not text".into());
     }
     // Old DOS tools end a file with Ctrl-Z.
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
+    text.truncate(text.trim_end_matches('\u{1a}').len());
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    text.shrink_to_fit();
+    Ok(text)
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {

@@ -28,8 +28,8 @@ struct Kind {
 pub struct Durations {
     regression: TimeModel,
     kinds: BTreeMap<String, Kind>,
-    /// By command, the model that it last ran on and its seconds there.
-    known: HashMap<String, (String, f64)>,
+    /// By the hash of a command, the model that it last ran on and its seconds there.
+    known: HashMap<u64, (String, f64)>,
     has_news: bool,
     from_earlier_runs: bool,
     pub observed: Vec<Timing>,
@@ -40,6 +40,10 @@ struct GpuPace<'a> {
     model: &'a str,
     slots: u32,
     seconds: Option<f64>,
+}
+
+fn hash(command: &str) -> u64 {
+    rustc_hash::FxBuildHasher.hash_one(command)
 }
 
 impl Durations {
@@ -90,7 +94,7 @@ impl Durations {
             self.regression.fit();
         }
         if self.known.len() < MOST_JOBS {
-            self.known.insert(command.to_owned(), (model.to_owned(), seconds));
+            self.known.insert(hash(command), (model.to_owned(), seconds));
         }
     }
 
@@ -120,7 +124,7 @@ impl Durations {
             return None;
         }
         let regressed = |model| self.regression.predict(&self.features(command, model));
-        match self.known.get(command) {
+        match self.known.get(&hash(command)) {
             Some((seen_on, seconds)) if seen_on == model => Some(*seconds),
             Some((seen_on, seconds)) => Some(seconds * regressed(model)? / regressed(seen_on)?),
             None => regressed(model),
@@ -145,14 +149,10 @@ impl Durations {
         std::mem::take(&mut self.has_news) && self.is_informed()
     }
 
-    pub fn sort_longest_first<'a>(
-        &self,
-        queue: &mut VecDeque<usize>,
-        command: impl Fn(usize) -> &'a str,
-    ) {
+    pub fn sort_longest_first(&self, queue: &mut VecDeque<u32>, command: impl Fn(u32) -> String) {
         let Some(model) = self.commonest().filter(|_| queue.len() <= MOST_JOBS) else { return };
         // Steps of a tenth, so that jobs of about one length keep the order of their file.
-        let length = |at| self.predict(command(at), model).map_or(0, |s| (s.ln() * 10.0) as i64);
+        let length = |at| self.predict(&command(at), model).map_or(0, |s| (s.ln() * 10.0) as i64);
         queue.make_contiguous().sort_by_cached_key(|&at| (std::cmp::Reverse(length(at)), at));
     }
 

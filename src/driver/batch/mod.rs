@@ -18,11 +18,15 @@ use super::fleet::{AgentId, Fleet, Lane, Place};
 use super::history::Timing;
 use super::ledger::{self, Ledger};
 use crate::journal::{Entry, JobEntry, Purpose};
-use crate::spec::jobs::JobSpec;
+use crate::spec::Background;
+use crate::spec::jobs::{Demand, JobList, JobSpec};
 use crate::task::{DeviceClass, Measurement, Outcome, Report, Sharing, SubJob, TaskId, Work};
 use durations::Durations;
 use roster::Roster;
 use seat::{Need, Seat};
+
+/// When more jobs than this can run nowhere, the run stops and records no failure for each.
+const MOST_REFUSED: usize = 10_000;
 
 /// What holds for the jobs that do not say otherwise.
 #[derive(Debug, Clone, Default)]
@@ -30,15 +34,16 @@ pub struct BatchSettings {
     pub gpus: u32,
     pub timeout: Option<Duration>,
     pub retries: u32,
+    pub background: Background,
     /// Let predicted times decide the order and the place.
     pub predict: bool,
 }
 
 impl BatchSettings {
-    fn need(&self, job: &JobSpec) -> Need {
+    fn need(&self, job: Demand) -> Need {
         Need {
-            gpus: job.gpus.unwrap_or(self.gpus),
-            has_cpu_alternative: job.cpu_alternative.is_some(),
+            gpus: job.gpus.map_or(self.gpus, u32::from),
+            has_cpu_alternative: job.has_cpu_alternative,
         }
     }
 }
@@ -47,7 +52,7 @@ pub struct Batch {
     roster: Roster,
     settings: BatchSettings,
     /// Positions in the roster. The next to go is first, and so the shortest is last.
-    waiting: BTreeMap<Need, VecDeque<usize>>,
+    waiting: BTreeMap<Need, VecDeque<u32>>,
     returned: Returned,
     in_flight: u64,
     durations: Durations,
@@ -59,13 +64,8 @@ pub struct Batch {
 
 impl Batch {
     /// Each job is run `repeats` times.
-    pub fn new(
-        jobs: Vec<JobSpec>,
-        repeats: usize,
-        settings: BatchSettings,
-        history: &[Timing],
-    ) -> Self {
-        let mut needs = jobs.iter().map(|job| settings.need(job));
+    pub fn new(jobs: JobList, repeats: usize, settings: BatchSettings, history: &[Timing]) -> Self {
+        let mut needs = jobs.demands().iter().map(|&job| settings.need(job));
         Self {
             uses_cores: needs.any(|need| need.gpus == 0 || need.has_cpu_alternative),
             roster: Roster::new(jobs, repeats),
@@ -92,13 +92,17 @@ impl Batch {
         self.waiting.values().map(VecDeque::len).sum::<usize>() + self.returned.len()
     }
 
+    fn need(&self, at: usize) -> Need {
+        self.settings.need(self.roster.demand(at))
+    }
+
     fn order(&self, at: usize, attempt: u32) -> Order {
         let job = self.roster.job(at);
         let sub_job = SubJob {
             number: self.roster.number(at),
             attempt,
-            command: job.command.clone(),
-            gpus: self.settings.need(job).gpus,
+            command: job.command,
+            gpus: self.need(at).gpus,
             timeout: job.timeout.or(self.settings.timeout),
         };
         Order::new(Work::Job(Box::new(sub_job)), at)
@@ -107,7 +111,7 @@ impl Batch {
     /// Shapes an order for the pool that takes it.
     fn fit(&self, mut order: Order, seat: &Seat<'_>) -> Order {
         let job = self.roster.job(order.tag);
-        let gpus = self.settings.need(job).gpus;
+        let gpus = self.need(order.tag).gpus;
         let alternative = job.cpu_alternative.as_ref().filter(|_| !seat.has_gpu);
         if let Work::Job(sub_job) = &mut order.work {
             sub_job.command.clone_from(alternative.unwrap_or(&job.command));
@@ -127,37 +131,52 @@ impl Batch {
         let (roster, durations) = (&self.roster, &mut self.durations);
         if self.settings.predict && durations.take_news() {
             for queue in self.waiting.values_mut() {
-                durations.sort_longest_first(queue, |at| &roster.job(at).display);
+                durations.sort_longest_first(queue, |at| roster.job(at as usize).display);
             }
         }
         let for_gpus = self.waiting.iter().filter(|(need, _)| need.gpus > 0);
         let backlog = for_gpus.map(|(_, queue)| queue.len()).sum();
         let mut suitable = self.waiting.iter_mut().filter(|(need, _)| seat.suits(**need));
-        suitable.find_map(|(need, queue)| {
+        let taken = suitable.find_map(|(need, queue)| {
             let has_choice = need.gpus == 1 && self.settings.predict && !seat.is_only_kind;
             if !has_choice || durations.is_fastest(seat.model, fleet) {
                 return queue.pop_front();
             }
-            let shortest = &roster.job(*queue.back()?).display;
+            let shortest = &roster.job(*queue.back()? as usize).display;
             durations
                 .finishes_sooner(shortest, seat.model, backlog, fleet)
                 .then(|| queue.pop_back())?
-        })
+        });
+        taken.map(|at| at as usize)
     }
 
-    fn entry(&self, order: &Order, report: Report, place: &Place<'_>, ledger: &Ledger) -> Entry {
-        let job = self.roster.job(order.tag);
+    fn entry(
+        &self,
+        order: &Order,
+        job: &JobSpec,
+        report: Report,
+        place: &Place<'_>,
+        ledger: &Ledger,
+    ) -> Entry {
         let mut entry = ledger.entry(order, report, place);
         entry.parameters =
             ledger::parameters(job.parameters.iter().map(|(name, value)| (name.as_str(), value)));
         entry.objective = entry.time.filter(|_| entry.outcome == Outcome::Ok);
         entry.job = Some(JobEntry {
             number: self.roster.number(order.tag),
-            key: self.roster.key(order.tag),
+            key: self.roster.key(order.tag, job),
             command: job.display.clone(),
             attempt: attempt_of(order),
         });
         entry
+    }
+}
+
+fn why_unplaced(gpus: u32) -> String {
+    match gpus {
+        0 => "no node has a core left for it".into(),
+        1 => "it needs a GPU, and none is left".into(),
+        gpus => format!("it needs {gpus} whole GPUs of one model, and no node has so many"),
     }
 }
 
@@ -176,7 +195,7 @@ impl Campaign for Batch {
         let to_do = self.roster.number_the_rest();
         ledger.reuse(Outcome::Ok, self.job_count() - to_do.len() as u64);
         for at in to_do {
-            self.waiting.entry(self.settings.need(self.roster.job(at))).or_default().push_back(at);
+            self.waiting.entry(self.need(at as usize)).or_default().push_back(at);
         }
     }
 
@@ -194,7 +213,7 @@ impl Campaign for Batch {
         let Some(seat) = seat else { return Offer::Nothing };
         let (roster, settings) = (&self.roster, &self.settings);
         let returned = self.returned.take(opening, |order| {
-            let mut need = settings.need(roster.job(order.tag));
+            let mut need = settings.need(roster.demand(order.tag));
             // It was meant for a GPU, and nothing says that a processor would be as quick.
             need.has_cpu_alternative &= seat.is_only_kind;
             seat.suits(need)
@@ -218,7 +237,7 @@ impl Campaign for Batch {
     ) -> bool {
         self.in_flight -= 1;
         let job = self.roster.job(order.tag);
-        let mut entry = self.entry(order, report, place, ledger);
+        let mut entry = self.entry(order, &job, report, place, ledger);
         if entry.outcome == Outcome::Ok {
             let model = if place.gpu.is_some() { &place.class.model } else { durations::CPU };
             self.durations.observe(&job.display, model, Cost::of(&entry.timeline).run);
@@ -251,20 +270,24 @@ impl Campaign for Batch {
     }
 
     fn give_up(&mut self, ledger: &mut Ledger) -> Option<String> {
+        let count = self.waiting_count();
+        if count > MOST_REFUSED {
+            let gpus = self.waiting.iter().find(|(_, queue)| !queue.is_empty());
+            let why = why_unplaced(gpus.map_or(1, |(need, _)| need.gpus));
+            self.is_stopping = true;
+            return Some(format!("{count} jobs can run nowhere. Of the first: {why}"));
+        }
         let waiting = std::mem::take(&mut self.waiting).into_values().flatten();
         let mut orders: Vec<Order> = self.returned.drain().collect();
-        orders.extend(waiting.map(|at| self.order(at, 1)));
+        orders.extend(waiting.map(|at| self.order(at as usize, 1)));
         let class = DeviceClass { model: "none".into(), sharing: Sharing::Alone };
         let nowhere = Place { agent: AgentId(0), node: "", gpu: None, class: &class, device: None };
         for order in orders {
-            let message = match self.settings.need(self.roster.job(order.tag)).gpus {
-                0 => "no node has a core left for it".into(),
-                1 => "it needs a GPU, and none is left".into(),
-                gpus => format!("it needs {gpus} whole GPUs of one model, and no node has so many"),
-            };
+            let message = why_unplaced(self.need(order.tag).gpus);
             let failure = Measurement::failure(Outcome::LaunchFailed, message);
             let entry = self.entry(
                 &order,
+                &self.roster.job(order.tag),
                 Report::bare(TaskId(0), failure, class.sharing),
                 &nowhere,
                 ledger,
@@ -290,8 +313,8 @@ impl Campaign for Batch {
     fn outlook(&self) -> Outlook {
         let jobs = self.waiting_count() as f64 + self.in_flight as f64 / 2.0;
         let middling = self.waiting.values().find_map(|queue| queue.get(queue.len() / 2));
-        let typical =
-            self.durations.typical(middling.map(|&at| self.roster.job(at).display.as_str()));
+        let middling = middling.map(|&at| self.roster.job(at as usize).display);
+        let typical = self.durations.typical(middling.as_deref());
         Outlook {
             total: Some(self.job_count()),
             remaining: typical.map(|run| Cost { compile: 0.0, run } * jobs),

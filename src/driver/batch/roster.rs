@@ -1,89 +1,82 @@
 //! Names and numbers a batch's jobs, so that they are known again after their file is edited.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
 use crate::journal::{Entry, Purpose};
 use crate::spec::Digest;
-use crate::spec::jobs::JobSpec;
+use crate::spec::jobs::{Demand, JobList, JobSpec};
 use crate::task::Outcome;
 
 pub struct Roster {
-    jobs: Vec<JobSpec>,
+    jobs: JobList,
     repeats: usize,
-    /// For each job, its command's digest and how many equal jobs stand before it.
-    names: Vec<(String, usize)>,
-    by_name: HashMap<(String, usize), usize>,
-    /// The numbers under which positions succeeded.
-    succeeded: BTreeMap<usize, u64>,
-    /// The positions whose own number holds the logs of a job that succeeded.
-    renumbered: HashMap<usize, u64>,
+    /// By position, the number under which the job succeeded. Empty until one has.
+    succeeded: Vec<Option<u32>>,
+    /// The positions whose own number holds the logs of a job that succeeded, each with the number
+    /// that it takes instead. Sorted.
+    renumbered: Vec<(u32, u32)>,
 }
 
 impl Roster {
-    pub fn new(jobs: Vec<JobSpec>, repeats: usize) -> Self {
-        let mut seen = HashMap::<String, usize>::new();
-        let name = |job: &JobSpec| {
-            let digest = Digest::of(&job.command).to_string();
-            let count = seen.entry(digest.clone()).or_default();
-            *count += 1;
-            (digest, *count - 1)
-        };
-        let names: Vec<_> = jobs.iter().map(name).collect();
-        Self {
-            by_name: names.iter().cloned().zip(0..).collect(),
-            names,
-            jobs,
-            repeats: repeats.max(1),
-            succeeded: BTreeMap::new(),
-            renumbered: HashMap::new(),
-        }
+    pub fn new(jobs: JobList, repeats: usize) -> Self {
+        Self { jobs, repeats: repeats.max(1), succeeded: Vec::new(), renumbered: Vec::new() }
     }
 
     pub fn job_count(&self) -> usize {
-        self.jobs.len() * self.repeats
+        self.jobs.count() * self.repeats
     }
 
     // The whole list is repeated, so that a larger `--repeat` leaves earlier positions as they are.
-    pub fn job(&self, at: usize) -> &JobSpec {
-        &self.jobs[at % self.jobs.len()]
+    pub fn job(&self, at: usize) -> JobSpec {
+        self.jobs.job(at % self.jobs.count())
     }
 
-    pub fn key(&self, at: usize) -> String {
-        let (digest, occurrence) = &self.names[at % self.jobs.len()];
-        format!("{digest}-{occurrence}-{}", at / self.jobs.len())
+    pub fn demand(&self, at: usize) -> Demand {
+        self.jobs.demands()[at % self.jobs.count()]
+    }
+
+    /// Its command's digest, how many equal jobs stand before it, and which repeat it is.
+    pub fn key(&self, at: usize, job: &JobSpec) -> String {
+        let digest = job.digest();
+        let occurrence = self.jobs.occurrence(&digest, at % self.jobs.count());
+        format!("{digest}-{occurrence}-{}", at / self.jobs.count())
     }
 
     fn position(&self, key: &str) -> Option<usize> {
         let mut parts = key.split('-');
-        let name = (parts.next()?.to_owned(), parts.next()?.parse().ok()?);
+        let mut digest = Digest([0; 32]);
+        hex::decode_to_slice(parts.next()?, &mut digest.0[..16]).ok()?;
+        let at = self.jobs.find(&digest, parts.next()?.parse().ok()?)?;
         let repeat: usize = parts.next()?.parse().ok().filter(|&repeat| repeat < self.repeats)?;
-        Some(repeat * self.jobs.len() + self.by_name.get(&name)?)
+        Some(repeat * self.jobs.count() + at)
     }
 
     pub fn number(&self, at: usize) -> u64 {
-        self.renumbered.get(&at).copied().unwrap_or(at as u64)
+        let found = self.renumbered.binary_search_by_key(&at, |&(at, _)| at as usize);
+        found.map_or(at as u64, |found| self.renumbered[found].1.into())
     }
 
     pub fn restore(&mut self, entry: &Entry) -> bool {
         let Some(job) = &entry.job else { return false };
         let Some(at) = self.position(&job.key) else { return false };
         if entry.purpose == Purpose::Task && entry.outcome == Outcome::Ok {
-            self.succeeded.insert(at, job.number);
+            self.succeeded.resize(self.job_count(), None);
+            self.succeeded[at] = Some(job.number.try_into().unwrap_or(u32::MAX));
         }
         true
     }
 
     /// The positions that have yet to succeed. Each has its position as its number, unless that
-    /// would overwrite the logs of a job that has succeeded and since moved.
-    pub fn number_the_rest(&mut self) -> Vec<usize> {
+    /// would displace the logs of a job that has succeeded and since moved.
+    pub fn number_the_rest(&mut self) -> Vec<u32> {
         let succeeded = std::mem::take(&mut self.succeeded);
-        let taken: BTreeSet<u64> = succeeded.values().copied().collect();
-        let count = self.job_count();
-        let is_to_do = |at: &usize| *at < count && !succeeded.contains_key(at);
-        let to_do: Vec<usize> = (0..count).filter(is_to_do).collect();
-        let free = (0..).filter(|number| !taken.contains(&(*number as u64)) && !is_to_do(number));
-        let displaced = to_do.iter().filter(|&&at| taken.contains(&(at as u64)));
-        self.renumbered = displaced.zip(free).map(|(&at, number)| (at, number as u64)).collect();
+        let mut taken: Vec<u32> = succeeded.iter().flatten().copied().collect();
+        taken.sort_unstable();
+        let is_taken = |number: &u32| taken.binary_search(number).is_ok();
+        let count = self.job_count() as u32;
+        let is_to_do =
+            |at: &u32| *at < count && succeeded.get(*at as usize).is_none_or(Option::is_none);
+        let to_do: Vec<u32> = (0..count).filter(is_to_do).collect();
+        let free = (0..).filter(|number| !is_taken(number) && !is_to_do(number));
+        self.renumbered = to_do.iter().copied().filter(is_taken).zip(free).collect();
         to_do
     }
 }

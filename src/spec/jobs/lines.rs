@@ -1,8 +1,12 @@
 //! A file with one shell line for each job.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::path::Path;
 
-use super::{JobSpec, LARGEST_FILE_MIB};
+use super::list::Source;
+use super::script::{self, Effect};
+use super::{JobList, JobSpec, LARGEST_FILE_MIB, LONGEST_LINE, Limit};
 use crate::expr::nearest;
 use crate::spec::error::{Checked, Flaw};
 use crate::spec::text::TextFile;
@@ -10,24 +14,88 @@ use crate::spec::words::is_in_word;
 use crate::spec::{CommandLine, SpecError};
 
 const MARK: &str = "#ktune";
-const SETTINGS: [&str; 4] = ["gpus", "timeout", "retries", "cpu"];
-/// Linux's limit on one argument, less its final NUL.
-const LONGEST_LINE: usize = 128 * 1024 - 1;
+const SETTINGS: [&str; 5] = ["gpus", "timeout", "retries", "background", "cpu"];
 
 /// A line may end in `#ktune gpus=2 timeout=10m retries=1 cpu='another line'`.
-pub fn from_file(path: &Path) -> Result<Vec<JobSpec>, SpecError> {
+pub fn from_file(path: &Path, limit: Limit) -> Result<JobList, SpecError> {
     let file = TextFile::read(path, LARGEST_FILE_MIB)?;
-    let jobs = read(&file.text).map_err(|flaw| flaw.into_error(&file))?;
-    if jobs.is_empty() {
+    let starts = index(&file.text, limit).map_err(|flaw| flaw.into_error(&file))?;
+    if starts.is_empty() {
         return Err(SpecError::of_file(path, "it lists no jobs; write one shell line for each"));
     }
-    Ok(jobs)
+    let lines = Lines { file, starts };
+    let checks = lines.refuse_script().and_then(|()| JobList::check(&lines));
+    let checks = checks.map_err(|flaw| flaw.into_error(&lines.file))?;
+    Ok(JobList::new(lines, checks))
 }
 
-fn read(text: &str) -> Checked<Vec<JobSpec>> {
-    let mut jobs = Vec::new();
-    let (mut joined, mut start, mut end) = (String::new(), 0, 0);
-    for raw in text.split_inclusive('\n') {
+struct Lines {
+    file: TextFile,
+    /// Where each job's line starts.
+    starts: Vec<u32>,
+}
+
+/// A job's line, with the lines that continue it.
+#[derive(Default)]
+struct Line<'a> {
+    text: Cow<'a, str>,
+    span: Range<usize>,
+}
+
+impl Source for Lines {
+    fn count(&self) -> usize {
+        self.starts.len()
+    }
+
+    fn job(&self, at: usize) -> Checked<JobSpec> {
+        let line = self.line(at)?;
+        job(line.text.trim(), |message| Flaw::new(line.span.clone(), message))
+    }
+}
+
+impl Lines {
+    fn line(&self, at: usize) -> Checked<Line<'_>> {
+        Ok(next_line(&self.file.text, self.starts[at] as usize)?.unwrap_or_default())
+    }
+
+    /// Finds a line that is incomplete, or that only prepares for a later one.
+    fn refuse_script(&self) -> Checked<()> {
+        let mut preparing: Option<(Effect, Range<usize>)> = None;
+        for at in 0..self.count() {
+            let Line { text, span } = self.line(at)?;
+            let effect = script::effect(&text).map_err(|why| is_script(span.clone(), &why))?;
+            match preparing {
+                Some((earlier, span)) if earlier < effect => {
+                    return Err(is_script(span, "this line would have no effect on later lines"));
+                }
+                None if effect < Effect::Work => preparing = Some((effect, span)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_script(span: Range<usize>, why: &str) -> Flaw {
+    Flaw::new(span, format!("this looks like a script, not a list of jobs: {why}"))
+        .help(script::CURE)
+}
+
+/// Finds the jobs' lines. It does little else, so that a list past a limit is refused quickly.
+fn index(text: &str, limit: Limit) -> Checked<Vec<u32>> {
+    let (mut starts, mut from) = (Vec::new(), 0);
+    while let Some(Line { span, .. }) = next_line(text, from)? {
+        starts.push(span.start as u32);
+        from = span.end;
+        limit.check(starts.len()).map_err(|cause| Flaw::new(span, cause))?;
+    }
+    starts.shrink_to_fit();
+    Ok(starts)
+}
+
+fn next_line(text: &str, from: usize) -> Checked<Option<Line<'_>>> {
+    let (mut joined, mut start, mut end) = (Cow::Borrowed(""), from, from);
+    for raw in text[from..].split_inclusive('\n') {
         if joined.is_empty() {
             start = end;
         }
@@ -36,25 +104,39 @@ fn read(text: &str) -> Checked<Vec<JobSpec>> {
         let line = raw.trim_start_matches('\u{feff}').trim_end();
         let flaw = |message: String| Flaw::new(start..end, message);
         if joined.is_empty() && line.trim_start().starts_with('#') {
-            if settings_at(line.trim_start()) == Some(0) {
+            let comment = line.trim_start();
+            if settings_in(comment).is_some() {
                 return Err(flaw(format!("`{MARK}` belongs at the end of a job's own line")));
+            }
+            let is_first = comment.starts_with("#!") && text[..start].trim_end().is_empty();
+            if let Some(mark) = script::mark(comment, is_first) {
+                return Err(is_script(start..end, &format!("it has a `{mark}` line")));
             }
             continue;
         }
-        joined.push_str(line);
+        if joined.len() + line.trim_start().len() > LONGEST_LINE {
+            return Err(flaw(
+                "this line is longer than the 128 KiB that a shell can be given".into(),
+            )
+            .help("put it in a script"));
+        }
+        if joined.is_empty() {
+            joined = line.into();
+        } else {
+            joined.to_mut().push_str(line);
+        }
         if is_continued(&joined) {
-            joined.pop();
-            continue;
+            joined.to_mut().pop();
+        } else if joined.trim().is_empty() {
+            joined = "".into();
+        } else {
+            return Ok(Some(Line { text: joined, span: start..end }));
         }
-        if !joined.trim().is_empty() {
-            jobs.push(job(joined.trim(), flaw)?);
-        }
-        joined.clear();
     }
     if !joined.is_empty() {
         return Err(Flaw::new(start..end, "the last line ends in `\\`, but nothing follows"));
     }
-    Ok(jobs)
+    Ok(None)
 }
 
 /// As in the shell, a `\` that ends a comment joins nothing, or the next job would vanish into it.
@@ -63,8 +145,7 @@ fn is_continued(line: &str) -> bool {
     let backslashes = line.len() - line.trim_end_matches('\\').len();
     // Outside a comment, a lone `\` at the end leaves the words unfinished.
     backslashes % 2 == 1
-        && line.len() <= LONGEST_LINE
-        && (shlex::split(line).is_none() || settings_at(line).is_some())
+        && (!line.contains('#') || shlex::split(line).is_none() || settings_at(line).is_some())
 }
 
 /// Where a comment with settings starts. One inside quotes is part of the command.
@@ -89,13 +170,9 @@ fn settings_in(comment: &str) -> Option<&str> {
 }
 
 fn job(line: &str, flaw: impl Fn(String) -> Flaw) -> Checked<JobSpec> {
-    if line.len() > LONGEST_LINE {
-        return Err(flaw("this line is longer than the 128 KiB that a shell can be given".into())
-            .help("put it in a script"));
-    }
     let (command, settings) = line.split_at(settings_at(line).unwrap_or(line.len()));
     let command = command.trim_end();
-    let mut job = JobSpec::new(through_shell(command), command.into());
+    let mut job = JobSpec { is_line: true, ..JobSpec::new(through_shell(command), command.into()) };
     let settings = settings_in(settings).unwrap_or_default();
     let settings = shlex::split(settings).ok_or_else(|| flaw("a quote is never closed".into()))?;
     let mut seen = Vec::new();

@@ -1,30 +1,27 @@
-//! Reads a CSV or YAML table into rows of text.
+//! A table of text, and the reader of CSV files.
 
 use std::ops::Range;
 
+use super::cells::{Cells, Rows};
+use super::{LONGEST_LINE, Limit};
 use crate::spec::error::{Checked, Flaw};
 use crate::spec::words::is_identifier;
-use crate::spec::yaml::{self, Yaml};
 
 const MOST_COLUMNS: usize = 1024;
-const MOST_COMBINATIONS: usize = 1_000_000;
 
 pub struct Table {
     pub columns: Vec<String>,
     pub header: Range<usize>,
-    pub rows: Vec<Row>,
-}
-
-#[derive(Clone)]
-pub struct Row {
-    /// One for each column; `None` where it is left blank.
-    pub cells: Vec<Option<String>>,
-    pub span: Range<usize>,
+    pub cells: Cells,
 }
 
 impl Table {
+    pub fn new(header: Range<usize>) -> Self {
+        Self { columns: Vec::new(), header, cells: Cells::Rows(Rows::default()) }
+    }
+
     /// Spaces and hyphens in a name become `_`, so that it can name a variable.
-    fn add_column(&mut self, title: &str, span: &Range<usize>) -> Checked<()> {
+    pub fn add_column(&mut self, title: &str, span: &Range<usize>) -> Checked<()> {
         let name = column_name(title);
         let flaw = |message: String| {
             Err(Flaw::new(span.clone(), message)
@@ -44,59 +41,36 @@ impl Table {
     }
 }
 
-fn column_name(title: &str) -> String {
+pub fn column_name(title: &str) -> String {
     title.trim().replace([' ', '-', '\u{a0}'], "_")
 }
 
-/// A list of mappings, or a mapping of lists that stands for all their combinations.
-pub fn of_yaml(text: &str) -> Checked<Table> {
-    let root = yaml::parse(text)?;
-    let mut table = Table { columns: Vec::new(), header: root.span.clone(), rows: Vec::new() };
-    if root.is_map() {
-        table.rows.push(Row { cells: Vec::new(), span: root.span.clone() });
-        for entry in root.entries()? {
-            table.add_column(&entry.name, &entry.key)?;
-            let values = entry.value.items().iter().map(Yaml::text).collect::<Checked<Vec<_>>>()?;
-            if !(1..=MOST_COMBINATIONS).contains(&(table.rows.len() * values.len())) {
-                return Err(
-                    entry.flaw(format!("a table has from 1 to {MOST_COMBINATIONS} combinations"))
-                );
-            }
-            let extend = |row: &Row, value: &str| Row {
-                cells: [&row.cells[..], &[Some(value.into())]].concat(),
-                span: row.span.clone(),
-            };
-            table.rows = table
-                .rows
-                .iter()
-                .flat_map(|row| values.iter().map(|value| extend(row, value)))
-                .collect();
+/// Refuses a file past a limit without parsing it, which takes much longer.
+fn check_size(text: &str, start: usize, limit: Limit) -> Checked<()> {
+    let (mut end, mut records, mut is_quoted) = (start, 0_usize, false);
+    for line in text[start..].split_inclusive('\n') {
+        let span = end..end + line.len();
+        end = span.end;
+        if line.len() > LONGEST_LINE + 1 {
+            return Err(Flaw::new(span, "this line is longer than the limit of 128 KiB"));
         }
-        return Ok(table);
-    }
-    for row in root.items() {
-        let mut cells = vec![None; table.columns.len()];
-        for entry in row.entries()? {
-            let cell = row.optional(&entry.name, Yaml::text)?.map(str::to_owned);
-            let name = column_name(&entry.name);
-            match table.columns.iter().position(|known| *known == name) {
-                Some(at) => cells[at] = cell,
-                None => table.add_column(&entry.name, &entry.key).map(|()| cells.push(cell))?,
-            }
+        if !is_quoted && !line.starts_with('#') && line.contains(char::is_alphanumeric) {
+            // The first record names the columns.
+            limit.check(records).map_err(|cause| Flaw::new(span, cause))?;
+            records += 1;
         }
-        table.rows.push(Row { cells, span: row.span.clone() });
+        is_quoted ^= line.bytes().fold(false, |odd, byte| odd ^ (byte == b'"'));
     }
-    table.rows.retain(|row| row.cells.iter().any(Option::is_some));
-    table.rows.iter_mut().for_each(|row| row.cells.resize(table.columns.len(), None));
-    Ok(table)
+    Ok(())
 }
 
-pub fn of_csv(text: &str) -> Checked<Table> {
+pub fn of_csv(text: &str, limit: Limit) -> Checked<Table> {
     let (start, delimiter) = find_header(text);
+    check_size(text, start, limit)?;
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
     let mut reader = reader.from_reader(&text.as_bytes()[start..]);
-    let mut table = Table { columns: Vec::new(), header: start..text.len(), rows: Vec::new() };
+    let (mut table, mut rows) = (Table::new(start..text.len()), Rows::default());
     let mut layout = Layout { delimiter, named: Vec::new(), width: 0 };
     let mut record = csv::StringRecord::new();
     loop {
@@ -105,7 +79,7 @@ pub fn of_csv(text: &str) -> Checked<Table> {
             .read_record(&mut record)
             .map_err(|error| Flaw::new(from..from, error.to_string()))?;
         if !more {
-            return Ok(table);
+            return Ok(Table { cells: Cells::Rows(rows), ..table });
         }
         let raw = text.get(from..start + reader.position().byte() as usize).unwrap_or_default();
         let span = from + raw.len() - raw.trim_start_matches('\n').len()..from + raw.len();
@@ -124,7 +98,8 @@ pub fn of_csv(text: &str) -> Checked<Table> {
             continue;
         }
         let cells = layout.cells(&record, raw, &table.columns, &span)?;
-        table.rows.push(Row { cells, span });
+        rows.push(cells.into_iter().enumerate().filter(|(_, text)| !text.is_empty()), &span)?;
+        limit.check(rows.count()).map_err(|cause| Flaw::new(span, cause))?;
     }
 }
 
@@ -137,18 +112,18 @@ struct Layout {
 }
 
 impl Layout {
-    fn cells(
+    fn cells<'a>(
         &self,
-        record: &csv::StringRecord,
+        record: &'a csv::StringRecord,
         raw: &str,
         columns: &[String],
         span: &Range<usize>,
-    ) -> Checked<Vec<Option<String>>> {
+    ) -> Checked<Vec<&'a str>> {
         let flaw = |message: String| Flaw::new(span.clone(), message);
         let is_stray = |(at, field): (usize, &str)| {
             // pandas and R number the rows in a first column with no name.
             let is_row_number = at == 0 && field.parse::<u64>().is_ok();
-            !field.is_empty() && !self.named.contains(&at) && !is_row_number
+            !field.is_empty() && self.named.binary_search(&at).is_err() && !is_row_number
         };
         if self.named.last() >= Some(&record.len()) || record.iter().enumerate().any(is_stray) {
             let message = match (record.len(), self.width) {
@@ -176,7 +151,7 @@ impl Layout {
             ))
             .help("write a decimal point; if the comma is meant, use a YAML table"));
         }
-        Ok(fields.into_iter().map(|field| (!field.is_empty()).then(|| field.to_owned())).collect())
+        Ok(fields)
     }
 }
 
@@ -206,8 +181,9 @@ fn find_header(text: &str) -> (usize, u8) {
             return (start + line.len(), stated);
         }
         if !line.trim().is_empty() && !line.starts_with('#') {
-            let counts = [b'|', b'\t', b';', b',']
-                .map(|sign| (line.bytes().filter(|&byte| byte == sign).count(), sign));
+            let counts = [b'|', b'\t', b';', b','].map(|sign| {
+                (line.bytes().take(LONGEST_LINE).filter(|&byte| byte == sign).count(), sign)
+            });
             return (
                 start,
                 counts.into_iter().max_by_key(|&(count, _)| count).map_or(b',', |(_, sign)| sign),

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use super::rows::{self, Row, Table};
-use super::{JobSpec, LARGEST_FILE_MIB};
+use super::list::Source;
+use super::rows::{self, Table};
+use super::{JobList, JobSpec, LARGEST_FILE_MIB, Limit, yaml_rows};
 use crate::expr::Value;
 use crate::spec::command::PARAMETER_PREFIX;
 use crate::spec::error::{Checked, Flaw};
@@ -13,10 +14,10 @@ use crate::spec::words::only_match;
 use crate::spec::{CommandLine, SpecError, yaml};
 
 const SETTING_PREFIX: &str = "ktune_";
-const SETTINGS: [&str; 3] = ["ktune_gpus", "ktune_timeout", "ktune_retries"];
+const SETTINGS: [&str; 4] = ["ktune_gpus", "ktune_timeout", "ktune_retries", "ktune_background"];
 
 /// Each value fills in its word letter for letter, and no shell reads it.
-pub fn from_table(table: &Path, template: &[String]) -> Result<Vec<JobSpec>, SpecError> {
+pub fn from_table(table: &Path, template: &[String], limit: Limit) -> Result<JobList, SpecError> {
     if template.is_empty() {
         return Err(SpecError::new("a table needs a command, such as `-- ./solver --tile {tile}`"));
     }
@@ -32,10 +33,15 @@ pub fn from_table(table: &Path, template: &[String]) -> Result<Vec<JobSpec>, Spe
     let extension = table.extension().unwrap_or_default().to_ascii_lowercase();
     let is_yaml = matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
         || file.text.trim_start().starts_with(['-', '[', '{']);
-    let read = if is_yaml { rows::of_yaml } else { rows::of_csv };
-    read(&file.text)
-        .and_then(|table| jobs(&respelled(table, &words), &words))
-        .map_err(|flaw| flaw.into_error(&file))
+    let read = if is_yaml { yaml_rows::read } else { rows::of_csv };
+    let list = read(&file.text, limit).and_then(|table| {
+        let table = respelled(table, &words);
+        check_columns(&table, &words)?;
+        let jobs = Filled::new(table, &words);
+        let checks = JobList::check(&jobs)?;
+        Ok(JobList::new(jobs, checks))
+    });
+    list.map_err(|flaw| flaw.into_error(&file))
 }
 
 fn names<'a>(word: &[Part<'a>]) -> impl Iterator<Item = &'a str> {
@@ -58,10 +64,10 @@ fn respelled(mut table: Table, words: &[Vec<Part>]) -> Table {
     table
 }
 
-fn jobs(table: &Table, words: &[Vec<Part>]) -> Checked<Vec<JobSpec>> {
+fn check_columns(table: &Table, words: &[Vec<Part>]) -> Checked<()> {
     let flaw = |message: String| Flaw::new(table.header.clone(), message);
     let columns = || table.columns.iter().map(String::as_str);
-    if table.rows.is_empty() {
+    if table.cells.count() == 0 {
         return Err(flaw("the table has no rows".into())
             .help("the first row names the columns, and each other is a job"));
     }
@@ -76,41 +82,84 @@ fn jobs(table: &Table, words: &[Vec<Part>]) -> Checked<Vec<JobSpec>> {
     if let Some(name) = columns().map(str::to_lowercase).find(is_unknown) {
         return Err(flaw(format!("unknown setting `{name}`")).suggest(&name, SETTINGS));
     }
-    table.rows.iter().map(|row| job(table, row, words)).collect()
+    Ok(())
 }
 
-fn job(table: &Table, row: &Row, words: &[Vec<Part>]) -> Checked<JobSpec> {
-    let flaw = |message: String| Flaw::new(row.span.clone(), message);
-    let cells = || {
-        table
-            .columns
-            .iter()
-            .zip(&row.cells)
-            .filter_map(|(name, cell)| Some((name, cell.as_deref()?)))
-    };
-    if cells().any(|(_, text)| text.contains('\0')) {
-        return Err(flaw("a value holds a NUL character".into()));
-    }
-    let fill = |part: &Part| match *part {
-        Part::Text(text) => Ok(text.to_owned()),
-        Part::Placeholder(name) => match cells().find(|(column, _)| *column == name) {
-            Some((_, text)) => Ok(text.to_owned()),
-            None => Err(flaw(format!("this row has no value for `{name}`"))),
-        },
-    };
-    let words: Vec<String> =
-        words.iter().map(|word| word.iter().map(fill).collect()).collect::<Checked<_>>()?;
-    let display =
-        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "));
-    let mut job = JobSpec::new(CommandLine { words, environment: Vec::new() }, display);
-    for (name, text) in cells() {
-        if let Some(setting) = name.to_lowercase().strip_prefix(SETTING_PREFIX) {
-            job.set(setting, text).map_err(flaw)?;
-            continue;
+/// A table, and the command that its rows fill in.
+struct Filled {
+    table: Table,
+    words: Vec<Vec<Piece>>,
+    roles: Vec<Role>,
+}
+
+enum Piece {
+    Text(String),
+    Column(usize),
+}
+
+/// What a column's values are for.
+enum Role {
+    Setting(String),
+    Variable(String),
+}
+
+impl Filled {
+    fn new(table: Table, words: &[Vec<Part>]) -> Self {
+        let piece = |part: &Part| match *part {
+            Part::Text(text) => Some(Piece::Text(text.into())),
+            Part::Placeholder(name) => {
+                table.columns.iter().position(|column| column == name).map(Piece::Column)
+            }
+        };
+        let role = |name: &String| match name.to_lowercase().strip_prefix(SETTING_PREFIX) {
+            Some(setting) => Role::Setting(setting.into()),
+            None => Role::Variable(format!("{PARAMETER_PREFIX}{name}")),
+        };
+        Self {
+            words: words.iter().map(|word| word.iter().filter_map(piece).collect()).collect(),
+            roles: table.columns.iter().map(role).collect(),
+            table,
         }
-        let number = Value::parse_number(text).filter(|number| number.to_string() == text);
-        job.parameters.push((name.clone(), number.unwrap_or_else(|| text.into())));
-        job.command.environment.push((format!("{PARAMETER_PREFIX}{name}"), text.into()));
     }
-    Ok(job)
+}
+
+impl Source for Filled {
+    fn count(&self) -> usize {
+        self.table.cells.count()
+    }
+
+    fn job(&self, at: usize) -> Checked<JobSpec> {
+        let Table { columns, header, cells } = &self.table;
+        let span = cells.place(at).map_or(header.clone(), |start| start..usize::MAX);
+        let flaw = |message: String| Flaw::new(span.clone(), message);
+        let row = cells.row(at);
+        let fill = |word: &Vec<Piece>| {
+            let texts = word.iter().map(|piece| match piece {
+                Piece::Text(text) => Ok(text.as_str()),
+                Piece::Column(column) => match row.binary_search_by_key(column, |cell| cell.0) {
+                    Ok(found) => Ok(row[found].1),
+                    Err(_) => {
+                        Err(flaw(format!("this row has no value for `{}`", columns[*column])))
+                    }
+                },
+            });
+            texts.collect::<Checked<String>>()
+        };
+        let words: Vec<String> = self.words.iter().map(fill).collect::<Checked<_>>()?;
+        let display =
+            shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "));
+        let mut job = JobSpec::new(CommandLine { words, environment: Vec::new() }, display);
+        for &(column, text) in &row {
+            match &self.roles[column] {
+                Role::Setting(name) => drop(job.set(name, text).map_err(flaw)?),
+                Role::Variable(variable) => {
+                    let number = Value::parse_number(text).filter(|it| it.to_string() == text);
+                    let value = number.unwrap_or_else(|| text.into());
+                    job.parameters.push((columns[column].clone(), value));
+                    job.command.environment.push((variable.clone(), text.into()));
+                }
+            }
+        }
+        Ok(job)
+    }
 }

@@ -20,7 +20,7 @@ pub const ANY_SPEC: &[&str] = &[
 ];
 pub const KERNEL_SPEC: &[&str] =
     &["kernel", "pipeline", "arguments", "defines", "verify", "cache", "observers", "max_threads"];
-pub const COMMAND_SPEC: &[&str] = &["command", "build", "environment", "gpus"];
+pub const COMMAND_SPEC: &[&str] = &["command", "build", "environment", "gpus", "background"];
 pub const GEOMETRY: &[&str] = &[
     "problem_size",
     "grid_div_x",

@@ -29,6 +29,7 @@ pub fn measuring(
         _ => (KERNEL_TIMEOUT, COMPILE_TIMEOUT),
     };
     let time = |key| root.optional(key, Yaml::duration);
+    let background = |node: &Yaml| node.text()?.parse().map_err(|cause: String| node.flaw(cause));
     Ok(Measuring {
         observers: observers(reader, root, backend, objectives)?,
         iterations: root.optional("iterations", |node| node.whole(1..=100_000))?,
@@ -36,6 +37,7 @@ pub fn measuring(
         finalists: root.optional("finalists", |node| node.whole(0..=1000))?,
         timeout: time("timeout")?.unwrap_or(timeout),
         compile_timeout: time("compile_timeout")?.unwrap_or(compile_timeout),
+        background: root.optional("background", background)?.unwrap_or_default(),
     })
 }
 

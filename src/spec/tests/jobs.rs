@@ -1,17 +1,28 @@
 use std::time::Duration;
 
 use super::*;
-use crate::spec::jobs::{JobSpec, from_file, from_table};
+use crate::spec::jobs::{self, JobList, JobSpec, Limit};
+
+const ONCE: Limit = Limit { repeats: 1 };
+
+fn from_file(path: &std::path::Path) -> Result<Vec<JobSpec>, SpecError> {
+    jobs::from_file(path, ONCE).map(|list| list.iter().collect())
+}
+
+fn lines(text: &str) -> Result<Vec<JobSpec>, String> {
+    from_file(&Files::new().write("jobs.txt", text)).map_err(|error| error.to_string())
+}
 
 fn table(name: &str, content: impl AsRef<[u8]>, command: &str) -> Result<Vec<JobSpec>, String> {
     let files = Files::new();
-    from_table(&files.write(name, content), &shlex::split(command).unwrap())
+    jobs::from_table(&files.write(name, content), &shlex::split(command).unwrap(), ONCE)
+        .map(|list| list.iter().collect())
         .map_err(|error| error.to_string())
 }
 
 #[test]
 fn each_line_is_a_job_with_its_settings() {
-    let text = "\u{feff}#!/bin/sh\r\n\r\n  echo a  \r\n# note\r\necho '#ktune b' \\\r\n c #ktune gpus=2 timeout=10m retries=1 cpu='echo d'";
+    let text = "\u{feff}# jobs\r\n\r\n  echo a  \r\n# note\r\necho '#ktune b' \\\r\n c #ktune gpus=2 timeout=10m retries=1 cpu='echo d'";
     let jobs = from_file(&Files::new().write("jobs.txt", text)).unwrap();
     assert_eq!(jobs.len(), 2);
     assert_eq!(jobs[0].command.words, ["/bin/sh", "-c", "echo a"]);
@@ -125,4 +136,128 @@ fn settings_are_told_from_prose_however_their_mark_is_written() {
     let jobs = from_file(&Files::new().write("jobs.txt", lines + prose)).unwrap();
     let found: Vec<_> = jobs.iter().map(|job| (&job.display[..1], job.gpus)).collect();
     assert_eq!(found, [&[("a", Some(2)); 5][..], &[("b", None), ("c", None)]].concat());
+}
+
+#[test]
+fn a_script_is_refused_at_the_line_that_shows_it() {
+    let signs = [
+        "#!/bin/bash",
+        "#! /usr/bin/env python3",
+        "#SBATCH -N 2",
+        "#PBS -l nodes=1",
+        "#BSUB -q gpu",
+        "#$ -cwd",
+        "cd trial",
+        "cd trial || exit 1",
+        "module load cuda 2>/dev/null; export A=1",
+        "rate=$(cat rate) B=2",
+        "set -euo pipefail",
+        "ulimit -s unlimited",
+        "conda activate torch",
+        "source env.sh",
+        "eval \"$(conda shell.bash hook)\"",
+        "train() { ./train \"$1\"; }",
+        "train() {",
+        "for seed in 1 2; do",
+        "if [ -e a ]; then ./b",
+        "done",
+        "cat > input <<END",
+        "./a &&",
+        "./a | # then",
+        "python -c 'import a",
+        "(cd a",
+    ];
+    for sign in signs {
+        let error = lines(&format!("\n{sign}\n./train\n")).unwrap_err();
+        assert!(error.contains("like a script") && error.contains("jobs.txt:2:"), "{error}");
+    }
+}
+
+#[test]
+fn lines_that_stand_alone_are_not_taken_for_a_script() {
+    let jobs = [
+        "cd trial && ./train",
+        "A=1 ./train # it's first",
+        "module load cuda; ./train &> log 2>&1",
+        "module list",
+        "ulimit -a",
+        "for seed in 1 2; do ./train $seed & done; wait",
+        "if ./a; then { ./b; }; fi",
+        "case $A in a) ./a;; *) for i in 1; do ./b; done;; esac",
+        "f() { ./a; }; f",
+        "echo for if { $((1 << 2)) ${#A} ${A:-(} \"$(echo \"it's\")\" $'it\\'s' \\' `echo a`",
+        "cat <<< text | diff - <(./a) &",
+        "find . -exec ./a {} \\;",
+        "source env.sh && ./train",
+        "./last",
+        "source job.sh 1",
+        ". job.sh 2",
+    ];
+    assert_eq!(lines(&format!("#$HOME/old\n{}", jobs.join("\n"))).unwrap().len(), jobs.len());
+}
+
+#[test]
+fn a_function_in_a_yaml_table_is_evaluated_or_refused() {
+    let values = |content: &str| {
+        let jobs = table("t.yaml", content, "p {a}")?;
+        Ok::<_, String>(
+            jobs.into_iter().map(|job| job.command.words[1].clone()).collect::<Vec<_>>(),
+        )
+    };
+    for content in [
+        "a: range(1, 4)",
+        "{a: range(1, 4)}",
+        r#"{"a": "range(1, 4)"}"#,
+        "a: [i + 1 for i in range(3)]",
+        "a: [1, max(1, 2), 3]",
+    ] {
+        assert_eq!(values(content).unwrap(), ["1", "2", "3"], "{content}");
+    }
+    assert_eq!(values("a: ['range(1, 4)', run (old)]").unwrap(), ["range(1, 4)", "run (old)"]);
+    for content in
+        ["a: loguniform(1, 4)", "a: np.arange(3)", "a: [range(3), 8]", "- a: range(1, 4)"]
+    {
+        assert!(values(content).unwrap_err().contains("in quotes"), "{content}");
+    }
+}
+
+#[test]
+fn rows_may_leave_out_columns_and_share_values() {
+    let text = "- &base {a: 1, b: '', c: 3}\n- {c: 4, a: 2}\n- {<<: *base, d: 5}\n";
+    let jobs = table("t.yaml", text, "p {a}{c}").unwrap();
+    let names = |job: &JobSpec| job.parameters.iter().map(|it| it.0.as_str()).collect::<String>();
+    let found: Vec<_> = jobs.iter().map(|job| format!("{} {}", job.display, names(job))).collect();
+    assert_eq!(found, ["p 13 abc", "p 24 ac", "p 13 abcd"]);
+    let error = table("t.json", "# é\n[\n{\"a\": 1},\n{\"b\": 2}\n]", "p {a}").unwrap_err();
+    assert!(error.contains("t.json:4:1") && error.contains("no value for `a`"), "{error}");
+}
+
+#[test]
+fn repeats_count_against_the_limit_in_every_format() {
+    let forms = [
+        ("t.csv", "a\n\"1\n1\"\n# note\n2\n\n"),
+        ("t.yaml", "a: [1, 2]"),
+        ("t.yaml", "- a: 1\n- a: 2"),
+        ("t.json", r#"[{"a": "{\"{"}, {"a": 2}]"#),
+    ];
+    for (repeats, fits) in [(5_000_000, true), (5_000_001, false)] {
+        let (files, limit) = (Files::new(), Limit { repeats });
+        let tables = forms
+            .map(|(name, text)| jobs::from_table(&files.write(name, text), &["p".into()], limit));
+        for list in tables.into_iter().chain([jobs::from_file(&files.write("j", "a\nb"), limit)]) {
+            match list {
+                Ok(list) => assert!(fits && list.count() == 2),
+                Err(error) => assert!(!fits && error.to_string().contains("10000000"), "{error}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn equal_jobs_are_told_apart_by_their_order() {
+    let jobs = lines("a\nb\na\na").unwrap();
+    let (a, list) = (jobs[0].digest(), JobList::from(jobs));
+    assert_eq!([0, 2, 3].map(|at| list.occurrence(&a, at)), [0, 1, 2]);
+    assert_eq!([0, 1, 2, 3].map(|nth| list.find(&a, nth)), [Some(0), Some(2), Some(3), None]);
+    assert_eq!(list.digest(), Digest::of(&vec!["a", "b", "a", "a"]));
 }

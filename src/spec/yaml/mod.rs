@@ -3,6 +3,7 @@
 //! Scalars stay text until a reader asks for a number, a word or an expression.
 
 mod emit;
+mod feed;
 mod parse;
 mod quota;
 pub mod values;
@@ -12,7 +13,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use emit::{emit, scalar as emit_scalar};
-pub use parse::{join_surrogates, parse};
+pub use parse::{join_surrogates, parse, parse_streaming};
 pub use quota::{Quota, weight};
 
 use super::error::{Checked, Flaw};

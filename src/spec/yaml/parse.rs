@@ -4,14 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use regex::{Captures, Regex};
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span};
 
+use super::feed::Feed;
 use super::{Content, Entry, Yaml};
 use crate::spec::error::{Checked, Flaw};
 
 const DEEPEST: usize = 32;
 /// What aliases may add to a document: a node counts 1, and a scalar its length too.
 const MOST_ALIASED: usize = 4 << 20;
+/// The nodes that a streamed document may keep at one time.
+const MOST_HELD: usize = 1_100_000;
 
 /// A node, with its weight and depth once aliases are expanded.
 #[derive(Clone)]
@@ -24,6 +27,7 @@ struct Built {
 struct Open {
     start: usize,
     anchor: usize,
+    is_list: bool,
     children: Vec<Yaml>,
     weight: usize,
     depth: usize,
@@ -40,17 +44,56 @@ pub fn join_surrogates(text: &mut String) {
         let character = serde_json::from_str::<char>(&format!("\"{}\"", &found[0])).ok();
         character.filter(|&c| c != '\\').map_or(found[0].to_owned(), String::from)
     });
-    *text = joined.into_owned();
+    if let std::borrow::Cow::Owned(joined) = joined {
+        *text = joined;
+    }
 }
 
 pub fn parse(text: &str) -> Checked<Yaml> {
-    let mut offsets = Offsets { text, characters: 0, bytes: 0 };
+    let offsets = Offsets { text, characters: 0, bytes: 0 };
+    build(offsets, Parser::new_from_str(text), None)
+}
+
+type TakeItem<'a> = &'a mut dyn FnMut(Yaml) -> Checked<()>;
+
+/// Parses a large document in bounded memory. If it is a list, `take_item` gets each item, and
+/// the list that is returned is empty.
+pub fn parse_streaming(text: &str, take_item: TakeItem) -> Checked<Yaml> {
+    let feed = Feed::new(text);
+    let offsets = Offsets { text, characters: feed.prefix.len(), bytes: feed.start };
+    let mut was_cut = false;
+    let events = Parser::new_from_iter(feed.characters()).take_while(|_| {
+        was_cut = feed.was_cut();
+        !was_cut
+    });
+    let root = build(offsets, events, Some(take_item));
+    if was_cut {
+        return Err(Flaw::new(0..0, "one value or list in this file is too long for a table"));
+    }
+    root
+}
+
+fn build<'a>(
+    mut offsets: Offsets,
+    events: impl Iterator<Item = Result<(Event<'a>, Span), ScanError>>,
+    mut take_item: Option<TakeItem>,
+) -> Checked<Yaml> {
+    let text = offsets.text;
     let mut open: Vec<Open> = Vec::new();
     let mut anchors: HashMap<usize, Built> = HashMap::new();
     let (mut root, mut aliased) = (None, 0);
-    for event in Parser::new_from_str(text) {
+    // Nodes in memory, and those of them that an anchor may keep there.
+    let (mut held, mut anchored) = (0, 0);
+    for event in events {
         let (event, marks) = event.map_err(|error| syntax_flaw(&error, &mut offsets))?;
         let span = offsets.of(marks.start)..offsets.of(marks.end);
+        held += 1;
+        if held > MOST_HELD && take_item.is_some() {
+            return Err(Flaw::new(
+                span,
+                "a table's lists and anchors hold a million values at most",
+            ));
+        }
         let too_deep = || Flaw::new(span.clone(), format!("this nests more than {DEEPEST} deep"));
         let (built, anchor) = match event {
             Event::Scalar(.., Some(tag)) if !tag.is_yaml_core_schema() => {
@@ -66,11 +109,13 @@ pub fn parse(text: &str) -> Checked<Yaml> {
                     return Err(too_deep());
                 }
                 let start = span.start;
-                open.push(Open { start, anchor, children: Vec::new(), weight: 1, depth: 1 });
+                let is_list = matches!(event, Event::SequenceStart(..));
+                let children = Vec::new();
+                open.push(Open { start, anchor, is_list, children, weight: 1, depth: 1 });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { start, anchor, children, weight, depth }) = open.pop() else {
+                let Some(Open { start, anchor, children, weight, depth, .. }) = open.pop() else {
                     continue;
                 };
                 let content = match event {
@@ -96,6 +141,12 @@ pub fn parse(text: &str) -> Checked<Yaml> {
         };
         if anchor != 0 {
             anchors.insert(anchor, built.clone());
+            anchored = held;
+        }
+        if let (Some(take_item), [Open { is_list: true, .. }]) = (&mut take_item, &open[..]) {
+            take_item(built.node)?;
+            held = anchored;
+            continue;
         }
         match open.last_mut() {
             Some(parent) => {

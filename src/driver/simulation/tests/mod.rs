@@ -112,8 +112,8 @@ fn job(display: String) -> JobSpec {
 }
 
 fn batch(jobs: Vec<JobSpec>, retries: u32, predict: bool) -> Box<dyn Campaign> {
-    let settings = BatchSettings { gpus: 1, timeout: None, retries, predict };
-    Box::new(Batch::new(jobs, 1, settings, &[]))
+    let settings = BatchSettings { gpus: 1, retries, predict, ..BatchSettings::default() };
+    Box::new(Batch::new(jobs.into(), 1, settings, &[]))
 }
 
 fn alternative() -> Option<CommandLine> {

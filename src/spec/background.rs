@@ -1,0 +1,26 @@
+//! What becomes of the processes that a program leaves running.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Background {
+    /// They are part of the work, which is over when they are.
+    #[default]
+    Wait,
+    /// They are helpers, such as a monitor or a server, and are ended with the program.
+    End,
+}
+
+impl FromStr for Background {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "wait" => Ok(Self::Wait),
+            "end" => Ok(Self::End),
+            _ => Err(format!("`background` is `wait` or `end`, not `{text}`")),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! All the jobs of a batch, in a few bytes each beside their text. A job is made when asked for.
+
+use super::JobSpec;
+use crate::spec::Digest;
+use crate::spec::error::Checked;
+
+/// The most jobs in one run, with their repeats.
+pub const MOST_JOBS: usize = 10_000_000;
+const POSITION_BITS: u32 = 32;
+
+/// A file's lines or a table's rows.
+pub(super) trait Source: Send + Sync {
+    fn count(&self) -> usize;
+
+    fn job(&self, at: usize) -> Checked<JobSpec>;
+}
+
+impl Source for Vec<JobSpec> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn job(&self, at: usize) -> Checked<JobSpec> {
+        Ok(self[at].clone())
+    }
+}
+
+/// What decides where a job can run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Demand {
+    pub gpus: Option<u8>,
+    pub has_cpu_alternative: bool,
+}
+
+pub struct JobList {
+    source: Box<dyn Source>,
+    demands: Vec<Demand>,
+    /// For each job, the first 96 bits of its command's digest and then its position. Sorted.
+    by_digest: Vec<u128>,
+}
+
+impl JobList {
+    /// Makes every job once, so that a fault is found before any job runs.
+    pub(super) fn check(source: &dyn Source) -> Checked<Checks> {
+        let mut demands = Vec::with_capacity(source.count());
+        let mut by_digest = Vec::with_capacity(source.count());
+        for at in 0..source.count() {
+            let job = source.job(at)?;
+            demands.push(Demand {
+                gpus: job.gpus.map(|gpus| gpus.try_into().unwrap_or(u8::MAX)),
+                has_cpu_alternative: job.cpu_alternative.is_some(),
+            });
+            by_digest.push(prefix(&job.digest()) | at as u128);
+        }
+        by_digest.sort_unstable();
+        Ok(Checks { demands, by_digest })
+    }
+
+    pub(super) fn new(source: impl Source + 'static, checks: Checks) -> Self {
+        Self { source: Box::new(source), demands: checks.demands, by_digest: checks.by_digest }
+    }
+
+    pub fn count(&self) -> usize {
+        self.demands.len()
+    }
+
+    pub fn job(&self, at: usize) -> JobSpec {
+        // `check` has made this job before, so there is no error.
+        self.source.job(at).unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = JobSpec> {
+        (0..self.count()).map(|at| self.job(at))
+    }
+
+    pub fn demands(&self) -> &[Demand] {
+        &self.demands
+    }
+
+    /// How many jobs with this digest stand before the position.
+    pub fn occurrence(&self, digest: &Digest, at: usize) -> usize {
+        self.rank(prefix(digest) | at as u128) - self.rank(prefix(digest))
+    }
+
+    /// The position of the job that has so many jobs with the same digest before it.
+    pub fn find(&self, digest: &Digest, occurrence: usize) -> Option<usize> {
+        let found = self.by_digest.get(self.rank(prefix(digest)).checked_add(occurrence)?)?;
+        u32::try_from(found ^ prefix(digest)).ok().map(|at| at as usize)
+    }
+
+    fn rank(&self, entry: u128) -> usize {
+        self.by_digest.partition_point(|&other| other < entry)
+    }
+
+    /// `Digest::of` the list of the jobs' commands as typed, without holding that list.
+    pub fn digest(&self) -> Digest {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&postcard::to_stdvec(&self.count()).unwrap_or_default());
+        for job in self.iter() {
+            hasher.update(&postcard::to_stdvec(&job.display).unwrap_or_default());
+        }
+        hasher.finalize().into()
+    }
+}
+
+/// What `JobList::check` learns of the jobs.
+#[derive(Default)]
+pub(super) struct Checks {
+    demands: Vec<Demand>,
+    by_digest: Vec<u128>,
+}
+
+impl From<Vec<JobSpec>> for JobList {
+    fn from(jobs: Vec<JobSpec>) -> Self {
+        let checks = Self::check(&jobs).unwrap_or_default();
+        Self::new(jobs, checks)
+    }
+}
+
+fn prefix(digest: &Digest) -> u128 {
+    let bits = digest.0.first_chunk().map_or(0, |&bytes| u128::from_be_bytes(bytes));
+    bits >> POSITION_BITS << POSITION_BITS
+}
+
+/// The number of lines or rows that a file may have.
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    /// How often each job is run.
+    pub repeats: usize,
+}
+
+impl Limit {
+    pub(super) fn most(self) -> usize {
+        MOST_JOBS / self.repeats.max(1)
+    }
+
+    pub fn check(self, count: usize) -> Result<(), String> {
+        if count <= self.most() {
+            return Ok(());
+        }
+        let repeats = match self.repeats {
+            0 | 1 => String::new(),
+            repeats => format!("with --repeat {repeats}, "),
+        };
+        Err(format!("{repeats}that is more than the {MOST_JOBS} jobs that one run takes"))
+    }
+}
