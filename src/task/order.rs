@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
-use crate::spec::{CommandLine, Config};
+use crate::spec::{Background, CommandLine, Config};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TaskId(pub u64);
@@ -73,6 +73,9 @@ pub struct SubJob {
     /// From 1.
     pub attempt: u32,
     pub command: CommandLine,
+    /// The command is a line of a job list, as `/bin/sh -c LINE`. The node chooses the shell.
+    pub is_line: bool,
+    pub background: Background,
     /// 1 takes a slot, 0 takes a core and sees no GPU, and more take that many whole GPUs.
     pub gpus: u32,
     pub timeout: Option<Duration>,

@@ -102,6 +102,8 @@ impl Batch {
             number: self.roster.number(at),
             attempt,
             command: job.command,
+            is_line: job.is_line,
+            background: job.background.unwrap_or(self.settings.background),
             gpus: self.need(at).gpus,
             timeout: job.timeout.or(self.settings.timeout),
         };

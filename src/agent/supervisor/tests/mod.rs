@@ -111,7 +111,8 @@ fn careful(number: u64, solitude: Solitude) -> Task {
 
 fn job(number: u64, gpus: u32) -> Task {
     let command = CommandLine { words: vec!["true".into()], environment: Vec::new() };
-    let job = SubJob { number, attempt: 1, command, gpus, timeout: None };
+    let (is_line, background) = (false, Default::default());
+    let job = SubJob { number, attempt: 1, command, is_line, background, gpus, timeout: None };
     Task { id: TaskId(number), work: Work::Job(Box::new(job)), placement: Placement::default() }
 }
 
