@@ -155,6 +155,11 @@ pub trait Campaign {
 
     fn outlook(&self) -> Outlook;
 
+    /// Grows each time that `next` gave nothing only because a search needs more time.
+    fn empty_steps(&self) -> u64 {
+        0
+    }
+
     /// Whether it is complete when its time is up, as a search is and a batch is not.
     fn has_budget(&self) -> bool {
         false

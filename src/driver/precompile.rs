@@ -23,6 +23,7 @@ pub struct Precompile {
     in_flight: u64,
     finished: u64,
     spent: Cost,
+    empty_steps: u64,
     has_failed: bool,
     is_stopping: bool,
 }
@@ -45,6 +46,7 @@ impl Precompile {
             in_flight: 0,
             finished: 0,
             spent: Cost::default(),
+            empty_steps: 0,
             has_failed: false,
             is_stopping: false,
         }
@@ -54,6 +56,10 @@ impl Precompile {
         loop {
             let (size, search) = self.searches.front_mut()?;
             let Some(config) = search.ask() else {
+                if search.stopped().is_none() {
+                    self.empty_steps += 1;
+                    return None;
+                }
                 self.searches.pop_front();
                 continue;
             };
@@ -151,6 +157,10 @@ impl Campaign for Precompile {
 
     fn conclude(&mut self, _ledger: &mut Ledger) -> bool {
         self.has_work()
+    }
+
+    fn empty_steps(&self) -> u64 {
+        self.empty_steps
     }
 
     fn outlook(&self) -> Outlook {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rustc_hash::FxHashMap;
 
-use crate::space::{Space, Sweep};
+use crate::space::{Space, Sweep, SweepState};
 use crate::spec::Config;
 
 pub type Random = rand_pcg::Pcg64Mcg;
@@ -37,6 +37,8 @@ pub struct Ledger {
     sweep: Sweep,
     swept_to: Option<Config>,
     nearly_exhausted: bool,
+    /// The sweep has spent a step without a find, and takes no more until this is cleared.
+    pub sweep_is_paused: bool,
     start: Option<Config>,
     restored_leads: Leads,
     prior_leads: Leads,
@@ -55,6 +57,7 @@ impl Ledger {
             sweep: Sweep::default(),
             swept_to: None,
             nearly_exhausted: false,
+            sweep_is_paused: false,
             start: None,
             restored_leads: Leads::default(),
             prior_leads: Leads::default(),
@@ -133,7 +136,7 @@ impl Ledger {
 
     /// A random configuration that is not taken yet.
     pub fn draw_fresh(&mut self) -> Option<Config> {
-        if !self.nearly_exhausted {
+        if !self.nearly_exhausted && !self.sweep_is_paused {
             // A resumed run with the same seed first draws all that the journal holds.
             for _ in 0..DRAWS + self.restored {
                 let config = self.space.sample(&mut self.random);
@@ -149,9 +152,15 @@ impl Ledger {
     /// The first configuration in the space's order that is not taken yet.
     pub fn sweep_fresh(&mut self) -> Option<Config> {
         while !self.swept_to.as_ref().is_some_and(|config| self.is_fresh(config)) {
-            self.swept_to = Some(self.sweep.advance(&self.space)?);
+            let next = if self.sweep_is_paused { None } else { self.sweep.advance(&self.space) };
+            self.sweep_is_paused = next.is_none() && self.sweep_state() == SweepState::Unfinished;
+            self.swept_to = Some(next?);
         }
         self.swept_to.clone()
+    }
+
+    pub fn sweep_state(&self) -> SweepState {
+        self.sweep.state()
     }
 
     /// A generator of its own, for a walker.

@@ -35,7 +35,7 @@ use ledger::{FAILED, Ledger, Status};
 pub use stop::Stop;
 use strategy::{Origin, Proposal, Strategy, Ticket};
 
-use crate::space::Space;
+use crate::space::{Space, SweepState};
 use crate::spec::{Config, Objective, StrategySpec};
 
 /// How many known configurations in a row a strategy may propose before it counts as stalled.
@@ -57,6 +57,7 @@ pub struct Search {
     patience: Option<u64>,
     since_improvement: u64,
     ended: Option<Stop>,
+    empty_steps: u64,
 }
 
 impl Search {
@@ -77,6 +78,7 @@ impl Search {
             patience: spec.patience,
             since_improvement: 0,
             ended: None,
+            empty_steps: 0,
         };
         if let Some(start) = plan.start {
             search.ledger.start_at(start);
@@ -92,10 +94,15 @@ impl Search {
         self.tell(&config, costs);
     }
 
-    /// A valid configuration that was never given before, or none until the next `tell`.
+    /// A valid configuration that was never given before, or none until the next `tell`. In a sparse
+    /// space it may also give none because it needs more time; `empty_steps` then grows.
     pub fn ask(&mut self) -> Option<Config> {
         if self.stopped().is_some() || self.is_out_of_patience() {
             return None;
+        }
+        if std::mem::take(&mut self.ledger.sweep_is_paused) {
+            let found = self.ledger.sweep_fresh();
+            return self.hand_out_or_end(found);
         }
         // With one configuration there is no axis for a strategy to move along.
         let has_choice = self.ledger.space.cartesian() > 1;
@@ -117,11 +124,23 @@ impl Search {
             }
         }
         // A strategy that circles among known configurations must not leave a slot idle.
-        let Some(config) = self.ledger.draw_fresh() else {
-            self.ended = Some(Stop::NoneFound);
-            return None;
-        };
-        Some(self.hand_out(config, None))
+        let found = self.ledger.draw_fresh();
+        self.hand_out_or_end(found)
+    }
+
+    fn hand_out_or_end(&mut self, found: Option<Config>) -> Option<Config> {
+        match (found, self.ledger.sweep_state()) {
+            (Some(config), _) => return Some(self.hand_out(config, None)),
+            (None, SweepState::Unfinished) => self.empty_steps += 1,
+            (None, SweepState::Complete) => self.ended = Some(Stop::Exhausted),
+            (None, SweepState::GaveUp) => self.ended = Some(Stop::NoneFound),
+        }
+        None
+    }
+
+    /// How often `ask` gave nothing although asking again at once may give more.
+    pub fn empty_steps(&self) -> u64 {
+        self.empty_steps
     }
 
     /// Takes one cost an objective, or none for a failure. A cost that is not finite is a failure.

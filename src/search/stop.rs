@@ -20,7 +20,11 @@ impl fmt::Display for Stop {
             Self::Budget(budget) => write!(f, "the budget of {budget} evaluations was spent"),
             Self::Target(value) => write!(f, "the target of {value} was reached"),
             Self::Patience(count) => write!(f, "no improvement in {count} evaluations"),
-            Self::NoneFound => write!(f, "no further valid configuration was found"),
+            Self::NoneFound => write!(
+                f,
+                "it is incomplete, and may have missed valid configurations, because the space is \
+                 too large and sparse to go through"
+            ),
         }
     }
 }

@@ -374,3 +374,33 @@ fn features_ignore_names_and_see_products_in_restrictions() {
     let with_product = of(space(&["a: [1, 2, 3, 9]", "b: [1, 5]"], &["a * b < 99"]));
     assert!((with_product[3] - 15f32.ln() / 45f32.ln()).abs() < 1e-6);
 }
+
+/// The configurations that brute force gives, and why it stops.
+fn brute_force_of(space: Space) -> (usize, Search) {
+    let strategy = StrategySpec { name: Some("brute_force".into()), ..StrategySpec::default() };
+    let mut search = Search::new(Arc::new(space), &strategy, &[], None).unwrap();
+    let mut count = 0;
+    while search.stopped().is_none() {
+        count += usize::from(search.ask().is_some());
+    }
+    (count, search)
+}
+
+#[test]
+fn brute_force_finds_all_of_a_sparse_unlisted_space_in_short_steps() {
+    let parameters = ["flag: [0, 1]", "a: range(256)", "b: range(256)", "c: range(256)"];
+    let space = crate::space::tests::unlisted(&parameters, &["(a + b + c) % 764 <= 1"]);
+    assert_eq!(space.valid(), None);
+    let (count, search) = brute_force_of(space);
+    // The sums 0 and 765 come about in one way each, and 1 and 764 in three.
+    assert_eq!((count, search.stopped()), (2 * 8, Some(Stop::Exhausted)));
+    assert!(search.empty_steps() > 1);
+}
+
+#[test]
+fn brute_force_says_so_if_it_cannot_be_complete() {
+    let parameters = ["a: range(4096)", "b: range(4096)", "c: range(4096)"];
+    let (_, search) =
+        brute_force_of(crate::space::tests::unlisted(&parameters, &["a + b + c == 0"]));
+    assert!(search.stopped().unwrap().to_string().contains("incomplete"));
+}

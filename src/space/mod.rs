@@ -5,6 +5,7 @@
 //!
 //! `grouping` finds the groups and `program` compiles each one's restrictions, for the `machine` and
 //! its faster `sieve` to run. With those, `listing` builds a `diagram`, or else `unlisted` samples.
+//! A `sweep` goes through either.
 
 mod diagram;
 mod error;
@@ -13,6 +14,7 @@ mod listing;
 mod machine;
 mod program;
 mod sieve;
+mod sweep;
 #[cfg(test)]
 pub mod tests;
 mod unlisted;
@@ -24,7 +26,8 @@ pub use error::SpaceError;
 use grouping::Rule;
 use listing::Listing;
 use program::Program;
-use unlisted::{Advance, Unlisted};
+pub use sweep::{Sweep, SweepState};
+use unlisted::Unlisted;
 
 use crate::expr::{Expr, Value};
 use crate::spec::{Config, SpaceSpec};
@@ -54,7 +57,10 @@ impl Space {
         let groups = grouping::split(spec)
             .into_iter()
             .map(|(members, rules)| Group::build(spec, &members, &rules, max_work));
-        Ok(Self::of_groups(spec.clone(), groups.collect::<Result<_, _>>()?))
+        let mut groups = groups.collect::<Result<Vec<_>, _>>()?;
+        // A sweep goes through its first group only once.
+        groups.sort_by_key(|group| matches!(group, Group::Listed(_)));
+        Ok(Self::of_groups(spec.clone(), groups))
     }
 
     /// The space of those configurations that also meet the spec's restrictions.
@@ -179,52 +185,8 @@ impl Group {
             Listing::Done(diagram) => Ok(Self::Listed(diagram)),
             Listing::Empty => Err(SpaceError::empty(spec, members, rules, max_work)),
             Listing::Fault { rule, config } => Err(SpaceError::fault(spec, &rules[rule], &config)),
-            Listing::TooLarge => Unlisted::new(spec, program, rules).map(Self::Unlisted),
+            Listing::TooLarge => Unlisted::new(spec, program, rules, max_work).map(Self::Unlisted),
         }
-    }
-
-    /// Moves to the group's next configuration, or with `restart` to its first.
-    fn advance(&self, config: &mut Config, restart: bool) -> Advance {
-        match self {
-            Self::Unlisted(unlisted) => unlisted.advance(config, restart),
-            Self::Listed(diagram) => {
-                let next = if restart { Some(0) } else { diagram.rank(config).map(|at| at + 1) };
-                let Some(next) = next.filter(|&next| next < diagram.count()) else {
-                    return Advance::End;
-                };
-                diagram.unrank(next, config);
-                Advance::Moved
-            }
-        }
-    }
-}
-
-/// A walk through a space in a fixed order. It may end early in a sparse, unlisted group.
-#[derive(Default)]
-pub struct Sweep {
-    current: Option<Config>,
-    ended: bool,
-}
-
-impl Sweep {
-    pub fn advance(&mut self, space: &Space) -> Option<Config> {
-        self.ended = self.ended || !self.step(space);
-        self.current.clone().filter(|_| !self.ended)
-    }
-
-    fn step(&mut self, space: &Space) -> bool {
-        let Some(config) = &mut self.current else {
-            let config = self.current.insert(space.blank());
-            return space.groups.iter().all(|group| group.advance(config, true) == Advance::Moved);
-        };
-        for group in space.groups.iter().rev() {
-            match group.advance(config, false) {
-                Advance::Moved => return true,
-                Advance::End if group.advance(config, true) == Advance::Moved => {}
-                _ => return false,
-            }
-        }
-        false
     }
 }
 

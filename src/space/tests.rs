@@ -4,7 +4,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::{Space, SpaceError, Sweep, values_of};
+use super::{Space, SpaceError, Sweep, SweepState, values_of};
 use crate::expr::{Expr, Scope, Value};
 use crate::spec::{Config, Parameter, SpaceSpec};
 
@@ -25,8 +25,16 @@ pub fn spec_of(parameters: &[impl AsRef<str>], restrictions: &[&str]) -> SpaceSp
 }
 
 pub fn swept(space: &Space) -> Vec<Config> {
-    let mut sweep = Sweep::default();
-    std::iter::from_fn(|| sweep.advance(space)).collect()
+    let (mut sweep, mut found) = (Sweep::default(), Vec::new());
+    while sweep.state() == SweepState::Unfinished {
+        found.extend(sweep.advance(space));
+    }
+    found
+}
+
+/// A space whose tied parameters are never listed, and whose sweep has little patience.
+pub fn unlisted(parameters: &[&str], restrictions: &[&str]) -> Space {
+    Space::within(&spec_of(parameters, restrictions), 0).unwrap()
 }
 
 fn refusal(parameters: &[&str], restrictions: &[&str]) -> String {

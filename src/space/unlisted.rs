@@ -6,14 +6,20 @@ use rand_pcg::Pcg64Mcg;
 
 use super::SpaceError;
 use super::grouping::Rule;
+use super::listing::SLOWNESS;
 use super::machine::{Machine, Verdict};
 use super::program::Program;
+use super::sieve::Sieve;
+use super::sweep::STEP_WORK;
 use crate::spec::{Config, SpaceSpec};
 
 /// The operations that a survey may spend.
 const SURVEY_WORK: u64 = 2_000_000;
-/// The operations that a sweep may spend between two valid configurations.
-const SWEEP_WORK: u64 = 100_000_000;
+/// A group is swept to its end if that takes at most this many times the work of the longest
+/// listing: a few minutes.
+const LONGEST_SWEEP: u64 = 64;
+/// The steps of a sweep that may be spent on finding a first configuration.
+const WITNESS_STEPS: usize = 50;
 /// A random descent looks at no more of a level's values than this.
 const MAX_LOOKED_AT: u32 = 256;
 const MAX_WITNESSES: usize = 256;
@@ -21,6 +27,7 @@ const MAX_WITNESSES: usize = 256;
 pub struct Unlisted {
     program: Program,
     estimate: f64,
+    patience: u64,
     /// Valid configurations; at least one.
     witnesses: Vec<Config>,
 }
@@ -29,7 +36,15 @@ pub struct Unlisted {
 pub enum Advance {
     Moved,
     End,
-    GaveUp,
+    /// The step's work is spent.
+    Paused,
+}
+
+/// Where a sweep stands in a group: the level, and the choice there to try next.
+#[derive(Default)]
+pub struct Cursor {
+    level: usize,
+    pub next: u64,
 }
 
 /// What random descents saw of a group.
@@ -101,10 +116,21 @@ fn descend(
 }
 
 impl Unlisted {
-    pub fn new(spec: &SpaceSpec, program: Program, rules: &[Rule]) -> Result<Self, SpaceError> {
+    pub fn new(
+        spec: &SpaceSpec,
+        program: Program,
+        rules: &[Rule],
+        max_work: u64,
+    ) -> Result<Self, SpaceError> {
         let Survey { prefixes, witnesses, obstacle } = survey(&program);
         let estimate = prefixes.last().copied().unwrap_or(0.0);
-        let mut group = Self { program, estimate, witnesses };
+        let levels = program.levels.iter().zip(&prefixes);
+        let work =
+            levels.map(|(level, ways)| ways * f64::from(level.choices()) * level.work as f64);
+        let brief = max_work.max(STEP_WORK);
+        let is_sweepable = work.sum::<f64>() <= (brief * LONGEST_SWEEP) as f64;
+        let patience = if is_sweepable { brief * LONGEST_SWEEP * SLOWNESS } else { brief };
+        let mut group = Self { program, estimate, patience, witnesses };
         if group.witnesses.is_empty() {
             group.witnesses.extend(group.look_for_witness());
         }
@@ -167,32 +193,46 @@ impl Unlisted {
         }
     }
 
-    /// Moves to the next valid configuration in backtracking order, or with `restart` to the first.
-    pub fn advance(&self, config: &mut Config, restart: bool) -> Advance {
+    /// The work without a find after which a sweep gives up.
+    pub fn patience(&self) -> u64 {
+        self.patience
+    }
+
+    /// Moves to the next valid configuration in backtracking order, and adds to `work`.
+    pub fn advance(&self, config: &mut Config, cursor: &mut Cursor, work: &mut u64) -> Advance {
         let (levels, mut machine) = (&self.program.levels, Machine::new(&self.program));
-        let (mut at, mut choice) = (0, 0);
-        if !restart {
-            machine.judge(config);
-            at = levels.len() - 1;
-            choice = config.0[levels[at].parameter] + 1;
+        for (at, level) in levels.iter().enumerate().take(cursor.level) {
+            machine.bind(at, config.0[level.parameter]);
         }
-        let mut work = 0;
-        while work < SWEEP_WORK {
-            let level = &levels[at];
-            if choice == level.choices() {
-                let Some(above) = at.checked_sub(1) else { return Advance::End };
-                (at, choice) = (above, config.0[levels[above].parameter] + 1);
+        let mut sieve = None;
+        while *work < STEP_WORK {
+            let (level, is_last) = (&levels[cursor.level], cursor.level + 1 == levels.len());
+            let choices = u64::from(level.choices());
+            if is_last
+                && cursor.next == 0
+                && let Some(sieve) = sieve.get_or_insert_with(|| Sieve::new(level))
+                && let Some(mut passing) = sieve.passing(&machine)
+            {
+                *work += level.work * choices;
+                cursor.next = passing.next().map_or(choices, u64::from);
+            }
+            if cursor.next == choices {
+                let Some(above) = cursor.level.checked_sub(1) else { return Advance::End };
+                let next = u64::from(config.0[levels[above].parameter]) + 1;
+                *cursor = Cursor { level: above, next };
                 continue;
             }
-            work += level.work;
+            let choice = cursor.next as u32;
+            *work += level.work * SLOWNESS;
             config.0[level.parameter] = choice;
-            match machine.bind(at, choice) {
-                Verdict::Pass if at + 1 == levels.len() => return Advance::Moved,
-                Verdict::Pass => (at, choice) = (at + 1, 0),
-                _ => choice += 1,
+            cursor.next += 1;
+            match machine.bind(cursor.level, choice) {
+                Verdict::Pass if is_last => return Advance::Moved,
+                Verdict::Pass => *cursor = Cursor { level: cursor.level + 1, next: 0 },
+                _ => {}
             }
         }
-        Advance::GaveUp
+        Advance::Paused
     }
 
     /// Where descents all fail, the valid configurations tend to lie towards small or large values.
@@ -211,7 +251,9 @@ impl Unlisted {
                 return Some(config);
             }
         }
-        (self.advance(&mut config, true) == Advance::Moved).then_some(config)
+        let mut cursor = Cursor::default();
+        let mut steps = (0..WITNESS_STEPS).map(|_| self.advance(&mut config, &mut cursor, &mut 0));
+        (steps.find(|step| *step != Advance::Paused)? == Advance::Moved).then_some(config)
     }
 
     fn copy(&self, from: &Config, to: &mut Config) {

@@ -120,7 +120,9 @@ impl Scheduler {
             None if self.leases.any_lost() && !self.closing.is_wrapping_up() => {
                 self.closing.idle_since = None;
             }
-            None if self.leases.is_empty() && !self.gathering => self.end_if_stranded(),
+            None if self.leases.is_empty() && !self.gathering && !self.is_looking => {
+                self.end_if_stranded()
+            }
             _ => self.closing.idle_since = None,
         }
     }

@@ -76,6 +76,8 @@ pub struct Scheduler {
     missing_ranks: BTreeSet<u32>,
     /// Early agents keep to their share, since the others are about to come.
     gathering: bool,
+    /// A search is still looking for its next configuration, and is asked again at once.
+    is_looking: bool,
     leases: Leases,
     lines: BTreeMap<Lane, Line>,
     /// The agents whose pools may be misplaced in `lines` and `relay`.
@@ -102,6 +104,7 @@ impl Scheduler {
             links: BTreeMap::new(),
             missing_ranks: policy.ranks.iter().copied().collect(),
             gathering: !policy.ranks.is_empty(),
+            is_looking: false,
             leases: Leases::default(),
             lines: BTreeMap::new(),
             stale: BTreeSet::new(),
@@ -175,16 +178,19 @@ impl Scheduler {
             self.stale = self.fleet.members().map(|(agent, _)| agent).collect();
             self.campaign.fleet_changed(&self.fleet, &mut self.ledger);
         }
+        let empty_steps = self.campaign.empty_steps();
         if !self.closing.is_draining() {
             self.deal();
         }
+        self.is_looking = self.campaign.empty_steps() > empty_steps;
         self.report_progress();
         self.end_if_over();
     }
 
     /// When `advance` is due even if nothing happens.
     pub fn next_deadline(&self) -> f64 {
-        self.ledger.now + if self.closing.is_draining() { 0.05 } else { 0.25 }
+        let wait = if self.closing.is_draining() { 0.05 } else { 0.25 };
+        self.ledger.now + if self.is_looking { 0.0 } else { wait }
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {

@@ -267,6 +267,10 @@ impl Group {
         }
     }
 
+    pub fn empty_steps(&self) -> u64 {
+        self.search.empty_steps()
+    }
+
     pub fn why_stopped(&self) -> String {
         match self.search.stopped().filter(|_| self.is_searched(Urgency::None)) {
             Some(stop) if !self.is_abandoned => stop.to_string(),
