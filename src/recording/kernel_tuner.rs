@@ -3,28 +3,20 @@
 use serde_json::Value as Json;
 
 use super::Recorded;
-use super::document::{Object, first_name, numbers};
+use super::document::{Object, first_name, names, numbers};
 use super::table::Table;
 use crate::expr::Value;
 use crate::spec::Config;
 use crate::task::Outcome;
 
-const BOOKKEEPING: &[&str] = &[
-    "time",
-    "compile_time",
-    "verification_time",
-    "benchmark_time",
-    "strategy_time",
-    "framework_time",
-];
-
 pub fn declare_parameters(header: &Object, table: &mut Table) {
+    table.objectives = names(header.get("objective"));
     let lists = header.get("tune_params").and_then(Json::as_object);
-    let names: Vec<&str> = match header.get("tune_params_keys").and_then(Json::as_array) {
+    let keys: Vec<&str> = match header.get("tune_params_keys").and_then(Json::as_array) {
         Some(keys) => keys.iter().filter_map(Json::as_str).collect(),
         None => lists.into_iter().flatten().map(|(name, _)| name.as_str()).collect(),
     };
-    for name in names {
+    for name in keys {
         let values = lists.and_then(|lists| lists.get(name)?.as_array());
         table.declare(name, values.map_or(&[], Vec::as_slice));
     }
@@ -36,7 +28,8 @@ pub fn read_header(header: &Object, table: &mut Table) -> Result<(), String> {
     }
     table.device = first_name(header.get("device_name"));
     table.name = first_name(header.get("kernel_name"));
-    table.objective = first_name(header.get("objective"));
+    table.objectives = names(header.get("objective"));
+    table.state_directions(header.get("objective_higher_is_better"));
     Ok(())
 }
 
@@ -55,7 +48,7 @@ pub fn add(key: &str, entry: &Object, table: &mut Table) -> Result<(), String> {
     }
     let figures = || entry.iter().filter(|(name, _)| !table.names().contains(name));
     let metrics = figures()
-        .filter(|(name, _)| !is_bookkeeping(name))
+        .filter(|(name, _)| table.is_metric(name))
         .filter_map(|(name, value)| Some((name.clone(), value.as_f64()?)));
     let number = |name| entry.get(name).and_then(Json::as_f64);
     let seconds = |name| number(name).unwrap_or(0.0) / 1000.0;
@@ -71,10 +64,6 @@ pub fn add(key: &str, entry: &Object, table: &mut Table) -> Result<(), String> {
     };
     table.add(&values, recorded);
     Ok(())
-}
-
-pub fn is_bookkeeping(name: &str) -> bool {
-    BOOKKEEPING.contains(&name)
 }
 
 /// Old files put the error's name in place of a figure, and new ones under `__error__`.

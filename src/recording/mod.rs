@@ -24,7 +24,12 @@ pub struct Recording {
     pub path: PathBuf,
     pub device: String,
     pub name: String,
+    /// The first objective.
     pub objective: Objective,
+    /// The file does not say which way that improves, and its times give no clear sign.
+    direction_is_unknown: bool,
+    /// Further objectives, as far as they have a known direction and a figure.
+    others: Vec<Objective>,
     pub parameters: Vec<Parameter>,
     /// At least one, and one for each configuration.
     pub entries: Vec<Recorded>,
@@ -53,6 +58,22 @@ pub enum RecordingError {
     File { path: PathBuf, problem: String },
     #[error(transparent)]
     Journal(#[from] JournalError),
+}
+
+impl Recording {
+    /// What the recorded run was after.
+    pub fn objectives(&self) -> Result<Vec<Objective>, RecordingError> {
+        if self.direction_is_unknown {
+            let problem = format!(
+                "it does not say whether more or less of `{}` is better. Add \
+                 `\"objective_higher_is_better\": true` or `false` beside a cache's `objective`, or \
+                 to a T4 file's `metadata`",
+                self.objective.name
+            );
+            return Err(RecordingError::File { path: self.path.clone(), problem });
+        }
+        Ok([&self.objective].into_iter().chain(&self.others).cloned().collect())
+    }
 }
 
 pub fn load(path: &Path) -> Result<Recording, RecordingError> {

@@ -61,7 +61,7 @@ pub fn read(path: &Path) -> Result<Table, RecordingError> {
     }
     table.device = Some(class.model.clone());
     table.name = Some(subject.name);
-    table.objective = subject.objectives.first().map(|objective| objective.name.clone());
-    table.direction = subject.objectives.first().map(|objective| objective.direction);
+    (table.objectives, table.directions) =
+        subject.objectives.into_iter().map(|each| (each.name, Some(each.direction))).unzip();
     Ok(table)
 }

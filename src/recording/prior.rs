@@ -31,6 +31,9 @@ impl Recording {
             )));
         }
         let has_figure = self.entries.iter().any(|entry| entry.figure(&objective.name).is_some());
+        if !has_figure && objective.name != self.objective.name {
+            self.objectives()?;
+        }
         let cost = |entry: &Recorded| match entry.objective? {
             own if objective.name == self.objective.name => Some(objective.cost(own)),
             _ if has_figure => entry.figure(&objective.name).map(|value| objective.cost(value)),

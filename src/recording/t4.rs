@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::Recorded;
-use super::document::{Object, first_name, numbers};
+use super::document::{Object, first_name, names, numbers};
 use super::kernel_tuner;
 use super::table::Table;
 use crate::spec::Config;
@@ -22,8 +22,8 @@ pub fn add(result: &Object, table: &mut Table) -> Result<(), String> {
     let values = values
         .filter(|values| values.len() == configuration.len())
         .ok_or("this result's parameters differ from the first result's")?;
-    if table.objective.is_none() {
-        table.objective = first_name(result.get("objectives"));
+    if table.objectives.is_empty() {
+        table.objectives = names(result.get("objectives"));
     }
 
     let mut outcome = outcome(result);
@@ -45,7 +45,7 @@ pub fn add(result: &Object, table: &mut Table) -> Result<(), String> {
     let seconds = |name| times.get(name).and_then(Json::as_f64).unwrap_or(0.0) / 1000.0;
     table.time_unit = table.time_unit.or(own_unit);
     let time = metrics.get("time").copied();
-    metrics.retain(|name, _| !kernel_tuner::is_bookkeeping(name));
+    metrics.retain(|name, _| table.is_metric(name));
     let recorded = Recorded {
         config: Config::default(),
         outcome,
@@ -64,6 +64,7 @@ pub fn read_header(header: &Object, table: &mut Table) -> Result<(), String> {
     let metadata = header.get("metadata").unwrap_or(&Json::Null);
     table.device = first_name(metadata.get("device_name").or(metadata.get("device")));
     table.name = first_name(metadata.get("kernel_name"));
+    table.state_directions(metadata.get("objective_higher_is_better"));
     let unit = metadata["timeunit"].as_str().unwrap_or("ms");
     let scale = milliseconds_in(unit).ok_or_else(|| {
         format!(

@@ -17,8 +17,9 @@ const MAX_PARAMETERS: usize = 1000;
 pub struct Table {
     pub device: Option<String>,
     pub name: Option<String>,
-    pub objective: Option<String>,
-    pub direction: Option<Direction>,
+    pub objectives: Vec<String>,
+    /// For each objective, where the file states it.
+    pub directions: Vec<Option<Direction>>,
     pub warnings: Vec<String>,
     /// The file lists no values, so their order is that of the search that wrote it.
     pub sort_values: bool,
@@ -68,6 +69,31 @@ impl Table {
         self.entries.insert(config.clone(), Recorded { config, ..recorded });
     }
 
+    /// Takes Kernel Tuner's `objective_higher_is_better`: a boolean, a list, or one for each name.
+    pub fn state_directions(&mut self, stated: Option<&Json>) {
+        let Some(stated) = stated else { return };
+        if self.objectives.is_empty() {
+            self.objectives.push("time".into());
+        }
+        let each = self.objectives.iter().enumerate().map(|(at, name)| {
+            let is_higher = stated.get(at).or(stated.get(name)).unwrap_or(stated).as_bool()?;
+            Some(if is_higher { Direction::Maximize } else { Direction::Minimize })
+        });
+        self.directions = each.collect();
+    }
+
+    /// Whether a field of a result is one of its metrics.
+    pub fn is_metric(&self, name: &str) -> bool {
+        const DURATIONS: [&str; 5] = [
+            "compile_time",
+            "verification_time",
+            "benchmark_time",
+            "strategy_time",
+            "framework_time",
+        ];
+        name != "time" && (!DURATIONS.contains(&name) || self.objectives.iter().any(|o| o == name))
+    }
+
     pub fn entries_mut(&mut self) -> impl Iterator<Item = &mut Recorded> {
         self.entries.values_mut()
     }
@@ -80,20 +106,33 @@ impl Table {
         if entries.is_empty() {
             return Err("it holds no results".into());
         }
-        let name = self.objective.unwrap_or("time".into());
+        let name = self.objectives.first().map_or("time".into(), String::clone);
         let claims_success = entries.iter().any(|entry| entry.outcome == Outcome::Ok);
         entries.iter_mut().for_each(|entry| entry.complete(&name));
         if claims_success && entries.iter().all(|entry| entry.objective.is_none()) {
             return Err(format!("no result has a number for its objective, `{name}`"));
         }
-        let direction = self.direction.or_else(|| usual_direction(&name)).unwrap_or_else(|| {
-            let direction = direction_from_times(&entries);
+        let known = |at: usize, name: &str| {
+            self.directions.get(at).copied().flatten().or_else(|| usual_direction(name))
+        };
+        let direction = known(0, &name).or_else(|| {
+            let direction = direction_from_times(&entries)?;
             let better = if direction == Direction::Maximize { "more" } else { "less" };
-            let guess =
-                format!("it does not say which way `{name}` improves; taking {better} as better");
-            self.warnings.push(guess);
-            direction
+            self.warnings.push(format!(
+                "it does not say which way `{name}` improves; taking {better} as better, since \
+                 that goes with a shorter time"
+            ));
+            Some(direction)
         });
+        let mut others = Vec::new();
+        for (at, name) in self.objectives.iter().enumerate().skip(1) {
+            match known(at, name).filter(|_| entries.iter().any(|e| e.figure(name).is_some())) {
+                Some(direction) => others.push(Objective { name: name.clone(), direction }),
+                None => self.warnings.push(format!(
+                    "its objective `{name}` is left out, for lack of figures or of a direction"
+                )),
+            }
+        }
         let mut parameters: Vec<_> = (self.names.into_iter().zip(self.values))
             .map(|(name, values)| Parameter { name, values: values.into_values().collect() })
             .collect();
@@ -105,7 +144,9 @@ impl Table {
             path: path.into(),
             device: self.device.unwrap_or("an unnamed device".into()),
             name: self.name.unwrap_or_else(|| file_name.split('.').next().unwrap_or("").into()),
-            objective: Objective { name, direction },
+            direction_is_unknown: direction.is_none(),
+            objective: Objective { name, direction: direction.unwrap_or(Direction::Minimize) },
+            others,
             parameters,
             entries,
             warnings: self.warnings.iter().map(|w| format!("{}: {w}", path.display())).collect(),
@@ -157,13 +198,16 @@ fn usual_direction(name: &str) -> Option<Direction> {
     }
 }
 
-/// An objective that falls as time grows is a rate.
-fn direction_from_times(entries: &[Recorded]) -> Direction {
+/// An objective that nearly always falls as time grows is a rate, and one that grows with it a cost.
+fn direction_from_times(entries: &[Recorded]) -> Option<Direction> {
+    const CLEAR: f64 = 0.9;
     let pairs: Vec<_> =
         entries.iter().filter_map(|entry| entry.time.zip(entry.objective)).collect();
-    let agreement = pairs.windows(2).map(|pair| (pair[1].0 - pair[0].0) * (pair[1].1 - pair[0].1));
-    let agreement: f64 = agreement.filter(|product| *product != 0.0).map(f64::signum).sum();
-    if agreement < 0.0 { Direction::Maximize } else { Direction::Minimize }
+    let products = pairs.windows(2).map(|pair| (pair[1].0 - pair[0].0) * (pair[1].1 - pair[0].1));
+    let signs: Vec<_> = products.filter(|product| *product != 0.0).map(f64::signum).collect();
+    let agreement = signs.iter().sum::<f64>() / signs.len().max(1) as f64;
+    let direction = if agreement < 0.0 { Direction::Maximize } else { Direction::Minimize };
+    (agreement.abs() >= CLEAR).then_some(direction)
 }
 
 fn sort_values(parameters: &mut [Parameter], entries: &mut [Recorded]) {

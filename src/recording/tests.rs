@@ -161,3 +161,31 @@ fn a_prior_is_matched_by_names_and_values() {
     assert!(refusal(&["y: [1, 2]"]).contains("Its parameters are: x, kind"));
     assert!(refusal(&["x: [3, 5]"]).contains("a value that the spec does not list"));
 }
+
+#[test]
+fn a_stated_direction_beats_the_name_and_the_times() {
+    let objectives = |header: &str| {
+        let recording = read(closed().replace(r#"["time"]"#, header)).unwrap();
+        let all = recording.objectives().unwrap().into_iter();
+        all.map(|each| (each.name, each.direction == Direction::Maximize)).collect::<Vec<_>>()
+    };
+    let (rate, time) = (|up| ("rate".to_owned(), up), |up| ("time".to_owned(), up));
+    assert_eq!(objectives(r#""rate", "objective_higher_is_better": false"#), [rate(false)]);
+    assert_eq!(objectives(r#""time", "objective_higher_is_better": {"time": true}"#), [time(true)]);
+    let both = r#"["rate", "time"], "objective_higher_is_better": [false, true]"#;
+    assert_eq!(objectives(both), [rate(false), time(true)]);
+}
+
+#[test]
+fn a_direction_that_nothing_shows_is_not_guessed() {
+    let cache = r#"{"tune_params_keys": ["x"], "objective": "score", "cache": {
+        "1": {"time": 1, "score": 1}, "2": {"time": 2, "score": 3}, "3": {"time": 3, "score": 2}}}"#;
+    let recording = read(cache).unwrap();
+    assert!(recording.objectives().unwrap_err().to_string().contains("more or less of `score`"));
+    let prior = |name: &str| {
+        let objective = Objective { name: name.into(), direction: Direction::Maximize };
+        recording.prior_for(&recording.parameters, &objective)
+    };
+    assert_eq!(prior("score").unwrap().0[1].1, Some(-3.0));
+    assert!(prior("other").is_err());
+}

@@ -51,7 +51,10 @@ pub fn write(
 fn record(measured: &Measured, entry: &Entry, unix_time: f64, remeasured: Option<f64>) -> Value {
     let timeline = &entry.timeline;
     let mut ours = Map::new();
-    let mut add = |name: &str, value: Value| ours.insert(name.into(), value);
+    // A metric keeps its figure, whatever its name.
+    let mut add = |name: &str, value: Value| {
+        ours.entry(name).or_insert(value);
+    };
     if entry.outcome == Outcome::Ok {
         for (name, value) in measured.figures(entry) {
             add(&name, value.into());
@@ -67,7 +70,7 @@ fn record(measured: &Measured, entry: &Entry, unix_time: f64, remeasured: Option
         add("__error__", error.into());
         add("outcome", entry.outcome.to_string().into());
     }
-    remeasured.and_then(|value| add("remeasured", value.into()));
+    remeasured.into_iter().for_each(|value| add("remeasured", value.into()));
     add("compile_time", (timeline.compile.map_or(0.0, |span| span.seconds) * 1e3).into());
     add("verification_time", (timeline.verify * 1e3).into());
     add("benchmark_time", (timeline.measure * 1e3).into());

@@ -56,3 +56,26 @@ fn one_seed_gives_one_run() {
     assert_eq!(visited(1), visited(1));
     assert_ne!(visited(1), visited(2));
 }
+
+#[test]
+fn a_runs_objective_and_direction_survive_each_export() {
+    for (goal, winner) in
+        [("maximize: loss", 3), ("minimize: fitness", 0), ("maximize: compile_time", 3)]
+    {
+        let sandbox = Sandbox::new();
+        let name = goal.split(' ').next_back().unwrap();
+        let spec = format!(
+            "command: ['true', '{{x}}']\nparameters: {{x: range(5)}}\n\
+             metrics: {{{name}: 20 - (x - 3) ** 2}}\nobjective: {{{goal}}}"
+        );
+        sandbox.write("spec.yaml", spec);
+        sandbox.run("tune spec.yaml -o run").expect(0);
+        for format in ["kernel-tuner", "t4"] {
+            sandbox.write(format, sandbox.run(&format!("export run --format {format}")).stdout);
+        }
+        for recording in ["run", "kernel-tuner", "t4"] {
+            let replayed = sandbox.run(&format!("replay {recording} --json")).expect(0).json();
+            assert_eq!(replayed["best"]["parameters"]["x"], winner, "{goal} from {recording}");
+        }
+    }
+}
