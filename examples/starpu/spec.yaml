@@ -22,6 +22,6 @@ environment:
   STARPU_SILENT: 1
 gpus: 0
 metrics:
-  GFLOP/s: {regex: '(?m)^\d+\s+\d+\s+([0-9.]+)'}
+  GFLOP/s: {regex: '(?m)^\d+\s+\d+\s+([-+.0-9eE]+)'}
 objective: {maximize: GFLOP/s}
 timeout: 2m

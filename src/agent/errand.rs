@@ -63,6 +63,8 @@ pub struct Done {
     pub never_attached: bool,
     /// What a build step left in its directory.
     pub bytes_built: u64,
+    /// Why no configuration can be judged as the spec is written.
+    pub bad_spec: Option<String>,
 }
 
 impl Done {
@@ -74,6 +76,7 @@ impl Done {
             server_faulted: false,
             never_attached: false,
             bytes_built: 0,
+            bad_spec: None,
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Starts programs, waits for them with a limit (`deadline`), and reads the system's list of
-//! processes (`table`).
+//! processes (`table`) and the numbers that a program `printed`.
 
 pub mod deadline;
+pub mod printed;
 mod table;
 
 use std::os::unix::fs::MetadataExt;

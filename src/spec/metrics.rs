@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use indexmap::IndexMap;
-use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::bindings::Bindings;
 use super::{EvalError, Observer, Point, Spec};
 use crate::expr::{Expr, Value};
+use crate::process::printed::{Misread, Pattern};
 
 /// What is measured, in the order of its slots. The metrics' slots follow.
 pub const READINGS: &[(&str, Option<Observer>)] = &[
@@ -44,25 +44,17 @@ pub enum Rule {
     Printed {
         pattern: String,
         #[serde(skip)]
-        compiled: OnceLock<Option<Regex>>,
+        compiled: OnceLock<Option<Pattern>>,
     },
-}
-
-pub fn compile_pattern(pattern: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(pattern).multi_line(true).crlf(true).build()
 }
 
 impl Spec {
     /// The metrics that a command printed. The last match of each counts.
-    pub fn scrape(&self, stdout: &str) -> BTreeMap<String, f64> {
+    pub fn scrape(&self, stdout: &str) -> BTreeMap<String, Result<f64, Misread>> {
         let found = self.metrics.iter().filter_map(|metric| {
             let Rule::Printed { pattern, compiled } = &metric.rule else { return None };
-            let regex = compiled.get_or_init(|| compile_pattern(pattern).ok()).as_ref()?;
-            let last = regex.captures_iter(stdout).last()?;
-            let text = last.iter().skip(1).flatten().next().or(last.get(0))?.as_str().trim();
-            // `[0-9.]+` also takes the full stop of a sentence, and Fortran prints 1.5D+3.
-            let number: f64 = text.trim_end_matches('.').replace(['D', 'd'], "e").parse().ok()?;
-            number.is_finite().then(|| (metric.name.clone(), number))
+            let pattern = compiled.get_or_init(|| Pattern::new(pattern)).as_ref()?;
+            Some((metric.name.clone(), pattern.last_number(stdout)?))
         });
         found.collect()
     }

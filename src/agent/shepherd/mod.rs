@@ -7,6 +7,7 @@
 mod attachment;
 mod flock;
 mod output;
+mod readings;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -110,7 +111,7 @@ impl Shepherd {
                 Done::new(Measurement::failure(Outcome::LaunchFailed, message))
             });
             done.server_faulted |= attachment.has_faulted();
-            if done.measurement.outcome != Outcome::Ok {
+            if done.measurement.outcome != Outcome::Ok || done.bad_spec.is_some() {
                 break done;
             }
             samples.append(&mut done.measurement.samples);
@@ -118,6 +119,7 @@ impl Shepherd {
                 readings.entry(name).or_default().push(value);
             }
             if done.server_faulted || samples.len() >= iterations as usize {
+                readings.retain(|_, all| all.iter().all(|value: &f64| value.is_finite()));
                 let medians = readings.into_iter().map(|(name, all)| (name, median(all)));
                 done.measurement.readings = medians.collect();
                 done.measurement.time = Some(median(samples.clone()));
@@ -182,7 +184,7 @@ impl Shepherd {
         }
         done.measurement.samples = vec![milliseconds];
         done.measurement.time = matches!(errand.chore, Chore::Job { .. }).then_some(milliseconds);
-        done.measurement.readings = readings;
+        readings::take(readings, self.induction.spec.as_deref(), &mut done);
         done.server_faulted = spoilt_server;
         Ok(done)
     }

@@ -1,5 +1,6 @@
 //! Reads what a command or a build step prints, in bounded memory.
 
+use std::collections::BTreeMap;
 use std::future::pending;
 use std::io;
 use std::os::fd::AsFd;
@@ -10,8 +11,11 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::agent::tail::Tail;
+use crate::process::printed::Misread;
 use crate::spec::Spec;
-use crate::task::Readings;
+
+/// The last match of each metric.
+pub type Printed = BTreeMap<String, Result<f64, Misread>>;
 
 const CHUNK: usize = 64 << 10;
 /// Output is searched for metrics whenever this much has gathered.
@@ -56,7 +60,7 @@ impl Output {
     }
 
     /// Takes what is still in the pipes, once nothing writes to them.
-    pub fn finish(mut self) -> (Readings, Tail) {
+    pub fn finish(mut self) -> (Printed, Tail) {
         drain(self.stdout, |bytes| self.scraper.push(bytes));
         drain(self.stderr, |bytes| self.tail.push(bytes));
         self.scraper.search(self.scraper.text.len());
@@ -85,7 +89,7 @@ fn drain(pipe: Option<Receiver>, mut take: impl FnMut(&[u8])) {
 struct Scraper {
     spec: Option<Arc<Spec>>,
     text: Vec<u8>,
-    readings: Readings,
+    readings: Printed,
 }
 
 impl Scraper {

@@ -107,6 +107,10 @@ impl Supervisor {
     }
 
     fn errand_is_done(&mut self, at: usize, done: Done) {
+        if let Some(why) = done.bad_spec {
+            self.dismiss(at, Cause::Unneeded);
+            return self.give_up(ToDriver::BadSpec(why));
+        }
         let first = self.seats[at].running.front();
         let Some(held) = first.and_then(|id| self.tasks.get_mut(id)) else { return };
         held.timeline.measure = done.measurement.samples.iter().sum::<f64>() / 1e3;

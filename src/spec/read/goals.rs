@@ -1,8 +1,9 @@
 //! Reads metrics and objectives.
 
 use super::reader::Reader;
+use crate::process::printed::compile_pattern;
 use crate::spec::error::Checked;
-use crate::spec::metrics::{Metric, READINGS, Rule, compile_pattern};
+use crate::spec::metrics::{Metric, READINGS, Rule};
 use crate::spec::words::only_match;
 use crate::spec::yaml::{Entry, Yaml};
 use crate::spec::{BackendKind, Direction, Objective};
@@ -88,7 +89,7 @@ fn read_pattern(entry: &Entry, backend: BackendKind) -> Checked<Rule> {
     if regex.captures_len() == 1 && regex.as_str().contains(['=', ':', ' ']) {
         return Err(node
             .flaw("the regex has no group")
-            .help("put the number in parentheses, as in 'rate=([0-9.]+)'"));
+            .help("put the number in parentheses, as in 'rate=(\\S+)'"));
     }
     Ok(Rule::Printed { pattern: regex.as_str().into(), compiled: Default::default() })
 }

@@ -18,6 +18,7 @@ mod reader;
 mod settings;
 mod sizes;
 mod space;
+mod special;
 mod stages;
 
 use std::path::Path;
@@ -146,6 +147,7 @@ fn read_spec(reader: &mut Reader, root: &Yaml) -> Checked<Spec> {
         }
         Subject::Command(_) => Vec::new(),
     };
+    special::check(reader, root, backend)?;
     let metrics = goals::metrics(reader, root, backend)?;
     let objectives = goals::objectives(root, &metrics, backend)?;
     let measuring = settings::measuring(reader, root, backend, &objectives)?;

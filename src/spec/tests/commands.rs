@@ -1,4 +1,5 @@
 use super::*;
+use crate::process::printed::Misread;
 
 #[test]
 fn each_placeholder_fills_one_word() {
@@ -37,7 +38,48 @@ fn the_last_printed_number_counts() {
         "command: [echo]\nparameters: {x: [1]}\nmetrics: {rate: {regex: 'rate=([0-9.]+)'}, e: {regex: '^e (\\S+)$'}, none: {regex: 'n=(.*)'}}",
     );
     let found = spec.scrape("rate=1\r\ne 1.5D+3\r\nThe rate=2.5.\nn=nan\n");
-    assert_eq!(found, [("e".to_owned(), 1500.0), ("rate".to_owned(), 2.5)].into());
+    let expected =
+        [("e", Ok(1500.0)), ("rate", Ok(2.5)), ("none", Err(Misread::NoNumber("nan".into())))];
+    assert_eq!(found, expected.map(|(name, value)| (name.to_owned(), value)).into());
+}
+
+#[test]
+fn a_value_that_only_looks_like_a_function_is_refused() {
+    let files = Files::new();
+    let spec = |values: &str| format!("command: [echo]\nparameters:\n  x: {values}");
+    for values in [
+        "[loguniform(1e-5, 1e-1)]",
+        "[1, 10**uniform(-5, -1)]",
+        "['np.linspace(0, 1, 5)']",
+        "[\"choice(['a', 'b'])\"]",
+        "['range(1, 9)']",
+        "[Real(0, 1)]",
+        "[log(0)]",
+    ] {
+        files.refuses(&spec(values), "{text: ");
+    }
+    for values in ["loguniform(1e-5, 1e-1)", "np.linspace(0, 1, 5)", "'choice(1, 2)'"] {
+        assert!(files.load(&spec(values)).is_err(), "{values}");
+    }
+    let meant = files.spec(&spec("[{text: 'uniform(0, 1)'}, 'alignas(16)', -DA=f(1), max(1, 2)]"));
+    let values = crate::expr::Value::List(meant.parameters[0].values.as_slice().into());
+    assert_eq!(values.repr(), "['uniform(0, 1)', 'alignas(16)', '-DA=f(1)', 2]");
+}
+
+#[test]
+fn a_device_setting_that_nothing_makes_is_refused() {
+    let files = Files::new();
+    for name in ["nvml_gr_clock", "nvml_mem_clock", "nvml_pwr_limit", "tegra_gr_clock"] {
+        let rest = format!("parameters: {{{name}: [900]}}\nmetrics: {{m: time * {name}}}");
+        files.refuses(&cuda(&format!("problem_size: 1\n{rest}")), "would have no effect");
+        files.refuses(&format!("command: [echo]\n{rest}"), "would have no effect");
+        files.spec(&format!("command: [echo, '{{{name}}}']\n{rest}"));
+    }
+    files.refuses("command: [echo]\nparameters: {cuda_sm_percentage: [50]}", "no effect");
+    let t1 = r#"{"ConfigurationSpace": {"TuningParameters": [{"Name": "nvml_gr_clock", "Values": "[9]"}]},
+        "KernelSpecification": {"Language": "CUDA", "KernelName": "k", "KernelFile": "k.cu",
+        "LocalSize": {"X": "1"}, "GlobalSize": {"X": "1"}}}"#;
+    files.refuses(t1, "would have no effect");
 }
 
 #[test]

@@ -5,15 +5,24 @@ use crate::expr::{Expr, Node, Scope, Value};
 use crate::spec::error::Checked;
 use crate::spec::words::{has_word, is_identifier, split_words};
 
+/// What other tuners and NumPy call to make a range of values. In quotes it is still a mistake.
+const RANGE_FUNCTIONS: &str = "arange categorical choice choices geomspace grid_search interval \
+    linspace lograndint lognormal logspace loguniform log_uniform normal qloguniform qrandint \
+    quniform randint randn range uniform";
+const RANGE_MODULES: [&str; 8] = ["np", "numpy", "scipy", "stats", "random", "hp", "tune", "trial"];
+
 /// An expression, a list, or quoted text that is no expression.
 pub fn read_constant(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Expr> {
     if node.is_list() {
         return Ok(Expr::constant(Value::List(read_values(node, scope, quota)?.into())));
     }
+    if let Some(text) = literal_text(node)? {
+        return Ok(Expr::constant(text));
+    }
     let text = node.text()?;
     let names_something = split_words(text).any(|word| scope.is_bound(word));
     match quota.parse(node, scope) {
-        Err(_) if node.is_quoted() && !names_something => Ok(Expr::constant(text.into())),
+        Err(_) if node.is_quoted() && !names_something => plain_text(node).map(Expr::constant),
         parsed => parsed,
     }
 }
@@ -27,6 +36,9 @@ pub fn fixed(node: &Yaml, expr: &Expr) -> Checked<Value> {
 
 /// A list of values, or an expression for a list or for one value.
 pub fn read_values(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec<Value>> {
+    if let Some(text) = literal_text(node)? {
+        return Ok(vec![text]);
+    }
     let value = match node.items() {
         // YAML has taken the brackets of `[2**i for i in range(5)]` for its own.
         [only] if node.is_list() && only.as_text().is_some_and(is_comprehension) => {
@@ -70,14 +82,16 @@ pub fn read_value(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Valu
             node.items().iter().map(|item| read_value(item, scope, quota)).collect();
         return Ok(Value::List(items?.into()));
     }
-    let text = node.text()?;
     quota.take(node, 1)?;
+    if let Some(text) = literal_text(node)? {
+        return Ok(text);
+    }
+    let text = node.text()?;
     let number = Value::parse_number(text.trim());
     if node.is_quoted() {
         // "32" is a number in quotes, but "007" and "1.10" are meant letter for letter.
-        return Ok(number
-            .filter(|number| number.to_string() == text.trim())
-            .unwrap_or_else(|| text.into()));
+        let number = number.filter(|number| number.to_string() == text.trim());
+        return number.map_or_else(|| plain_text(node), Ok);
     }
     let digits = text.trim_start_matches(['-', '+']);
     let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
@@ -97,6 +111,35 @@ pub fn read_value(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Valu
     match quota.parse(node, scope) {
         Ok(expr) => fixed(node, &expr),
         Err(flaw) if is_integer => Err(flaw),
-        Err(_) => Ok(text.into()),
+        Err(_) => plain_text(node),
     }
+}
+
+/// `{text: ...}` is taken letter for letter.
+fn literal_text(node: &Yaml) -> Checked<Option<Value>> {
+    let Some(text) = node.get("text") else { return Ok(None) };
+    node.allow_keys(&["text"])?;
+    Ok(Some(text.text()?.into()))
+}
+
+/// Text that is no expression, unless it was probably meant as one.
+fn plain_text(node: &Yaml) -> Checked<Value> {
+    let text = node.text()?;
+    let is_option = text.starts_with('-') && text.contains('=');
+    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
+    for (before, _) in text.split_inclusive('(').filter_map(|part| part.split_once('(')) {
+        let name = before.trim_end().rsplit(|c| !is_name(c)).next().unwrap_or_default();
+        let function = name.rsplit('.').next().unwrap_or_default().to_lowercase();
+        let makes_range = RANGE_FUNCTIONS.split(' ').any(|known| known == function)
+            || name.split_once('.').is_some_and(|(module, _)| RANGE_MODULES.contains(&module));
+        let is_call = before.ends_with(is_name) && is_identifier(&function);
+        if !is_option && (makes_range || (is_call && !node.is_quoted())) {
+            let literal = serde_json::Value::from(text);
+            return Err(node.flaw(format!("`{name}(...)` cannot be computed here")).help(format!(
+                "list the values, or compute them as in `[10**e for e in range(-5, 0)]`; to pass \
+                 this on as text, write `{{text: {literal}}}`"
+            )));
+        }
+    }
+    Ok(text.into())
 }

@@ -4,6 +4,7 @@ mod batches;
 mod commands;
 mod examples;
 mod finals;
+mod numbers;
 mod replay;
 mod resuming;
 mod stopping;
