@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::argument::{ArgumentSpec, Place};
 use super::bindings::{Bindings, fault};
 use super::geometry::Geometry;
+use super::source::embedded::EmbeddedFile;
 use super::template::Template;
 use super::words::split_words;
 use super::{
@@ -19,6 +20,9 @@ pub struct KernelSpec {
     pub candidate: Program,
     pub reference: Option<Program>,
     pub options: Vec<Template>,
+    /// Without those that come from a file of options, and those that find embedded files.
+    pub stated_options: Vec<Template>,
+    pub embedded: Vec<EmbeddedFile>,
     pub defines: Vec<(String, Define)>,
     pub arguments: Vec<ArgumentSpec>,
     pub generators: Vec<Expr>,
@@ -60,6 +64,18 @@ impl Spec {
             Role::Reference => kernel.reference.as_ref(),
         };
         Ok((kernel, program.ok_or_else(|| EvalError("the spec has no reference".into()))?))
+    }
+
+    pub fn embedded_files(&self) -> &[EmbeddedFile] {
+        self.kernel().map_or(&[], |kernel| &kernel.embedded)
+    }
+
+    /// The sources that are compiled, and the options that are the same in every configuration.
+    pub fn fixed_build(&self) -> (Vec<&str>, Vec<String>) {
+        let Some(kernel) = self.kernel() else { return Default::default() };
+        let programs = [&kernel.candidate].into_iter().chain(&kernel.reference);
+        let options = kernel.options.iter().filter_map(|option| Some(option.as_text()?.into()));
+        (programs.map(|program| program.main.as_str()).collect(), options.collect())
     }
 
     /// It holds every define, whether or not the source can see it.

@@ -48,6 +48,7 @@ fn start(setup: &Setup) -> Result<Builder, BuildError> {
     if let Some(directory) = &setup.cache_dir {
         builder.use_cache(directory, setup.cache_bytes);
     }
+    builder.watch_embedded(spec.embedded_files().iter().map(|file| file.name.clone().into()));
     builder.enter_sources()?;
     Ok(builder)
 }

@@ -1,19 +1,21 @@
 //! What a compiler process does with a request: looks in the cache, or compiles and fills it.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustc_hash::FxHashSet;
 use tempfile::TempDir;
 
-use super::cache::Cache;
-use super::reach::{Explorer, Reach};
+use super::cache::{Cache, Entry};
+use super::dependencies::Contents;
+use super::reach::{Explorer, Purpose, Reach};
 use super::toolchain::Toolchain;
 use super::{Artifact, BuildError, inject, nvrtc, opencl};
 use crate::spec::{BackendKind, Digest, Recipe, SourceFile};
 use crate::task::Target;
 
-/// Raise it when the same recipe would no longer give the same `Artifact`.
-const GENERATION: u32 = 3;
+/// Raise it when the same recipe would no longer give the same entry in the cache.
+const GENERATION: u32 = 4;
 
 /// One compilation.
 pub struct Job<'a> {
@@ -35,6 +37,12 @@ pub struct Builder {
     root: PathBuf,
     scratch: TempDir,
     explorer: Explorer,
+    /// The files that the spec's reader found embedded. Not every assembler reports them.
+    embedded: Vec<PathBuf>,
+    contents: Contents,
+    /// All that `files_read` has held.
+    noted: FxHashSet<PathBuf>,
+    files_read: Vec<PathBuf>,
     cache: Option<Cache>,
     /// The names that have broken a system header, and are hidden from the start.
     harmful: FxHashSet<Vec<String>>,
@@ -57,7 +65,11 @@ impl Builder {
             sources,
             root: source_dir.to_owned(),
             scratch: scratch.map_err(BuildError::of_scratch)?,
-            explorer: Explorer::new(source_dir, true),
+            explorer: Explorer::new(source_dir, Purpose::Digest),
+            embedded: Vec::new(),
+            contents: Contents::default(),
+            noted: FxHashSet::default(),
+            files_read: Vec::new(),
             cache: None,
             harmful: FxHashSet::default(),
             warned: FxHashSet::default(),
@@ -68,6 +80,10 @@ impl Builder {
     pub fn use_cache(&mut self, directory: &Path, limit_bytes: u64) {
         let directory = std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned());
         self.cache = Some(Cache::new(directory, limit_bytes));
+    }
+
+    pub fn watch_embedded(&mut self, names: impl IntoIterator<Item = PathBuf>) {
+        self.embedded.extend(names);
     }
 
     /// Makes the sources' directory this process's own. Compilers then know it by a name that is
@@ -90,10 +106,12 @@ impl Builder {
         self.explorer.forget_if_changed();
         let reach = self.explorer.reach(&self.toolchain, recipe);
         let version = (GENERATION, env!("CARGO_PKG_VERSION"));
-        let key =
-            reach.digest.map(|files| Digest::of(&(version, self.backend, files, recipe, target)));
-        if let Toolchain::Nvrtc(_) = self.toolchain {
-            self.warn(nvrtc::architecture_warning(&recipe.options, target));
+        let key = reach.digest.map(|files| {
+            Digest::of(&(version, self.backend, files, &self.embedded, recipe, target))
+        });
+        self.note(reach.outside.iter());
+        if let Toolchain::Nvrtc(nvrtc) = self.toolchain {
+            self.warn(nvrtc::architecture_warning(&recipe.options, target, &nvrtc.architectures));
         }
         if key.is_none() && self.cache.is_some() {
             self.warn(Some(format!(
@@ -104,24 +122,82 @@ impl Builder {
             )));
         }
         match self.cache.as_ref().zip(key).map(|(cache, key)| cache.get(key)) {
-            Some(Ok(Some(Ok(artifact)))) => return Ok((artifact, true)),
-            Some(Ok(Some(Err(log)))) => return Err(BuildError::Rejected { log, lasting: true }),
+            Some(Ok(Some(entry))) if self.is_current(&entry) => {
+                self.note(entry.dependencies.iter().map(|(path, _)| path));
+                return match entry.product {
+                    Ok(artifact) => Ok((artifact, true)),
+                    Err(log) => Err(BuildError::Rejected { log, lasting: true }),
+                };
+            }
             Some(Err(warning)) => self.warn(Some(warning)),
-            Some(Ok(None)) | None => {}
+            Some(Ok(_)) | None => {}
         }
-        let outcome = self.compile_around_clashes(recipe, target, &reach);
-        let entry = match &outcome {
+        let (began, mut read) =
+            (SystemTime::now(), [&self.embedded[..], &reach.libraries].concat());
+        let outcome = self.compile_around_clashes(recipe, target, &reach, &mut read);
+        let read = self.beyond_key(read, &reach);
+        self.note(read.iter());
+        let product = match &outcome {
             Ok(artifact) => Some(Ok(artifact.clone())),
             Err(BuildError::Rejected { log, lasting: true }) => Some(Err(log.clone())),
             Err(_) => None,
         };
-        // A header that was edited meanwhile would leave a binary under the old text's key.
-        let entry = entry.filter(|_| !self.explorer.forget_if_changed());
-        if let (Some(cache), Some(key), Some(entry)) = (&mut self.cache, key, entry) {
-            let stored = cache.put(key, &entry);
+        // A file that was edited meanwhile would leave a binary under the other text's digest.
+        let dependencies = self.digests(read, began).filter(|_| !self.explorer.forget_if_changed());
+        if let (Some(cache), Some(key), Some(product), Some(dependencies)) =
+            (&mut self.cache, key, product, dependencies)
+        {
+            let stored = cache.put(key, &Entry { dependencies, product });
             self.warn(stored.err());
         }
         outcome.map(|artifact| (artifact, false))
+    }
+
+    fn is_current(&mut self, entry: &Entry) -> bool {
+        let mut dependencies = entry.dependencies.iter();
+        dependencies.all(|(path, then)| self.contents.of(&self.root.join(path)) == *then)
+    }
+
+    /// Drops our own temporary files, and the headers that the cache's key covers.
+    fn beyond_key(&self, mut read: Vec<PathBuf>, reach: &Reach) -> Vec<PathBuf> {
+        let covered: FxHashSet<_> = reach.outside.iter().collect();
+        for path in &mut read {
+            *path = path.strip_prefix(&self.root).unwrap_or(path).to_owned();
+        }
+        read.sort_unstable();
+        read.dedup();
+        read.retain(|path| {
+            !path.starts_with(self.scratch.path())
+                && !covered.contains(path)
+                && self.root.join(path).is_file()
+        });
+        read
+    }
+
+    /// None if one of the files was written after the build began.
+    fn digests(&mut self, read: Vec<PathBuf>, began: SystemTime) -> Option<Vec<(PathBuf, Digest)>> {
+        let digests = read.into_iter().map(|name| {
+            let path = self.root.join(&name);
+            let digest = self.contents.of(&path);
+            let written = path.metadata().and_then(|file| file.modified()).ok()?;
+            (!(began..=SystemTime::now()).contains(&written)).then_some((name, digest))
+        });
+        digests.collect()
+    }
+
+    fn note<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) {
+        for path in paths.filter(|path| path.is_absolute() && path.to_str().is_some()) {
+            if !self.noted.contains(path) {
+                self.noted.insert(path.clone());
+                self.files_read.extend((!self.toolchain.installs(path)).then(|| path.clone()));
+            }
+        }
+    }
+
+    /// The files outside the sources that builds have depended on, each given once. Those of the
+    /// system and of NVRTC are left out: `inputs` covers them, and they are many.
+    pub fn take_files_read(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.files_read)
     }
 
     /// Each is given once.
@@ -140,6 +216,7 @@ impl Builder {
         recipe: &Recipe,
         target: &Target,
         reach: &Reach,
+        read: &mut Vec<PathBuf>,
     ) -> Result<Artifact, BuildError> {
         let clashing = inject::clashing(&recipe.defines, reach);
         let names: Vec<_> = clashing.iter().map(|(name, _)| name.clone()).collect();
@@ -147,22 +224,22 @@ impl Builder {
         let (sources, root, scratch) = (&self.sources[..], &self.root, self.scratch.path());
         let job = Job { recipe, target, reach, sources, root, scratch, shields: None };
         if !self.harmful.contains(&names) {
-            match self.compile(&job) {
+            match self.compile(&job, read) {
                 Err(BuildError::Rejected { log, .. })
                     if !names.is_empty() && blames_header(&log) => {}
                 outcome => return outcome,
             }
         }
         inject::write_shields(&shields, &clashing, reach).map_err(BuildError::of_scratch)?;
-        let artifact = self.compile(&Job { shields: Some(&shields), ..job })?;
+        let artifact = self.compile(&Job { shields: Some(&shields), ..job }, read)?;
         self.harmful.insert(names);
         Ok(artifact)
     }
 
-    fn compile(&self, job: &Job) -> Result<Artifact, BuildError> {
+    fn compile(&self, job: &Job, read: &mut Vec<PathBuf>) -> Result<Artifact, BuildError> {
         let outcome = match &self.toolchain {
             Toolchain::Nvrtc(nvrtc) => nvrtc::compile(nvrtc, job),
-            Toolchain::Host(compiler) => compiler.compile(job),
+            Toolchain::Host(compiler) => compiler.compile(job, read),
             Toolchain::OpenCl => opencl::compile(job),
         };
         outcome.map_err(|error| match error {

@@ -1,6 +1,6 @@
 //! The compile cache: one checksummed file for each key.
 //!
-//! Entries appear by renaming and are never changed, so any number of processes and nodes can share
+//! Entries appear by renaming and are never changed in place, so any number of processes and nodes can share
 //! a directory with no lock. A reader checks the key and the checksum, and trusts nothing else.
 
 use std::io::{self, Write};
@@ -8,6 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
+
+use serde::{Deserialize, Serialize};
 
 use super::Artifact;
 use crate::spec::Digest;
@@ -19,8 +21,14 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// How often the size is checked, on average, while the limit's worth of bytes is written.
 const SWEEPS_PER_FILL: u64 = 100;
 
-/// A binary, or the log of a refusal that would be given again.
-pub type Entry = Result<Artifact, String>;
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The files that the build read and the key does not cover, each with its digest. The entry
+    /// holds only while they are unchanged. Relative paths are from the sources' root.
+    pub dependencies: Vec<(PathBuf, Digest)>,
+    /// A binary, or the log of a refusal that would be given again.
+    pub product: Result<Artifact, String>,
+}
 
 pub fn default_cache_dir() -> Option<PathBuf> {
     let directory = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
@@ -148,7 +156,8 @@ mod tests {
     use super::*;
 
     fn entry(fill: u8) -> Entry {
-        Ok(Artifact { image: vec![fill; 1000], ..Artifact::default() })
+        let artifact = Artifact { image: vec![fill; 1000], ..Artifact::default() };
+        Entry { dependencies: Vec::new(), product: Ok(artifact) }
     }
 
     #[test]

@@ -3,16 +3,20 @@
 //! A `Builder` looks in the `cache`, and else has its `toolchain` compile: `nvrtc`, `host` or
 //! `opencl`, each of which gets the parameters through `inject`. `reach` finds every file that a
 //! compilation may read, from what `scan` sees in each. That gives the cache its key, and tells
-//! `visibility` which parameters cannot change the binary.
+//! `visibility` which parameters cannot change the binary. A cached binary also lists the
+//! `dependencies` that the tools reported, and `inputs` tells a resumed run what has changed.
 
 mod artifact;
 mod builder;
 mod cache;
+mod dependencies;
 mod host;
 mod inject;
+mod inputs;
 mod nvrtc;
 mod opencl;
 mod reach;
+mod reported;
 mod sources;
 mod toolchain;
 mod visibility;
@@ -22,7 +26,9 @@ pub use builder::Builder;
 pub use cache::default_cache_dir;
 pub use host::{HostCompiler, host_target};
 pub use inject::is_unroll_factor;
+pub use inputs::inputs;
 pub use nvrtc::{compile_cuda, find_nvrtc};
+pub use reported::ReportedFiles;
 pub use sources::write_sources;
 pub use toolchain::toolchain;
 pub use visibility::Visibility;
@@ -49,6 +55,12 @@ impl BuildError {
             None => log.to_owned(),
         };
         Self::Rejected { log, lasting }
+    }
+
+    /// It says nothing of the source, so it is never cached.
+    fn out_of_memory(log: &str) -> Self {
+        let cure = "ask for more memory (--mem), or run fewer compilers (--compile-jobs)";
+        Self::rejected(&format!("error: the compiler ran out of memory; {cure}\n{log}"), false)
     }
 
     fn of_scratch(error: std::io::Error) -> Self {

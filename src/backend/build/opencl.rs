@@ -1,9 +1,13 @@
 //! Builds an OpenCL program from source, and takes out its binary.
 
 use std::cell::RefCell;
+use std::io;
+use std::os::unix::fs::symlink;
 
 use opencl3::context::Context;
-use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
+use opencl3::error_codes::{
+    CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS, CL_OUT_OF_HOST_MEMORY,
+};
 use opencl3::program::Program;
 
 use super::builder::Job;
@@ -49,7 +53,8 @@ fn open_context(target: &Target) -> Result<Context, String> {
 }
 
 fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
-    let (source, options) = (source(job), options(job));
+    let (options, directives) = options(job).map_err(BuildError::of_scratch)?;
+    let source = source(job, &directives);
     if options.contains('\0') {
         return Err(BuildError::rejected("an option holds a NUL character", true));
     }
@@ -60,28 +65,68 @@ fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
     Ok(Artifact { image, kernels: job.recipe.kernels.clone(), ..Artifact::default() })
 }
 
-fn source(job: &Job) -> String {
+fn source(job: &Job, directives: &str) -> String {
     let recipe = job.recipe;
     let main = job.sources.iter().find(|source| source.name == recipe.main);
     let text = main.map_or("", |main| main.text.trim_start_matches('\u{feff}'));
     // A driver's own cache may not look into headers, so the source changes whenever they do.
     let headers = Digest::of(&(job.sources, job.reach.digest));
-    format!("// {headers}\n{}#line 1 \"{}\"\n{text}\n", macros(&recipe.defines), recipe.main)
+    let defines = macros(&recipe.defines);
+    format!("// {headers}\n{defines}{directives}#line 1 \"{}\"\n{text}\n", recipe.main)
 }
 
-/// OpenCL takes one line of options, and has no `-isystem`.
-fn options(job: &Job) -> String {
-    let include = |directory: &str| {
-        let quote = if directory.contains(' ') { "\"" } else { "" };
-        format!("-I {quote}{directory}{quote}")
-    };
+/// OpenCL takes one line of options, which each driver splits in its own way, and has no
+/// `-isystem` or `-include`. Gives that line, and the directives that stand for the other options.
+fn options(job: &Job) -> io::Result<(String, String)> {
     let main = job.root.join(&job.recipe.main);
-    let beside = include(&main.parent().unwrap_or(job.root).to_string_lossy());
-    let given = job.recipe.options.iter().map(|option| {
-        let directory = ["-I", "-isystem"].iter().find_map(|flag| option.strip_prefix(flag));
-        directory.map_or_else(|| option.clone(), include)
+    let beside = plain_name(job, &main.parent().unwrap_or(job.root).to_string_lossy())?;
+    let (mut line, mut macros, mut includes) =
+        (format!("-cl-kernel-arg-info -I {beside}"), Vec::new(), String::new());
+    let mut options = job.recipe.options.iter().map(String::as_str);
+    while let Some(option) = options.next() {
+        let flags = ["-I", "-isystem", "-include", "-D", "-U"];
+        let pair =
+            flags.into_iter().find_map(|flag| Some((flag, option.strip_prefix(flag)?.trim())));
+        let pair = match pair {
+            Some((flag, "")) => Some(flag).zip(options.next()),
+            pair => pair,
+        };
+        match pair {
+            Some((flag @ ("-D" | "-U"), text)) => macros.push((flag, text)),
+            Some(("-include", name)) => includes += &format!("#include \"{name}\"\n"),
+            Some((_, directory)) => line += &format!(" -I {}", plain_name(job, directory)?),
+            None => line += &format!(" {option}"),
+        }
+    }
+    if !includes.is_empty() {
+        line += &format!(" -I {}", plain_name(job, &job.root.to_string_lossy())?);
+    }
+    // They stay options if they can, since the driver's own headers may read them.
+    if macros.iter().all(|(_, text)| is_plain(text)) {
+        line.extend(macros.drain(..).map(|(flag, text)| format!(" {flag}{text}")));
+    }
+    let directives = macros.into_iter().map(|(flag, text)| match text.split_once('=') {
+        _ if flag == "-U" => format!("#undef {text}\n"),
+        Some((name, value)) => format!("#define {name} {value}\n"),
+        None => format!("#define {text} 1\n"),
     });
-    format!("-cl-kernel-arg-info {beside} {}", given.collect::<Vec<_>>().join(" "))
+    Ok((line, directives.chain([includes]).collect()))
+}
+
+fn is_plain(text: &str) -> bool {
+    !text.contains(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\\'))
+}
+
+/// The directory's name, or that of a link to it which needs no quotes.
+fn plain_name(job: &Job, directory: &str) -> io::Result<String> {
+    if is_plain(directory) {
+        return Ok(directory.to_owned());
+    }
+    let link = job.root.join(format!(".include-{}", Digest::of(directory)));
+    match symlink(directory, &link) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(link.to_string_lossy().into()),
+    }
 }
 
 /// To give out an executable, PoCL generates code for every kernel and any size of work-group. It
@@ -116,6 +161,9 @@ fn executable(
             let log = program.get_build_log(context.default_device()).unwrap_or_default();
             // Drivers do not say whether the source or the machine was at fault.
             return Err(BuildError::rejected(&format!("{}\n{error}", log.trim()), false));
+        }
+        Err(error) if error.0 == CL_OUT_OF_HOST_MEMORY => {
+            return Err(BuildError::out_of_memory(&error.to_string()));
         }
         Err(error) => return Err(broken(error)),
     }

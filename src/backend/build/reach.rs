@@ -1,18 +1,16 @@
 //! Every file that a compilation may read: the ground of both the cache's key and visibility.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::dependencies::{read_small, stamp};
 use super::scan::{self, Scan};
 use super::toolchain::{Surroundings, Toolchain};
 use crate::spec::{Digest, Recipe};
 
-/// Larger files, which are libraries and not headers, are known by their size and date.
-const LARGEST_SCANNED: u64 = 16 << 20;
 const MOST_LISTED_FILES: usize = 200_000;
 /// Options may hold parameters, and so may differ for every configuration.
 const MOST_REMEMBERED: usize = 256;
@@ -29,6 +27,19 @@ pub struct Reach {
     pub system_headers: Vec<String>,
     /// Options that the environment adds to the recipe's.
     pub implied_options: Vec<String>,
+    /// The files that are not among the sources.
+    pub outside: Vec<PathBuf>,
+    /// The directories that options name, if a macro may name any header in them.
+    pub open_directories: Vec<PathBuf>,
+    /// What the linker and the loader find. Sought only for a digest.
+    pub libraries: Vec<PathBuf>,
+}
+
+/// Digests can mean linking and listing whole directories, so they are made only where needed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Words,
+    Digest,
 }
 
 impl Reach {
@@ -44,8 +55,7 @@ impl Reach {
 /// Finds reaches, reading each file once.
 pub struct Explorer {
     root: PathBuf,
-    /// Digests can mean listing whole directories, so they are made only where needed.
-    makes_digests: bool,
+    purpose: Purpose,
     /// Each with the file's stamp from just before it was read.
     scans: FxHashMap<PathBuf, (Digest, Option<Arc<Scan>>)>,
     surroundings: FxHashMap<Vec<String>, Option<Arc<Surroundings>>>,
@@ -53,9 +63,9 @@ pub struct Explorer {
 }
 
 impl Explorer {
-    pub fn new(source_dir: &Path, makes_digests: bool) -> Self {
+    pub fn new(source_dir: &Path, purpose: Purpose) -> Self {
         Self {
-            makes_digests,
+            purpose,
             root: source_dir.canonicalize().unwrap_or_else(|_| source_dir.to_owned()),
             scans: FxHashMap::default(),
             surroundings: FxHashMap::default(),
@@ -64,9 +74,17 @@ impl Explorer {
     }
 
     pub fn reach(&mut self, toolchain: &Toolchain, recipe: &Recipe) -> Arc<Reach> {
-        let options: Vec<_> =
-            recipe.options.iter().filter(|o| may_name_files(o)).cloned().collect();
-        let key = (recipe.main.clone(), options);
+        self.reach_of(toolchain, &recipe.main, &recipe.options)
+    }
+
+    pub fn reach_of(
+        &mut self,
+        toolchain: &Toolchain,
+        main: &str,
+        options: &[String],
+    ) -> Arc<Reach> {
+        let options: Vec<_> = options.iter().filter(|o| may_name_files(o)).cloned().collect();
+        let key = (main.to_owned(), options);
         if let Some(reach) = self.reaches.get(&key) {
             return reach.clone();
         }
@@ -77,14 +95,21 @@ impl Explorer {
         let surroundings = self.surroundings.entry(key.1.clone());
         let surroundings = surroundings
             .or_insert_with(|| toolchain.surroundings(&key.1, &self.root).map(Arc::new));
-        let reach = Arc::new(match surroundings.clone() {
+        let mut reach = match surroundings.clone() {
             Some(surroundings) => self.explore(&key.0, &key.1, &surroundings),
             None => Reach {
                 digest: None,
                 is_open: true,
-                ..self.explore(&key.0, &[], &Surroundings::default())
+                ..self.explore(&key.0, &key.1, &Surroundings::default())
             },
-        });
+        };
+        if self.purpose == Purpose::Digest {
+            reach.libraries = toolchain.libraries(&key.1, &self.root);
+            // Their contents are checked with the other files that a build reports.
+            let names: Vec<_> = reach.libraries.iter().map(|p| p.to_string_lossy()).collect();
+            reach.digest = reach.digest.map(|files| Digest::of(&(files, names)));
+        }
+        let reach = Arc::new(reach);
         self.reaches.insert(key, reach.clone());
         reach
     }
@@ -100,10 +125,11 @@ impl Explorer {
     }
 
     fn explore(&mut self, main: &str, options: &[String], around: &Surroundings) -> Reach {
-        let options = [options, &around.implied_options].concat();
+        let options = self.with_files_of_options([options, &around.implied_options].concat());
         let named: Vec<_> = options.iter().flat_map(|option| paths_in(option)).collect();
         let mut directories: Vec<_> = named.iter().map(|name| self.root.join(name)).collect();
         directories.retain(|directory| directory.is_dir());
+        let named_directories = directories.clone();
         directories.extend(around.include_dirs.iter().cloned());
 
         let mut reach =
@@ -139,7 +165,20 @@ impl Explorer {
                 if from_user && !is_own {
                     reach.system_headers.push(name.clone());
                 }
-                let Some(scan) = scan.filter(|_| seen.insert(path)) else { continue };
+                if !seen.insert(path.clone()) {
+                    continue;
+                }
+                let is_in_named = || {
+                    let mut named = named_directories.iter().filter_map(|d| d.canonicalize().ok());
+                    named.any(|directory| path.starts_with(directory))
+                };
+                let computes_include = scan.as_ref().is_some_and(|scan| scan.computes_include);
+                if computes_include && (is_own || is_in_named()) {
+                    let outside = named_directories.iter().filter(|d| !d.starts_with(&self.root));
+                    reach.open_directories = outside.cloned().collect();
+                }
+                reach.outside.extend((!is_own).then_some(path));
+                let Some(scan) = scan else { continue };
                 pending.extend(scan.includes.iter().map(|name| (parent.clone(), name.clone())));
                 reach.is_open |= is_own && scan.computes_include;
                 lists_directories |= scan.computes_include;
@@ -147,7 +186,7 @@ impl Explorer {
             }
         }
         reach.is_open |= options.iter().any(|option| reads_more_options(option));
-        let is_known = self.makes_digests
+        let is_known = self.purpose == Purpose::Digest
             && !reach.is_open
             && (!lists_directories || self.list(&directories, &mut hasher));
         reach.digest = is_known.then(|| hasher.finalize().into());
@@ -156,11 +195,23 @@ impl Explorer {
         reach
     }
 
+    /// The spec's reader has replaced the files that `options` names itself. These are the ones
+    /// that `CC`, a parameter or an option for another tool names.
+    fn with_files_of_options(&self, mut options: Vec<String>) -> Vec<String> {
+        let (mut read, mut next) = (FxHashSet::default(), 0);
+        while let Some(option) = options.get(next).cloned() {
+            let names = option.split(',').filter_map(|part| part.strip_prefix('@'));
+            for name in names.filter(|name| read.insert(name.to_string())) {
+                let text = read_small(&self.root.join(name)).unwrap_or_default();
+                options.extend(shlex::split(&String::from_utf8_lossy(&text)).unwrap_or_default());
+            }
+            next += 1;
+        }
+        options
+    }
+
     fn scan(&mut self, path: &Path) -> Option<Arc<Scan>> {
-        let read = || {
-            fs::metadata(path).ok().filter(|file| file.len() <= LARGEST_SCANNED)?;
-            Some(Arc::new(Scan::of(&fs::read(path).ok()?)))
-        };
+        let read = || Some(Arc::new(Scan::of(&read_small(path)?)));
         self.scans.entry(path.to_owned()).or_insert_with(|| (stamp(path), read())).1.clone()
     }
 
@@ -189,11 +240,6 @@ impl Explorer {
     }
 }
 
-/// Stands for the content of a file that is not worth reading.
-pub fn stamp(path: &Path) -> Digest {
-    Digest::of(&fs::metadata(path).ok().map(|file| (file.len(), file.mtime(), file.mtime_nsec())))
-}
-
 /// False for the options that parameters usually go into, which then share one reach.
 fn may_name_files(option: &str) -> bool {
     let ends_in_number =
@@ -207,14 +253,15 @@ fn may_name_files(option: &str) -> bool {
 }
 
 fn reads_more_options(option: &str) -> bool {
-    option.starts_with('@')
+    option.split(',').any(|part| part.starts_with('@'))
         || scan::words(option).any(|word| word == "optf" || word == "specs")
         || option.contains("options-file")
 }
 
 /// Every part of an option that could be a file or a directory.
 fn paths_in(option: &str) -> Vec<&str> {
-    const ATTACHED: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"];
+    const ATTACHED: [&str; 7] =
+        ["@", "-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"];
     let whole = [option].into_iter().chain(option.split_once('=').map(|(_, value)| value));
     let parts = whole.chain(option.split(['=', ',', ' ']));
     let mut paths: Vec<_> = parts

@@ -8,7 +8,17 @@ use crate::spec::Spec;
 /// Writes each source under its name. A name that would leave the directory is refused.
 pub fn write_sources(spec: &Spec, directory: &Path) -> io::Result<()> {
     fs::create_dir_all(directory)?;
-    spec.sources.iter().try_for_each(|source| write_below(directory, &source.name, &source.text))
+    for source in &spec.sources {
+        write_below(directory, &source.name, &source.text)?;
+    }
+    for file in spec.embedded_files().iter().filter(|file| !file.name.starts_with('/')) {
+        write_below(directory, &file.name, &file.bytes)?;
+        // The directive's path may lead through this directory with `..`.
+        if stays_below(&file.base) {
+            fs::create_dir_all(directory.join(&file.base))?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn stays_below(name: &str) -> bool {
@@ -16,7 +26,7 @@ pub(super) fn stays_below(name: &str) -> bool {
     Path::new(name).file_name().is_some() && Path::new(name).components().all(is_plain)
 }
 
-pub(super) fn write_below(directory: &Path, name: &str, text: &str) -> io::Result<()> {
+pub(super) fn write_below(directory: &Path, name: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
     if !stays_below(name) {
         let message = format!("the source name {name:?} leads out of the sources' directory");
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));

@@ -59,6 +59,30 @@ impl Toolchain {
         }
     }
 
+    /// What the environment adds to every compilation. It is the same on unlike processors.
+    pub fn settings(&self) -> Digest {
+        match self {
+            Self::Nvrtc(_) => Digest::of(&()),
+            Self::Host(compiler) => compiler.settings(),
+            Self::OpenCl => super::opencl::surroundings().identity,
+        }
+    }
+
+    /// Whether the file came with the system or with NVRTC.
+    pub fn installs(&self, path: &Path) -> bool {
+        let of_nvrtc = if let Self::Nvrtc(nvrtc) = self { &nvrtc.include_dirs[..] } else { &[] };
+        let of_system = ["/usr/include", "/usr/lib", "/usr/lib64", "/lib", "/lib64"].map(Path::new);
+        of_nvrtc.iter().map(PathBuf::as_path).chain(of_system).any(|root| path.starts_with(root))
+    }
+
+    /// The files that these options make the linker read, and the loader load.
+    pub fn libraries(&self, options: &[String], root: &Path) -> Vec<PathBuf> {
+        match self {
+            Self::Host(compiler) => compiler.libraries(options, root),
+            Self::Nvrtc(_) | Self::OpenCl => Vec::new(),
+        }
+    }
+
     /// None if the compiler will not say.
     pub fn surroundings(&self, options: &[String], root: &Path) -> Option<Surroundings> {
         match self {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use super::inject;
-use super::reach::{Explorer, Reach};
+use super::reach::{Explorer, Purpose, Reach};
 use super::scan::words;
 use super::toolchain::Toolchain;
 use crate::spec::{Recipe, Spec};
@@ -25,7 +25,7 @@ impl Visibility {
     /// The directory must hold the sources by the time of the first `narrow`.
     pub fn new(spec: &Spec, source_dir: &Path) -> Self {
         let toolchain = Toolchain::find(spec.backend).ok();
-        Self { toolchain, explorer: Mutex::new(Explorer::new(source_dir, false)) }
+        Self { toolchain, explorer: Mutex::new(Explorer::new(source_dir, Purpose::Words)) }
     }
 
     /// Drops the defines that provably cannot change the binary.
@@ -122,7 +122,7 @@ mod tests {
             returns_time: false,
         };
         let toolchain = Toolchain::find(BackendKind::C).unwrap();
-        let reach = Explorer::new(root.path(), false).reach(&toolchain, &recipe);
+        let reach = Explorer::new(root.path(), Purpose::Words).reach(&toolchain, &recipe);
         let names: Vec<_> =
             narrow(recipe, &reach).defines.into_iter().map(|(name, _)| name).collect();
         names.join(" ")

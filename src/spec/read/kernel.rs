@@ -8,6 +8,7 @@ use super::{arguments, defines, keys, options};
 use crate::spec::argument::{ArgumentSpec, Check, Place};
 use crate::spec::error::Checked;
 use crate::spec::kernel::{KernelSpec, Program};
+use crate::spec::source::embedded::EmbeddedFile;
 use crate::spec::source::gather::{Sources, name_within};
 use crate::spec::template::Template;
 use crate::spec::words::has_word;
@@ -83,6 +84,8 @@ pub fn read(
         candidate: program(&files.main, candidate, returns_time),
         reference: reference.map(|stages| program(&files.reference, stages, false)),
         options: files.options,
+        stated_options: files.stated_options,
+        embedded: files.embedded,
         defines,
         tolerance: tolerance(verify)?,
         sm_percentage: sm_percentage(reader, root, backend)?,
@@ -112,6 +115,8 @@ struct Files {
     main: String,
     reference: String,
     options: Vec<Template>,
+    stated_options: Vec<Template>,
+    embedded: Vec<EmbeddedFile>,
 }
 
 fn read_files(reader: &mut Reader, kernel: &Yaml, verify: &Yaml) -> Checked<Files> {
@@ -123,7 +128,7 @@ fn read_files(reader: &mut Reader, kernel: &Yaml, verify: &Yaml) -> Checked<File
     let reference = verify.optional("file", add)?.unwrap_or_else(|| main.clone());
     for node in kernel.items_of("headers") {
         for path in reader.files_under(node)? {
-            sources.add(&path).map_err(|cause| node.flaw(cause))?;
+            sources.add_listed(&path, &reader.directory).map_err(|cause| node.flaw(cause))?;
         }
     }
     let values = reader.names.parameters.iter().flat_map(|parameter| &parameter.values);
@@ -132,6 +137,7 @@ fn read_files(reader: &mut Reader, kernel: &Yaml, verify: &Yaml) -> Checked<File
     let options =
         options::read(reader, kernel.items_of("options"), &mut sources, &mut macro_values)?;
     sources.follow_includes(&macro_values).map_err(|cause| file.flaw(cause))?;
+    sources.follow_embeds(&reader.directory, &macro_values).map_err(|cause| file.flaw(cause))?;
     if sources.has_computed_include && kernel.get("headers").is_none() {
         let flaw =
             file.flaw("an #include takes its name from a macro, so its header may be missed");
@@ -140,10 +146,13 @@ fn read_files(reader: &mut Reader, kernel: &Yaml, verify: &Yaml) -> Checked<File
             .push(flaw.help("list the files that it can name under `kernel: {headers: [...]}`"));
     }
     let root = sources.common_root();
+    let (options, stated_options) = options::finish(options, &sources);
     Ok(Files {
         main: name_within(&root, &main).unwrap_or_default(),
         reference: name_within(&root, &reference).unwrap_or_default(),
-        options: options::finish(options, &sources),
+        options,
+        stated_options,
+        embedded: sources.embedded_files(),
         sources: sources.into_files(),
     })
 }

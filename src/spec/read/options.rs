@@ -1,23 +1,42 @@
 //! Reads compiler options, and finds the files and directories that they name.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use super::reader::Reader;
 use crate::spec::error::Checked;
 use crate::spec::source::gather::{Sources, is_system_directory, name_within, normalize};
 use crate::spec::template::Template;
+use crate::spec::text::read_source;
 use crate::spec::yaml::Yaml;
 
-pub enum CompilerOption {
+enum CompilerOption {
     Word(Template),
     /// Its headers travel with the sources.
     HeaderDirectory(PathBuf),
     ForcedHeader(PathBuf),
+    /// It names a file of options, and gives way to them.
+    Expanded(String),
+}
+
+/// Each with whether the spec itself states it.
+pub struct Options(Vec<(CompilerOption, bool)>);
+
+struct Word<'a> {
+    node: &'a Yaml,
+    text: String,
+    is_stated: bool,
+    is_expanded: bool,
 }
 
 const HEADER_DIRECTORY: &[&str] = &["-I", "--include-path", "--include-directory", "-iquote"];
 const FORCED_HEADER: &[&str] = &["-include", "--pre-include"];
+const SYSTEM_DIRECTORY: &[&str] = &["-isystem", "--system-include"];
+const LIBRARY_DIRECTORY: &[&str] = &["-L", "--library-path"];
+const OPTIONS_FILE: &[&str] = &["@", "--options-file", "-optf"];
+const PTXAS: &[&str] = &["-Xptxas", "--ptxas-options"];
 const LINKED: &[&str] = &["a", "o", "so", "c", "cc", "cpp", "cxx", "cu"];
+const MOST_OPTIONS_FILES: usize = 64;
 
 /// Also adds what the options name to the sources, and their macros' values to `macro_values`.
 pub fn read(
@@ -25,62 +44,62 @@ pub fn read(
     list: &[Yaml],
     sources: &mut Sources,
     macro_values: &mut Vec<String>,
-) -> Checked<Vec<CompilerOption>> {
-    let mut words = Vec::new();
-    for node in list {
-        words.extend(split(node)?.into_iter().map(|word| (node, word)));
-    }
+) -> Checked<Options> {
     let (mut options, mut forced) = (Vec::new(), Vec::new());
     let (mut own_library_directories, mut libraries) = (Vec::new(), Vec::new());
-    let mut words = words.into_iter();
-    while let Some((node, word)) = words.next() {
-        let mut operand = |reader: &mut Reader, flags: &[&str]| {
-            let rest = flags.iter().find_map(|flag| word.strip_prefix(flag))?;
-            let missing = || node.flaw(format!("`{word}` needs a path after it"));
-            let path = match rest.strip_prefix('=').unwrap_or(rest).trim() {
-                "" => words.next().map(|(_, next)| next).ok_or_else(missing),
-                joined => Ok(joined.to_owned()),
-            };
-            Some(path.and_then(|path| with_constants(reader, node, &path)))
+    let mut words = words(reader, list)?.into_iter();
+    while let Some(Word { node, text: word, is_stated, is_expanded }) = words.next() {
+        let mut push = |option| options.push((option, is_stated));
+        let mut paths = |reader: &mut Reader, flags: &[&str]| {
+            operand(reader, node, &word, flags, || words.next().map(|next| next.text))
         };
         let absolute = |flag: &str, path: &Path| {
             CompilerOption::Word(Template::text(format!("{flag}{}", path.display())))
         };
-        if let Some(name) = operand(reader, HEADER_DIRECTORY) {
-            let directory = reader.directory.join(name?);
-            if is_system_directory(&directory) {
-                options.push(absolute("-I", &directory));
-            } else if directory.is_dir() {
-                sources.search_in(&directory);
-                options.push(CompilerOption::HeaderDirectory(directory));
-            } else {
-                reader
-                    .warnings
-                    .push(node.flaw(format!("{} is not a directory here", directory.display())));
-                options.push(absolute("-I", &directory));
+        if is_expanded {
+            push(CompilerOption::Expanded(word));
+        } else if let Some(names) = paths(reader, HEADER_DIRECTORY)? {
+            for directory in names.iter().map(|name| reader.directory.join(name)) {
+                if is_system_directory(&directory) {
+                    push(absolute("-I", &directory));
+                } else if directory.is_dir() {
+                    sources.search_in(&directory);
+                    push(CompilerOption::HeaderDirectory(directory));
+                } else {
+                    let warning = format!("{} is not a directory here", directory.display());
+                    reader.warnings.push(node.flaw(warning));
+                    push(absolute("-I", &directory));
+                }
             }
-        } else if let Some(name) = operand(reader, FORCED_HEADER) {
-            forced.push((node, name?));
-        } else if let Some(name) = operand(reader, &["-isystem"]) {
-            options.push(absolute("-isystem", &normalize(&reader.directory.join(name?))));
-        } else if let Some(name) = operand(reader, &["-L"]) {
-            let name = name?;
-            let directory = normalize(&reader.directory.join(&name));
-            options.push(absolute("-L", &directory));
-            if Path::new(&name).is_relative() || directory.starts_with(&reader.directory) {
-                own_library_directories.push(directory);
+        } else if let Some(names) = paths(reader, FORCED_HEADER)? {
+            forced.extend(names.into_iter().map(|name| (node, name, is_stated)));
+        } else if let Some(names) = paths(reader, SYSTEM_DIRECTORY)? {
+            for name in names {
+                push(absolute("-isystem", &normalize(&reader.directory.join(name))));
+            }
+        } else if let Some(names) = paths(reader, LIBRARY_DIRECTORY)? {
+            for name in names {
+                let directory = normalize(&reader.directory.join(&name));
+                push(absolute("-L", &directory));
+                if Path::new(&name).is_relative() || directory.starts_with(&reader.directory) {
+                    own_library_directories.push(directory);
+                }
             }
         } else {
-            let template = reader.template(node, &word, false)?;
+            let template = if is_stated {
+                reader.template(node, &word, false)?
+            } else {
+                Template::text(&word)
+            };
             let word = template.as_text().unwrap_or(&word);
             if let Some(path) = linked_file(&reader.directory, word) {
                 reader.watch(node, &path)?;
-                options.push(absolute("", &path));
+                push(absolute("", &path));
                 continue;
             }
             libraries.extend(word.strip_prefix("-l").map(|name| (node, name.to_owned())));
             macro_values.extend(word.split_once('=').map(|(_, value)| value.to_owned()));
-            options.push(CompilerOption::Word(template));
+            push(CompilerOption::Word(template));
         }
     }
     for (node, name) in libraries {
@@ -89,16 +108,76 @@ pub fn read(
             paths.filter(|path| path.is_file()).try_for_each(|path| reader.watch(node, &path))?;
         }
     }
-    for (node, name) in forced {
-        match sources.find(&reader.directory, &name) {
-            Some(path) => options.push(CompilerOption::ForcedHeader(
-                sources.add(&path).map_err(|cause| node.flaw(cause))?,
-            )),
-            None => options
-                .extend(["-include", &name].map(|word| CompilerOption::Word(Template::text(word)))),
-        }
+    for (node, name, is_stated) in forced {
+        let found = match sources.find(&reader.directory, &name) {
+            Some(path) => {
+                let path = sources.add(&path).map_err(|cause| node.flaw(cause))?;
+                vec![CompilerOption::ForcedHeader(path)]
+            }
+            None => ["-include", &name].map(|w| CompilerOption::Word(Template::text(w))).into(),
+        };
+        options.extend(found.into_iter().map(|option| (option, is_stated)));
     }
-    Ok(options)
+    Ok(Options(options))
+}
+
+/// The list's words. Each that names a file of options is followed by the words in that file.
+fn words<'a>(reader: &mut Reader, list: &'a [Yaml]) -> Checked<Vec<Word<'a>>> {
+    let mut pending = VecDeque::new();
+    for node in list {
+        // Every option in this item is for ptxas.
+        let is_for_ptxas = pending.back().is_some_and(|last: &Word| PTXAS.contains(&&*last.text));
+        let texts = if is_for_ptxas { vec![node.text()?.trim().into()] } else { split(node)? };
+        let word = |text| Word { node, text, is_stated: true, is_expanded: false };
+        pending.extend(texts.into_iter().map(word));
+    }
+    let (mut words, mut files_read) = (Vec::new(), 0);
+    while let Some(mut word) = pending.pop_front() {
+        let node = word.node;
+        // A file that a parameter chooses is left to the compiler.
+        let flags =
+            if word.text.contains('{') && word.text.starts_with('@') { &[] } else { OPTIONS_FILE };
+        let next = || pending.pop_front().map(|next: Word| next.text);
+        for name in operand(reader, node, &word.text, flags, next)?.into_iter().flatten().rev() {
+            files_read += 1;
+            if files_read > MOST_OPTIONS_FILES {
+                return Err(node.flaw(format!("`{name}` names itself, or too many other files")));
+            }
+            let path = normalize(&reader.directory.join(&name));
+            reader.watch(node, &path)?;
+            let fault = |cause: &str| node.flaw(format!("{name}: {cause}"));
+            let text = read_source(&path, 1).map_err(|cause| fault(&cause))?.replace('\r', "");
+            let texts = shlex::split(&text).ok_or_else(|| fault("a quote is never closed"))?;
+            for text in texts.into_iter().rev() {
+                pending.push_front(Word { node, text, is_stated: false, is_expanded: false });
+            }
+            word.is_expanded = true;
+        }
+        words.push(word);
+    }
+    Ok(words)
+}
+
+/// If the word is one of these flags, the paths that are attached to it or follow it. nvcc takes
+/// a list with commas.
+fn operand(
+    reader: &mut Reader,
+    node: &Yaml,
+    word: &str,
+    flags: &[&str],
+    next: impl FnOnce() -> Option<String>,
+) -> Checked<Option<Vec<String>>> {
+    let Some(rest) = flags.iter().find_map(|flag| word.strip_prefix(flag)) else { return Ok(None) };
+    let path = match rest.strip_prefix('=').unwrap_or(rest).trim() {
+        "" => next().ok_or_else(|| node.flaw(format!("`{word}` needs a path after it")))?,
+        joined => joined.to_owned(),
+    };
+    let path = with_constants(reader, node, &path)?;
+    if reader.directory.join(&path).exists() {
+        return Ok(Some(vec![path]));
+    }
+    // A shell would have removed the quotes of `-I"my dir"`.
+    Ok(Some(path.split(',').map(|path| path.trim_matches(['"', '\'']).to_owned()).collect()))
 }
 
 fn with_constants(reader: &mut Reader, node: &Yaml, path: &str) -> Checked<String> {
@@ -128,21 +207,32 @@ fn split(node: &Yaml) -> Checked<Vec<String>> {
     shlex::split(text).ok_or_else(|| node.flaw("a quote is never closed"))
 }
 
-/// The words to compile with, once it is known where the sources' root is.
-pub fn finish(options: Vec<CompilerOption>, sources: &Sources) -> Vec<Template> {
+/// The words to compile with, once it is known where the sources' root is, and those that the
+/// spec states.
+pub fn finish(options: Options, sources: &Sources) -> (Vec<Template>, Vec<Template>) {
     let root = sources.common_root();
-    let words = options.into_iter().flat_map(|option| match option {
-        CompilerOption::Word(word) => vec![word],
-        // One outside the root gave no header.
-        CompilerOption::HeaderDirectory(directory) => Vec::from_iter(
-            name_within(&root, &directory).map(|name| Template::text(format!("-I{name}"))),
-        ),
-        CompilerOption::ForcedHeader(path) => {
-            vec![
-                Template::text("-include"),
-                Template::text(name_within(&root, &path).unwrap_or_default()),
-            ]
-        }
-    });
-    words.collect()
+    let include = |directory: &Path| {
+        name_within(&root, directory).map(|name| Template::text(format!("-I{name}")))
+    };
+    let (mut all, mut stated) = (Vec::new(), Vec::new());
+    for (option, is_stated) in options.0 {
+        let words = match option {
+            CompilerOption::Word(word) => vec![word],
+            // One outside the root gave no header.
+            CompilerOption::HeaderDirectory(directory) => Vec::from_iter(include(&directory)),
+            CompilerOption::ForcedHeader(path) => {
+                let name = name_within(&root, &path).unwrap_or_default();
+                vec![Template::text("-include"), Template::text(name)]
+            }
+            CompilerOption::Expanded(word) => {
+                stated.extend(is_stated.then(|| Template::text(word)));
+                continue;
+            }
+        };
+        stated.extend(words.iter().filter(|_| is_stated).cloned());
+        all.extend(words);
+    }
+    // The assembler looks in the root, where it runs, and then in these.
+    all.extend(sources.embedding_bases().into_iter().filter(|&b| b != root).filter_map(include));
+    (all, stated)
 }

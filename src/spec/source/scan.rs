@@ -22,6 +22,8 @@ pub struct Scan {
     pub computes_include: bool,
     /// It may paste tokens together.
     pub pastes: bool,
+    /// It may embed a file.
+    pub embeds: bool,
 }
 
 impl Scan {
@@ -33,6 +35,7 @@ impl Scan {
             includes: Vec::new(),
             computes_include: false,
             pastes: false,
+            embeds: false,
         };
         let text = with_plain_line_ends(&String::from_utf8_lossy(bytes));
         let text = text.trim_start_matches('\u{feff}');
@@ -59,6 +62,7 @@ impl Scan {
             }
         }
         self.pastes |= code.contains("##") || code.contains("%:%:");
+        self.embeds |= super::embedded::has_directive(code);
         for line in code.lines().map(str::trim_start) {
             if let Some(directive) = line.strip_prefix('#').or_else(|| line.strip_prefix("%:")) {
                 self.read_directive(directive.trim_start());

@@ -7,17 +7,32 @@ mod probe;
 mod tests;
 
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 
 pub use probe::host_target;
 
 use super::builder::Job;
+use super::dependencies::{in_link_trace, in_make_rules};
 use super::{Artifact, BuildError, inject};
 use crate::process::find_program;
 use crate::spec::{ArgumentType, ElementType};
 
 const ENTRY_PREFIX: &str = "ktune_entry_";
+/// How GCC, Clang and nvcc say that one of their programs was killed, or found no memory.
+const OUT_OF_MEMORY: [&str; 9] = [
+    "Killed signal terminated program",
+    "internal compiler error: Killed",
+    "terminated with signal 9",
+    "unable to execute command: Killed",
+    "died due to signal 9",
+    ": out of memory",
+    "memory exhausted",
+    "Cannot allocate memory",
+    "Memory allocation failure",
+];
 /// Signs that a failure came from the machine or from linking, and might not come again.
 const TRANSIENT: [&str; 9] = [
     "fatal error",
@@ -43,9 +58,14 @@ pub struct HostCompiler {
     program: PathBuf,
     /// What follows the program in a setting such as `CC="ccache gcc"`.
     leading: Vec<String>,
+    assembler_lists_files: OnceLock<bool>,
 }
 
 impl HostCompiler {
+    fn new(language: Language, program: PathBuf, leading: Vec<String>) -> Self {
+        Self { language, program, leading, assembler_lists_files: OnceLock::new() }
+    }
+
     pub fn for_c() -> Result<Self, BuildError> {
         Self::find(Language::C, "CC", &["cc", "gcc", "clang"])
     }
@@ -73,7 +93,7 @@ impl HostCompiler {
                     names.join(", ")
                 ))
             })?;
-            return Ok(Self { language, program, leading: Vec::new() });
+            return Ok(Self::new(language, program, Vec::new()));
         };
         let whole = find_program(&setting).map(|program| (program, Vec::new()));
         let split = || {
@@ -86,7 +106,7 @@ impl HostCompiler {
                 "the compiler {setting:?}, which {variable} names, is neither a program's path nor on the PATH; correct or unset {variable}"
             ))
         })?;
-        Ok(Self { language, program, leading })
+        Ok(Self::new(language, program, leading))
     }
 
     pub fn role(&self) -> &'static str {
@@ -104,7 +124,12 @@ impl HostCompiler {
         command
     }
 
-    pub(super) fn compile(&self, job: &Job) -> Result<Artifact, BuildError> {
+    /// Adds to `read` the files that the tools report. Relative paths are from the sources' root.
+    pub(super) fn compile(
+        &self,
+        job: &Job,
+        read: &mut Vec<PathBuf>,
+    ) -> Result<Artifact, BuildError> {
         let recipe = job.recipe;
         let (unit, wrappers) = match self.language {
             Language::C => ("configuration.c", c_wrapper::write(recipe)),
@@ -131,8 +156,13 @@ impl HostCompiler {
         command.args(
             job.shields.iter().flat_map(|shields| ["-isystem".as_ref(), shields.as_os_str()]),
         );
-        // Libraries count only after the code that needs them.
-        command.arg(&unit).args(recipe.options.iter().flat_map(|option| words_of(option)));
+        // Each source overwrites the lists of files, so ours is the last. Libraries count only
+        // after the code that needs them.
+        let (sources, options): (Vec<_>, Vec<_>) =
+            recipe.options.iter().partition(|option| is_source(option));
+        command.args(sources).arg(&unit).args(options.iter().flat_map(|option| words_of(option)));
+        let lists = ["headers.d", "assembled.d"].map(|name| job.scratch.join(name));
+        command.args(self.listing_options(job, &lists));
         let finished = command.arg("-lm").arg("-o").arg(&output).output().map_err(|error| {
             BuildError::Unable(format!(
                 "cannot start the compiler {}: {error}",
@@ -140,8 +170,16 @@ impl HostCompiler {
             ))
         })?;
 
-        let log =
-            String::from_utf8_lossy(&[finished.stderr, finished.stdout].concat()).into_owned();
+        for list in lists {
+            read.extend(in_make_rules(&fs::read_to_string(&list).unwrap_or_default()));
+            let _ = fs::remove_file(list);
+        }
+        let printed = String::from_utf8_lossy(&finished.stdout);
+        let linked = in_link_trace(&printed, job.root);
+        // Standard output holds the linker's trace, unless the build failed before that.
+        let printed = if linked.is_empty() { &printed } else { "" };
+        let log = String::from_utf8_lossy(&finished.stderr).into_owned() + printed;
+        read.extend(linked);
         let mismatch = match self.language {
             Language::C => c_wrapper::mismatch(recipe, &log),
             Language::Cpp | Language::Cuda => cpp_wrapper::mismatch(&log),
@@ -157,7 +195,25 @@ impl HostCompiler {
         Ok(Artifact { image, kernels, ..Artifact::default() })
     }
 
+    /// Options that make the preprocessor and the assembler write these lists of the files that
+    /// they read, and the linker print its own.
+    fn listing_options(&self, job: &Job, [headers, assembled]: &[PathBuf; 2]) -> Vec<String> {
+        let mut options = vec!["-Xlinker".to_owned(), "--trace".into()];
+        // nvcc refuses `-MF` with several inputs.
+        if self.language != Language::Cuda {
+            options.extend(["-MD".into(), "-MF".into(), headers.display().to_string()]);
+        }
+        if job.reach.files().any(|file| file.embeds) && self.assembler_lists_files(job.scratch) {
+            options.extend(assembler_list_options(assembled));
+        }
+        options
+    }
+
     fn refusal(&self, status: ExitStatus, log: String) -> BuildError {
+        if status.signal() == Some(libc::SIGKILL) || OUT_OF_MEMORY.iter().any(|s| log.contains(s)) {
+            let cause = format!("{} ended with {status}\n{log}", self.program.display());
+            return BuildError::out_of_memory(&cause);
+        }
         let lasting = status.code() == Some(1)
             && log.contains(": error: ")
             && !TRANSIENT.iter().any(|sign| log.contains(sign));
@@ -188,11 +244,7 @@ impl HostCompiler {
         if !is_given("-fsanitize") {
             options.extend(["-Xlinker".into(), "--no-undefined".into()]);
         }
-        for directory in library_directories(&job.recipe.options) {
-            // The newer tag lets LD_LIBRARY_PATH come first.
-            let words = ["--enable-new-dtags".into(), format!("-rpath={}", directory.display())];
-            options.extend(words.into_iter().flat_map(|word| ["-Xlinker".into(), word]));
-        }
+        options.extend(run_path_options(&job.recipe.options));
         if self.language == Language::Cuda {
             options.push(format!("-Xcompiler={}", host.join(",")));
             if job.target.0.starts_with("sm_")
@@ -214,6 +266,24 @@ fn words_of(option: &str) -> impl Iterator<Item = &str> {
         None => [option, ""],
     };
     words.into_iter().filter(|word| !word.is_empty())
+}
+
+/// Another source to compile and link. The spec's reader has made its path absolute.
+fn is_source(option: &str) -> bool {
+    option.starts_with('/')
+        && [".c", ".cc", ".cpp", ".cxx", ".cu"].iter().any(|e| option.ends_with(e))
+}
+
+fn assembler_list_options(list: &Path) -> [String; 4] {
+    ["-Xassembler", "--MD", "-Xassembler", &list.to_string_lossy()].map(str::to_owned)
+}
+
+fn run_path_options(options: &[String]) -> impl Iterator<Item = String> {
+    // The newer tag lets LD_LIBRARY_PATH come first.
+    let words = library_directories(options).flat_map(|directory| {
+        ["--enable-new-dtags".into(), format!("-rpath={}", directory.display())]
+    });
+    words.flat_map(|word| ["-Xlinker".into(), word])
 }
 
 /// Where the worker must find the shared libraries that were linked. CUDA's stubs only link.

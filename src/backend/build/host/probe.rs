@@ -9,9 +9,9 @@ use std::{env, fs, thread};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{HostCompiler, Language};
+use super::{HostCompiler, Language, assembler_list_options, run_path_options};
 use crate::backend::build::BuildError;
-use crate::backend::build::reach::stamp;
+use crate::backend::build::dependencies::{in_link_trace, read_small};
 use crate::backend::build::toolchain::{Surroundings, identify_program};
 use crate::process::find_program;
 use crate::spec::Digest;
@@ -71,26 +71,22 @@ impl HostCompiler {
         macros.sort_unstable();
         let program = identify_program(&self.program);
         Some(Surroundings {
-            identity: Digest::of(&(program, &self.leading, macros, self.archives(options, root))),
+            identity: Digest::of(&(program, &self.leading, macros)),
             include_dirs: listed.map(|directory| root.join(directory)).collect(),
-            implied_options: self.leading.clone(),
+            implied_options: self.implied_options(),
         })
     }
 
     fn nvcc_surroundings(&self, options: &[String], root: &Path) -> Option<Surroundings> {
-        let added = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
-            .map(|name| env::var(name).unwrap_or_default());
-        let added = added.iter().flat_map(|flags| flags.split_whitespace().map(str::to_owned));
-        let implied_options: Vec<_> = self.leading.iter().cloned().chain(added).collect();
-        // With another host compiler than the default, we cannot know its headers.
-        let names_host = |option: &String| option.contains("-ccbin") || option.contains("-bindir");
-        if options.iter().chain(&implied_options).any(names_host)
-            || env::var_os("NVCC_CCBIN").is_some()
-        {
-            return None;
-        }
-        let program = find_program("gcc")?;
-        let host = Self { language: Language::Cpp, program, leading: Vec::new() };
+        let implied_options = self.implied_options();
+        let words = [options, &implied_options].concat();
+        let named = words.iter().enumerate().rev().find_map(|(at, word)| {
+            let rest = word.strip_prefix("-ccbin").or(word.strip_prefix("--compiler-bindir"))?;
+            rest.strip_prefix('=').map(str::to_owned).or_else(|| words.get(at + 1).cloned())
+        });
+        let named = named.or_else(|| env::var("NVCC_CCBIN").ok()).unwrap_or("gcc".into());
+        let program = find_program(&named).or_else(|| find_program(&format!("{named}/gcc")))?;
+        let host = Self::new(Language::Cpp, program, Vec::new());
         let mut host = host.surroundings(options, root)?;
         let plan = ask(self.command().args(["--dryrun", "-E", "-x", "cu", "/dev/null"])).ok()?;
         let settings = plan.text.lines().filter(|line| line.contains("INCLUDES="));
@@ -105,24 +101,68 @@ impl HostCompiler {
         })
     }
 
-    /// The static libraries that `-l` may copy into the binary.
-    fn archives(&self, options: &[String], root: &Path) -> Vec<Digest> {
-        let values = |flag: &'static str| {
-            let attached = options.iter().filter_map(move |option| option.strip_prefix(flag));
-            let following =
-                options.windows(2).filter(move |pair| pair[0] == flag).map(|pair| pair[1].as_str());
-            attached.filter(|value| !value.is_empty()).chain(following)
-        };
-        let mut stamps = Vec::new();
-        for library in values("-l") {
-            let file =
-                library.strip_prefix(':').map_or_else(|| format!("lib{library}.a"), str::to_owned);
-            stamps.extend(values("-L").map(|directory| stamp(&root.join(directory).join(&file))));
-            let usual = ask(self.command().arg(format!("-print-file-name={file}")));
-            stamps.extend(usual.map(|answer| stamp(Path::new(answer.text.trim()))));
-        }
-        stamps
+    fn implied_options(&self) -> Vec<String> {
+        let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+        let added = variables.into_iter().filter(|_| self.language == Language::Cuda);
+        let added = added.flat_map(|name| shlex::split(&env::var(name).ok()?)).flatten();
+        self.leading.iter().cloned().chain(added).collect()
     }
+
+    /// A script may add options of its own, so its text counts.
+    pub fn settings(&self) -> Digest {
+        let script = read_small(&self.program).filter(|bytes| bytes.starts_with(b"#!"));
+        let host = env::var("NVCC_CCBIN").ok().filter(|_| self.language == Language::Cuda);
+        Digest::of(&(self.implied_options(), script, host))
+    }
+
+    /// Links an empty source with the linker's options, to see which files they mean here.
+    pub fn libraries(&self, options: &[String], root: &Path) -> Vec<PathBuf> {
+        let linking = link_options(options);
+        if linking.is_empty() && link_options(&self.implied_options()).is_empty() {
+            return Vec::new();
+        }
+        let Ok(scratch) = tempfile::tempdir() else { return Vec::new() };
+        let [source, output] = ["empty.c", "empty.so"].map(|name| scratch.path().join(name));
+        let _ = fs::write(&source, "");
+        let mut command = self.command();
+        command.current_dir(root).env("TMPDIR", scratch.path()).arg("-shared");
+        // Before release 2.32, `--trace` does not name an archive that nothing is taken from.
+        let words = ["--trace", "--verbose", "--no-as-needed"];
+        command.args(words.into_iter().flat_map(|word| ["-Xlinker", word]));
+        command.args(run_path_options(options)).arg(source).args(linking).arg("-o").arg(&output);
+        let answers = [ask(&mut command), ask(Command::new("ldd").arg(&output))];
+        let traces: Vec<_> = answers.into_iter().flatten().map(|answer| answer.text).collect();
+        let mut files = in_link_trace(&traces.join("\n"), root);
+        files.retain(|file| !file.starts_with(scratch.path()));
+        files
+    }
+
+    /// Clang's own assembler, for one, cannot list the files that it reads.
+    pub(super) fn assembler_lists_files(&self, scratch: &Path) -> bool {
+        *self.assembler_lists_files.get_or_init(|| {
+            let [list, output] = ["trial.d", "trial.o"].map(|name| scratch.join(name));
+            let mut command = self.command();
+            command.args(assembler_list_options(&list)).args(["-c", "-x", "c", "/dev/null", "-o"]);
+            ask(command.arg(output)).is_ok_and(|answer| answer.succeeded) && list.exists()
+        })
+    }
+}
+
+/// The options that choose what is linked, with their values.
+fn link_options(options: &[String]) -> Vec<&String> {
+    const WITH_VALUE: [&str; 6] = ["-l", "-L", "-B", "-Xlinker", "--library", "--sysroot"];
+    const STARTS: [&str; 4] = ["-Wl,", "-fuse-ld=", "-static-", "@"];
+    let previous = [None].into_iter().chain(options.iter().map(Some));
+    let pairs = options.iter().zip(previous).filter(|(option, previous)| {
+        let is_file = !option.starts_with('-')
+            && ([".a", ".o", ".so"].iter().any(|end| option.ends_with(end))
+                || option.contains(".so."));
+        is_file
+            || previous.is_some_and(|flag| WITH_VALUE.contains(&flag.as_str()))
+            || (WITH_VALUE.iter().chain(&STARTS).any(|flag| option.starts_with(flag))
+                && *option != "-lineinfo")
+    });
+    pairs.map(|(option, _)| option).collect()
 }
 
 /// Options of one word that change the compiler's own search path or its idea of the processor.

@@ -18,12 +18,15 @@ type Strings = *const *const c_char;
 type GetSize = unsafe extern "C" fn(Handle, *mut usize) -> Status;
 type GetBytes = unsafe extern "C" fn(Handle, *mut u8) -> Status;
 
+pub const OUT_OF_MEMORY: Status = 1;
 pub const INVALID_OPTION: Status = 5;
 pub const COMPILATION_FAILED: Status = 6;
 pub const BUILTINS_FAILED: Status = 7;
 
 struct Functions {
     version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status,
+    architecture_count: unsafe extern "C" fn(*mut c_int) -> Status,
+    architectures: unsafe extern "C" fn(*mut c_int) -> Status,
     error_string: unsafe extern "C" fn(Status) -> *const c_char,
     create: unsafe extern "C" fn(
         *mut Handle,
@@ -45,6 +48,8 @@ struct Functions {
 pub struct Nvrtc {
     pub path: PathBuf,
     pub release: (c_int, c_int),
+    /// Those that it compiles for, such as 90.
+    pub architectures: Vec<c_int>,
     pub include_dirs: Vec<PathBuf>,
     functions: Functions,
     _libraries: (Library, Option<Library>),
@@ -121,6 +126,8 @@ impl Nvrtc {
             let library = Library::new(name.as_os_str())?;
             let functions = Functions {
                 version: *library.get("nvrtcVersion")?,
+                architecture_count: *library.get("nvrtcGetNumSupportedArchs")?,
+                architectures: *library.get("nvrtcGetSupportedArchs")?,
                 error_string: *library.get("nvrtcGetErrorString")?,
                 create: *library.get("nvrtcCreateProgram")?,
                 destroy: *library.get("nvrtcDestroyProgram")?,
@@ -136,13 +143,28 @@ impl Nvrtc {
         let mut release = (0, 0);
         // SAFETY: both pointers are to live integers.
         unsafe { (functions.version)(&mut release.0, &mut release.1) };
+        let mut count = 0;
+        // SAFETY: it writes one integer, and then as many as that says.
+        let architectures = unsafe {
+            (functions.architecture_count)(&mut count);
+            let mut architectures = vec![0; count.try_into().unwrap_or(0)];
+            (functions.architectures)(architectures.as_mut_ptr());
+            architectures
+        };
         let path = file_of(functions.version as *const c_void).unwrap_or_else(|| name.to_owned());
         // NVRTC opens its built-ins by name alone, which finds them only if they are loaded.
         let builtins = format!("libnvrtc-builtins.so.{}.{}", release.0, release.1);
         // SAFETY: that library only holds data.
         let builtins = unsafe { Library::new(path.with_file_name(builtins).as_os_str()) }.ok();
         let include_dirs = locate::include_dirs(&path);
-        Ok(Self { path, release, include_dirs, functions, _libraries: (library, builtins) })
+        Ok(Self {
+            path,
+            release,
+            architectures,
+            include_dirs,
+            functions,
+            _libraries: (library, builtins),
+        })
     }
 
     pub fn compile(

@@ -1,9 +1,10 @@
 //! Compiles CUDA kernels to cubins, with no GPU and no driver.
 //!
-//! `locate` says where NVRTC may be, and `library` loads and calls it. `options` and
-//! `standard_headers` let it take what was written for nvcc. `access` reads the PTX.
+//! `locate` says where NVRTC may be, and `library` loads and calls it. `options`,
+//! `architecture` and `standard_headers` let it take what was written for nvcc. `access` reads the PTX.
 
 mod access;
+mod architecture;
 mod library;
 mod locate;
 mod options;
@@ -12,9 +13,9 @@ mod standard_headers;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use architecture::warning as architecture_warning;
 pub use library::Nvrtc;
 use library::{Compiled, Refusal};
-pub use options::architecture_warning;
 
 use super::builder::Job;
 use super::sources::write_below;
@@ -24,6 +25,7 @@ use crate::task::{Readings, Target};
 
 /// Makes device code of the functions that nvcc would take for the host's.
 const DEFAULT_DEVICE: &str = "-default-device";
+const OUT_OF_MEMORY: [&str; 3] = [": out of memory", "Memory allocation failure", "bad_alloc"];
 
 /// The library's path and version.
 pub fn find_nvrtc() -> Result<(PathBuf, String), BuildError> {
@@ -51,7 +53,8 @@ pub(super) fn compile(nvrtc: &Nvrtc, job: &Job) -> Result<Artifact, BuildError> 
     if !standard.exists() {
         standard_headers::write(&standard).map_err(BuildError::of_scratch)?;
     }
-    let mut options = options::translate(&recipe.options, job.target, &root);
+    let mut options = architecture::options(&recipe.options, job.target, &nvrtc.architectures);
+    options.extend(options::translate(&recipe.options, &root));
     let system_dirs =
         job.shields.into_iter().chain(nvrtc.include_dirs.iter().map(PathBuf::as_path));
     options.extend(system_dirs.chain([standard.as_path()]).map(include));
@@ -168,6 +171,9 @@ impl Unit<'_> {
                 locate::OVERRIDE
             ));
         }
+        if status == library::OUT_OF_MEMORY || OUT_OF_MEMORY.iter().any(|sign| log.contains(sign)) {
+            return BuildError::out_of_memory(&log);
+        }
         let lacks_file = log.contains("open source file");
         // The headers of C++'s library have no extension.
         let missing =
@@ -182,8 +188,8 @@ impl Unit<'_> {
         } else {
             ""
         };
-        let is_transient = lacks_file
-            || ["out of memory", "nternal", "allocation"].iter().any(|sign| log.contains(sign));
+        let is_transient =
+            lacks_file || ["nternal", "allocation"].iter().any(|sign| log.contains(sign));
         let lines = log
             .lines()
             .filter(|line| !line.starts_with("ptxas info") && !line.starts_with("ptxas  "));

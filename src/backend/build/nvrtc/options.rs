@@ -2,89 +2,160 @@
 
 use std::path::Path;
 
-use crate::task::Target;
+use crate::backend::build::scan::words;
 
-const INCLUDE_DIR: [&str; 3] = ["-I", "--include-path", "-isystem"];
+const INCLUDE_DIR: [&str; 4] = ["-I", "--include-path", "-isystem", "--system-include"];
 const INCLUDE_FILE: [&str; 2] = ["-include", "--pre-include"];
-const ARCHITECTURE: [&str; 6] =
+pub const ARCHITECTURE: [&str; 6] =
     ["-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code"];
-const HOST_ONLY: [&str; 4] = ["-Xcompiler", "--compiler-options", "-ccbin", "--compiler-bindir"];
-const OTHERS_WITH_VALUE: [&str; 10] = [
-    "-D",
-    "--define-macro",
-    "-U",
-    "--undefine-macro",
-    "-Xptxas",
-    "--ptxas-options",
-    "-std",
-    "--std",
-    "-maxrregcount",
-    "--maxrregcount",
+const DEFINE: [&str; 2] = ["-D", "--define-macro"];
+const UNDEFINE: [&str; 2] = ["-U", "--undefine-macro"];
+const PTXAS: [&str; 2] = ["-Xptxas", "--ptxas-options"];
+const FRONT_END: [&str; 1] = ["-Xcudafe"];
+/// nvcc preprocesses device code with the host's compiler, so the macros among these count.
+const HOST_COMPILER: [&str; 2] = ["-Xcompiler", "--compiler-options"];
+const OTHERS_WITH_VALUE: [&str; 4] = ["-std", "--std", "-maxrregcount", "--maxrregcount"];
+/// These two lists hold what cannot change device code: options for host code, for linking and
+/// for nvcc's own work, and those for what NVRTC always does.
+const NEEDLESS_WITH_VALUE: [&str; 22] = [
+    "-ccbin",
+    "--compiler-bindir",
+    "-O",
+    "--optimize",
+    "-Xlinker",
+    "--linker-options",
+    "-Xnvlink",
+    "--nvlink-options",
+    "-Xarchive",
+    "--archive-options",
+    "-Xfatbin",
+    "-L",
+    "--library-path",
+    "--library",
+    "-cudart",
+    "--cudart",
+    "-t",
+    "--threads",
+    "-Werror",
+    "--Werror",
+    "-default-stream",
+    "--default-stream",
 ];
-/// nvcc's, for what NVRTC always does.
-const NEEDLESS: [&str; 7] = [
-    "-O1",
-    "-O2",
-    "-O3",
+const NEEDLESS: [&str; 18] = [
     "--expt-relaxed-constexpr",
     "-expt-relaxed-constexpr",
     "--extended-lambda",
+    "-extended-lambda",
     "--expt-extended-lambda",
+    "-expt-extended-lambda",
+    "-m64",
+    "-g",
+    "--debug",
+    "-c",
+    "-shared",
+    "--shared",
+    "-res-usage",
+    "--resource-usage",
+    "-Wno-deprecated-gpu-targets",
+    "-Wno-deprecated-declarations",
+    "-allow-unsupported-compiler",
+    "-forward-unknown-to-host-compiler",
 ];
 
-/// Relative paths are taken from `root`. The architecture is always the target's.
-pub fn translate(options: &[String], target: &Target, root: &Path) -> Vec<String> {
-    let architecture = asked_architectures(options).into_iter().find(|asked| fits(asked, target));
-    let mut translated = vec![format!("-arch={}", architecture.as_ref().unwrap_or(&target.0))];
+/// All but the architecture. Relative paths are taken from `root`.
+pub fn translate(options: &[String], root: &Path) -> Vec<String> {
+    let mut translated = Vec::new();
     for (flag, value) in pairs(options) {
-        match value {
-            _ if ARCHITECTURE.contains(&flag)
-                || HOST_ONLY.contains(&flag)
-                || NEEDLESS.contains(&flag) => {}
-            Some(path) if INCLUDE_DIR.contains(&flag) => {
-                translated.push(format!("--include-path={}", root.join(path).display()));
-            }
-            Some(path) if INCLUDE_FILE.contains(&flag) && root.join(path).is_file() => {
-                translated.push(format!("--pre-include={}", root.join(path).display()));
-            }
-            Some(value) if flag.len() == 2 => translated.push(format!("{flag}{value}")),
-            Some(value) => translated.push(format!("{flag}={value}")),
-            None => translated.push(flag.to_owned()),
+        let is = |flags: &[&str]| flags.contains(&flag);
+        let is_library = flag.starts_with("-l") && !["-lineinfo", "-lto"].contains(&flag);
+        if is(&ARCHITECTURE) || is(&NEEDLESS_WITH_VALUE) || is(&NEEDLESS) || is_library {
+            continue;
+        }
+        let Some(value) = value else {
+            translated.push(flag.to_owned());
+            continue;
+        };
+        if is(&INCLUDE_DIR) {
+            translated.push(format!("--include-path={}", root.join(value).display()));
+        } else if is(&INCLUDE_FILE) && root.join(value).is_file() {
+            translated.push(format!("--pre-include={}", root.join(value).display()));
+        } else if is(&DEFINE) {
+            translated.extend(definitions(value).iter().map(|text| format!("-D{text}")));
+        } else if is(&UNDEFINE) {
+            translated.extend(list(value).map(|name| format!("-U{name}")));
+        } else if is(&PTXAS) || is(&FRONT_END) {
+            translated.extend(list(value).map(|option| format!("{flag}={option}")));
+        } else if is(&HOST_COMPILER) {
+            let host: Vec<_> = list(value).map(str::to_owned).collect();
+            let is_macro = |option: &String| option.starts_with("-D") || option.starts_with("-U");
+            translated.extend(translate(&host, root).into_iter().filter(is_macro));
+        } else {
+            translated.push(format!("{flag}={value}"));
         }
     }
     translated
 }
 
-pub fn architecture_warning(options: &[String], target: &Target) -> Option<String> {
-    let asked = asked_architectures(options);
-    let first = asked.first().filter(|_| !asked.iter().any(|asked| fits(asked, target)))?;
-    Some(format!("the options ask for {first}, but the GPU is {0}: compiling for {0}", target.0))
+/// nvcc splits at commas, and the shell that it runs each tool with splits at blanks.
+fn list(value: &str) -> impl Iterator<Item = &str> {
+    value.split([',', ' ', '\t', '"', '\'']).filter(|item| !item.is_empty())
 }
 
-/// `sm_90a` and `sm_100f` add features to their plain architecture.
-fn fits(asked: &str, target: &Target) -> bool {
-    asked.trim_end_matches(['a', 'f']) == target.0.trim_end_matches(['a', 'f'])
-}
-
-fn asked_architectures(options: &[String]) -> Vec<String> {
-    let values = pairs(options).into_iter().filter(|(flag, _)| ARCHITECTURE.contains(flag));
-    let words = values.filter_map(|(_, value)| value).flat_map(crate::backend::build::scan::words);
-    let numbers =
-        words.filter_map(|word| word.strip_prefix("sm_").or(word.strip_prefix("compute_")));
-    numbers.map(|number| format!("sm_{number}")).collect()
+/// nvcc takes `-DA=1,B` for two macros, and `\,` for a comma. A comma that cannot start another
+/// definition stays in the value, as in `-DDIMS=1,2` and `-DT=pair<a,b>`.
+fn definitions(value: &str) -> Vec<String> {
+    let is_name = |text: &str| {
+        words(text).eq([text]) && !text.starts_with(|first: char| first.is_ascii_digit())
+    };
+    let mut found: Vec<String> = Vec::new();
+    for part in value.split(',') {
+        let Some(last) = found.last_mut() else {
+            found.push(part.into());
+            continue;
+        };
+        let count = |marks: &[char]| last.matches(marks).count();
+        let is_closed =
+            count(&['(', '{', '[']) == count(&[')', '}', ']']) && count(&['"']) % 2 == 0;
+        let is_complete = last.split_once('=').is_none_or(|(_, text)| text.parse::<f64>().is_ok());
+        let starts_another = match part.split_once('=') {
+            Some((name, text)) => is_name(name) && !text.starts_with('='),
+            None => is_name(part) && is_complete,
+        };
+        if starts_another && is_closed && !last.ends_with('\\') {
+            found.push(part.into());
+        } else {
+            *last = format!("{},{part}", last.strip_suffix('\\').unwrap_or(last));
+        }
+    }
+    found
 }
 
 /// Each flag with its value, whether that is attached, after `=` or a blank, or the next option.
-fn pairs(options: &[String]) -> Vec<(&str, Option<&str>)> {
-    let known =
-        [&INCLUDE_DIR[..], &INCLUDE_FILE, &ARCHITECTURE, &HOST_ONLY, &OTHERS_WITH_VALUE].concat();
+pub fn pairs(options: &[String]) -> Vec<(&str, Option<&str>)> {
+    let known = [
+        &INCLUDE_DIR[..],
+        &INCLUDE_FILE,
+        &ARCHITECTURE,
+        &DEFINE,
+        &UNDEFINE,
+        &PTXAS,
+        &FRONT_END,
+        &HOST_COMPILER,
+        &OTHERS_WITH_VALUE,
+        &NEEDLESS_WITH_VALUE,
+    ]
+    .concat();
     let mut options =
         options.iter().map(|option| option.trim()).filter(|option| !option.is_empty());
     let mut pairs = Vec::new();
     while let Some(option) = options.next() {
         let split = known.iter().find_map(|&flag| {
             let rest = option.strip_prefix(flag)?;
-            let may_attach = rest.is_empty() || flag.len() == 2 || flag == "-isystem";
+            let may_attach = match flag {
+                // Longer options, such as `-Ofc`, start with these.
+                "-O" | "-t" => rest.bytes().all(|byte| byte.is_ascii_digit()),
+                _ => rest.is_empty() || flag.len() == 2 || flag == "-isystem",
+            };
             Some((flag, rest.strip_prefix(['=', ' ']).or(may_attach.then_some(rest))?))
         });
         pairs.push(match split {
@@ -100,41 +171,35 @@ fn pairs(options: &[String]) -> Vec<(&str, Option<&str>)> {
 mod tests {
     use super::*;
 
-    fn owned(options: &[&str]) -> Vec<String> {
-        options.iter().map(|option| option.to_string()).collect()
+    #[track_caller]
+    fn check(options: &[&str], expected: &str) {
+        let options: Vec<_> = options.iter().map(|option| option.to_string()).collect();
+        assert_eq!(translate(&options, Path::new("/root")).join(" "), expected);
     }
 
     #[test]
     fn nvcc_spellings_are_accepted() {
-        let options = owned(&[
-            "-O3",
-            "-Xcompiler",
-            "-Wall",
-            "-Xptxas -O2",
-            "-std",
-            "c++14",
-            "-I",
-            "a",
-            "-I/b",
-            "-D",
-            "A=1",
-            "-DB=2",
-            "--use_fast_math",
-            "",
-            "-gencode=arch=compute_90a,code=sm_90a",
-        ]);
-        let target = Target("sm_90".into());
-        assert_eq!(
-            translate(&options, &target, Path::new("/root")).join(" "),
-            "-arch=sm_90a -Xptxas=-O2 -std=c++14 --include-path=/root/a --include-path=/b -DA=1 -DB=2 --use_fast_math"
-        );
-        assert_eq!(architecture_warning(&options, &target), None);
+        check(&["-Xptxas -O2", "-std", "c++14", ""], "-Xptxas=-O2 -std=c++14");
+        check(&["-I", "a", "-I/b"], "--include-path=/root/a --include-path=/b");
+        check(&["-D", "A=1", "-DB=2", "--use_fast_math"], "-DA=1 -DB=2 --use_fast_math");
     }
 
     #[test]
-    fn another_architecture_gives_way_to_the_gpu() {
-        let (options, target) = (owned(&["-arch=compute_70"]), Target("sm_90".into()));
-        assert_eq!(translate(&options, &target, Path::new("/")), ["-arch=sm_90"]);
-        assert!(architecture_warning(&options, &target).unwrap().contains("sm_70"));
+    fn only_what_cannot_change_device_code_is_dropped() {
+        check(&["-O0", "-O", "3", "-g", "-m64", "-t4", "--threads", "4", "-lcuda", "-L/x"], "");
+        check(&["-G", "-lineinfo", "-Ofc=max"], "-G -lineinfo -Ofc=max");
+        check(&["-Xcompiler", "-Wall,-DA=1,-fPIC,-U,B"], "-DA=1 -UB");
+    }
+
+    #[test]
+    fn lists_are_split() {
+        for list in ["-O2,-v", "-O2 -v", "\"-O2 -v\"", "-O2, -v"] {
+            check(&["-Xptxas", list], "-Xptxas=-O2 -Xptxas=-v");
+        }
+        check(&["-UA,B", "-DA,B=1,C,D=x,E=2"], "-UA -UB -DA -DB=1 -DC -DD=x -DE=2");
+        check(&["-DA=1\\,B"], "-DA=1,B");
+        for one in ["-DA=1,2", "-DA=x,y", "-DT=p<a,b>", "-DF(a,b)=a", "-DS=\"a,b=c\""] {
+            check(&[one], one);
+        }
     }
 }

@@ -1,0 +1,57 @@
+//! The files that a run's builds have reported reading, kept in the run's directory.
+//!
+//! Only a build can tell some of them, such as a library that a parameter names. Each line holds
+//! a path and the file's digest when it was first reported. The driver makes all the digests, so a
+//! file that differs between the driver's machine and the nodes does not look changed.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::dependencies::content_digest;
+use crate::spec::Digest;
+
+pub struct ReportedFiles {
+    path: PathBuf,
+    first: BTreeMap<PathBuf, String>,
+}
+
+impl ReportedFiles {
+    pub fn open(run: &Path) -> Self {
+        let path = run.join("build-inputs.jsonl");
+        let text = fs::read(&path).unwrap_or_default();
+        // A line that a crash has torn is reported again by the next build.
+        let lines = text.split(|&byte| byte == b'\n');
+        Self { path, first: lines.filter_map(|line| serde_json::from_slice(line).ok()).collect() }
+    }
+
+    pub fn add(&mut self, files: Vec<PathBuf>) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for file in files {
+            if !self.first.contains_key(&file) {
+                let digest = content_digest(&file).to_string();
+                write!(lines, "\n{}", serde_json::to_string(&(&file, &digest))?)?;
+                self.first.insert(file, digest);
+            }
+        }
+        if lines.is_empty() {
+            return Ok(());
+        }
+        File::options().create(true).append(true).open(&self.path)?.write_all(&lines)
+    }
+
+    /// For a run that has no results left to depend on them.
+    pub fn forget(&mut self) {
+        self.first.clear();
+        let _ = fs::remove_file(&self.path);
+    }
+
+    /// Those that have changed since they were first reported, with their present digests.
+    pub fn changed(&self) -> impl Iterator<Item = (&Path, Digest)> {
+        self.first.iter().filter_map(|(path, first)| {
+            let now = content_digest(path);
+            (now.to_string() != *first).then_some((path.as_path(), now))
+        })
+    }
+}
