@@ -10,10 +10,11 @@ use clap::{ArgAction, ArgMatches, Args as _, CommandFactory, value_parser};
 use serde_json::json;
 
 use super::{Cli, Exit, Options, bad_input, options, output, run, tune};
-use crate::slurm;
 use crate::slurm::script::{self, Request, quote};
+use crate::slurm::{self, sbatch};
 use crate::spec::BackendKind;
 
+const USUAL_TIME: Duration = Duration::from_secs(3600);
 const JOB: &str = "The Slurm job";
 /// Slurm may send the template's warning two minutes before the limit.
 const SHORTEST_REQUEUED: Duration = Duration::from_secs(5 * 60);
@@ -48,10 +49,10 @@ pub struct Args {
     #[arg(long, short = 'c', global = true, value_name = "N",
           value_parser = value_parser!(u32).range(1..), help_heading = JOB)]
     cpus_per_node: Option<u32>,
-    /// Slurm's time limit, such as 30m or 2h
-    #[arg(long, short = 't', global = true, value_name = "TIME", default_value = "1h",
+    /// Slurm's time limit, such as 30m or 2h [default: 1h]
+    #[arg(long, short = 't', global = true, value_name = "TIME",
           value_parser = options::duration, help_heading = JOB)]
-    time: Duration,
+    time: Option<Duration>,
     /// Slurm's partition
     #[arg(long, short = 'p', global = true, value_name = "NAME", help_heading = JOB)]
     slurm_partition: Option<String>,
@@ -106,7 +107,7 @@ struct Checked {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    if args.requeue && args.time < SHORTEST_REQUEUED {
+    if args.requeue && args.time.is_some_and(|time| time < SHORTEST_REQUEUED) {
         return Err(bad_input(anyhow!("--requeue needs a --time of 5m or more to make progress")));
     }
     let given = Cli::command().try_get_matches()?;
@@ -118,25 +119,48 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
         Some(Work::Tune { specs }) => check_specs(options, specs, &given)?,
         None => check_specs(options, &args.specs, &given)?,
     };
-    let script = request(options, args, &checked)?.script().map_err(bad_input)?;
+    let batch = request(options, args, &checked)?.job().map_err(bad_input)?;
+    let overriding = |options: &[String]| -> Vec<_> {
+        let variables = options.iter().flat_map(|option| sbatch::overriding_variables(option));
+        variables.map(|(name, value)| format!("{name}={value}")).collect()
+    };
+    for variable in overriding(&batch.defaults) {
+        output::remark(format_args!("{variable} is set, and replaces the script's default."));
+    }
     if args.dry_run {
+        for variable in overriding(&batch.required) {
+            output::warning(format_args!(
+                "{variable} overrides a line of this script; unset it before you run sbatch"
+            ));
+        }
         match options.json {
-            true => output::json(&json!({"script": script, "outputs": checked.outputs}))?,
-            false => output::result(script.trim_end()),
+            true => output::json(&json!({"script": batch.script, "outputs": checked.outputs}))?,
+            false => output::result(batch.script.trim_end()),
         }
         return Ok(Exit::Done);
     }
 
-    let job =
-        slurm::submit(&script).context("cannot submit with sbatch (--dry-run shows the script)")?;
-    let own_log = args.sbatch.iter().any(|option| option.starts_with("--output="));
+    let sbatch::Submission { job, cluster, notices } =
+        sbatch::submit(&batch.script, &batch.required)
+            .context("cannot submit with sbatch (--dry-run shows the script)")?;
+    notices.iter().for_each(|notice| output::remark(format_args!("sbatch: {notice}")));
+    if job.is_none() {
+        output::warning("sbatch succeeded, but printed no job id; `squeue --me` lists your jobs");
+    }
+    let has_usual_log = batch.defaults.iter().any(|option| option.starts_with("--output="))
+        && sbatch::overriding_variables("--output").is_empty();
     let every_element = if checked.elements.is_empty() { "" } else { "_*" };
-    let log = (!own_log).then(|| format!("ktune-{job}{every_element}.log"));
+    let log = job.as_ref().filter(|_| has_usual_log);
+    let log = log.map(|job| format!("ktune-{job}{every_element}.log"));
     if options.json {
         output::json(&json!({"job": job, "log": log, "outputs": checked.outputs}))?;
         return Ok(Exit::Done);
     }
-    output::result(format_args!("Submitted job {job}. To follow it:\n  squeue --job {job}"));
+    let elsewhere = cluster.map_or(String::new(), |name| format!(" --clusters {}", quote(&name)));
+    output::result(match &job {
+        Some(job) => format!("Submitted job {job}. To follow it:\n  squeue{elsewhere} --job {job}"),
+        None => "To follow the job:".into(),
+    });
     log.iter().for_each(|log| output::result(format_args!("  tail -f {log}")));
     for directory in &checked.outputs {
         output::result(format_args!("  ktune-slurm status {}", quote(directory)));
@@ -206,11 +230,17 @@ fn request(options: &Options, args: &Args, checked: &Checked) -> anyhow::Result<
     ];
     let named =
         named.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
+    let left_to_us = [
+        ("--time", args.time.is_none()),
+        ("--gres", args.gpus_per_node.is_none()),
+        ("--cpus-per-task", args.cpus_per_node.is_none()),
+    ];
     Ok(Request {
         nodes: args.nodes,
         gpus: (gpus.count > 0).then_some(gpus.written),
         cpus_per_node,
-        time: args.time,
+        time: args.time.unwrap_or(USUAL_TIME),
+        defaults: left_to_us.into_iter().filter(|it| it.1).map(|it| it.0).collect(),
         mps: options.mps_share.is_some(),
         requeue: args.requeue,
         options: named.chain(args.sbatch.iter().cloned()).collect(),

@@ -1,33 +1,31 @@
 //! Where a driver listens, and what it tells the other ranks so that they can join.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrIn6, sockopt};
 use serde::{Deserialize, Serialize};
 
 use super::LaunchError;
-use crate::protocol::Key;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invitation {
-    /// None where each rank reads a key file: a lasting key never travels.
-    pub key: Option<Key>,
     /// For the driver's own node.
     near: SocketAddr,
     far: Vec<SocketAddr>,
 }
 
 impl Invitation {
-    pub fn new(key: Option<Key>, bound: SocketAddr) -> Self {
+    pub fn new(bound: SocketAddr) -> Self {
         if !bound.ip().is_unspecified() {
-            return Self { key, near: bound, far: vec![bound] };
+            return Self { near: bound, far: vec![bound] };
         }
         let served = own_addresses().into_iter().filter(|ip| ip.is_ipv4() || bound.is_ipv6());
         let far = served.map(|ip| SocketAddr::new(ip, bound.port())).collect();
-        Self { key, near: (Ipv4Addr::LOCALHOST, bound.port()).into(), far }
+        Self { near: (Ipv4Addr::LOCALHOST, bound.port()).into(), far }
     }
 
     pub fn addresses(&self, beside_driver: bool) -> Vec<String> {
@@ -37,6 +35,15 @@ impl Invitation {
         let far: Vec<_> = far.map(SocketAddr::to_string).collect();
         if beside_driver || far.is_empty() { vec![self.near.to_string()] } else { far }
     }
+}
+
+/// Whether the driver has closed its port: one of its addresses refuses, and none accepts.
+pub fn is_closed(addresses: &[String]) -> bool {
+    const LIMIT: Duration = Duration::from_millis(500);
+    let addresses = addresses.iter().filter_map(|address| address.parse().ok());
+    let tried: Vec<_> = addresses.map(|at| TcpStream::connect_timeout(&at, LIMIT).err()).collect();
+    tried.iter().all(Option::is_some)
+        && tried.iter().flatten().any(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 pub fn check_address(address: &str) -> Result<(), LaunchError> {

@@ -59,10 +59,12 @@ impl Lead {
             Key::random()
         };
 
-        let invitation = Invitation::new((!from_file).then(|| key.clone()), bound);
+        let invitation = Invitation::new(bound);
         let all_came = AllCame::default();
         let publication = peers.map(|(job, step)| {
-            Publication::start(job, step, serde_json::to_vec(&invitation)?, all_came.clone())
+            // A lasting key never travels.
+            let key = (!from_file).then(|| serde_json::to_vec(&key)).transpose()?;
+            Publication::start(job, step, invitation.clone(), key, all_came.clone())
         });
         let publication =
             publication.transpose().map_err(|e| LaunchError::Io("invite the other ranks", e))?;

@@ -6,12 +6,12 @@ use std::{io, thread};
 
 use nix::sys::signal::{SigSet, Signal};
 
-use super::invitation::Invitation;
+use super::invitation::{self, Invitation};
 use super::muster::Muster;
 use super::{LaunchError, Settings, node_name};
 use crate::agent::{self, AgentEnd, AgentSettings};
 use crate::protocol::{Key, KeyError};
-use crate::slurm::rendezvous::Places;
+use crate::slurm::rendezvous::{NoKey, Note, Places};
 use crate::slurm::{Place, Step};
 
 /// A driver and what an agent needs to work for it.
@@ -82,12 +82,22 @@ pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(),
             io::copy(&mut io::stdin(), &mut io::sink())
         });
     }
-    let invitation: Invitation = Places::of(step)
-        .wait(settings.connect_timeout, |note| serde_json::from_slice(note).ok())
-        .map_err(|error| LaunchError::NoWord(node_name(place), error))?;
-    let key = match &invitation.key {
-        Some(key) => key.clone(),
-        None => lasting_key(&settings.key_path()?)?,
+    let (places, limit) = (Places::of(step), settings.connect_timeout);
+    let note = places.wait::<Invitation>(limit);
+    let Note { body: invitation, key } =
+        note.map_err(|error| LaunchError::NoWord(node_name(place), error))?;
+    let addresses = invitation.addresses(step.local_ranks.contains(&0));
+    let key = match places.key(key, step.rank, limit, || invitation::is_closed(&addresses)) {
+        Ok(Some(key)) => serde_json::from_slice(&key)
+            .map_err(|error| LaunchError::Io("read the key from rank 0", error.into()))?,
+        Ok(None) => lasting_key(&settings.key_path()?)?,
+        Err(error) => {
+            places.clear_node();
+            return match error {
+                NoKey::TooLate => Ok(()),
+                error => Err(LaunchError::NoKey(node_name(place), error)),
+            };
+        }
     };
     let call = Call::within_step(&invitation, &key, place, settings);
     let muster = call.muster(place)?;

@@ -20,7 +20,7 @@ pub use lead::Lead;
 use crate::agent::{AgentEnd, AgentError};
 use crate::gpu::Share;
 use crate::protocol::KeyError;
-use crate::slurm::rendezvous::NoWord;
+use crate::slurm::rendezvous::{NoKey, NoWord};
 use crate::slurm::{AllocationError, Place};
 
 #[derive(Debug, Clone)]
@@ -58,6 +58,8 @@ pub enum LaunchError {
     #[error("{0}: {1}")]
     NoWord(String, NoWord),
     #[error("{0}: {1}")]
+    NoKey(String, NoKey),
+    #[error("{0}: {1}")]
     Agent(String, AgentError),
     #[error("cannot {0}: {1}")]
     Io(&'static str, io::Error),
@@ -82,7 +84,9 @@ pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
     match &place {
         Place::Step(_, step) if step.rank != 0 => {
             match member::serve_step(&place, step, settings) {
-                Err(error @ LaunchError::Agent(..)) => Ok(Part::Absent(error)),
+                Err(error @ (LaunchError::Agent(..) | LaunchError::NoKey(..))) => {
+                    Ok(Part::Absent(error))
+                }
                 served => served.map(|()| Part::Done(0)),
             }
         }

@@ -1,11 +1,14 @@
 //! Reads from the environment where in a Slurm job this process is.
 
+use std::fs;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use super::hostlist;
+use crate::process::Process;
 
 /// Step ids from here up are Slurm's own: the batch script, the extern step, salloc's shell.
+/// Slurm 26.05 writes them as negative numbers.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 const MAX_TASKS: u32 = 1 << 20;
 
@@ -55,7 +58,9 @@ pub struct Step {
 
 impl Place {
     pub fn of_process() -> Result<Self, AllocationError> {
-        Self::read(&|name| std::env::var(name).ok())
+        // A job that was submitted from a step has that step's variables too.
+        let is_stale = |name: &str| name == "SLURM_STEP_ID" && is_in_batch_script();
+        Self::read(&|name| std::env::var(name).ok().filter(|_| !is_stale(name)))
     }
 
     fn read(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, AllocationError> {
@@ -67,7 +72,8 @@ impl Place {
         }
         let job = variables.job()?;
         // SLURM_PROCID proves nothing: a batch script has it too.
-        match variables.number("SLURM_STEP_ID")?.filter(|&id| id < FIRST_SPECIAL_STEP) {
+        let id = variables.number::<i64>("SLURM_STEP_ID")?.and_then(|id| u32::try_from(id).ok());
+        match id.filter(|&id| id < FIRST_SPECIAL_STEP) {
             Some(id) => {
                 let nodes = variables.hosts("SLURM_STEP_NODELIST")?;
                 let step = variables.step(id, &job)?;
@@ -87,6 +93,21 @@ impl Place {
 
     pub fn step(&self) -> Option<&Step> {
         if let Self::Step(_, step) = self { Some(step) } else { None }
+    }
+}
+
+/// Whether the `slurmstepd` above this process runs a batch script, as its title says. Where other
+/// users' processes are hidden, the name of our control group says the same.
+fn is_in_batch_script() -> bool {
+    let own = Process::read(std::process::id());
+    let mut ancestors = std::iter::successors(own, |process| Process::read(process.parent));
+    let title = ancestors.find_map(|process| {
+        let title = fs::read_to_string(format!("/proc/{}/cmdline", process.pid)).ok()?;
+        Some(title.strip_prefix("slurmstepd: [")?.to_owned())
+    });
+    match title {
+        Some(title) => title.contains(".batch"),
+        None => fs::read_to_string("/proc/self/cgroup").is_ok_and(|it| it.contains("/step_batch")),
     }
 }
 
@@ -168,7 +189,6 @@ fn unusable(name: &str, why: impl ToString) -> AllocationError {
 #[cfg(test)]
 mod tests {
     use std::collections::{BTreeMap, BTreeSet};
-    use std::fs;
 
     use serde_json::Value;
 
@@ -254,6 +274,14 @@ mod tests {
     fn a_sub_job_and_a_stray_job_id_are_outside() {
         assert_eq!(place("SLURM_JOB_ID=1").unwrap(), Place::Outside);
         assert_eq!(place("SLURM_JOB_ID=1 SLURM_STEP_ID=0 KTUNE_TASK=3").unwrap(), Place::Outside);
+    }
+
+    #[test]
+    fn slurms_own_steps_are_not_steps_however_their_id_is_written() {
+        for id in ["-5", "-6", "4294967291"] {
+            let batch = format!("SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_STEP_ID={id}");
+            assert!(matches!(place(&batch), Ok(Place::Job(_))), "{id}");
+        }
     }
 
     #[test]

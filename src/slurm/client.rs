@@ -1,12 +1,12 @@
 //! Calls Slurm's own commands.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use super::allocation::unix_time;
-use super::{Job, Step};
+use super::{Job, Step, environment};
 use crate::process::deadline;
 
 /// Slurm's commands retry for minutes when the controller is away.
@@ -61,6 +61,12 @@ pub fn step_command(job: &Job, name: &str, feeds_rank_0: bool) -> Command {
     }
     // A label before each line would spoil --json.
     srun.env_remove("SLURM_LABELIO");
+    // sbatch hands on those of a step from which the job was submitted.
+    for (name, _) in environment::variables() {
+        if environment::is_of_step(&name) {
+            srun.env_remove(name);
+        }
+    }
     srun
 }
 
@@ -105,20 +111,21 @@ fn node_size(line: &str, partitions: Option<&str>) -> Option<NodeSize> {
     is_wanted.then_some(size)
 }
 
-/// Submits a batch script, and gives the job's id. Slurm's remarks go to our stderr.
-pub fn submit(script: &str) -> io::Result<String> {
-    let mut sbatch = Command::new("sbatch");
-    let mut child =
-        sbatch.arg("--parsable").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    // If it has ended without reading, its status says so.
-    let _ = child.stdin.take().map(|mut input| input.write_all(script.as_bytes()));
-    let done = child.wait_with_output()?;
-    // A site's wrapper may print first, and a federation adds `;cluster`.
-    let printed = String::from_utf8_lossy(&done.stdout);
-    match printed.lines().next_back().and_then(|line| line.split(';').next()) {
-        Some(id) if done.status.success() => Ok(id.into()),
-        _ => Err(io::Error::other("it refused the job")),
-    }
+/// One value of the cluster's configuration.
+pub(super) fn setting(name: &str) -> Option<String> {
+    let mut scontrol = Command::new("scontrol");
+    let listing = ask(without_defaults(&mut scontrol, "SCONTROL_").args(["show", "config"]))?;
+    let mut pairs = listing.lines().filter_map(|line| line.split_once('='));
+    pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into())
+}
+
+/// Of these numbers, the highest that is the id of one of this user's jobs.
+pub(super) fn newest_own_job(candidates: &[&str]) -> Option<String> {
+    let mut squeue = Command::new("squeue");
+    squeue.args(["--noheader", "--me", "--states=all", "--format=%F"]);
+    let listing = ask(without_defaults(&mut squeue, "SQUEUE_"))?;
+    let own = listing.lines().filter(|id| candidates.contains(id));
+    own.max_by_key(|id| id.parse::<u64>().ok()).map(String::from)
 }
 
 /// Drops the variables with which users set a command's default options.

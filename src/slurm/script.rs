@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::NodeSize;
+use super::{NodeSize, sbatch};
 
 const ONE_NODE: &str = include_str!("../../slurm/one-node.sbatch");
 const MANY_NODES: &str = include_str!("../../slurm/many-nodes.sbatch");
@@ -20,6 +20,8 @@ pub struct Request {
     pub gpus: Option<String>,
     pub cpus_per_node: u32,
     pub time: Duration,
+    /// The options above that the user left to us, such as `--time`. Variables may override those.
+    pub defaults: Vec<&'static str>,
     pub mps: bool,
     pub requeue: bool,
     /// More of sbatch's options, each as `--name` or `--name=value`. They override ours.
@@ -38,8 +40,17 @@ pub enum ScriptError {
     NotAnOption(String),
 }
 
+/// A script, and how to submit it.
+pub struct BatchJob {
+    pub script: String,
+    /// The script's options that no `SBATCH_*` variable may override.
+    pub required: Vec<String>,
+    /// Its other options.
+    pub defaults: Vec<String>,
+}
+
 impl Request {
-    pub fn script(&self) -> Result<String, ScriptError> {
+    pub fn job(&self) -> Result<BatchJob, ScriptError> {
         let template = match self {
             Self { elements, .. } if !elements.is_empty() => ARRAY,
             Self { requeue: true, .. } => REQUEUE,
@@ -67,6 +78,21 @@ impl Request {
         }
         self.options.iter().try_for_each(|option| script.set(option))?;
 
+        let is_typed = |option: &str| self.options.iter().any(|it| family(it) == family(option));
+        let is_default = |option: &String| {
+            let name = family(option);
+            (["--job-name", "--output"].contains(&name) || self.defaults.contains(&name))
+                && !is_typed(option)
+        };
+        let directives = script.0.iter().filter_map(|line| line.strip_prefix(DIRECTIVE));
+        let options = directives.flat_map(|option| shlex::split(option).unwrap_or_default());
+        let (defaults, required) = options.partition(is_default);
+        // sbatch refuses some pairs of a line and a variable, such as cores by task and by GPU.
+        script.0.retain(|line| {
+            let option = line.strip_prefix(DIRECTIVE).unwrap_or_default();
+            !is_default(&option.into()) || sbatch::overriding_variables(option).is_empty()
+        });
+
         // Last, because a quoted word may hold a line that looks like any other.
         let (specs, outputs): (Vec<_>, Vec<_>) = self.elements.iter().cloned().unzip();
         let lines = script.0.into_iter().map(|line| match line.split_once('=') {
@@ -76,7 +102,18 @@ impl Request {
             Some(("outputs", _)) => format!("outputs={}\n", list(&outputs)),
             _ => line + "\n",
         });
-        Ok(lines.collect())
+        Ok(BatchJob { script: lines.collect(), required, defaults })
+    }
+}
+
+/// The name of an option, or one name for the options that ask for the same thing in other ways.
+pub(super) fn family(option: &str) -> &str {
+    match option.split('=').next().unwrap_or(option) {
+        "--mem-per-cpu" | "--mem-per-gpu" => "--mem",
+        "--cpus-per-gpu" => "--cpus-per-task",
+        "--gpus" | "--gpus-per-node" | "--gpus-per-task" | "--gpus-per-socket" => "--gres",
+        "--no-requeue" => "--requeue",
+        name => name,
     }
 }
 

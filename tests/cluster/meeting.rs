@@ -52,7 +52,45 @@ fn a_shared_directory_serves_where_sbcast_does_not() {
 
     let apart = first("cd /dev/shm; export HOME=$PWD");
     let line = format!("{broken} {apart} ktune-slurm --connect-timeout 1s run --repeat 1 -- true");
-    lab.run(&line).expect(1).says("node2: no word came from rank 0").says("/dev/shm/ktune-slurm-");
+    lab.run(&line)
+        .expect(1)
+        .says("node2: did not find the driver's address")
+        .says("/dev/shm/ktune-slurm-");
+}
+
+#[test]
+fn sbcast_carries_the_key_encrypted_and_for_one_user() {
+    let Some(lab) = Lab::up(2, 1, &[]) else { return };
+    let spy = "#!/bin/bash\ncp \"$2\" \"${0%/*}/note\"\nPATH=${PATH#*:} exec sbcast \"$@\"\n";
+    lab.sandbox.write("spy/sbcast", spy);
+    // Nothing is shared, and two tasks of each node decode the same credential.
+    let apart = first("cd /dev/shm; export HOME=$PWD");
+    let srun = "chmod +x spy/sbcast; PATH=$PWD/spy:$PATH srun -N2 --ntasks-per-node=2 --gres=gpu:1";
+    check(&lab, &format!("{srun} {apart} KTUNE"), "1:0 2:0");
+
+    let note: serde_json::Value = serde_json::from_str(&lab.sandbox.read("spy/note")).unwrap();
+    assert!(!note.to_string().contains("secret"), "{note}");
+    let [credential, socket] = ["credential", "socket"].map(|it| &note["key"]["sealed"][it]);
+    let decode = format!("printf {credential} | $as unmunge --socket={socket}");
+    lab.run(&decode).says("aes128").says("UID_RESTRICTION");
+    let other = "as='setpriv --reuid=nobody --regid=nogroup --clear-groups'";
+    assert_eq!(lab.run(&format!("{other}; {decode}")).says("Unauthorized").stdout, "");
+}
+
+#[test]
+fn without_munge_a_shared_directory_carries_the_key_and_with_neither_the_node_stays_out() {
+    let Some(lab) = Lab::up(2, 1, &[]) else { return };
+    lab.run("for it in munge unmunge; do mkdir no-$it; ln -s /bin/false no-$it/$it; done")
+        .expect(0);
+    let without = |program| format!("PATH=$PWD/no-{program}:$PATH srun -N2 --gres=gpu:1");
+    check(&lab, &format!("{} {} KTUNE", without("munge"), first("cd /dev/shm")), "1:0 2:0");
+    check(&lab, &format!("{} env HOME=/dev/shm KTUNE", without("unmunge")), "1:0 2:0");
+    assert_eq!(lab.run("ls -A .cache/ktune-slurm-steps").stdout, "");
+    lab.assert_clean(2);
+
+    let apart = first("cd /dev/shm; export HOME=$PWD");
+    let line = format!("{} {apart} ktune-slurm run --repeat 1 -- true", without("munge"));
+    lab.run(&line).expect(0).says("node2: this node cannot join").says("--key-file");
 }
 
 #[test]
@@ -62,7 +100,7 @@ fn with_a_key_file_the_note_holds_no_key() {
     let copy =
         first(&format!("((SLURM_PROCID)) && until grep -hs far {note} >note; do sleep 0.1; done"));
     check(&lab, &format!("srun -N2 --gres=gpu:1 {copy} KTUNE --key-file key"), "1:0 2:0");
-    assert!(lab.sandbox.read("note").contains(r#""key":null"#));
+    assert!(lab.sandbox.read("note").contains(r#""key":"in_key_file""#));
 }
 
 #[test]

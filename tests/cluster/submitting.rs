@@ -81,3 +81,43 @@ fn a_job_that_is_warned_of_its_limit_requeues_itself_and_a_cancelled_one_does_no
     assert_eq!(lab.job_field(&job, "JobState"), "CANCELLED");
     lab.assert_clean(2);
 }
+
+#[test]
+fn typed_options_beat_the_sites_variables_which_beat_our_defaults() {
+    let Some(lab) = Lab::up(1, 4, &[("SLURM_LAB_CONF", "PartitionName=night Nodes=ALL")]) else {
+        return;
+    };
+    let site = "SBATCH_PARTITION=gpu SBATCH_TIMELIMIT=10 SBATCH_GPUS_PER_NODE=3 \
+                SBATCH_CPUS_PER_GPU=1 SBATCH_ARRAY_INX=0-3 ktune-slurm submit --json --sbatch=--hold";
+    let granted = |options: &str| {
+        let submitted = lab.run(&format!("{site} {options} run -- true")).expect(0).json();
+        let fields = "%i %P %l %b %C";
+        let line = format!("squeue -h -j {} -o '{fields}' | sed 's,gres.,,'", submitted["job"]);
+        lab.run(&line).expect(0).stdout
+    };
+    assert_eq!(granted("-p night -t 6h --gpus-per-node 2 -c5"), "1 night 6:00:00 gpu:2 5\n");
+    assert!(granted("").starts_with("2 gpu 10:00 gpu:3"));
+    lab.run(&format!("{site} -t 6h --dry-run run -- true")).says("SBATCH_TIMELIMIT=10 overrides");
+}
+
+#[test]
+fn a_job_that_is_submitted_from_a_step_starts_a_step_of_its_own() {
+    let Some(lab) = Lab::up(3, 2, &[]) else { return };
+    let step = "srun -w node3 --mem=30000 --gres=gpu:1 env SLURM_CPU_BIND=mask_cpu:0x40";
+    let work = Workload::new(&lab.sandbox, Kind::Batch, 4, 0);
+    submit(&lab, step, "-N2 --sbatch=--exclude=node3", &work);
+    wait_until("both nodes work", || work.held_nodes().len() == 2);
+    work.open_gate();
+    lab.wait_for_empty_queue();
+    work.assert_each_ran_once();
+
+    // sbatch itself hands on the old step's variables.
+    let work = Workload::new(&lab.sandbox, Kind::Batch, 4, 0);
+    let script = format!("ktune-slurm submit -N2 --dry-run {}", work.arguments());
+    lab.sandbox.write("job", lab.run(&script).expect(0).json()["script"].as_str().unwrap());
+    lab.run(&format!("{step} sbatch --exclude=node3 job")).expect(0);
+    wait_until("both nodes work", || work.held_nodes().len() == 2);
+    work.open_gate();
+    lab.wait_for_empty_queue();
+    work.assert_each_ran_once();
+}
