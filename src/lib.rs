@@ -5,6 +5,7 @@
 mod agent;
 mod backend;
 mod cli;
+mod dependency;
 mod doctor;
 mod driver;
 mod expr;

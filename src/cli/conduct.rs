@@ -6,6 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::Context;
 
+use super::directory::{Work, suffixed};
 use super::options::Scheduler as SchedulerKind;
 use super::progress::Watcher;
 use super::store::Store;
@@ -75,10 +76,8 @@ pub fn launch_error(error: LaunchError) -> anyhow::Error {
 
 /// Where a run of this name is kept.
 pub fn directory(options: &Options, name: &str) -> PathBuf {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-    let name: String = name.chars().take(60).map(|c| if is_plain(c) { c } else { '_' }).collect();
-    let name = Some(name.trim_start_matches('.')).filter(|name| !name.is_empty()).unwrap_or("run");
-    options.output.clone().unwrap_or_else(|| Path::new(super::runs::HOME).join(name))
+    let usual = || Work { name: name.into(), file: None }.usual(Path::new(super::runs::HOME));
+    options.output.clone().unwrap_or_else(usual)
 }
 
 /// The timings of earlier runs of this file, unless there is no cache or no use for them.
@@ -89,15 +88,18 @@ pub fn history(options: &Options, subject: &str) -> Option<History> {
 }
 
 pub fn start_record(inputs: BTreeMap<String, String>, subject: Subject) -> Start {
-    let since_1970 = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     Start {
-        unix_time: since_1970.as_secs_f64(),
+        unix_time: unix_time(),
         program_version: env!("CARGO_PKG_VERSION").into(),
         command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
         slurm_job: None,
         inputs,
         subject,
     }
+}
+
+fn unix_time() -> f64 {
+    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
 /// The exit for a run that ended so, given whether it did what it was for.
@@ -113,21 +115,23 @@ pub fn exit(end: &End, succeeded: bool) -> Exit {
 impl Conductor<'_> {
     /// Opens the run's directory. One that the user did not name gives way to a run that holds it.
     pub fn open_store(&self, name: &str) -> anyhow::Result<Store> {
+        self.open_store_for(&Work { name: name.into(), file: None })
+    }
+
+    pub fn open_store_for(&self, work: &Work) -> anyhow::Result<Store> {
         // A requeued job has the same arguments, and means to go on.
         let fresh = self.options.fresh && !self.lead.is_restart();
         if let Some(directory) = &self.options.output {
             return Store::open(directory.clone(), fresh);
         }
-        let with = |path: &Path, suffix: &str| {
-            let mut name = path.as_os_str().to_owned();
-            name.push(format!("-{suffix}"));
-            PathBuf::from(name)
-        };
-        let usual = directory(self.options, name);
-        let usual = self.lead.run_suffix().map_or(usual.clone(), |suffix| with(&usual, &suffix));
-        let of_job = self.lead.slurm_job().map(|job| with(&usual, &format!("job{job}")));
-        let first = of_job.clone().filter(|path| path.is_dir()).unwrap_or_else(|| usual.clone());
-        let others = of_job.into_iter().chain((2..1000).map(|n| with(&usual, &n.to_string())));
+        let usual = work.usual(Path::new(super::runs::HOME));
+        let usual = self.lead.run_suffix().map_or(usual.clone(), |it| suffixed(&usual, &it));
+        let own = work.directory(&usual, &[], true);
+        let of_job = self.lead.slurm_job().map(|job| suffixed(&own, &format!("job{job}")));
+        let is_resumed = |path: &PathBuf| path.is_dir() && work.may_use(path);
+        let first = of_job.clone().filter(is_resumed).unwrap_or_else(|| own.clone());
+        let others = of_job.into_iter().chain((2..1000).map(|n| suffixed(&own, &n.to_string())));
+        let others = others.filter(|path| work.claim(path));
         Store::open_free(&first, others, fresh)
     }
 
@@ -137,7 +141,7 @@ impl Conductor<'_> {
         let directory = store.as_ref().map(|store| store.directory.clone());
         let mut watcher = Watcher::new(self.options, directory.as_deref());
         start.slurm_job = self.lead.slurm_job();
-        start.unix_time -= self.began.elapsed().as_secs_f64();
+        start.unix_time = unix_time() - self.began.elapsed().as_secs_f64();
         let start = Record::Start(Box::new(start));
         store.iter_mut().try_for_each(|store| store.write(&start))?;
         watcher.see(&start);
@@ -167,6 +171,7 @@ impl Conductor<'_> {
         // The agents clean up while the report is written.
         let closed = watcher.close();
         hub.finish();
+        store.iter_mut().for_each(Store::survey_again);
         self.lead.finish();
         closed.map(|()| end)
     }

@@ -24,6 +24,9 @@ pub struct Options {
     /// Start over; the old journal is set aside, not deleted
     #[arg(long, global = true, help_heading = OUTPUT)]
     pub fresh: bool,
+    /// Keep earlier results although a file or setting that they depend on has changed
+    #[arg(long, global = true, conflicts_with = "fresh", help_heading = OUTPUT)]
+    pub keep_results: bool,
     /// Print one JSON document on stdout
     #[arg(long, global = true, help_heading = OUTPUT)]
     pub json: bool,

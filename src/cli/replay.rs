@@ -58,7 +58,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let mut strategy = StrategySpec::default();
     tune::override_strategy(options, &mut strategy)?;
     let choice = search::choose(&space, &strategy, &objectives).map_err(bad_input)?;
-    let start = start_record(&recording, &space, choice.name, &strategy);
+    let mut start = start_record(&recording, &space, choice.name, &strategy);
 
     let prior = tune::load_prior(options, &recording.parameters, &objectives)?;
     let settings = TuningSettings {
@@ -87,7 +87,10 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let mut tuning = Tuning::new(problem, settings, prior, Vec::new());
     let mut store =
         options.output.clone().map(|path| Store::open(path, options.fresh)).transpose()?;
-    store.iter_mut().try_for_each(|store| store.resume(&start.inputs, |e| tuning.restore(e)))?;
+    if let Some(store) = &mut store {
+        super::staleness::check_tuning(store, &mut start, None, options)?;
+        store.resume(&start.inputs, |entry| tuning.restore(entry))?;
+    }
     output::remark(choice.sentence);
 
     let capacity = one_slot(&recording.device);

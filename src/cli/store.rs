@@ -6,13 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::{bad_input, output};
-use crate::journal::{Entry, Journal, JournalError, Record};
+use crate::journal::{Entry, Journal, JournalError, Record, Survey};
 
 /// A run's directory and its journal, locked.
 pub struct Store {
     pub directory: PathBuf,
     pub journal: Journal,
+    /// To be written after the `Start`.
+    survey: Survey,
+    surveyor: Option<Box<Surveyor>>,
 }
+
+type Surveyor = dyn FnOnce(&Journal) -> Result<Survey, JournalError>;
 
 impl Store {
     pub fn open(directory: PathBuf, fresh: bool) -> anyhow::Result<Self> {
@@ -44,32 +49,47 @@ impl Store {
         if let Some(path) = journal.set_aside() {
             output::remark(format_args!("the old journal is now {}", path.display()));
         }
-        Ok(Self { directory, journal })
+        Ok(Self { directory, journal, survey: Survey::default(), surveyor: None })
     }
 
-    /// Shows `restore` each earlier result with these inputs, and tells the user of the others.
+    /// Shows `restore` each earlier result with these inputs.
     pub fn resume(
         &mut self,
         inputs: &BTreeMap<String, String>,
         restore: impl FnMut(Entry) -> bool,
     ) -> anyhow::Result<()> {
-        let earlier = self.journal.earlier(inputs, restore).map_err(journal_error)?;
-        earlier.damage.into_iter().for_each(output::warning);
-        if !earlier.changed.is_empty() && earlier.set_aside > 0 {
-            output::warning(format_args!(
-                "changed since the last run in {}: {}. Its {} results stay in the journal, but are \
-                 not reused",
-                self.directory.display(),
-                earlier.changed.join(", "),
-                earlier.set_aside
-            ));
-        }
+        let damage = self.journal.earlier(inputs, restore).map_err(journal_error)?;
+        damage.into_iter().for_each(output::warning);
         Ok(())
+    }
+
+    /// Takes the state of the run's files before it starts, and a way to find it again afterwards.
+    pub fn watch(
+        &mut self,
+        survey: Survey,
+        surveyor: impl FnOnce(&Journal) -> Result<Survey, JournalError> + 'static,
+    ) {
+        self.survey = survey;
+        self.surveyor = Some(Box::new(surveyor));
+    }
+
+    /// Records the files that changed during the run. If this fails, the next run goes by their
+    /// times, as it does after a crash.
+    pub fn survey_again(&mut self) {
+        let Some(surveyor) = self.surveyor.take() else { return };
+        let survey = surveyor(&self.journal).map_err(std::io::Error::other);
+        if let Err(error) = survey.and_then(|survey| self.journal.append_survey(survey)) {
+            tracing::debug!("cannot record the files' state: {error}");
+        }
     }
 
     pub fn write(&mut self, record: &Record) -> anyhow::Result<()> {
         let written = self.journal.append(record).and_then(|()| match record {
-            Record::Start(_) | Record::End(_) => self.journal.flush(),
+            Record::Start(_) => {
+                let survey = std::mem::take(&mut self.survey);
+                self.journal.append_survey(survey).and_then(|()| self.journal.flush())
+            }
+            Record::End(_) => self.journal.flush(),
             _ => Ok(()),
         });
         written.with_context(|| format!("cannot write the journal in {}", self.directory.display()))

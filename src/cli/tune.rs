@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use super::conduct::{self, Conductor, Programme};
+use super::directory::Work;
 use super::options::{Scheduler, WinnerFor};
-use super::{Exit, Options, bad_input, output};
+use super::{Exit, Options, bad_input, output, staleness};
 use crate::backend::build;
 use crate::driver::{Problem, Size, Tuning, TuningSettings};
 use crate::gpu::Division;
@@ -51,8 +52,9 @@ fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Res
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
     let mut tuning = Tuning::new(vetted.problem(), vetted.settings(options), prior, timings);
     let mut start = vetted.start_record();
-    let mut store = conductor.open_store(&run_name(path))?;
+    let mut store = conductor.open_store_for(&work(path))?;
     start.inputs.extend(compiler_input(&spec, &store.directory));
+    staleness::check_tuning(&mut store, &mut start, Some(&spec), options)?;
     store.resume(&start.inputs, |entry| tuning.restore(entry))?;
     if let Some(choice) = vetted.choices.first() {
         output::remark(&choice.sentence);
@@ -81,15 +83,16 @@ fn compiler_input(spec: &Spec, directory: &Path) -> Option<(String, String)> {
 pub fn vet(options: &Options, path: &Path) -> anyhow::Result<(Arc<Spec>, PathBuf)> {
     let Vetted { spec, .. } = Vetted::of(load(options, path)?)?;
     load_prior(options, &spec.parameters, &spec.objectives)?;
-    Ok((spec, conduct::directory(options, &run_name(path))))
+    Ok((spec, conduct::directory(options, &work(path).name)))
 }
 
-/// The spec's file name, or its directory's where that would only be `spec`.
-fn run_name(path: &Path) -> String {
+/// It has the spec's file name, or its directory's where that would only be `spec`.
+pub fn work(path: &Path) -> Work {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let stem = path.file_stem().filter(|&stem| stem != "spec");
     let name = stem.or_else(|| path.parent()?.file_name());
-    name.map_or("spec".into(), |name| name.to_string_lossy().into_owned())
+    let name = name.map_or("spec".into(), |name| name.to_string_lossy().into_owned());
+    Work { name, file: path.is_file().then_some(path) }
 }
 
 /// Reads a spec, and lets the options override it.

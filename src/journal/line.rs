@@ -76,7 +76,12 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record, inputs: InputsTag) -> io
 
 pub fn write_dropped(out: &mut Vec<u8>, tasks: &[TaskKey], inputs: InputsTag) -> io::Result<()> {
     let dropped = tasks.iter().map(|task| format!("{:016x}", task.0)).collect();
-    let start = open_object(out, &Dropped { dropped })?;
+    write_other(out, &Dropped { dropped }, inputs)
+}
+
+/// Writes a line that is no `Record`.
+pub fn write_other(out: &mut Vec<u8>, line: &impl Serialize, inputs: InputsTag) -> io::Result<()> {
+    let start = open_object(out, line)?;
     tag_and_seal(out, start, inputs)
 }
 
@@ -104,6 +109,7 @@ pub enum Kind {
     Start,
     Result,
     Dropped,
+    Survey,
     /// A verdict or a compromise.
     Conclusion,
     /// A record that tells of the invocation: its agents, notes, progress and end.
@@ -140,6 +146,7 @@ impl<'a> Line<'a> {
             b"start" => Kind::Start,
             b"result" => Kind::Result,
             b"dropped" => Kind::Dropped,
+            b"survey" => Kind::Survey,
             b"verdict" | b"compromise" => Kind::Conclusion,
             b"agent" | b"note" | b"progress" | b"end" => Kind::Event,
             _ => Kind::Unknown,
@@ -153,7 +160,8 @@ impl<'a> Line<'a> {
 
     /// The record, if the line has one that was made with these inputs.
     pub fn record_with(&self, inputs: InputsTag) -> Option<Record> {
-        let is_record = !matches!(self.kind, Kind::Header | Kind::Dropped | Kind::Unknown);
+        let is_record =
+            !matches!(self.kind, Kind::Header | Kind::Dropped | Kind::Survey | Kind::Unknown);
         (is_record && self.inputs == inputs).then(|| self.parse())?
     }
 

@@ -6,20 +6,24 @@
 mod error;
 mod line;
 mod lock;
+mod past;
 mod reader;
 mod record;
 mod scan;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use error::JournalError;
+pub use past::Past;
 pub use reader::{Reader, read};
 pub use record::{
     AgentChange, AgentEvent, Best, Compromise, End, Ending, Entry, Finalist, JobEntry, Note,
     ParameterValues, Parameters, Progress, Purpose, Record, SizeEntry, Start, Subject, Tally,
     TuningSubject, Verdict, Verification,
 };
+pub use survey::{Conditions, Location, Stamp, Survey};
 pub use writer::Journal;
 
 /// The journal's name in a run's directory.

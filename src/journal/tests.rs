@@ -6,7 +6,6 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
-use super::writer::Earlier;
 use super::*;
 
 fn inputs(source: &str) -> BTreeMap<String, String> {
@@ -36,19 +35,19 @@ fn entry(x: u64, time: f64) -> Entry {
 }
 
 /// Appends an invocation, and returns what it found of earlier ones.
-fn invoke(directory: &Path, source: &str, results: &[(u64, f64)]) -> (Vec<Entry>, Earlier) {
+fn invoke(directory: &Path, source: &str, results: &[(u64, f64)]) -> (Vec<Entry>, Option<String>) {
     let mut journal = Journal::open(directory, false).unwrap();
     let mut found = Vec::new();
     let keep = |entry| {
         found.push(entry);
         true
     };
-    let earlier = journal.earlier(&inputs(source), keep).unwrap();
+    let damage = journal.earlier(&inputs(source), keep).unwrap();
     journal.append(&start(source)).unwrap();
     for &(x, time) in results {
         journal.append(&Record::Result(Box::new(entry(x, time)))).unwrap();
     }
-    (found, earlier)
+    (found, damage)
 }
 
 fn results(directory: &Path) -> Vec<Entry> {
@@ -79,9 +78,8 @@ fn each_task_has_its_latest_result_in_the_place_of_its_first() {
 fn results_count_only_for_the_inputs_that_made_them() {
     let directory = tempfile::tempdir().unwrap();
     invoke(directory.path(), "a", &[(1, 0.1), (2, 0.2)]);
-    let (found, earlier) = invoke(directory.path(), "b", &[(3, 0.3)]);
+    let (found, _) = invoke(directory.path(), "b", &[(3, 0.3)]);
     assert_eq!(found, []);
-    assert_eq!((earlier.changed, earlier.set_aside), (vec!["source k.cu".to_owned()], 2));
     assert_eq!(results(directory.path()), [entry(3, 0.3)]);
 
     let (found, _) = invoke(directory.path(), "a", &[]);
@@ -111,9 +109,9 @@ fn a_torn_tail_is_reported_kept_and_mended() {
     fs::write(&path, &whole[..whole.len() - 30]).unwrap();
     assert!(read(&path).unwrap().damage().unwrap().contains("cut short"));
 
-    let (found, earlier) = invoke(directory.path(), "a", &[(2, 0.4)]);
+    let (found, damage) = invoke(directory.path(), "a", &[(2, 0.4)]);
     assert_eq!(found, [entry(1, 0.1)]);
-    assert!(earlier.damage.unwrap().contains("journal.torn"));
+    assert!(damage.unwrap().contains("journal.torn"));
     assert!(fs::read(directory.path().join("journal.torn")).unwrap().starts_with(b"{\"result\""));
     assert_eq!(read(&path).unwrap().damage(), None);
     assert_eq!(results(directory.path()), [entry(1, 0.1), entry(2, 0.4)]);
@@ -125,8 +123,8 @@ fn a_record_that_lacks_only_its_line_break_is_kept() {
     let path = directory.path().join(FILE_NAME);
     invoke(directory.path(), "a", &[(1, 0.1)]);
     fs::write(&path, fs::read(&path).unwrap().trim_ascii_end()).unwrap();
-    let (found, earlier) = invoke(directory.path(), "a", &[(2, 0.2)]);
-    assert_eq!((found.len(), earlier.damage), (1, None));
+    let (found, damage) = invoke(directory.path(), "a", &[(2, 0.2)]);
+    assert_eq!((found.len(), damage), (1, None));
     assert_eq!(results(directory.path()).len(), 2);
 }
 
@@ -192,8 +190,8 @@ fn a_journal_of_version_1_resumes() {
 
     let start = reader.start().unwrap().clone();
     let mut journal = Journal::open(directory.path(), false).unwrap();
-    let earlier = journal.earlier(&start.inputs, |entry| entry.parameters["tile"] != 8).unwrap();
-    assert_eq!(earlier, Earlier::default());
+    let damage = journal.earlier(&start.inputs, |entry| entry.parameters["tile"] != 8).unwrap();
+    assert_eq!(damage, None);
     journal.append(&Record::Start(Box::new(start))).unwrap();
     let again = Entry { at: 99.0, ..stored[0].clone() };
     journal.append(&Record::Result(Box::new(again.clone()))).unwrap();

@@ -1,32 +1,24 @@
 //! The journal of the run that this process leads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::line::{self, InputsTag, Kind, Line, TaskKey};
 use super::lock::Lock;
+use super::past::{self, Past};
 use super::scan::{Damage, LONGEST_LINE, Scanner};
+use super::survey::{Survey, SurveyLine};
 use super::{Entry, FILE_NAME, JournalError, Record};
 
 const FLUSH_AT_BYTES: usize = 1 << 18;
 const SYNC_EVERY: Duration = Duration::from_secs(3);
-const DROPPED_IN_A_LINE: usize = 1000;
-
-/// What earlier invocations left.
-#[derive(Debug, Default, PartialEq)]
-pub struct Earlier {
-    /// The names of the inputs that differ from the last invocation's.
-    pub changed: Vec<String>,
-    /// How many results were made with that invocation's inputs, and so are not reused.
-    pub set_aside: u64,
-    pub damage: Option<String>,
-}
+const ITEMS_IN_A_LINE: usize = 1000;
 
 #[derive(Debug)]
 pub struct Journal {
@@ -87,42 +79,43 @@ impl Journal {
 
     /// Streams every result that was made with these inputs, in order. Call it before appending
     /// the `Start`. `belongs` says whether the task is still part of the run; the others stay in
-    /// the journal, but not in this invocation's reports.
+    /// the journal, but not in this invocation's reports. Returns a description of any damage.
     pub fn earlier(
         &mut self,
         inputs: &BTreeMap<String, String>,
         mut belongs: impl FnMut(Entry) -> bool,
-    ) -> Result<Earlier, JournalError> {
+    ) -> Result<Option<String>, JournalError> {
         let wanted = InputsTag::of(inputs);
-        let mut last_inputs = None;
-        let mut others: Vec<(InputsTag, u64)> = Vec::new();
         let mut unreadable = Vec::new();
         let mut damage = Scanner::open(&self.path)?.scan(0, |place, line| match line.kind {
-            Kind::Start => match line.parse() {
-                Some(Record::Start(start)) => last_inputs = Some(start.inputs),
-                _ => unreadable.push(place.number),
-            },
+            Kind::Start if line.parse::<Record>().is_none() => unreadable.push(place.number),
             Kind::Result if line.inputs == wanted => match line.entry().map(&mut belongs) {
                 Some(true) => {}
                 Some(false) => self.dropped.extend(line.task),
                 None => unreadable.push(place.number),
             },
-            Kind::Result if line.task.is_some() => match others.last_mut() {
-                Some((tag, count)) if *tag == line.inputs => *count += 1,
-                _ => others.push((line.inputs, 1)),
-            },
             _ => {}
         })?;
         unreadable.into_iter().for_each(|number| damage.add_line(number));
-        let mut earlier = Earlier { damage: self.describe(damage), ..Earlier::default() };
-        if let Some(last) = last_inputs {
-            let names: BTreeSet<_> = last.keys().chain(inputs.keys()).collect();
-            let changed = names.into_iter().filter(|&name| last.get(name) != inputs.get(name));
-            earlier.changed = changed.cloned().collect();
-            let tag = InputsTag::of(&last);
-            earlier.set_aside = others.iter().filter(|run| run.0 == tag).map(|run| run.1).sum();
-        }
-        Ok(earlier)
+        Ok(self.describe(damage))
+    }
+
+    /// Outlines each invocation so far.
+    pub fn past(&self, visit: impl FnMut(Past)) -> Result<(), JournalError> {
+        past::outline(&self.path, visit)
+    }
+
+    /// Streams the results of some invocations, which are numbered as `past` shows them.
+    pub fn past_results(
+        &self,
+        is_wanted: impl Fn(usize) -> bool,
+        visit: impl FnMut(usize, Entry),
+    ) -> Result<(), JournalError> {
+        past::results(&self.path, is_wanted, visit)
+    }
+
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.file.metadata().ok()?.modified().ok()
     }
 
     fn describe(&self, mut damage: Damage) -> Option<String> {
@@ -141,10 +134,23 @@ impl Journal {
             self.inputs = InputsTag::of(&start.inputs);
         }
         line::write_record(&mut self.unwritten, record, self.inputs)?;
-        for tasks in std::mem::take(&mut self.dropped).chunks(DROPPED_IN_A_LINE) {
+        for tasks in std::mem::take(&mut self.dropped).chunks(ITEMS_IN_A_LINE) {
             line::write_dropped(&mut self.unwritten, tasks, self.inputs)?;
         }
         if self.unwritten.len() >= FLUSH_AT_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Writes a survey, in lines of a moderate length.
+    pub fn append_survey(&mut self, survey: Survey) -> io::Result<()> {
+        let Survey { ended, mut conditions, files } = survey;
+        let mut files = files.into_iter().peekable();
+        while conditions.is_some() || files.peek().is_some() {
+            let files = files.by_ref().take(ITEMS_IN_A_LINE).collect();
+            let survey = Survey { ended, conditions: conditions.take(), files };
+            line::write_other(&mut self.unwritten, &SurveyLine { survey }, self.inputs)?;
+            self.flush()?;
+        }
+        Ok(())
     }
 
     /// Hands the buffered records to the operating system, so that they outlive this process.

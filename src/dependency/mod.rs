@@ -1,0 +1,71 @@
+//! The files that results depend on, and whether they have changed.
+//!
+//! A `stamp` is the state of one file. The `history` holds the stamps in a journal, and judges a
+//! result by them. `generation` chooses the earlier results that a run adds to.
+
+mod generation;
+mod history;
+mod location;
+mod stamp;
+
+use std::path::{Component, Path, PathBuf};
+
+pub use generation::{Decision, Request, changed_meanwhile, decide};
+pub use history::History;
+pub use location::{is_at, locate};
+
+/// Ends the name of a program that stands for whichever file `PATH` leads to.
+const ON_PATH: &str = " (on PATH)";
+
+/// What a command does with a file, as far as its text shows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// A program, script, source or known input. An edit always counts.
+    Read,
+    /// An input or an output. It is an output if it changes while the command runs.
+    Named,
+    Written,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Dependency {
+    /// For people and for the journal. It stays the same when the project moves.
+    pub name: String,
+    pub path: PathBuf,
+    pub role: Role,
+    /// Equal where the same program gets the file through the same option.
+    pub usage: u64,
+}
+
+impl Dependency {
+    /// A file that is only read. `path` may be relative to `base`, where commands run.
+    pub fn read(base: &Path, path: &Path) -> Self {
+        Self::new(base, path, Role::Read)
+    }
+
+    fn new(base: &Path, path: &Path, role: Role) -> Self {
+        let path = base.join(path);
+        let name = normalize(path.strip_prefix(base).unwrap_or(&path));
+        Self { name: name.to_string_lossy().into_owned(), path, role, usage: 0 }
+    }
+}
+
+/// Resolves `.` and `..` without asking the file system.
+fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if normal.file_name().is_some() => drop(normal.pop()),
+            part => normal.push(part),
+        }
+    }
+    normal
+}
+
+/// The system's files differ between machines without the user having changed anything.
+fn is_system(path: &Path) -> bool {
+    const PLACES: &str = "/bin /sbin /lib /lib64 /etc /proc /sys /usr/bin /usr/sbin /usr/lib \
+                          /usr/lib64 /usr/libexec /usr/include /usr/share";
+    PLACES.split(' ').any(|place| path.starts_with(place))
+}
