@@ -48,6 +48,7 @@ pub fn take_part_with(
     lead: impl FnOnce(Conductor<'_>) -> anyhow::Result<Exit>,
 ) -> anyhow::Result<Exit> {
     let began = Instant::now();
+    output::never_block();
     match launch::take_part(settings).map_err(launch_error)? {
         Part::Lead(part) => lead(Conductor { options, lead: part, began }),
         Part::Done(code) => Ok(Exit::Passed(code)),

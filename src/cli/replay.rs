@@ -54,11 +54,11 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let mut recording = recording::load(&args.recording).map_err(bad_input)?;
     recording.warnings.iter().for_each(output::warning);
     let space = Arc::new(space_of(&mut recording, args.spec.as_deref()).map_err(bad_input)?);
-    let objectives = vec![recording.objective.clone()];
+    let objectives = recording.objectives().map_err(bad_input)?;
     let mut strategy = StrategySpec::default();
     tune::override_strategy(options, &mut strategy)?;
     let choice = search::choose(&space, &strategy, &objectives).map_err(bad_input)?;
-    let mut start = start_record(&recording, &space, choice.name, &strategy);
+    let mut start = start_record(&recording, &objectives, &space, choice.name, &strategy);
 
     let prior = tune::load_prior(options, &recording.parameters, &objectives)?;
     let settings = TuningSettings {
@@ -175,6 +175,7 @@ fn adopt_parameters(recording: &mut Recording, shape: &mut SpaceSpec) -> anyhow:
 
 fn start_record(
     recording: &Recording,
+    objectives: &[spec::Objective],
     space: &Space,
     name: String,
     strategy: &StrategySpec,
@@ -193,7 +194,7 @@ fn start_record(
         backend: BackendKind::Cuda,
         parameters: tune::parameter_values(&recording.parameters),
         sizes: vec![size],
-        objectives: vec![recording.objective.clone()],
+        objectives: objectives.to_vec(),
         strategy: name,
         seed: strategy.seed.unwrap_or(0),
         method: "replayed from a recording, on a virtual clock".into(),

@@ -77,13 +77,22 @@ impl Translation<'_> {
         strategy.entries.extend(limits.entries);
         self.spec.set_unless_empty("strategy", strategy);
         let objective = t1.get("General").and_then(|general| general.get("Objective"));
-        if let Some(objective) = objective
-            .filter(|name| !name.as_text().is_some_and(|name| name.eq_ignore_ascii_case("time")))
-        {
+        let Some(objective) = objective else { return Ok(()) };
+        let (written, name) = (objective.text()?, objective.text()?.to_lowercase());
+        let is_rate = ["flop", "flops", "flop/s", "b/s"].iter().any(|unit| name.ends_with(unit));
+        if is_rate {
             self.warnings.push(objective.flaw(format!(
-                "the file does not define the objective `{}`, so time is minimised",
-                objective.text()?
+                "the file does not define the rate `{written}`, so time is minimised"
             )));
+        } else if name == "energy" {
+            self.spec.set_text("objective", &name, objective);
+        } else if name != "time" {
+            let flaw =
+                objective.flaw(format!("the file does not define the objective `{written}`"));
+            return Err(flaw.help(
+                "remove it to minimise time; `ktune-slurm convert` then gives a spec to which you \
+                 can add `metrics` and an `objective`",
+            ));
         }
         Ok(())
     }

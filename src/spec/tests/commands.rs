@@ -113,3 +113,19 @@ fn text_may_hold_the_name_of_a_constant_that_sizes_set() {
     let among_numbers = "command: [echo]\nparameters: {t: [n, 64]}\nsizes: {n: [8]}";
     Files::new().refuses(among_numbers, "cannot depend on `sizes`");
 }
+
+#[test]
+fn time_does_not_stand_in_for_another_objective_of_a_t1_file() {
+    let files = Files::new();
+    let t1 = |objective: &str| {
+        format!(
+            r#"{{"General": {{"Objective": "{objective}"}},
+            "ConfigurationSpace": {{"TuningParameters": [{{"Name": "x", "Values": "[9]"}}]}},
+            "KernelSpecification": {{"Language": "CUDA", "KernelName": "k", "KernelFile": "k.cu",
+            "LocalSize": {{"X": "1"}}, "GlobalSize": {{"X": "1"}}}}}}"#
+        )
+    };
+    assert_eq!(files.spec(&t1("Energy")).objectives[0].name, "energy");
+    assert_eq!(files.spec(&t1("GFLOP/s")).objectives[0].name, "time");
+    files.refuses(&t1("GFLOPS/W"), "does not define the objective");
+}

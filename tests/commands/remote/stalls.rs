@@ -7,6 +7,7 @@ use std::{fs, thread};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::Signal;
+use nix::sys::termios::{FlowArg, tcflow};
 
 use super::workload::{Background, Kind, Workload, assert_no_process_is_left, send};
 use super::{agent, listen, listen_for};
@@ -49,6 +50,29 @@ fn a_run_whose_output_is_blocked_does_all_its_work_and_prints_later() {
     work.assert_each_ran_once();
     assert!(io::read_to_string(reader).unwrap().contains("\"evaluated\":6"));
     assert!(run.wait().unwrap().success());
+}
+
+#[test]
+fn a_run_goes_on_while_its_terminal_is_stopped() {
+    let sandbox = Sandbox::new();
+    let work = Workload::new(&sandbox, Kind::Batch, 6, 0);
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let screen = thread::spawn(|| io::copy(&mut fs::File::from(terminal.master), &mut io::sink()));
+    let mut command = sandbox.command(&work.arguments());
+    command.stdout(Stdio::null()).stderr(terminal.slave.try_clone().unwrap());
+    let mut run = command.env("TERM", "xterm").spawn().unwrap();
+    drop(command);
+    wait_until("a job starts", || !work.held().is_empty());
+    // What Ctrl-S does.
+    tcflow(&terminal.slave, FlowArg::TCOOFF).unwrap();
+    thread::sleep(Duration::from_millis(300));
+    work.open_gate();
+    wait_until("the report is written", || work.directory.join("out/report.html").exists());
+    work.assert_each_ran_once();
+    tcflow(&terminal.slave, FlowArg::TCOON).unwrap();
+    assert!(run.wait().unwrap().success());
+    drop(terminal.slave);
+    drop(screen.join());
 }
 
 #[test]
