@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::process::Environment;
-use crate::protocol::LogStream;
-use crate::spec::{CommandLine, Spec};
+use crate::spec::{Background, CommandLine, Spec};
 use crate::task::Measurement;
 
 /// The first message to a shepherd.
@@ -15,7 +15,7 @@ use crate::task::Measurement;
 pub struct Induction {
     /// Where its programs run.
     pub directory: PathBuf,
-    /// Holds the logs of sub-jobs.
+    /// Holds the logs of sub-jobs, or a command's output until it has been searched.
     pub logs: PathBuf,
     pub spec: Option<Arc<Spec>>,
     /// It is in the compile pool, whose process groups are paused as one.
@@ -27,9 +27,19 @@ pub struct Induction {
 /// Why a program is run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Chore {
-    Job { number: u64, attempt: u32 },
-    Trial { number: u64 },
-    Build { directory: PathBuf },
+    Job {
+        number: u64,
+        attempt: u32,
+        is_line: bool,
+        background: Background,
+        timeout: Option<Duration>,
+    },
+    Trial {
+        number: u64,
+    },
+    Build {
+        directory: PathBuf,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,6 +57,9 @@ pub struct Errand {
 pub enum FromShepherd {
     /// One of several iterations is over: the timeout starts again.
     Alive,
+    /// The program has run for longer than its timeout.
+    Overdue,
+    Warning(String),
     Done(Done),
 }
 
@@ -87,9 +100,4 @@ pub fn missing_directory(directory: &Path) -> String {
          nodes share",
         directory.display()
     )
-}
-
-/// The names of a sub-job's logs: standard output, then standard error.
-pub fn log_names(job: u64) -> [String; 2] {
-    [LogStream::Stdout, LogStream::Stderr].map(|stream| stream.file_name(job))
 }

@@ -2,6 +2,7 @@
 //!
 //! A running job's logs are sent as they grow, so that little is lost with a node or a link. The
 //! rest goes when the job ends, for whatever reason, and gets there before any word of that end.
+//! What a broken link leaves on the node is sent over the next one.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -12,17 +13,18 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::errand::log_names;
 use super::supervisor::ChildId;
-use crate::protocol::{LogStream, ToDriver, Uplink};
+use crate::protocol::{LogMessage, LogStream, ToDriver, Uplink};
 
 const PART_BYTES: u64 = 256 << 10;
 /// Once the link holds this much of the logs, no more is read until it is clear.
 const WINDOW_BYTES: u64 = 4 * PART_BYTES;
 /// Between two looks at the logs of running jobs.
 const PERIOD: Duration = Duration::from_secs(1);
+/// When the work is over, how long the link may take for one window.
+const STALLED: Duration = Duration::from_secs(10);
 
 enum Item {
     Message(ToDriver),
@@ -35,8 +37,8 @@ pub struct Mail {
     /// The logs of the job that each shepherd is running.
     growing: FxHashMap<ChildId, [Log; 2]>,
     next_look: Instant,
-    /// How many logs have been set aside.
-    serial: u64,
+    /// Names the next log to be set aside. It starts at random, to differ between links.
+    serial: u32,
     /// Bytes of logs given to the link since it was last known to be clear.
     in_flight: u64,
     cleared: Option<Pin<Box<dyn Future<Output = ()>>>>,
@@ -48,7 +50,7 @@ impl Mail {
             items: VecDeque::new(),
             growing: FxHashMap::default(),
             next_look: Instant::now(),
-            serial: 0,
+            serial: getrandom::u32().unwrap_or_default(),
             in_flight: 0,
             cleared: None,
         }
@@ -62,19 +64,49 @@ impl Mail {
         }
     }
 
+    /// Queues the logs that an earlier link left in this directory.
+    pub fn recover_logs(&mut self, directory: &Path) {
+        let files: Vec<_> = fs::read_dir(directory).into_iter().flatten().flatten().collect();
+        for file in files {
+            let name = file.file_name().to_string_lossy().into_owned();
+            let Some(job) = name.split('.').next().and_then(|it| it.parse().ok()) else { continue };
+            let is_named = |stream: &LogStream| name.starts_with(&stream.file_name(job));
+            if let Some(stream) = LogStream::BOTH.into_iter().find(is_named) {
+                let recovered = Some(self.serial);
+                self.queue(Log { job, stream, path: file.path(), offset: 0, recovered });
+            }
+        }
+    }
+
     pub fn follow_logs(&mut self, shepherd: ChildId, job: u64, directory: &Path) {
-        let [out, err] = log_names(job).map(|name| directory.join(name));
-        let logs = [(LogStream::Stdout, out), (LogStream::Stderr, err)];
-        let logs = logs.map(|(stream, path)| Log { job, stream, path, offset: 0 });
+        let logs = LogStream::BOTH.map(|stream| {
+            let path = directory.join(stream.file_name(job));
+            Log { job, stream, path, offset: 0, recovered: None }
+        });
+        self.post(ToDriver::Log { job, message: LogMessage::Begin });
         self.growing.insert(shepherd, logs);
     }
 
     /// The shepherd's job, if it had one, has ended.
     pub fn finish_logs(&mut self, shepherd: ChildId) {
-        for mut log in self.growing.remove(&shepherd).into_iter().flatten() {
-            self.serial += 1;
-            log.set_aside(self.serial);
-            self.items.push_back(Item::Log(log));
+        self.growing.remove(&shepherd).into_iter().flatten().for_each(|log| self.queue(log));
+    }
+
+    /// Makes way for the job's next run here, which may start before this log has gone.
+    fn queue(&mut self, mut log: Log) {
+        let name = format!("{}.ended-{}", log.stream.file_name(log.job), self.serial);
+        let aside = log.path.with_file_name(name);
+        let _ = fs::rename(&log.path, &aside);
+        log.path = aside;
+        self.serial = self.serial.wrapping_add(1);
+        self.items.push_back(Item::Log(log));
+    }
+
+    /// Sends all that waits, unless the link stalls.
+    pub async fn flush(&mut self, uplink: &Uplink) {
+        self.send(uplink);
+        while !self.is_empty() && timeout(STALLED, self.due()).await.is_ok() {
+            self.send(uplink);
         }
     }
 
@@ -104,9 +136,10 @@ impl Mail {
             self.next_look = Instant::now() + PERIOD;
             for log in self.growing.values_mut().flatten() {
                 let bytes = log.read_part();
-                if !bytes.is_empty() {
-                    self.in_flight += log.send(bytes, uplink);
+                if bytes.len() as u64 == PART_BYTES {
+                    self.next_look = Instant::now();
                 }
+                self.in_flight += log.send(bytes, uplink);
             }
         }
     }
@@ -138,20 +171,10 @@ struct Log {
     path: PathBuf,
     /// How much has been sent.
     offset: u64,
+    recovered: Option<u32>,
 }
 
 impl Log {
-    /// Makes way for the job's next run here, which may start before this one's log has gone.
-    fn set_aside(&mut self, serial: u64) {
-        let aside = self.path.with_file_name(format!("ended-{serial}"));
-        let _ = fs::rename(&self.path, &aside);
-        self.path = aside;
-        // `echo >/dev/stderr` empties the file, so a short or shrunken one is sent afresh.
-        if self.path.metadata().map_or(0, |file| file.len()) < self.offset.max(PART_BYTES) {
-            self.offset = 0;
-        }
-    }
-
     /// A job that has not started has no logs, which is the same as empty ones.
     fn read_part(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
@@ -165,12 +188,11 @@ impl Log {
     /// Gives the part's length.
     fn send(&mut self, bytes: Vec<u8>, uplink: &Uplink) -> u64 {
         let length = bytes.len() as u64;
-        uplink.send(ToDriver::Log {
-            job: self.job,
-            stream: self.stream,
-            offset: self.offset,
-            bytes,
-        });
+        if length > 0 {
+            let Self { job, stream, offset, recovered, .. } = *self;
+            let message = LogMessage::Part { stream, offset, bytes, recovered };
+            uplink.send(ToDriver::Log { job, message });
+        }
         self.offset += length;
         length
     }

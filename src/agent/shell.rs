@@ -79,6 +79,9 @@ impl<'a> Shell<'a> {
         for warning in &self.node.survey.plan.warnings {
             uplink.send(ToDriver::Warning(warning.clone()));
         }
+        if self.node.sends_logs {
+            self.mail.recover_logs(&self.node.logs);
+        }
         early.into_iter().for_each(|message| self.obey(message));
         let parting = self.serve(uplink, signals).await;
         match (&parting, &mut self.watchdog) {
@@ -91,6 +94,9 @@ impl<'a> Shell<'a> {
             let Some(event) = self.events.recv().await else { break };
             self.handle(event);
             self.act();
+        }
+        if self.node.sends_logs && matches!(parting, Parting::Ended(_)) {
+            self.mail.flush(uplink).await;
         }
         parting
     }
@@ -183,6 +189,9 @@ impl<'a> Shell<'a> {
     fn handle(&mut self, event: Event) {
         match &event {
             Event::Shepherd(child, FromShepherd::Done(_)) => self.mail.finish_logs(*child),
+            Event::Shepherd(_, FromShepherd::Warning(text)) => {
+                return self.mail.post(ToDriver::Warning(text.clone()));
+            }
             Event::Gone(child, _) => {
                 self.mail.finish_logs(*child);
                 self.children.forget(*child);

@@ -1,9 +1,5 @@
 //! The end of what a process printed.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
-
 const BYTES: usize = 2000;
 
 #[derive(Default)]
@@ -13,15 +9,6 @@ pub struct Tail {
 }
 
 impl Tail {
-    pub fn of_file(path: &Path) -> Self {
-        let mut tail = Self::default();
-        if let Ok(mut file) = File::open(path) {
-            tail.is_cut = file.seek(SeekFrom::End(-(BYTES as i64))).is_ok_and(|at| at > 0);
-            let _ = file.take(BYTES as u64).read_to_end(&mut tail.bytes);
-        }
-        tail
-    }
-
     pub fn push(&mut self, more: &[u8]) {
         self.bytes.extend_from_slice(more);
         let excess = self.bytes.len().saturating_sub(BYTES);

@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Options, output};
 use crate::journal::{self, Ending, Record};
+use crate::protocol::LogStream;
 use crate::report::live::{self, Pace};
 use crate::report::text::one_line;
 use crate::report::{Overview, Palette, html, summary};
@@ -112,7 +113,8 @@ impl Watcher {
             return;
         }
         let paint = |palette| {
-            let results = summary::results(overview, self.directory.as_deref(), palette);
+            let logs = self.directory.as_ref().map(|run| run.join(LogStream::DIRECTORY));
+            let results = summary::results(overview, logs.as_deref(), palette);
             let account = summary::account(overview, !self.quiet, palette);
             if results.is_empty() { account } else { format!("\n{results}\n\n{account}") }
         };

@@ -24,7 +24,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     if options.json {
         output::json(&status)?;
     } else {
-        output::painted_result(|palette| status.text(reader.directory(), palette));
+        output::painted_result(|palette| status.text(&reader.logs(), palette));
     }
     Ok(Exit::Done)
 }

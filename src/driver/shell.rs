@@ -1,6 +1,8 @@
 //! Carries out the scheduler's actions with real sockets, signals, files and time.
 
-use std::fs::{self, File};
+mod sent_logs;
+
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -8,15 +10,20 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::sent_logs::SentLogs;
 use super::scheduler::{Action, Event, Scheduler};
 use crate::journal::{End, Ending, Journal, Record};
-use crate::protocol::{Hub, LinkEvent, LinkId, LogStream, ToAgent, ToDriver};
+use crate::protocol::{Hub, LinkEvent, LinkId, ToAgent, ToDriver};
 use crate::slurm::Signals;
 use crate::spec::DataFile;
 
 const FILE_PART_BYTES: u64 = 1 << 20;
 /// Events taken in before the agents hear back.
 const BURST: usize = 256;
+/// After the end, how long a node that sends logs may be silent. Its jobs get 2 s to exit.
+const LAST_LOGS: Duration = Duration::from_secs(10);
 
 /// Where links and signals leave their events. The hub limits how many wait.
 pub struct Inbox {
@@ -30,6 +37,8 @@ impl Inbox {
         let (sender, receiver) = mpsc::channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
         let mut signals = runtime.block_on(async { Signals::listen() })?;
+        // With a handler, a write past `ulimit -f` fails, and does not kill this process.
+        drop(runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)) })?);
         let notices = sender.clone();
         let listen = move || {
             while notices.send(Event::Signal(runtime.block_on(signals.next()))).is_ok() {}
@@ -57,6 +66,27 @@ pub struct Shell<'a> {
 
 impl Shell<'_> {
     pub fn run(mut self, scheduler: &mut Scheduler, inbox: Inbox) -> End {
+        let mut logs = SentLogs::new(self.directory);
+        let end = self.serve(scheduler, &inbox, &mut logs);
+        self.take_last_logs(&inbox, &mut logs);
+        end
+    }
+
+    /// Jobs that were still running are ended now, and may print more as they go.
+    fn take_last_logs(&mut self, inbox: &Inbox, logs: &mut SentLogs) {
+        while logs.may_get_more() {
+            let Ok(event) = inbox.receiver.recv_timeout(LAST_LOGS) else {
+                return tracing::warn!("a node did not send the end of its jobs' logs");
+            };
+            let Event::Link(event) = event else { continue };
+            self.hub.taken(&event);
+            if let Err(why) = logs.see(&event) {
+                return tracing::warn!("{why}");
+            }
+        }
+    }
+
+    fn serve(&mut self, scheduler: &mut Scheduler, inbox: &Inbox, logs: &mut SentLogs) -> End {
         loop {
             scheduler.advance(self.now());
             // Results reach the journal before any agent hears what follows from them.
@@ -70,7 +100,7 @@ impl Shell<'_> {
             let wait = Duration::from_secs_f64((scheduler.next_deadline() - self.now()).max(0.0));
             let first = inbox.receiver.recv_timeout(wait).ok();
             for event in first.into_iter().chain(inbox.receiver.try_iter().take(BURST)) {
-                self.handle(event, scheduler);
+                self.handle(event, scheduler, logs);
             }
         }
     }
@@ -79,19 +109,17 @@ impl Shell<'_> {
         self.began.elapsed().as_secs_f64()
     }
 
-    fn handle(&mut self, event: Event, scheduler: &mut Scheduler) {
+    fn handle(&mut self, event: Event, scheduler: &mut Scheduler, logs: &mut SentLogs) {
         if let Event::Link(event) = &event {
             self.hub.taken(event);
+            if let Err(why) = logs.see(event) {
+                scheduler.abort(why);
+            }
         }
         match event {
             Event::Link(LinkEvent::Message(link, ToDriver::Fetch { file, offset })) => {
                 if let Err(why) = self.send_part(link, file, offset) {
                     scheduler.abort(why);
-                }
-            }
-            Event::Link(LinkEvent::Message(_, ToDriver::Log { job, stream, offset, bytes })) => {
-                if let Err(error) = self.store_log(job, stream, offset, &bytes) {
-                    scheduler.abort(format!("cannot store the log of job {job}: {error}"));
                 }
             }
             event => scheduler.handle(event, self.now()),
@@ -109,15 +137,6 @@ impl Shell<'_> {
             .map_err(|error| format!("cannot read {} again: {error}", data.origin.display()))?;
         self.hub.send(link, ToAgent::FilePart { file, offset, bytes });
         Ok(())
-    }
-
-    fn store_log(&self, job: u64, stream: LogStream, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let Some(directory) = self.directory else { return Ok(()) };
-        let logs = directory.join(LogStream::DIRECTORY);
-        fs::create_dir_all(&logs)?;
-        let path = logs.join(stream.file_name(job));
-        let log = File::options().write(true).create(true).truncate(offset == 0).open(path)?;
-        log.write_all_at(bytes, offset)
     }
 
     fn write(&mut self, records: Vec<Record>) -> io::Result<()> {
@@ -139,13 +158,14 @@ impl Shell<'_> {
     }
 
     /// Results that cannot be kept are not worth the allocation, so the run stops.
-    fn fail(mut self, scheduler: &mut Scheduler, error: &io::Error) -> End {
+    fn fail(&mut self, scheduler: &mut Scheduler, error: &io::Error) -> End {
         let cure = match error.kind() {
             io::ErrorKind::Other => "",
             _ => ". What it holds is safe: make room, and run the same command to resume",
         };
         let why = format!("cannot write the journal: {error}{cure}");
         scheduler.abort(why.clone());
+        self.carry_out(scheduler.take_actions());
         let tally = scheduler.end().map(|end| end.tally.clone()).unwrap_or_default();
         let end = End { tally, ending: Ending::Unable(why) };
         self.journal = None;

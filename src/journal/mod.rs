@@ -2,11 +2,14 @@
 //!
 //! `record` says what is stored, and `line` how a record is tagged and sealed. The one `writer` of
 //! a directory holds its `lock`; a `reader` takes none. Both go through `scan`, which skips damage.
+//! `logs` keeps the output of sub-jobs beside it, and `presence` notices a directory that has gone.
 
 mod error;
 mod line;
 mod lock;
+pub mod logs;
 mod past;
+mod presence;
 mod reader;
 mod record;
 mod scan;

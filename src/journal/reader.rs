@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::line::{InputsTag, Kind, Line, TaskKey};
 use super::scan::{Damage, Scanner};
-use super::{Entry, FILE_NAME, JournalError, Record, Start, lock};
+use super::{Entry, FILE_NAME, JournalError, Record, Start, lock, logs};
 
 /// What counts for a run's latest invocation. It holds a few words for each task, and no record.
 #[derive(Debug)]
@@ -55,6 +55,11 @@ pub fn read(path: &Path) -> Result<Reader, JournalError> {
 impl Reader {
     pub fn directory(&self) -> &Path {
         &self.directory
+    }
+
+    /// The directory of its sub-jobs' logs.
+    pub fn logs(&self) -> PathBuf {
+        logs::directory_of(self.scanner.path())
     }
 
     /// Whether a process was writing the journal when it was opened.

@@ -12,9 +12,10 @@ use std::time::{Duration, SystemTime};
 use super::line::{self, InputsTag, Kind, Line, TaskKey};
 use super::lock::Lock;
 use super::past::{self, Past};
+use super::presence::Presence;
 use super::scan::{Damage, LONGEST_LINE, Scanner};
 use super::survey::{Survey, SurveyLine};
-use super::{Entry, FILE_NAME, JournalError, Record};
+use super::{Entry, FILE_NAME, JournalError, Record, logs};
 
 const FLUSH_AT_BYTES: usize = 1 << 18;
 const SYNC_EVERY: Duration = Duration::from_secs(3);
@@ -31,6 +32,7 @@ pub struct Journal {
     dropped: Vec<TaskKey>,
     torn_bytes: u64,
     set_aside: Option<PathBuf>,
+    presence: Presence,
     syncer: Syncer,
     lock: Lock,
 }
@@ -45,6 +47,8 @@ impl Journal {
         let mut set_aside = None;
         if path.exists() && fresh {
             let spare = spare_name(directory);
+            logs::set_aside(&path, &spare)
+                .map_err(JournalError::io("set aside the logs in", directory))?;
             fs::rename(&path, &spare).map_err(JournalError::io("set aside", &path))?;
             set_aside = Some(spare);
         } else if path.exists() {
@@ -63,6 +67,7 @@ impl Journal {
             dropped: Vec::new(),
             torn_bytes,
             set_aside,
+            presence: Presence::default(),
             lock,
         };
         if journal.length == 0 {
@@ -133,6 +138,9 @@ impl Journal {
         if let Record::Start(start) = record {
             self.inputs = InputsTag::of(&start.inputs);
         }
+        if let Record::End(_) = record {
+            self.presence = Presence::default();
+        }
         line::write_record(&mut self.unwritten, record, self.inputs)?;
         for tasks in std::mem::take(&mut self.dropped).chunks(ITEMS_IN_A_LINE) {
             line::write_dropped(&mut self.unwritten, tasks, self.inputs)?;
@@ -159,6 +167,7 @@ impl Journal {
         if self.unwritten.is_empty() {
             return Ok(());
         }
+        self.presence.check(&self.path, &self.file)?;
         self.lock.check()?;
         let result = self.file.write_all_at(&self.unwritten, self.length);
         let mut kept = self.unwritten.len();
@@ -185,7 +194,8 @@ impl Drop for Journal {
 
 fn spare_name(directory: &Path) -> PathBuf {
     let mut names = (1u64..).map(|number| directory.join(format!("journal.{number}.jsonl")));
-    names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
+    let is_free = |path: &Path| path.symlink_metadata().is_err();
+    names.find(|name| is_free(name) && is_free(&logs::directory_of(name))).unwrap_or_default()
 }
 
 fn torn_path(journal: &Path) -> PathBuf {

@@ -3,6 +3,7 @@
 
 pub mod deadline;
 pub mod printed;
+pub mod suspension;
 mod table;
 
 use std::os::unix::fs::MetadataExt;

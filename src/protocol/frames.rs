@@ -118,7 +118,7 @@ mod tests {
 
     use super::*;
     use crate::protocol::handshake::tests::sessions;
-    use crate::protocol::{LogStream, ToAgent, ToDriver};
+    use crate::protocol::{LogMessage, LogStream, ToAgent, ToDriver};
 
     fn pair() -> (Sealer, Opener) {
         let (agent, driver) = sessions();
@@ -126,7 +126,11 @@ mod tests {
     }
 
     fn log(size: usize) -> ToDriver {
-        ToDriver::Log { job: 1, stream: LogStream::Stdout, offset: 0, bytes: vec![b'x'; size] }
+        let (stream, bytes) = (LogStream::Stdout, vec![b'x'; size]);
+        ToDriver::Log {
+            job: 1,
+            message: LogMessage::Part { stream, offset: 0, bytes, recovered: None },
+        }
     }
 
     /// A frame or more for each message.

@@ -70,6 +70,8 @@ pub enum LogStream {
 }
 
 impl LogStream {
+    pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+
     /// Within the run's directory.
     pub const DIRECTORY: &str = "logs";
 
@@ -80,6 +82,20 @@ impl LogStream {
             Self::Stderr => format!("{job}.err"),
         }
     }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum LogMessage {
+    /// An attempt has started, and the parts that follow are its.
+    Begin,
+    Part {
+        stream: LogStream,
+        offset: u64,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+        /// Names a log that was left on the node when an earlier link broke.
+        recovered: Option<u32>,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -141,13 +157,10 @@ pub enum ToDriver {
         slots: Vec<u32>,
         reason: String,
     },
-    /// Part of a job's log, sent before its report. Offset 0 starts the file afresh.
+    /// Sent before the job's report, and also after `Stop`.
     Log {
         job: u64,
-        stream: LogStream,
-        offset: u64,
-        #[serde(with = "serde_bytes")]
-        bytes: Vec<u8>,
+        message: LogMessage,
     },
     Warning(String),
     /// It was signalled: it drains, takes nothing more, and then closes the link.

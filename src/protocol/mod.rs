@@ -21,5 +21,7 @@ pub use frames::MAX_MESSAGE_BYTES;
 pub use hub::{Hub, LinkEvent, LinkId};
 pub use key::{Key, KeyError};
 pub use link::{KILL_AFTER, LinkError};
-pub use messages::{BatchKind, Briefing, Hello, LogStream, Stage, ToAgent, ToDriver, Workload};
+pub use messages::{
+    BatchKind, Briefing, Hello, LogMessage, LogStream, Stage, ToAgent, ToDriver, Workload,
+};
 pub use uplink::Uplink;

@@ -85,17 +85,13 @@ impl Failures {
 
 impl Example {
     /// A sub-job's log and its end: stderr, or stdout if that alone has anything.
-    pub fn log(&self, directory: &Path) -> Option<(PathBuf, String)> {
+    pub fn log(&self, logs: &Path) -> Option<(PathBuf, String)> {
         let number = self.job?;
         [LogStream::Stderr, LogStream::Stdout].into_iter().find_map(|stream| {
-            let path = log_path(directory, number, stream);
+            let path = logs.join(stream.file_name(number));
             tail(&path).filter(|tail| !tail.trim().is_empty()).map(|tail| (path, tail))
         })
     }
-}
-
-pub fn log_path(directory: &Path, job: u64, stream: LogStream) -> PathBuf {
-    directory.join(LogStream::DIRECTORY).join(stream.file_name(job))
 }
 
 fn tail(path: &Path) -> Option<String> {

@@ -129,7 +129,7 @@ impl<'a> Status<'a> {
         }
     }
 
-    pub fn text(&self, directory: &Path, palette: Palette) -> String {
+    pub fn text(&self, logs: &Path, palette: Palette) -> String {
         if self.state == State::Empty {
             return "This run has recorded nothing yet.".into();
         }
@@ -137,7 +137,7 @@ impl<'a> Status<'a> {
         let paragraphs = [
             self.facts(palette),
             self.node_table(palette),
-            summary::results(overview, Some(directory), palette),
+            summary::results(overview, Some(logs), palette),
             summary::why_no_winner(overview).unwrap_or_default(),
             if self.state.is_resumable() {
                 summary::how_to_resume(overview)

@@ -49,6 +49,10 @@ pub enum Rule {
 }
 
 impl Spec {
+    pub fn has_printed_metrics(&self) -> bool {
+        self.metrics.iter().any(|metric| matches!(metric.rule, Rule::Printed { .. }))
+    }
+
     /// The metrics that a command printed. The last match of each counts.
     pub fn scrape(&self, stdout: &str) -> BTreeMap<String, Result<f64, Misread>> {
         let found = self.metrics.iter().filter_map(|metric| {

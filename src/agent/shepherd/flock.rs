@@ -1,5 +1,6 @@
 //! A program and all the processes that it started.
 
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -9,58 +10,90 @@ use nix::sys::signal::Signal;
 use crate::agent::exit::Exit;
 use crate::agent::processes::{self, Signaller};
 use crate::gpu::mps::Control;
-use crate::process::deadline;
+use crate::process::{Process, deadline};
 
-/// What is left when the program ends gets this long to follow it, as `tee` would.
+/// Before it is ended, what is left of a program gets this long to follow it, as `tee` would.
 const SETTLING: Duration = Duration::from_millis(100);
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
+const MOST_NAMED: usize = 3;
 
+#[derive(Default)]
 pub struct Flock {
-    leader: u32,
-    exit: Option<Exit>,
-    signaller: Signaller,
+    pub leader: u32,
+    /// The leader's.
+    pub exit: Option<Exit>,
+    pub leader_is_stopped: bool,
+    /// As of the last `reap`.
+    pub is_empty: bool,
 }
 
 impl Flock {
-    pub fn new(leader: u32, server: Option<Control>) -> Self {
-        Self { leader, exit: None, signaller: Signaller::new(server) }
+    pub fn new(leader: u32) -> Self {
+        Self { leader, ..Self::default() }
     }
 
-    pub fn leader_has_ended(&mut self) -> bool {
-        reap(self.leader, &mut self.exit);
-        self.exit.is_some()
-    }
-
-    /// Ends every process. Gives the leader's exit, and whether the MPS server is now spoilt.
-    pub fn disperse(self) -> (Exit, bool) {
-        let Self { leader, mut exit, mut signaller } = self;
-        let settling = if exit.is_some() { SETTLING } else { Duration::ZERO };
-        let mut all_gone = || reap(leader, &mut exit);
-        if !(all_gone() || deadline::wait(settling, &mut all_gone)) {
-            let pids = processes::descendants();
-            signaller.send(&pids, Signal::SIGTERM);
-            signaller.send(&pids, Signal::SIGCONT);
-            if !deadline::wait(GRACE, &mut all_gone) {
-                signaller.kill_all(processes::descendants);
-                all_gone();
+    /// Collects the children that have ended. Gives those that failed, other than the leader.
+    pub fn reap(&mut self) -> Vec<(u32, Exit)> {
+        let mut failed = Vec::new();
+        loop {
+            let (mut status, flags) = (0, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED);
+            // SAFETY: the pointer is to a live integer. nix's wrapper loses real-time signals.
+            let pid = unsafe { libc::waitpid(-1, &raw mut status, flags) };
+            let status = ExitStatus::from_raw(status);
+            let is_stopped = status.stopped_signal().is_some();
+            let exit = (!is_stopped && !status.continued()).then(|| Exit::from(status));
+            match u32::try_from(pid) {
+                Ok(0) | Err(_) => {
+                    self.is_empty = pid < 0;
+                    return failed;
+                }
+                Ok(pid) if pid == self.leader && self.exit.is_none() => {
+                    (self.exit, self.leader_is_stopped) = (exit, is_stopped);
+                }
+                Ok(pid) => failed.extend(exit.filter(|_| !status.success()).map(|it| (pid, it))),
             }
         }
-        (exit.unwrap_or(Exit::Signal(libc::SIGKILL)), signaller.spoilt_server)
+    }
+
+    /// Ends every process. Gives the names of those that it signalled, and whether the MPS server
+    /// is now spoilt.
+    pub fn disperse(&mut self, server: Option<Control>) -> (Vec<String>, bool) {
+        let settling = if self.exit.is_some() { SETTLING } else { Duration::ZERO };
+        let mut all_gone = || {
+            self.reap();
+            self.is_empty
+        };
+        if deadline::wait(settling, &mut all_gone) {
+            return (Vec::new(), false);
+        }
+        let (mut signaller, pids) = (Signaller::new(server), processes::descendants());
+        let names = names(&pids);
+        signaller.send(&pids, Signal::SIGTERM);
+        signaller.send(&pids, Signal::SIGCONT);
+        if !deadline::wait(GRACE, &mut all_gone) {
+            signaller.kill_all(processes::descendants);
+            all_gone();
+        }
+        (names, signaller.spoilt_server)
     }
 }
 
-/// Collects the children that have ended, and says whether none is left.
-fn reap(leader: u32, exit: &mut Option<Exit>) -> bool {
-    loop {
-        let mut status = 0;
-        // SAFETY: the pointer is to a live integer. nix's wrapper loses real-time signals.
-        let pid = unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) };
-        match u32::try_from(pid) {
-            Ok(0) => return false,
-            Ok(pid) if pid == leader => *exit = Some(ExitStatus::from_raw(status).into()),
-            Ok(_) => {}
-            Err(_) => return true,
-        }
-    }
+/// The descendants that have not made a session of their own, as a daemon does.
+pub fn without_daemons() -> Vec<u32> {
+    let session = |pid: u32| Process::read(pid).map(|process| process.session);
+    let own = session(std::process::id());
+    processes::descendants().into_iter().filter(|&pid| session(pid) == own).collect()
+}
+
+/// The first few of these processes, for a message. Arguments may be secret, and are left out.
+pub fn names(pids: &[u32]) -> Vec<String> {
+    let name = |pid: &u32| {
+        let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
+        Some(format!("`{}` (process {pid})", String::from_utf8_lossy(&name).trim_end()))
+    };
+    // The last to start is the program that does the work, and not a shell around it.
+    let mut names: Vec<_> = pids.iter().rev().filter_map(name).take(MOST_NAMED).collect();
+    names.extend((pids.len() > MOST_NAMED).then(|| format!("{} more", pids.len() - MOST_NAMED)));
+    names
 }

@@ -3,39 +3,51 @@
 //! It adopts its orphaned descendants, so all that a program starts stays below it, whatever that
 //! does to its session or environment, and one `waitpid` tells whether anything is left. Closing
 //! its socket ends the program that is running.
+//!
+//! `start` starts a program, and `watch` waits for its whole `flock` and keeps its `clock`. The
+//! `relay` moves what it prints to its `output`.
 
 mod attachment;
+mod clock;
 mod flock;
+mod job_line;
 mod output;
 mod readings;
+mod relay;
+mod spool;
+mod start;
+mod watch;
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::pin::Pin;
+use std::time::Duration;
+use std::{fs, io};
 
-use nix::sys::signal::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::signal::unix::{self as signals, SignalKind};
+use tokio::time::{Sleep, sleep};
 
 use self::attachment::Attachment;
 use self::flock::Flock;
-use self::output::Output;
-use super::errand::{Chore, Done, Errand, FromShepherd, Induction, log_names, missing_directory};
+use self::job_line::LineRunner;
+use self::start::Started;
+use super::errand::{Chore, Done, Errand, FromShepherd, Induction};
 use super::exit::Exit;
 use super::framing::Reader;
 use super::placing::confine;
 use super::processes;
-use super::tail::Tail;
-use crate::process;
+use crate::process::suspension;
 use crate::protocol::child::encode;
 use crate::task::{Measurement, Outcome};
+
+/// A command that was suspended is run again, but only so many times in a row: under gang
+/// scheduling, a long one is suspended every time.
+const MOST_REPEATS: u32 = 2;
+const SUSPENDED: &str = "suspended";
 
 /// `ktune-slurm internal shepherd`.
 pub fn shepherd_main() -> io::Result<()> {
@@ -58,6 +70,9 @@ pub fn shepherd_main() -> io::Result<()> {
             // A handler lasts for the process, and is not inherited.
             drop(signals::signal(SignalKind::user_defined1())?);
         }
+        // With a handler, a write past `ulimit -f` fails, and does not kill this process.
+        drop(signals::signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+        suspension::watch_with_handler();
         let mut shepherd = Shepherd {
             induction,
             orders,
@@ -66,11 +81,17 @@ pub fn shepherd_main() -> io::Result<()> {
             interruptions: signals::signal(SignalKind::interrupt())?,
             deaths: signals::signal(SignalKind::child())?,
             cores: Vec::new(),
+            tick: Box::pin(sleep(Duration::ZERO)),
+            lines: LineRunner::find(),
+            prints_much: false,
+            named: BTreeSet::new(),
         };
         while let Some(errand) = shepherd.orders.receive().await {
             let done = shepherd.carry_out(&errand).await;
             shepherd.answer(&FromShepherd::Done(done)).await;
         }
+        // Build steps may have left daemons.
+        Flock::default().disperse(None);
         Ok(())
     })
 }
@@ -84,6 +105,12 @@ struct Shepherd {
     deaths: signals::Signal,
     /// Those that it is confined to, and its programs with it.
     cores: Vec<usize>,
+    tick: Pin<Box<Sleep>>,
+    lines: LineRunner,
+    /// The last program filled a pipe, so the next should not have to wait for the first tick.
+    prints_much: bool,
+    /// The programs that the user has been told are waited for.
+    named: BTreeSet<String>,
 }
 
 impl Shepherd {
@@ -106,6 +133,7 @@ impl Shepherd {
         };
         let mut attachment = Attachment::new(errand.mps.as_deref());
         let (mut samples, mut readings) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut repeats, mut doubts) = (0, BTreeSet::new());
         let mut done = loop {
             let mut done = self.run(errand, &mut attachment).await.unwrap_or_else(|message| {
                 Done::new(Measurement::failure(Outcome::LaunchFailed, message))
@@ -114,6 +142,15 @@ impl Shepherd {
             if done.measurement.outcome != Outcome::Ok || done.bad_spec.is_some() {
                 break done;
             }
+            // Its timers and its GPU work ran on meanwhile, so no subtraction gives its time.
+            let is_in_doubt = !done.measurement.doubts.is_empty() && !done.server_faulted;
+            if is_in_doubt && repeats < MOST_REPEATS {
+                repeats += 1;
+                self.answer(&FromShepherd::Alive).await;
+                continue;
+            }
+            repeats = 0;
+            doubts.extend(std::mem::take(&mut done.measurement.doubts));
             samples.append(&mut done.measurement.samples);
             for (name, value) in std::mem::take(&mut done.measurement.readings) {
                 readings.entry(name).or_default().push(value);
@@ -124,6 +161,7 @@ impl Shepherd {
                 done.measurement.readings = medians.collect();
                 done.measurement.time = Some(median(samples.clone()));
                 done.measurement.samples = samples;
+                done.measurement.doubts = doubts.into_iter().collect();
                 done.never_attached = attachment.never_attached();
                 break done;
             }
@@ -135,113 +173,67 @@ impl Shepherd {
         done
     }
 
-    /// Runs the program once, and ends whatever it leaves behind.
+    /// Runs the program once, with its background work.
     async fn run(&mut self, errand: &Errand, attachment: &mut Attachment) -> Result<Done, String> {
-        let (mut command, mut output) = self.prepare(errand)?;
-        let start = Instant::now();
-        let leader = command.spawn().map_err(|error| self.explain(&command, &error))?.id();
-        drop(command);
-        let mut flock = Flock::new(leader, attachment.server());
-        attachment.note_process(leader);
-        let stopped_by = loop {
-            tokio::select! {
-                biased;
-                _ = self.terminations.recv() => break Some(Signal::SIGTERM),
-                _ = self.interruptions.recv() => break Some(Signal::SIGINT),
-                _ = self.deaths.recv() => {
-                    if flock.leader_has_ended() {
-                        break None;
-                    }
-                }
-                _ = self.orders.receive::<Errand>() => break Some(Signal::SIGTERM),
-                () = attachment.look_when_due() => {}
-                () = output.read_some() => {}
-            }
+        let mut started = self.start(errand)?;
+        attachment.note_process(started.flock.leader);
+        let watched = self.watch(&errand.chore, &mut started, attachment).await;
+        let Started { mut flock, relay, .. } = started;
+        let had_exited = flock.exit.is_some();
+        let (ended, spoilt_server) = match flock.is_empty || watched.leaves_daemons {
+            true => (Vec::new(), false),
+            false => flock.disperse(attachment.server()),
         };
-        let milliseconds = start.elapsed().as_secs_f64() * 1e3;
-        let (exit, spoilt_server) = flock.disperse();
-        // A program that exits 0 when told to stop may only have saved its state.
-        let exit = stopped_by.map_or(exit, |signal| Exit::Signal(signal as i32));
-        let (readings, tail) = output.finish();
+        let (output, prints_much) = relay.finish().ok_or("its output could not be read")?;
+        self.prints_much = prints_much;
+        let kept = output.finish();
+
+        let subject = if self.induction.is_builder { "the build step" } else { "it" };
+        let own_exit = flock.exit.unwrap_or(Exit::Signal(libc::SIGKILL));
+        let (subject, exit) = match (watched.stopped_by, watched.background_failure) {
+            // A program that exits 0 when told to stop may only have saved its state.
+            (Some(signal), _) => (subject, Exit::Signal(signal as i32)),
+            (None, Some(exit)) if own_exit == Exit::Code(0) => ("its background work", exit),
+            (None, _) => (subject, own_exit),
+        };
+        let mut notes = Vec::new();
+        if let Some(error) = &kept.loss {
+            let logs = self.induction.logs.display();
+            notes.push(format!("its output could not be stored in {logs}: {error}"));
+        }
+        if had_exited && !ended.is_empty() {
+            notes.push(format!(
+                "it had exited, and what it left running was ended: {}",
+                ended.join(", ")
+            ));
+        }
 
         let mut done = Done::new(Measurement::new(Outcome::Ok));
         if exit != Exit::Code(0) {
-            done.last_output = match errand.chore {
-                Chore::Job { number, .. } => {
-                    Tail::of_file(&self.induction.logs.join(&log_names(number)[1])).text()
-                }
-                _ => tail.text(),
-            };
+            notes.push(kept.tail.text());
+            done.last_output = notes.join("\n").trim_end().into();
             let outcome =
                 if matches!(exit, Exit::Code(_)) { Outcome::Failed } else { Outcome::Crashed };
-            let subject = if self.induction.is_builder { "the build step" } else { "it" };
             done.measurement =
                 Measurement::failure(outcome, exit.describe(subject, &done.last_output));
             done.may_be_interruption = exit.may_be_interruption();
+        } else if kept.loss.is_some() {
+            done.measurement = Measurement::failure(Outcome::Failed, notes.join("\n"));
+        } else {
+            done.measurement.message = notes.pop();
         }
         if let Exit::Code(code) = exit {
             done.measurement.exit_code = Some(code);
         }
+        if watched.was_suspended && matches!(errand.chore, Chore::Trial { .. }) {
+            done.measurement.doubts.push(SUSPENDED.into());
+        }
+        let milliseconds = watched.time.as_secs_f64() * 1e3;
         done.measurement.samples = vec![milliseconds];
         done.measurement.time = matches!(errand.chore, Chore::Job { .. }).then_some(milliseconds);
-        readings::take(readings, self.induction.spec.as_deref(), &mut done);
+        readings::take(kept.printed, self.induction.spec.as_deref(), &mut done);
         done.server_faulted = spoilt_server;
         Ok(done)
-    }
-
-    fn prepare(&self, errand: &Errand) -> Result<(Command, Output), String> {
-        let (program, arguments) =
-            errand.command.words.split_first().ok_or("the command is empty")?;
-        let mut command = Command::new(program);
-        let directory = &self.induction.directory;
-        command.args(arguments).current_dir(directory).env("PWD", directory).stdin(Stdio::null());
-        command.envs(errand.command.environment.iter().map(|(name, value)| (name, value)));
-        process::apply(&errand.environment, &mut command);
-        if !self.induction.is_builder {
-            command.process_group(0);
-        }
-        let output = match &errand.chore {
-            Chore::Job { number, attempt } => {
-                let [stdout, stderr] = log_names(*number).map(|name| {
-                    let path = self.induction.logs.join(name);
-                    File::create(&path)
-                        .map_err(|error| format!("cannot write {}: {error}", path.display()))
-                });
-                command.stdout(stdout?).stderr(stderr?);
-                command.env("KTUNE_TASK", number.to_string());
-                command.env("KTUNE_ATTEMPT", attempt.to_string());
-                Ok(Output::default())
-            }
-            Chore::Trial { number } => {
-                command.env("KTUNE_TASK", number.to_string());
-                Output::scraped(&mut command, self.induction.spec.clone())
-            }
-            Chore::Build { directory } => {
-                // An earlier try may have left half a build.
-                let _ = fs::remove_dir_all(directory);
-                fs::create_dir_all(directory).and_then(|()| Output::merged(&mut command))
-            }
-        };
-        let output = output.map_err(|error| format!("cannot prepare to run {program}: {error}"))?;
-        Ok((command, output))
-    }
-
-    fn explain(&self, command: &Command, error: &io::Error) -> String {
-        let directory = self.induction.directory.display();
-        let program = command.get_program().to_string_lossy();
-        if !self.induction.directory.is_dir() {
-            return missing_directory(&self.induction.directory);
-        }
-        let cure = match error.raw_os_error() {
-            Some(libc::ENOENT) if program.contains('/') => {
-                format!("; is it, and any interpreter that it names, there from {directory}?")
-            }
-            Some(libc::ENOENT) => format!("; it is not on PATH (for a file here, ./{program})"),
-            Some(libc::EACCES) => "; `chmod +x` makes a file executable".into(),
-            Some(libc::ENOEXEC) => "; a script needs a first line such as #!/bin/sh".into(),
-            _ => String::new(),
-        };
-        format!("cannot start {program}: {error}{cure}")
     }
 }
 

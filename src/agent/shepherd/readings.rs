@@ -1,6 +1,6 @@
 //! Turns the numbers that a command printed into its readings.
 
-use super::output::Printed;
+use super::spool::Printed;
 use crate::agent::errand::Done;
 use crate::process::printed::Misread;
 use crate::spec::Spec;

@@ -14,6 +14,9 @@ use crate::task::{Effort, Measurement, Outcome, Solitude, Span, Work};
 /// A plain reference may be far slower than the kernels that the spec's timeout is meant for.
 const REFERENCE_FACTOR: u32 = 10;
 const LEAST_PREPARATION: Duration = Duration::from_secs(120);
+/// A shepherd says when its program is overdue, since it knows of suspensions. In case it is stuck
+/// itself, it gets twice the timeout and this much more.
+const SHEPHERD_MARGIN: Duration = Duration::from_secs(120);
 /// While draining, trials sent behind one that took longer than this are given back. In seconds.
 const NOT_TINY: f64 = 0.05;
 
@@ -30,7 +33,11 @@ impl Supervisor {
     }
 
     pub(super) fn restart_timeout(&mut self, at: usize) {
-        self.seats[at].deadline = self.time_limit(at).map(|limit| self.now + limit.as_secs_f64());
+        let limit = self.time_limit(at).map(|limit| match self.subject.is_kernels() {
+            true => limit,
+            false => limit.saturating_mul(2).saturating_add(SHEPHERD_MARGIN),
+        });
+        self.seats[at].deadline = limit.map(|limit| self.now + limit.as_secs_f64());
     }
 
     pub(super) fn hear_worker(&mut self, child: ChildId, answer: FromWorker) {
@@ -99,7 +106,12 @@ impl Supervisor {
     pub(super) fn hear_shepherd(&mut self, at: usize, answer: FromShepherd) {
         let is_ending = self.seats[at].is_ending();
         match answer {
-            FromShepherd::Alive if is_ending => {}
+            FromShepherd::Alive | FromShepherd::Overdue if is_ending => {}
+            FromShepherd::Overdue => {
+                self.seats[at].deadline = Some(self.now);
+                self.expire_seats();
+            }
+            FromShepherd::Warning(_) => {}
             FromShepherd::Alive => self.restart_timeout(at),
             FromShepherd::Done(done) if is_ending => self.hear_last_words(at, done),
             FromShepherd::Done(done) => self.errand_is_done(at, done),

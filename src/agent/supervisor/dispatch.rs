@@ -193,7 +193,13 @@ impl Supervisor {
         let held = self.tasks.get(&id).ok_or(UNFIT)?;
         match (&held.task.work, &self.subject) {
             (Work::Job(job), _) => {
-                let chore = Chore::Job { number: job.number, attempt: job.attempt };
+                let chore = Chore::Job {
+                    number: job.number,
+                    attempt: job.attempt,
+                    is_line: job.is_line,
+                    background: job.background,
+                    timeout: job.timeout,
+                };
                 Ok(Action::Errand(child, chore, job.command.clone(), place))
             }
             (Work::Trial(trial), Subject::Commands(spec)) => {

@@ -28,7 +28,7 @@ pub struct Page {
     failures: Failures,
     live: bool,
     damage: Option<String>,
-    directory: PathBuf,
+    logs: PathBuf,
     task_count: usize,
 }
 
@@ -46,7 +46,7 @@ impl Page {
             failures: Failures::default(),
             live: reader.is_live(),
             damage: reader.damage(),
-            directory: reader.directory().to_owned(),
+            logs: reader.logs(),
             task_count: reader.task_count(),
         };
         reader.records(|record, counts| page.see(record, counts))?;
@@ -161,9 +161,9 @@ impl Page {
     fn causes(&self) -> Vec<Value> {
         let each = self.failures.causes().map(|cause| {
             let examples = cause.examples.iter().map(|example| {
-                let log = example.log(&self.directory);
+                let log = example.log(&self.logs);
                 let name =
-                    log.as_ref().and_then(|(path, _)| path.strip_prefix(&self.directory).ok());
+                    log.as_ref().and_then(|(path, _)| path.strip_prefix(self.logs.parent()?).ok());
                 json!({
                     "task": example.task,
                     "node": example.node,

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Paragraph;
 use crate::journal::Ending;
 use crate::protocol::LogStream;
-use crate::report::failures::{Cause, log_path};
+use crate::report::failures::Cause;
 use crate::report::text::{count, counted, one_line, printable};
 use crate::report::{Overview, Palette};
 use crate::task::Outcome;
@@ -76,7 +76,7 @@ pub fn configurations(overview: &Overview, palette: Palette) -> Paragraph {
     lines
 }
 
-pub fn jobs(overview: &Overview, directory: Option<&Path>, palette: Palette) -> Paragraph {
+pub fn jobs(overview: &Overview, logs: Option<&Path>, palette: Palette) -> Paragraph {
     let causes = overview.failures.commonest_first();
     if causes.is_empty() {
         return vec![];
@@ -97,14 +97,14 @@ pub fn jobs(overview: &Overview, directory: Option<&Path>, palette: Palette) -> 
         let why = example.message.lines().next().unwrap_or(&cause.headline);
         let (why, node) = (one_line(why, 160), one_line(&example.node, 60));
         lines.push(format!("      {} on {node}: {why}", cause.outcome));
-        match directory.map(|directory| (directory, example.log(directory))) {
+        match logs.map(|logs| (logs, example.log(logs))) {
             Some((_, Some((path, tail)))) => {
                 let last = tail.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
                 let path = one_line(&path.to_string_lossy(), 1000);
                 lines.push(format!("      {}: {}", palette.faint(path), one_line(last, 160)));
             }
-            Some((directory, None)) => {
-                let path = log_path(directory, number, LogStream::Stderr);
+            Some((logs, None)) => {
+                let path = logs.join(LogStream::Stderr.file_name(number));
                 let path = one_line(&path.to_string_lossy(), 1000);
                 lines.push(palette.faint(format!("      nothing in {path}")));
             }

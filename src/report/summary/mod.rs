@@ -12,10 +12,10 @@ pub use failed::why_no_winner;
 type Paragraph = Vec<String>;
 
 /// The winners and the failures.
-pub fn results(overview: &Overview, directory: Option<&Path>, palette: Palette) -> String {
+pub fn results(overview: &Overview, logs: Option<&Path>, palette: Palette) -> String {
     let mut paragraphs = winners::paragraphs(overview, palette);
     paragraphs.push(match overview.is_batch() {
-        true => failed::jobs(overview, directory, palette),
+        true => failed::jobs(overview, logs, palette),
         // `why_no_winner` tells all of a lone failure.
         false if overview.has_one_configuration() && overview.finished() == 1 => vec![],
         false => failed::configurations(overview, palette),

@@ -10,8 +10,12 @@ use crate::support::Sandbox;
 
 /// A driver and an agent that takes the run's directory for another, since its marker is gone.
 fn run_apart(sandbox: &Sandbox, jobs: &str) -> (Background, Background) {
+    run_apart_with(sandbox, jobs, "")
+}
+
+fn run_apart_with(sandbox: &Sandbox, jobs: &str, options: &str) -> (Background, Background) {
     sandbox.write("jobs", jobs);
-    let (driver, address) = listen_for(sandbox, "run jobs --output out");
+    let (driver, address) = listen_for(sandbox, &format!("run jobs --output out {options}"));
     let mut files = fs::read_dir(sandbox.path("out")).unwrap().flatten();
     let marker = files.find(|file| file.file_name().to_string_lossy().starts_with(".here-"));
     fs::remove_file(marker.unwrap().path()).unwrap();
@@ -34,7 +38,37 @@ fn the_logs_of_a_job_arrive_as_it_runs_and_when_it_is_interrupted() {
 }
 
 #[test]
-fn long_rewritten_and_retried_logs_arrive_as_they_ended() {
+fn the_end_of_a_log_arrives_when_the_driver_is_interrupted() {
+    let sandbox = Sandbox::new();
+    let job = "trap 'seq 500000; exit' TERM; echo 0; sleep 600 & wait";
+    let (mut driver, agent) = run_apart(&sandbox, job);
+    driver.runs_until("the first line arrives", || log_is(&sandbox, "0.out", "0\n"));
+    driver.signal(Signal::SIGTERM);
+    driver.finish().expect(3);
+    agent.finish().expect(0);
+    let numbers: String = (0..=500_000).map(|number| format!("{number}\n")).collect();
+    assert!(log_is(&sandbox, "0.out", &numbers));
+}
+
+#[test]
+fn what_a_broken_link_left_on_the_node_arrives_over_the_next() {
+    let sandbox = Sandbox::new();
+    let job = "[ -e again ] && exit; : >again; trap 'echo saved; exit' TERM; echo begun; \
+               sleep 600 & wait";
+    let (mut driver, agent) = run_apart_with(&sandbox, job, "--lease 2s");
+    driver.runs_until("the first line arrives", || log_is(&sandbox, "0.out", "begun\n"));
+    agent.signal(Signal::SIGSTOP);
+    driver.line_after("lost ");
+    agent.signal(Signal::SIGCONT);
+    driver.finish().expect(0);
+    agent.finish().expect(0);
+    let files = fs::read_dir(sandbox.path("out/logs")).unwrap().flatten();
+    let logs: Vec<_> = files.map(|file| fs::read_to_string(file.path()).unwrap()).collect();
+    assert!(logs.contains(&"begun\nsaved\n".into()) && log_is(&sandbox, "0.out", ""), "{logs:?}");
+}
+
+#[test]
+fn long_and_retried_logs_arrive_whole() {
     let sandbox = Sandbox::new();
     let wait = "until [ -e seen ]; do sleep 0.05; done";
     let jobs = format!(
@@ -49,7 +83,8 @@ fn long_rewritten_and_retried_logs_arrive_as_they_ended() {
     agent.finish().expect(0);
     let numbers: String = (1..=600_000).map(|number| format!("{number}\n")).collect();
     assert!(log_is(&sandbox, "0.out", &numbers));
-    assert_eq!(sandbox.read("out/logs/0.err"), "rewritten\n");
+    assert_eq!(sandbox.read("out/logs/0.err"), "a\nrewritten\n");
+    assert_eq!(sandbox.read("out/logs/1.out.1"), "1\n2\n");
     assert_eq!(sandbox.read("out/logs/1.out"), "2\n");
 }
 

@@ -1,9 +1,13 @@
 //! What an agent does with kernels, commands and sub-jobs, well behaved or not.
 
+mod background;
 mod commands;
 mod jobs;
 mod kernels;
+mod lines;
+mod logs;
 mod mps;
+mod suspension;
 mod trees;
 
 use std::process::{Child, Command, Stdio};
@@ -34,6 +38,21 @@ fn start(sandbox: &Sandbox, command: &mut Command, sign: &str) -> Child {
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     wait_until(sign, || sandbox.path(sign).exists() || child.try_wait().unwrap().is_some());
     child
+}
+
+/// The command under these options of `ulimit`.
+fn limited(sandbox: &Sandbox, limit: &str, arguments: &str) -> Command {
+    let own = sandbox.command(arguments);
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"]);
+    command.arg(own.get_program()).args(own.get_args()).current_dir(sandbox.root());
+    for (name, value) in own.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command
 }
 
 fn signal(process: u32, name: &str) {

@@ -36,7 +36,7 @@ fn survivors(sandbox: &Sandbox) -> Vec<String> {
 fn what_a_job_leaves_behind_is_gone_before_the_next_job_starts() {
     let check = "test -e hidden && for pid in $(cat pids); do ! kill -0 $pid || exit 1; done";
     let sandbox = sandbox_with(&format!("sh escape.sh\n{check}\n"));
-    sandbox.run("run jobs --output out --parallel 1 --scheduler eager").expect(0);
+    sandbox.run("run jobs --output out --parallel 1 --scheduler eager --background end").expect(0);
     assert_eq!(survivors(&sandbox), [""; 0]);
 }
 
@@ -45,7 +45,7 @@ fn a_job_does_not_take_its_neighbours_background_processes_with_it() {
     let waits = format!("{}; sleep 0.3; kill -0 $(cat pids)", until("[ -e other ]"));
     let other = format!("{}; sleep 600 & : >other", until("[ -e hidden ]"));
     let sandbox = sandbox_with(&format!("sh escape.sh; {waits}\n{other}\n"));
-    let mut command = sandbox.command("run jobs --output out --parallel 2");
+    let mut command = sandbox.command("run jobs --output out --parallel 2 --background end");
     Finished::of(command.env("CUDA_VISIBLE_DEVICES", "")).expect(0);
 }
 

@@ -1,0 +1,127 @@
+//! Starts the program of an errand.
+
+use std::fs;
+use std::io::{self, PipeWriter};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use super::Shepherd;
+use super::clock::Clock;
+use super::flock::Flock;
+use super::output::Output;
+use super::relay::Relay;
+use super::spool::{Delay, Spool};
+use crate::agent::errand::{Chore, Errand, missing_directory};
+use crate::journal::logs;
+use crate::process;
+
+pub struct Started {
+    pub flock: Flock,
+    pub clock: Clock,
+    pub relay: Relay<Output>,
+    pub delay: Delay,
+}
+
+impl Shepherd {
+    pub(super) fn start(&self, errand: &Errand) -> Result<Started, String> {
+        let delay = Delay::default();
+        let output = self.output(&errand.chore, &delay)?;
+        let cannot = |error: io::Error| format!("cannot prepare to run it: {error}");
+        let (mut relay, mut writers) = connect(&errand.chore, output).map_err(cannot)?;
+        if self.prints_much || matches!(errand.chore, Chore::Trial { .. }) {
+            relay.keep_moving();
+        }
+        let line = match (&errand.chore, errand.command.words.last()) {
+            (Chore::Job { is_line: true, .. }, Some(line)) => Some(line),
+            _ => None,
+        };
+        let mut started = None;
+        if let Some(words) = line.and_then(|line| self.lines.without_shell(line)) {
+            // If this fails the shell is tried, which also runs a script that has no `#!` line.
+            let spare = [writers[0].try_clone(), writers[1].try_clone()];
+            let [stdout, stderr] = spare.map(|writer| writer.map_err(cannot));
+            let used = std::mem::replace(&mut writers, [stdout?, stderr?]);
+            started = self.spawn(errand, &words, used).ok();
+        }
+        let (leader, clock) = match (started, line) {
+            (Some(started), _) => started,
+            (None, Some(line)) => self.spawn(errand, &self.lines.in_shell(line), writers)?,
+            (None, None) => self.spawn(errand, &errand.command.words, writers)?,
+        };
+        Ok(Started { flock: Flock::new(leader), clock, relay, delay })
+    }
+
+    fn output(&self, chore: &Chore, delay: &Delay) -> Result<Output, String> {
+        let logs = &self.induction.logs;
+        match chore {
+            Chore::Job { number, .. } => logs::begin(logs, *number)
+                .map(Output::logged)
+                .map_err(|error| format!("cannot write its logs in {}: {error}", logs.display())),
+            Chore::Trial { .. } => {
+                let spec = self.induction.spec.clone().filter(|spec| spec.has_printed_metrics());
+                Ok(Output::searched(spec.map(|spec| Spool::new(spec, logs.clone(), delay.clone()))))
+            }
+            Chore::Build { directory } => {
+                // An earlier try may have left half a build.
+                let _ = fs::remove_dir_all(directory);
+                fs::create_dir_all(directory)
+                    .map(|()| Output::default())
+                    .map_err(|error| format!("cannot make {}: {error}", directory.display()))
+            }
+        }
+    }
+
+    fn spawn(
+        &self,
+        errand: &Errand,
+        words: &[String],
+        [stdout, stderr]: [PipeWriter; 2],
+    ) -> Result<(u32, Clock), String> {
+        let (program, arguments) = words.split_first().ok_or("the command is empty")?;
+        let mut command = Command::new(program);
+        let directory = &self.induction.directory;
+        command.args(arguments).current_dir(directory).env("PWD", directory);
+        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+        command.envs(errand.command.environment.iter().map(|(name, value)| (name, value)));
+        process::apply(&errand.environment, &mut command);
+        if !self.induction.is_builder {
+            command.process_group(0);
+        }
+        if let Chore::Job { number, .. } | Chore::Trial { number } = &errand.chore {
+            command.env("KTUNE_TASK", number.to_string());
+        }
+        if let Chore::Job { attempt, .. } = &errand.chore {
+            command.env("KTUNE_ATTEMPT", attempt.to_string());
+        }
+        let clock = Clock::start();
+        let child = command.spawn().map_err(|error| self.explain(program, &error))?;
+        Ok((child.id(), clock))
+    }
+
+    fn explain(&self, program: &str, error: &io::Error) -> String {
+        let directory = self.induction.directory.display();
+        if !self.induction.directory.is_dir() {
+            return missing_directory(&self.induction.directory);
+        }
+        let cure = match error.raw_os_error() {
+            Some(libc::ENOENT) if program.contains('/') => {
+                format!("; is it, and any interpreter that it names, there from {directory}?")
+            }
+            Some(libc::ENOENT) => format!("; it is not on PATH (for a file here, ./{program})"),
+            Some(libc::EACCES) => "; `chmod +x` makes a file executable".into(),
+            Some(libc::ENOEXEC) => "; a script needs a first line such as #!/bin/sh".into(),
+            _ => String::new(),
+        };
+        format!("cannot start {program}: {error}{cure}")
+    }
+}
+
+/// Gives the ends for the program's standard output and error. A build's both count as error.
+fn connect(chore: &Chore, output: Output) -> io::Result<(Relay<Output>, [PipeWriter; 2])> {
+    let (stderr, err) = io::pipe()?;
+    let (stdout, out) = match chore {
+        Chore::Build { .. } => (None, err.try_clone()?),
+        _ => io::pipe().map(|(reader, writer)| (Some(reader), writer))?,
+    };
+    Ok((Relay::new([stdout, Some(stderr)], output), [out, err]))
+}

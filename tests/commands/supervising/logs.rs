@@ -1,0 +1,72 @@
+//! No output of a sub-job is overwritten, or lost in silence.
+
+use std::fs;
+
+use super::*;
+
+const RUN: &str = "run jobs --output out --json";
+
+fn logs<const N: usize>(sandbox: &Sandbox, names: [&str; N]) -> [String; N] {
+    names.map(|name| sandbox.read(&format!("out/{name}")).trim_end().into())
+}
+
+#[test]
+fn every_attempt_is_kept_through_retries_resumes_and_edits() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs", "echo >>calls; wc -l <calls | tee /dev/stderr; false #ktune retries=1");
+    sandbox.run(RUN).expect(1);
+    sandbox.run(RUN).expect(1);
+    sandbox.write("jobs", "echo edited");
+    sandbox.run(RUN).expect(0);
+    let names = ["logs/0.out.1", "logs/0.err.2", "logs/0.out.3", "logs/0.err.4", "logs/0.out"];
+    assert_eq!(logs(&sandbox, names), ["1", "2", "3", "4", "edited"]);
+}
+
+#[test]
+fn starting_over_sets_the_logs_aside_where_the_old_journal_finds_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs", "cat day; false");
+    for day in ["monday", "tuesday", "wednesday"] {
+        sandbox.write("day", day);
+        sandbox.run(&format!("{RUN} --fresh")).expect(1);
+    }
+    let names = ["logs.1/0.out", "logs.2/0.out", "logs/0.out"];
+    assert_eq!(logs(&sandbox, names), ["monday", "tuesday", "wednesday"]);
+    sandbox.run("status out/journal.1.jsonl").says("logs.1/0.out: monday");
+    sandbox.run("report out/journal.2.jsonl --output old.html").expect(0);
+    assert!(sandbox.read("old.html").contains("tuesday"));
+}
+
+#[test]
+fn writing_to_dev_stderr_adds_to_the_log() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs", "echo a >&2; echo b >/dev/stderr; seq 100000; echo c >/dev/stdout");
+    sandbox.run(RUN).expect(0);
+    let numbers: String = (1..=100_000).map(|number| format!("{number}\n")).collect();
+    assert!(logs(&sandbox, ["logs/0.err", "logs/0.out"]) == ["a\nb".into(), numbers + "c"]);
+}
+
+#[test]
+fn a_job_whose_output_could_not_be_stored_has_failed() {
+    for (line, cause) in
+        [("seq 1000000; true", "too large"), ("echo a; rm out/logs/0.out", "was deleted")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("jobs", line);
+        Finished::of(&mut limited(&sandbox, "-f 1000", RUN)).expect(1);
+        assert_failure(&failures(&sandbox)[0], "failed", &["could not be stored", cause]);
+    }
+}
+
+#[test]
+fn a_run_whose_directory_has_gone_fails() {
+    for script in ["rm -r out", "mv out moved", "mv out moved; cp -r moved out"] {
+        for arguments in [RUN, "tune spec.yaml --output out"] {
+            let sandbox = Sandbox::new();
+            sandbox.write("jobs", script);
+            sandbox.write("spec.yaml", "command: [sh, jobs]\nparameters: {x: [1]}");
+            sandbox.run(arguments).expect(1).says("deleted, moved or replaced");
+            assert_eq!(fs::exists(sandbox.path("out")).unwrap(), script.contains("cp"));
+        }
+    }
+}
