@@ -32,6 +32,11 @@ impl Exit {
         INTERRUPTIONS.iter().any(|&signal| signal as i32 == number)
     }
 
+    /// Whether the processor stopped it for something that its own code did.
+    pub fn is_program_fault(self) -> bool {
+        matches!(self, Self::Signal(libc::SIGSEGV | libc::SIGFPE | libc::SIGILL | libc::SIGTRAP))
+    }
+
     /// A sentence about `subject`, and then the end of what it printed.
     pub fn describe(self, subject: &str, output: &str) -> String {
         let how = match self {

@@ -19,8 +19,8 @@ fn used_by(command: &str) -> &'static [&'static [&'static str]] {
     match command {
         "python-free" | "submit" | "internal" => &[&[OUTPUT, SEARCH, SLOTS, REMOTE]],
         "run" => &[&[OUTPUT, REMOTE, "time_limit", "scheduler"], SHARING, CACHE],
-        "once" => &[&[OUTPUT, SLOTS, REMOTE]],
-        "compile" => &[&[REMOTE, "compile_jobs", "scheduler"], JSON, STRATEGY, CACHE],
+        "once" => &[&[OUTPUT, SLOTS, REMOTE, "no_verify"]],
+        "compile" => &[&[REMOTE, "compile_jobs", "scheduler", "no_verify"], JSON, STRATEGY, CACHE],
         "replay" => &[&[OUTPUT, "prior", "finalists", "scheduler", "parallel"], STRATEGY],
         "check" => &[JSON, STRATEGY],
         "plan" => &[&["compile_jobs"], JSON, SHARING],

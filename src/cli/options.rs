@@ -59,6 +59,10 @@ pub struct Options {
     /// How many of the best to measure again at the end; 0 turns that off
     #[arg(long, global = true, value_name = "N", help_heading = SEARCH)]
     pub finalists: Option<u32>,
+    /// Do not check the kernel's outputs
+    #[arg(long, global = true, help_heading = SEARCH)]
+    pub no_verify: bool,
+
     /// Under sharing, what the winner is meant to run on
     #[arg(long, global = true, value_enum, default_value_t, value_name = "WHAT",
           help_heading = SEARCH)]

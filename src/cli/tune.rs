@@ -10,7 +10,7 @@ use super::directory::Work;
 use super::options::{Scheduler, WinnerFor};
 use super::{Exit, Options, bad_input, output, staleness};
 use crate::backend::build;
-use crate::driver::{Problem, Size, Tuning, TuningSettings};
+use crate::driver::{Problem, Size, Tuning, TuningSettings, UsesCores};
 use crate::gpu::Division;
 use crate::journal::{self, ParameterValues, SizeEntry, Start, Subject, TuningSubject};
 use crate::protocol::{Stage, Workload};
@@ -102,6 +102,9 @@ pub fn load(options: &Options, path: &Path) -> anyhow::Result<Spec> {
     let mut spec = loaded.spec;
     override_strategy(options, &mut spec.strategy)?;
     search::validate(&spec.strategy, &spec.objectives).map_err(bad_input)?;
+    if options.no_verify {
+        spec.skip_verification();
+    }
     spec.measuring.finalists = options.finalists.or(spec.measuring.finalists);
     check_sharing(&spec, options.slot_request()?.division)
         .map_err(|why| bad_input(anyhow!(why)))?;
@@ -225,6 +228,13 @@ impl Vetted {
             probe_builds: !is_command && !spec.uses_sm_count(),
             timeout: spec.measuring.timeout.as_secs_f64(),
             compile_timeout: spec.measuring.compile_timeout.as_secs_f64(),
+            checks: spec.checks(),
+            is_untimed: !spec.has_timed_objective(),
+            uses_cores: match spec.backend {
+                BackendKind::Command | BackendKind::NvccHost => UsesCores::Always,
+                _ => UsesCores::WithoutGpu,
+            },
+            retries_all: is_command,
         }
     }
 

@@ -82,6 +82,16 @@ impl Ledger {
     /// Takes back a result that a later one will replace.
     pub fn uncount(&mut self, outcome: Outcome) {
         self.tally.evaluated = self.tally.evaluated.saturating_sub(1);
+        self.subtract(outcome);
+    }
+
+    /// A result that was counted, as evaluated or as reused, now has another outcome.
+    pub fn recount(&mut self, before: Outcome, after: Outcome) {
+        *self.tally.outcomes.entry(after).or_default() += 1;
+        self.subtract(before);
+    }
+
+    fn subtract(&mut self, outcome: Outcome) {
         if let Some(count) = self.tally.outcomes.get_mut(&outcome) {
             *count = count.saturating_sub(1);
         }

@@ -27,4 +27,4 @@ pub use precompile::Precompile;
 pub use scheduler::{Policy, Scheduler};
 pub use shell::{Inbox, Shell};
 pub use simulation::{Replay, Simulation};
-pub use tuning::{Problem, Size, Tuning, TuningSettings};
+pub use tuning::{Problem, Size, Tuning, TuningSettings, UsesCores};

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::line::{InputsTag, Kind, Line, TaskKey};
 use super::scan::{Damage, Scanner};
 use super::{Entry, FILE_NAME, JournalError, Record, Start, lock, logs};
+use crate::task::DeviceClass;
 
 /// What counts for a run's latest invocation. It holds a few words for each task, and no record.
 #[derive(Debug)]
@@ -20,6 +21,13 @@ pub struct Reader {
     /// Where each task's latest result is, in the order that the tasks first finished.
     results: Vec<u64>,
     conclusions: Vec<u64>,
+    /// The class and the cores of each search that has a verdict.
+    searches: Vec<(DeviceClass, Option<u32>)>,
+}
+
+/// Whether the entry's search has since been repeated on another number of cores.
+fn is_superseded(searches: &[(DeviceClass, Option<u32>)], entry: &Entry) -> bool {
+    searches.iter().any(|(class, cores)| *class == entry.class && *cores != entry.cores)
 }
 
 /// Opens a run's directory or its journal.
@@ -49,7 +57,24 @@ pub fn read(path: &Path) -> Result<Reader, JournalError> {
     };
     let conclusions = std::mem::take(&mut index.conclusions);
     let results = index.finish();
-    Ok(Reader { scanner, directory, live, damage, inputs, start, latest, results, conclusions })
+    let mut searches = Vec::new();
+    for &offset in &conclusions {
+        if let Some(Record::Verdict(verdict)) = scanner.line_at(offset)?.and_then(|it| it.parse()) {
+            searches.push((verdict.class, verdict.cores));
+        }
+    }
+    Ok(Reader {
+        scanner,
+        directory,
+        live,
+        damage,
+        inputs,
+        start,
+        latest,
+        results,
+        conclusions,
+        searches,
+    })
 }
 
 impl Reader {
@@ -82,9 +107,12 @@ impl Reader {
 
     /// The latest result of each task, reused ones included, in the order they first finished.
     pub fn results(&mut self) -> impl Iterator<Item = Result<Entry, JournalError>> {
-        let Self { scanner, results, .. } = self;
+        let Self { scanner, results, searches, .. } = self;
         results.iter().filter_map(|&offset| {
-            scanner.line_at(offset).map(|line| line.and_then(|line| line.entry())).transpose()
+            scanner
+                .line_at(offset)
+                .map(|line| line?.entry().filter(|entry| !is_superseded(searches, entry)))
+                .transpose()
         })
     }
 
@@ -109,7 +137,9 @@ impl Reader {
         self.scanner.scan(0, |place, line| {
             let counts = counting.next_if_eq(&place.offset).is_some();
             if let Some(record) = line.record_with(inputs) {
-                visit(record, counts);
+                let is_old =
+                    matches!(&record, Record::Result(it) if is_superseded(&self.searches, it));
+                visit(record, counts && !is_old);
             }
         })?;
         Ok(())

@@ -65,6 +65,7 @@ pub fn sentences(verdict: &Verdict, objective: &Objective, twins: Option<&Twins>
         (_, 0, None) => format!("{rounds}."),
         _ => format!("{rounds}: it is tied with {}, within the noise.", counted(tied, "other")),
     });
+    sentences.extend(verification(verdict));
     sentences.extend(twins.and_then(Twins::sentence));
     sentences.extend(verdict.rank_agreement.map(|agreement| {
         let fact = format!("a rank agreement of {agreement:.2} with times taken alone");
@@ -80,6 +81,11 @@ pub fn sentences(verdict: &Verdict, objective: &Objective, twins: Option<&Twins>
         sentences.push(format!("The search ended: {why}."));
     }
     sentences
+}
+
+/// How the winner's outputs were checked, if it is a kernel.
+pub fn verification(verdict: &Verdict) -> Option<String> {
+    (!verdict.verification.is_empty()).then(|| one_line(&verdict.verification, 300))
 }
 
 pub fn losses(compromise: &Compromise) -> String {

@@ -95,12 +95,14 @@ impl Ledger {
         self.in_flight += 1;
     }
 
-    /// Stores a cost. Returns false for a repeat, or a configuration outside the space.
+    /// Stores a cost. Returns false for a repeat, or a configuration outside the space. A success
+    /// replaces a failure, which may have been its device's.
     pub fn settle(&mut self, config: &Config, cost: f64) -> bool {
         if !self.space.contains(config) {
             return false;
         }
         match self.status(config) {
+            Status::Known(FAILED) if cost < FAILED => {}
             Status::Known(_) => return false,
             Status::InFlight => self.in_flight -= 1,
             Status::Fresh => {
@@ -110,6 +112,12 @@ impl Ledger {
         }
         self.costs.insert(self.key(config), cost);
         true
+    }
+
+    /// Turns every known cost into a failure.
+    pub fn forget_successes(&mut self) {
+        self.costs.values_mut().filter(|cost| !cost.is_nan()).for_each(|cost| *cost = FAILED);
+        self.restored_leads = Leads::default();
     }
 
     pub fn start_at(&mut self, config: Config) {

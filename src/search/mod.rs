@@ -164,6 +164,18 @@ impl Search {
         }
     }
 
+    /// Every result so far was wrong. They still count against the budget, and the strategy starts
+    /// over.
+    pub fn forget_successes(&mut self, spec: &StrategySpec, objectives: &[Objective]) {
+        if let Ok(plan) = catalogue::plan(&self.ledger.space, spec, objectives) {
+            self.strategy = plan.strategy;
+            self.waiting.clear();
+        }
+        self.ledger.forget_successes();
+        (self.front, self.since_improvement) = (Front::default(), 0);
+        self.ended.take_if(|stop| matches!(stop, Stop::Target(_)));
+    }
+
     /// Takes the seconds that an evaluation took, compiling included.
     pub fn took(&mut self, config: &Config, seconds: f64) {
         self.strategy.timed(&self.ledger, config, seconds);

@@ -42,8 +42,14 @@ pub enum Place {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Check {
     None,
+    /// `output: false` keeps it out of the comparison between configurations.
+    Scratch,
     Reference,
     Given(FillSpec),
+    /// Compared with what other configurations leave in it. `output: true` sets the flag.
+    Baseline {
+        is_output: bool,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -100,7 +106,8 @@ impl ArgumentSpec {
                 .map_or(Memory::Global, |symbol| Memory::Constant { symbol }),
         };
         let expected = match &buffer.check {
-            Check::None => None,
+            Check::None | Check::Scratch => None,
+            Check::Baseline { .. } => Some(Expected::Baseline),
             Check::Reference => Some(Expected::Reference),
             Check::Given(given) => Some(Expected::Given(fill(given)?)),
         };

@@ -124,7 +124,10 @@ impl Inputs<'_> {
                 Shape::Buffer(buffer) => {
                     let BufferSpec { size, lanes, fill, place, check } = &**buffer;
                     match check {
-                        Check::None => {}
+                        Check::None | Check::Baseline { .. } => {}
+                        Check::Scratch => {
+                            checks.push((&argument.name, Some(Digest::of(&"scratch"))))
+                        }
                         Check::Reference => checks.push((&argument.name, None)),
                         Check::Given(given) => {
                             checks.push((&argument.name, Some(self.fill(kernel, given))))
@@ -138,7 +141,10 @@ impl Inputs<'_> {
         let reference = kernel.reference.as_ref();
         let reference =
             reference.map(|program| (self.calls(kernel, program), self.geometry(program)));
-        self.add("verification", &(reference, checks, kernel.tolerance));
+        // Journals hold these two numbers for tolerances that are not stated.
+        let tolerance =
+            (kernel.tolerance.atol.unwrap_or(1e-6), kernel.tolerance.rtol.unwrap_or(1e-5));
+        self.add("verification", &(reference, checks, tolerance));
     }
 
     fn calls(&self, kernel: &KernelSpec, program: &Program) -> Digest {

@@ -187,6 +187,8 @@ pub enum Expected {
     /// Whatever the reference leaves in it.
     Reference,
     Given(Fill),
+    /// Whatever the trial's baseline configuration leaves in it.
+    Baseline,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -201,6 +203,13 @@ pub struct Argument {
 pub struct Tolerance {
     pub atol: f64,
     pub rtol: f64,
+}
+
+/// The parts of a tolerance that the spec states. The others depend on the output.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct StatedTolerance {
+    pub atol: Option<f64>,
+    pub rtol: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -219,7 +228,7 @@ pub struct LaunchPlan {
     pub arguments: Vec<Argument>,
     /// Run in order and timed as one. There are several only in a pipeline.
     pub launches: Vec<KernelLaunch>,
-    pub tolerance: Tolerance,
+    pub tolerance: StatedTolerance,
     /// The value of `cuda_sm_percentage`, where the spec has that parameter.
     pub sm_percentage: Option<u32>,
     /// A host kernel that returns its own time in ms, as a `float`.

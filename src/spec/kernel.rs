@@ -9,7 +9,7 @@ use super::source::embedded::EmbeddedFile;
 use super::template::Template;
 use super::words::split_words;
 use super::{
-    ArgumentType, EvalError, KernelLaunch, LaunchPlan, Point, Recipe, Role, Spec, Tolerance,
+    ArgumentType, EvalError, KernelLaunch, LaunchPlan, Point, Recipe, Role, Spec, StatedTolerance,
 };
 use crate::expr::{Expr, Value};
 
@@ -26,7 +26,7 @@ pub struct KernelSpec {
     pub defines: Vec<(String, Define)>,
     pub arguments: Vec<ArgumentSpec>,
     pub generators: Vec<Expr>,
-    pub tolerance: Tolerance,
+    pub tolerance: StatedTolerance,
     /// The parameter `cuda_sm_percentage`.
     pub sm_percentage: Option<usize>,
 }

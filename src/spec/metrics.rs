@@ -43,6 +43,8 @@ pub enum Rule {
     /// Found in what a command prints.
     Printed {
         pattern: String,
+        /// It is a time, or a rate.
+        is_timed: bool,
         #[serde(skip)]
         compiled: OnceLock<Option<Pattern>>,
     },
@@ -56,7 +58,7 @@ impl Spec {
     /// The metrics that a command printed. The last match of each counts.
     pub fn scrape(&self, stdout: &str) -> BTreeMap<String, Result<f64, Misread>> {
         let found = self.metrics.iter().filter_map(|metric| {
-            let Rule::Printed { pattern, compiled } = &metric.rule else { return None };
+            let Rule::Printed { pattern, compiled, .. } = &metric.rule else { return None };
             let pattern = compiled.get_or_init(|| Pattern::new(pattern)).as_ref()?;
             Some((metric.name.clone(), pattern.last_number(stdout)?))
         });

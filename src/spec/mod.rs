@@ -35,7 +35,9 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod timed;
 mod trial;
+mod verification;
 mod words;
 mod yaml;
 
@@ -46,13 +48,15 @@ pub use duration::parse_duration;
 pub use error::{EvalError, SpecError};
 pub use instance::{
     Argument, ArgumentData, ArgumentType, BackendKind, CommandLine, DataFile, ElementType,
-    Expected, Fill, KernelLaunch, LaunchPlan, Memory, Point, Recipe, Role, SourceFile, Tolerance,
+    Expected, Fill, KernelLaunch, LaunchPlan, Memory, Point, Recipe, Role, SourceFile,
+    StatedTolerance, Tolerance,
 };
 pub use model::{Size, SpaceSpec, Spec};
 pub use parameter::{Config, Parameter};
 pub use read::{Loaded, Spaces, convert, error_at, load, load_space, load_spaces};
 pub use settings::{CacheState, Direction, Measuring, Objective, Observer, StrategySpec};
 pub use source::scan;
+pub use verification::Checks;
 
 /// The JSON Schema of a spec, for editors.
 pub const SCHEMA: &str = include_str!("schema.json");

@@ -9,6 +9,7 @@ use crate::backend::cuda::CudaDevice;
 use crate::backend::host::HostDevice;
 use crate::backend::opencl;
 use crate::backend::run::{Device, Fault, Runner};
+use crate::process::suspension;
 use crate::protocol::child::{FromWorker, RunRequest, Setup};
 use crate::spec::BackendKind;
 
@@ -16,6 +17,7 @@ use crate::spec::BackendKind;
 pub fn serve() -> io::Result<()> {
     let mut channel = Channel::of_stdin()?;
     let Some(setup) = channel.receive::<Setup>()? else { return Ok(()) };
+    suspension::watch();
     // Crashes are expected here, and each would leave a core file as large as the buffers.
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
     match setup.spec.backend {

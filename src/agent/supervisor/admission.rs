@@ -71,6 +71,10 @@ impl Held {
         self.trial().is_some_and(|trial| trial.effort == Effort::Careful)
     }
 
+    pub fn is_screening(&self) -> bool {
+        self.trial().is_some_and(|trial| matches!(trial.effort, Effort::Screen { .. }))
+    }
+
     pub fn awaits_reference(&self, at: usize) -> bool {
         self.stage == Stage::AwaitingReference && self.reference == Some(at)
     }
@@ -140,7 +144,7 @@ impl Supervisor {
             solitude => solitude,
         };
         let stackable =
-            self.subject.is_kernels() && solitude == Solitude::Shared && !held.is_careful();
+            self.subject.is_kernels() && solitude == Solitude::Shared && held.is_screening();
         Need { slots: held.task.placement.slots.clone(), solitude, gpus, stackable }
     }
 
@@ -189,7 +193,21 @@ impl Supervisor {
                 (self.layout.slots[home].target.clone(), sm_count, true)
             }
         };
-        let audience = Audience { target: target.clone(), size: trial.size, sm_count };
+        let baseline = trial.baseline.as_ref().map(|baseline| baseline.config.clone());
+        let facts = held.home.and_then(|home| {
+            self.facts.get(&(
+                self.seats[home].class,
+                self.takes_whole(home, held.task.placement.solitude),
+            ))
+        });
+        let granted = sm_count.and(facts.zip(baseline.as_ref()));
+        let reference_sms = granted.map_or(sm_count, |(facts, it)| facts.sm_count_for(spec, it));
+        let audience = Audience {
+            target: target.clone(),
+            size: trial.size,
+            sm_count: reference_sms,
+            baseline,
+        };
         let reference = if is_verified_here { self.reference_for(audience) } else { None };
         let held = self.tasks.get_mut(&id).ok_or(UNFIT)?;
         (held.sm_count, held.reference, held.stage) = (sm_count, reference, Stage::Building);

@@ -15,7 +15,7 @@ impl Supervisor {
     }
 
     pub(super) fn refuse(&mut self, id: TaskId, message: String) {
-        let failure = Measurement::failure(Outcome::LaunchFailed, message);
+        let failure = Measurement::lasting_failure(Outcome::LaunchFailed, message);
         self.conclude(id, failure, None, Suspicion::None);
     }
 

@@ -161,7 +161,11 @@ impl Supervisor {
         } else if preparing && !is_interrupted {
             Cause::Unprepared(message)
         } else {
-            let failure = Box::new(Measurement::failure(Outcome::Crashed, message));
+            let is_lasting = departure.exit.as_ref().is_ok_and(|exit| exit.is_program_fault());
+            let failure = Box::new(Measurement {
+                is_lasting,
+                ..Measurement::failure(Outcome::Crashed, message)
+            });
             let suspicion = if is_interrupted { Suspicion::Strong } else { Suspicion::None };
             Cause::Failed(failure, suspicion)
         };

@@ -2,6 +2,9 @@
 //!
 //! It shares a file with the candidates, so it needs values for the parameters, and the default
 //! ones may not compile. Those of any candidate that did compile are then tried.
+//!
+//! Where the spec has no reference, a trial's baseline takes its place: that is the kernel itself,
+//! built with the baseline's values.
 
 use super::admission::Stage;
 use super::builds::{Order, Product, Waiter};
@@ -20,6 +23,7 @@ pub struct Audience {
     pub target: Target,
     pub size: usize,
     pub sm_count: Option<u32>,
+    pub baseline: Option<Config>,
 }
 
 pub struct Reference {
@@ -41,11 +45,14 @@ impl Reference {
 impl Supervisor {
     /// The position of this audience's reference, whose build starts on the first call.
     pub(super) fn reference_for(&mut self, audience: Audience) -> Option<usize> {
-        let spec = self.subject.spec().filter(|spec| spec.has_reference())?;
+        let spec = self
+            .subject
+            .spec()
+            .filter(|spec| spec.has_reference() || audience.baseline.is_some())?;
         if let Some(at) = self.references.iter().position(|other| other.audience == audience) {
             return Some(at);
         }
-        let config = spec.reference_config(audience.size);
+        let config = audience.baseline.clone().or_else(|| spec.reference_config(audience.size));
         let (tried, complaint) = (Vec::new(), String::new());
         self.references.push(Reference { audience, tried, build: None, binary: None, complaint });
         let at = self.references.len() - 1;
@@ -59,8 +66,9 @@ impl Supervisor {
     fn try_reference(&mut self, at: usize, config: Config) {
         let Subject::Kernels(spec, visibility) = &self.subject else { return };
         let reference = &mut self.references[at];
-        let Audience { target, size, sm_count } = reference.audience.clone();
-        let recipe = spec.recipe(Point { config: &config, size, sm_count }, Role::Reference);
+        let Audience { target, size, sm_count, baseline } = reference.audience.clone();
+        let role = if baseline.is_some() { Role::Candidate } else { Role::Reference };
+        let recipe = spec.recipe(Point { config: &config, size, sm_count }, role);
         reference.tried.push(config);
         let recipe = match recipe {
             Ok(recipe) => visibility.narrow(recipe),
@@ -101,6 +109,21 @@ impl Supervisor {
             while self.references[at].build.is_none() && !self.draining {
                 let reference = &self.references[at];
                 let waiting = self.tasks_in_order(|held| held.awaits_reference(at));
+                if let Some(baseline) = reference.audience.baseline.clone() {
+                    if waiting.is_empty() {
+                        break;
+                    }
+                    // It has compiled before, so the cause may pass.
+                    if reference.tried.len() < TRIES {
+                        self.try_reference(at, baseline);
+                        continue;
+                    }
+                    self.give_up(ToDriver::Unable(format!(
+                        "the configuration that others are compared with does not compile here:\n{}",
+                        reference.complaint
+                    )));
+                    break;
+                }
                 let trials = waiting.iter().filter_map(|id| self.tasks.get(id)?.trial());
                 let untried =
                     trials.map(|trial| &trial.config).find(|it| !reference.tried.contains(it));

@@ -1,5 +1,6 @@
 //! A CUDA GPU as a worker's device.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cudarc::driver::result;
@@ -14,7 +15,7 @@ use super::kernels::{self, BufferKernels};
 use super::stopwatch::Stopwatch;
 use super::{Context, Function, Memory, Region, Stream, signature};
 use crate::backend::build::Artifact;
-use crate::backend::run::{Call, Comparison, Device, Fault, Purpose, Uniform};
+use crate::backend::run::{Call, Comparison, Device, Fault, Purpose, Restore, Uniform};
 use crate::gpu::mps;
 use crate::protocol::child::{DeviceFacts, SM_PERCENTAGE, Setup};
 use crate::spec::{
@@ -170,6 +171,13 @@ fn launches_of<'a>(
     call.program.kernels.iter().map(|(_, function)| function).zip(&call.plan.launches)
 }
 
+fn queue_restores(stream: &Stream, call: &Call<CudaDevice>) -> Result<(), Fault> {
+    call.restores.iter().try_for_each(|Restore { from, to, bytes }| {
+        let part = |buffer: &Buffer| buffer.data.part(bytes.start, bytes.len());
+        stream.copy(part(from), part(to))
+    })
+}
+
 fn queue(stream: &Stream, call: &Call<CudaDevice>) -> Result<(), Fault> {
     launches_of(call).try_for_each(|(function, launch)| {
         let bytes = |&position: &usize| match &call.plan.arguments.get(position)?.data {
@@ -243,6 +251,24 @@ impl Device for CudaDevice {
         self.kernels.compare(&self.streams.main, regions, element, tolerance).map(Some)
     }
 
+    fn changed_bytes(
+        &mut self,
+        buffer: &Buffer,
+        original: &Buffer,
+        _: usize,
+    ) -> Result<Range<usize>, Fault> {
+        self.kernels.changed_bytes(&self.streams.main, (buffer.data, original.data))
+    }
+
+    /// `__device__` variables are in the sections `.nv.global` and `.nv.global.init`.
+    fn keeps_state(&self, artifact: &Artifact) -> bool {
+        let file = elf::ElfBytes::<elf::endian::AnyEndian>::minimal_parse(&artifact.image);
+        file.ok().is_none_or(|file| {
+            let has = |name| !matches!(file.section_header_by_name(name), Ok(None));
+            has(".nv.global") || has(".nv.global.init")
+        })
+    }
+
     fn settle(&mut self) -> Result<(), Fault> {
         self.streams.main.wait()
     }
@@ -274,13 +300,17 @@ impl Device for CudaDevice {
         let stream = self.streams.of(call.plan);
         match purpose {
             Purpose::First => self.stopwatch.time_first(stream, &|| queue(stream, call)),
-            Purpose::Sample => self.stopwatch.time(stream, &|| queue(stream, call)),
+            Purpose::Sample => {
+                self.stopwatch
+                    .time(stream, &|| queue_restores(stream, call), &|| queue(stream, call))
+            }
         }
     }
 
     fn repeat(&mut self, call: &Call<Self>, times: u32) -> Result<(), Fault> {
         let stream = self.streams.of(call.plan);
-        (0..times).try_for_each(|_| queue(stream, call))?;
+        (0..times)
+            .try_for_each(|_| queue_restores(stream, call).and_then(|()| queue(stream, call)))?;
         stream.wait()
     }
 

@@ -1,5 +1,7 @@
 //! Fills and compares buffers where they lie, with the kernels of `kernels.ptx`.
 
+use std::ops::Range;
+
 use super::{Context, Function, Memory, Module, Region, Stream};
 use crate::backend::run::{Comparison, Fault, Uniform};
 use crate::spec::{ElementType, Tolerance};
@@ -24,7 +26,7 @@ impl BufferKernels {
         Ok(Self {
             uniform: module.function("uniform")?,
             compare: module.function("compare")?,
-            result: context.allocate(size_of::<[u64; 4]>())?,
+            result: context.allocate(size_of::<[u64; 5]>())?,
             most_blocks: context.sm_count().max(1) * BLOCKS_FOR_AN_SM,
         })
     }
@@ -55,10 +57,36 @@ impl BufferKernels {
     pub fn compare(
         &self,
         stream: &Stream,
+        regions: (Region, Region),
+        element: ElementType,
+        tolerance: Tolerance,
+    ) -> Result<Comparison, Fault> {
+        Ok(self.run_compare(stream, regions, element, tolerance)?.0)
+    }
+
+    /// The shortest range of words that holds all differences between two regions of one size.
+    pub fn changed_bytes(
+        &self,
+        stream: &Stream,
+        regions: (Region, Region),
+    ) -> Result<Range<usize>, Fault> {
+        let words = [ElementType::U64, ElementType::U32, ElementType::U16];
+        let word = words.into_iter().find(|word| regions.0.bytes.is_multiple_of(word.bytes()));
+        let word = word.unwrap_or(ElementType::U8);
+        let exact = Tolerance { atol: 0.0, rtol: 0.0 };
+        let (comparison, end) = self.run_compare(stream, regions, word, exact)?;
+        let start = comparison.first_wrong.unwrap_or(end);
+        Ok(start as usize * word.bytes()..end as usize * word.bytes())
+    }
+
+    /// Also gives the index after the last element that fails.
+    fn run_compare(
+        &self,
+        stream: &Stream,
         (got, expected): (Region, Region),
         element: ElementType,
         Tolerance { atol, rtol }: Tolerance,
-    ) -> Result<Comparison, Fault> {
+    ) -> Result<(Comparison, u64), Fault> {
         let count = (got.bytes.min(expected.bytes) / element.bytes()) as u64;
         let [size, kind] = type_code(element);
         let arguments: [&[u8]; _] = [
@@ -73,15 +101,16 @@ impl BufferKernels {
         ];
         stream.set(self.result.all(), &[0])?;
         stream.launch(&self.compare, self.grid(count), [BLOCK, 1, 1], 0, &arguments)?;
-        let mut words = [[0; 8]; 4];
+        let mut words = [[0; 8]; 5];
         stream.read(self.result.all(), words.as_flattened_mut())?;
-        let [wrong, from_end, max_abs_error, max_rel_error] = words.map(u64::from_le_bytes);
-        Ok(Comparison {
+        let [wrong, from_end, max_abs_error, max_rel_error, end] = words.map(u64::from_le_bytes);
+        let comparison = Comparison {
             wrong,
             first_wrong: (wrong > 0).then(|| count.saturating_sub(from_end)),
             max_abs_error: f64::from_bits(max_abs_error),
             max_rel_error: f64::from_bits(max_rel_error),
-        })
+        };
+        Ok((comparison, end))
     }
 
     fn grid(&self, elements: u64) -> [u32; 3] {

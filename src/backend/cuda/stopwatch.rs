@@ -86,17 +86,21 @@ impl Stopwatch {
         self.gate_fails
     }
 
-    /// Gives the time in ms of what `queue` queues, which has run at least once before.
+    /// Gives the time in ms of what `queue` queues, which has run at least once before. `restore`
+    /// queues what must come before each launch, and is not timed.
     pub fn time(
         &mut self,
         stream: &Stream,
+        restore: &dyn Fn() -> Result<(), Fault>,
         queue: &dyn Fn() -> Result<(), Fault>,
     ) -> Result<f64, Fault> {
         if std::mem::take(&mut self.needs_warming) {
+            restore()?;
             queue()?;
         }
         let patience = if self.has_neighbours { PATIENCE_WITH_NEIGHBOURS } else { PATIENCE };
         for _ in 0..if self.gate_fails { 0 } else { TRIES } {
+            restore()?;
             self.clear_cache(stream)?;
             self.close_gate(stream, patience)?;
             let queued = stream.between_events(queue);
@@ -109,6 +113,7 @@ impl Stopwatch {
             }
         }
         self.gate_fails = true;
+        restore()?;
         self.clear_cache(stream)?;
         stream.time(queue)
     }

@@ -27,7 +27,7 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    pub fn new(length: usize) -> Result<Self, Errno> {
+    pub fn new(length: usize, sharing: MapFlags) -> Result<Self, Errno> {
         // A system that overcommits would grant it, and kill some process once it was filled.
         if length as u64 > nix::sys::sysinfo::sysinfo()?.ram_total() {
             return Err(Errno::ENOMEM);
@@ -38,8 +38,7 @@ impl Guarded {
         let mapped_bytes = open_bytes + 2 * GUARD_BYTES;
         let size = NonZeroUsize::new(mapped_bytes).ok_or(Errno::EINVAL)?;
         // SAFETY: the system picks the address, so nothing is mapped over.
-        let mapping =
-            unsafe { mmap_anonymous(None, size, ProtFlags::PROT_NONE, MapFlags::MAP_PRIVATE)? };
+        let mapping = unsafe { mmap_anonymous(None, size, ProtFlags::PROT_NONE, sharing)? };
         let buffer =
             Self { mapping, mapped_bytes, start: GUARD_BYTES + open_bytes - aligned, length };
         // SAFETY: the open part lies inside the mapping, and both margins lie inside the open part.
@@ -65,6 +64,18 @@ impl Guarded {
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `bytes`, and `self` is borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.address().cast(), self.length) }
+    }
+
+    /// Writes as a kernel does, while the buffer is lent to a call. `bytes` is from another buffer.
+    pub fn overwrite(&self, offset: usize, bytes: &[u8]) {
+        let count = bytes.len().min(self.length.saturating_sub(offset));
+        // SAFETY: the range is inside the mapping, and no slice of it is alive during a launch.
+        unsafe {
+            self.address()
+                .cast::<u8>()
+                .add(offset.min(self.length))
+                .copy_from(bytes.as_ptr(), count)
+        };
     }
 
     pub fn is_overrun(&self) -> bool {
@@ -95,7 +106,7 @@ mod tests {
     #[test]
     fn a_write_just_outside_is_noticed() {
         for offset in [-1, 100, 127] {
-            let mut buffer = Guarded::new(100).unwrap();
+            let mut buffer = Guarded::new(100, MapFlags::MAP_PRIVATE).unwrap();
             buffer.bytes_mut().fill(1);
             assert!(!buffer.is_overrun() && buffer.address().addr().is_multiple_of(ALIGNMENT));
             // SAFETY: each offset lies in a margin.
@@ -106,7 +117,10 @@ mod tests {
 
     #[test]
     fn any_size_is_made_or_refused() {
-        assert!(Guarded::new(0).unwrap().bytes().is_empty());
-        assert!(Guarded::new(usize::MAX).is_err() && Guarded::new(1 << 60).is_err());
+        assert!(Guarded::new(0, MapFlags::MAP_PRIVATE).unwrap().bytes().is_empty());
+        assert!(
+            Guarded::new(usize::MAX, MapFlags::MAP_PRIVATE).is_err()
+                && Guarded::new(1 << 60, MapFlags::MAP_PRIVATE).is_err()
+        );
     }
 }

@@ -1,21 +1,31 @@
-//! Runs C and C++ kernels on this machine's processors, inside the worker.
+//! Runs C and C++ kernels on this machine's processors.
 
+mod isolation;
 mod library;
 mod memory;
+mod state;
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::time::Instant;
+
+use nix::sys::mman::MapFlags;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use self::library::{Library, Loader};
 use self::memory::Guarded;
+use self::state::FloatMode;
 use super::build::Artifact;
-use super::run::{Call, Comparison, Device, Fault, Purpose};
+use super::run::{Call, Comparison, Device, Fault, Purpose, Restore, differing_bytes};
 use crate::protocol::child::{DeviceFacts, Setup};
 use crate::spec::{ArgumentData, BackendKind, ElementType, Fill, Tolerance};
 
 pub struct HostDevice {
     loader: Loader,
     uses_cuda: bool,
+    /// The usual one, in which outputs are compared.
+    float_mode: FloatMode,
     /// The bound call's scalars, each aligned for any type.
     scalars: Vec<u64>,
     /// What each of its kernels is passed.
@@ -27,15 +37,23 @@ impl HostDevice {
         Self {
             loader: Loader::new(&setup.scratch_dir),
             uses_cuda: setup.spec.backend == BackendKind::NvccHost,
+            float_mode: FloatMode::current(),
             scalars: Vec::new(),
             addresses: Vec::new(),
         }
     }
 }
 
+fn map(bytes: usize, sharing: MapFlags) -> Result<Guarded, Fault> {
+    Guarded::new(bytes, sharing)
+        .map_err(|error| Fault::OutOfMemory(format!("cannot allocate {bytes} bytes: {error}")))
+}
+
 impl Device for HostDevice {
     type Buffer = Guarded;
     type Program = Library;
+
+    const FORKS: bool = true;
 
     fn facts(&self) -> DeviceFacts {
         DeviceFacts::default()
@@ -47,8 +65,12 @@ impl Device for HostDevice {
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Guarded, Fault> {
-        Guarded::new(bytes)
-            .map_err(|error| Fault::OutOfMemory(format!("cannot allocate {bytes} bytes: {error}")))
+        map(bytes, MapFlags::MAP_PRIVATE)
+    }
+
+    /// Kernels get private memory, as in an application: only that has transparent huge pages.
+    fn allocate_shared(&mut self, bytes: usize) -> Result<Guarded, Fault> {
+        map(bytes, MapFlags::MAP_SHARED)
     }
 
     fn write(&mut self, to: &mut Guarded, offset: usize, bytes: &[u8]) -> Result<(), Fault> {
@@ -93,6 +115,25 @@ impl Device for HostDevice {
         Ok(Some(comparison))
     }
 
+    fn changed_bytes(
+        &mut self,
+        buffer: &Guarded,
+        original: &Guarded,
+        _: usize,
+    ) -> Result<Range<usize>, Fault> {
+        Ok(differing_bytes(buffer.bytes(), original.bytes()))
+    }
+
+    fn keeps_state(&self, artifact: &Artifact) -> bool {
+        state::is_stateless(&artifact.image) != Some(true)
+    }
+
+    fn isolate<T: Serialize + DeserializeOwned>(
+        work: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        isolation::in_child(work)
+    }
+
     fn load(&mut self, artifact: &Artifact) -> Result<Library, Fault> {
         self.loader.load(artifact)
     }
@@ -121,17 +162,21 @@ impl Device for HostDevice {
     }
 
     fn launch(&mut self, call: &Call<Self>, _: Purpose) -> Result<f64, Fault> {
+        for Restore { from, to, bytes } in call.restores {
+            to.overwrite(bytes.start, &from.bytes()[bytes.clone()]);
+        }
         let mut own_time = 0.0;
+        call.program.float_mode.set();
         let start = Instant::now();
         for (entry, addresses) in call.program.entries().iter().zip(&mut self.addresses) {
             // SAFETY: the entry was generated for these arguments, and they outlive the call.
             // Nobody can vouch for the kernel behind it, which is why this process is expendable.
             own_time += f64::from(unsafe { entry(addresses.as_mut_ptr()) });
         }
-        if self.uses_cuda {
-            super::cuda::wait_for_host_code()?;
-        }
+        let waited = if self.uses_cuda { super::cuda::wait_for_host_code() } else { Ok(()) };
         let elapsed = start.elapsed();
+        self.float_mode.set();
+        waited?;
         Ok(if call.plan.returns_time { own_time } else { elapsed.as_secs_f64() * 1e3 })
     }
 

@@ -1,5 +1,6 @@
 //! Holds buffers and runs kernels on an OpenCL device.
 
+use std::mem::ManuallyDrop;
 use std::ptr;
 
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
@@ -7,12 +8,12 @@ use opencl3::context::Context;
 use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event::Event;
 use opencl3::kernel::Kernel;
-use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::CL_BLOCKING;
 
 use super::{arguments, discovery, program};
 use crate::backend::build::Artifact;
-use crate::backend::run::{Call, Device, Fault, Purpose};
+use crate::backend::run::{Call, Device, Fault, Purpose, Restore};
 use crate::protocol::child::{DeviceFacts, Setup};
 use crate::spec::KernelLaunch;
 use crate::task::Measurement;
@@ -165,6 +166,14 @@ impl Device for Session {
     }
 
     fn launch(&mut self, call: &Call<Self>, _: Purpose) -> Result<f64, Fault> {
+        for Restore { from, to, bytes } in call.restores {
+            // A second handle, because the kernel holds this buffer too.
+            let mut to = ManuallyDrop::new(Buffer::<u8>::new(to.buffer.get()));
+            let (at, length) = (bytes.start, bytes.len());
+            // SAFETY: the driver checks the ranges, and both buffers outlive the call.
+            unsafe { self.queue.enqueue_copy_buffer(&from.buffer, &mut to, at, at, length, &[]) }
+                .map_err(transfer_fault)?;
+        }
         let launches = call.program.iter().zip(&call.plan.launches);
         let events: Result<Vec<_>, _> =
             launches.map(|(kernel, launch)| self.enqueue(kernel, launch)).collect();

@@ -14,8 +14,11 @@ pub enum Use {
     Argument(usize),
     /// Never passed: it holds a fill, to restore from or to compare with.
     Original(ElementType, Fill),
-    /// What the reference left in the argument at this position, given these arguments.
+    /// What a reference or a baseline left in the argument at this position. The digest stands for
+    /// its binary and its arguments.
     Answer(usize, Digest),
+    /// Meant for an answer that has not been written.
+    Reserved,
 }
 
 /// A buffer's place among those kept. It holds until the next trial begins.
@@ -86,6 +89,10 @@ impl<D: Device> Buffers<D> {
         &self.kept[place.0].buffer
     }
 
+    pub fn bytes(&self, place: Place) -> usize {
+        self.kept[place.0].bytes
+    }
+
     pub fn at(&self, places: &Places) -> Vec<Option<&D::Buffer>> {
         places.iter().map(|place| place.map(|place| self.get(place))).collect()
     }
@@ -124,9 +131,7 @@ impl<D: Device> Buffers<D> {
             };
             if bytes > 0 && !device.fill(&mut self.kept[place.0].buffer, argument.element, fill)? {
                 let original = self.original(device, origin, argument, fill, making)?;
-                if let Ok([from, to]) = self.kept.get_disjoint_mut([original.0, place.0]) {
-                    device.copy(&from.buffer, &mut to.buffer)?;
-                }
+                self.copy(device, original, place)?;
             }
             places.push(Some(place));
         }
@@ -157,13 +162,21 @@ impl<D: Device> Buffers<D> {
         Ok(self.keep(buffer, purpose, bytes))
     }
 
-    pub fn keep_copy(&mut self, device: &mut D, of: Place, purpose: Use) -> Result<Place, Fault> {
-        let bytes = self.kept[of.0].bytes;
-        let mut buffer = device.allocate(bytes)?;
-        if bytes > 0 {
-            device.copy(self.get(of), &mut buffer)?;
+    /// Makes room for an answer. No later trial finds it until `confirm` says that it is written.
+    pub fn reserve(&mut self, device: &mut D, bytes: usize) -> Result<Place, Fault> {
+        let buffer = device.allocate_shared(bytes)?;
+        Ok(self.keep(buffer, Use::Reserved, bytes))
+    }
+
+    pub fn confirm(&mut self, place: Place, purpose: Use) {
+        self.kept[place.0].purpose = purpose;
+    }
+
+    pub fn copy(&mut self, device: &mut D, from: Place, to: Place) -> Result<(), Fault> {
+        match self.kept.get_disjoint_mut([from.0, to.0]) {
+            Ok([from, to]) if from.bytes > 0 => device.copy(&from.buffer, &mut to.buffer),
+            _ => Ok(()),
         }
-        Ok(self.keep(buffer, purpose, bytes))
     }
 
     fn keep(&mut self, buffer: D::Buffer, purpose: Use, bytes: usize) -> Place {

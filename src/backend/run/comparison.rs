@@ -1,5 +1,7 @@
 //! Compares an output with what was expected of it.
 
+use std::ops::Range;
+
 use super::element::{Element, for_element};
 use crate::spec::{ElementType, Tolerance};
 
@@ -28,6 +30,15 @@ impl Comparison {
             for_element!(element, compare(self, start, got, expected, tolerance));
         }
     }
+}
+
+/// A range that holds all the bytes which differ, rounded outwards to blocks. Empty if none does.
+pub fn differing_bytes(a: &[u8], b: &[u8]) -> Range<usize> {
+    const BLOCK: usize = 4096;
+    let blocks = || a.chunks(BLOCK).zip(b.chunks(BLOCK));
+    let Some(first) = blocks().position(|(a, b)| a != b) else { return 0..0 };
+    let last = blocks().rposition(|(a, b)| a != b).unwrap_or(first);
+    first * BLOCK..a.len().min((last + 1) * BLOCK)
 }
 
 /// `compare` in `cuda/kernels.ptx` must give the same results.

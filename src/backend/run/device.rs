@@ -1,17 +1,26 @@
 //! What a back end provides for trials to run on it.
 
-use super::Comparison;
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::fill::CHUNK_BYTES;
+use super::{Comparison, differing_bytes};
 use crate::backend::build::Artifact;
 use crate::protocol::child::DeviceFacts;
 use crate::spec::{ElementType, Fill, LaunchPlan, Tolerance};
 use crate::task::Measurement;
 
 /// Why something could not be done on a device, sorted by who is to blame.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Fault {
     /// This configuration cannot be loaded or launched, and the device is unharmed.
     #[error("{0}")]
     Launch(String),
+    /// Its binary cannot be loaded at present, for example because a library is missing.
+    #[error("{0}")]
+    Load(String),
     /// The kernel faulted, and the worker must be replaced.
     #[error("{0}")]
     Crash(String),
@@ -32,6 +41,16 @@ pub struct Call<'a, D: Device + ?Sized> {
     pub plan: &'a LaunchPlan,
     /// One for each of the plan's arguments: none for scalars and for `Memory::Local`.
     pub buffers: &'a [Option<&'a D::Buffer>],
+    /// To be carried out before each launch, outside the timed span.
+    pub restores: &'a [Restore<'a, D>],
+}
+
+/// A copy that undoes what a launch wrote in a buffer.
+pub struct Restore<'a, D: Device + ?Sized> {
+    pub from: &'a D::Buffer,
+    pub to: &'a D::Buffer,
+    /// Not empty, and inside both buffers.
+    pub bytes: Range<usize>,
 }
 
 /// Why a call is launched.
@@ -51,6 +70,9 @@ pub trait Device {
     /// A loaded binary. Unloaded when dropped.
     type Program;
 
+    /// Whether `isolate` starts another process, which has none of the worker's threads.
+    const FORKS: bool = false;
+
     fn facts(&self) -> DeviceFacts;
 
     /// The GPU's name to NVML, where the device knows it.
@@ -63,6 +85,11 @@ pub trait Device {
 
     /// `bytes` may be 0.
     fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, Fault>;
+
+    /// A buffer that keeps what is written to it inside `isolate`.
+    fn allocate_shared(&mut self, bytes: usize) -> Result<Self::Buffer, Fault> {
+        self.allocate(bytes)
+    }
 
     /// `offset` is in bytes, and `bytes` is never empty.
     fn write(&mut self, to: &mut Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), Fault>;
@@ -88,9 +115,45 @@ pub trait Device {
         Ok(None)
     }
 
+    /// A range that holds all the bytes in which two buffers of this size differ.
+    fn changed_bytes(
+        &mut self,
+        buffer: &Self::Buffer,
+        original: &Self::Buffer,
+        bytes: usize,
+    ) -> Result<Range<usize>, Fault> {
+        let mut now = vec![0; bytes.min(CHUNK_BYTES)];
+        let (mut before, mut changed) = (now.clone(), 0..0);
+        for at in (0..bytes).step_by(CHUNK_BYTES) {
+            now.truncate(bytes - at);
+            before.truncate(bytes - at);
+            self.read(buffer, at, &mut now)?;
+            self.read(original, at, &mut before)?;
+            let found = differing_bytes(&now, &before);
+            if !found.is_empty() {
+                let start = if changed.is_empty() { at + found.start } else { changed.start };
+                changed = start..at + found.end;
+            }
+        }
+        Ok(changed)
+    }
+
     /// Waits for queued fills and copies, so that their time is not taken for the kernel's.
     fn settle(&mut self) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Whether a launch may leave something, other than in its buffers, that a later trial could
+    /// see. Such a binary is loaded anew for each trial, inside `isolate`.
+    fn keeps_state(&self, _: &Artifact) -> bool {
+        false
+    }
+
+    /// Runs the work so that what it does to the process ends with it.
+    fn isolate<T: Serialize + DeserializeOwned>(
+        work: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        work()
     }
 
     fn load(&mut self, artifact: &Artifact) -> Result<Self::Program, Fault>;
@@ -99,7 +162,7 @@ pub trait Device {
     /// have been restored.
     fn bind(&mut self, call: &Call<Self>) -> Result<(), Fault>;
 
-    /// Runs the call's kernels in order, waits for them, and gives their time in ms.
+    /// Carries out the call's restores, runs its kernels in order, waits for them, and gives their time in ms.
     fn launch(&mut self, call: &Call<Self>, purpose: Purpose) -> Result<f64, Fault>;
 
     /// Launches a call several times with as little between the launches as can be, and waits.

@@ -14,11 +14,12 @@ mod observers;
 mod programs;
 mod progress;
 mod sampler;
+mod tolerance;
 mod trial;
 mod verification;
 
-pub use comparison::Comparison;
-pub use device::{Call, Device, Fault, Purpose};
+pub use comparison::{Comparison, differing_bytes};
+pub use device::{Call, Device, Fault, Purpose, Restore};
 pub use fill::Uniform;
 pub use sampler::{Sampler, Step};
 pub use trial::Runner;

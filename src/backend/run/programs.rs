@@ -1,43 +1,57 @@
-//! Keeps the latest binaries loaded.
+//! Keeps the latest binaries, loaded where that is safe.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::{Device, Fault};
-use crate::backend::build::Artifact;
-use crate::spec::Digest;
-use crate::task::{Binary, Readings};
+use crate::backend::build::{Access, Artifact};
+use crate::spec::{Digest, LaunchPlan};
+use crate::task::Binary;
 
 /// Enough for the finalists, which take turns.
-const MOST_LOADED: usize = 32;
+const MOST_KEPT: usize = 32;
 
-pub struct Loaded<D: Device> {
-    pub program: D::Program,
-    /// The compiler's.
-    pub readings: Readings,
+pub struct Program<D: Device> {
+    pub artifact: Artifact,
+    /// None if each trial must load it anew.
+    pub loaded: Option<D::Program>,
+}
+
+impl<D: Device> Program<D> {
+    /// What the plan's kernels may do to the argument at this position.
+    pub fn access(&self, plan: &LaunchPlan, position: usize) -> Access {
+        let mut access = Access::default();
+        for (kernel, launch) in plan.launches.iter().enumerate() {
+            for (parameter, _) in launch.passed.iter().enumerate().filter(|it| *it.1 == position) {
+                access |= self.artifact.access(kernel, parameter);
+            }
+        }
+        access
+    }
 }
 
 /// The most recently used comes first.
-pub struct Programs<D: Device>(VecDeque<(Digest, Rc<Loaded<D>>)>);
+pub struct Programs<D: Device>(VecDeque<(Digest, Rc<Program<D>>)>);
 
 impl<D: Device> Programs<D> {
     pub fn new() -> Self {
         Self(VecDeque::new())
     }
 
-    pub fn load(&mut self, device: &mut D, binary: &Binary) -> Result<Rc<Loaded<D>>, Fault> {
+    pub fn get(&mut self, device: &mut D, binary: &Binary) -> Result<Rc<Program<D>>, Fault> {
         let known = self.0.iter().position(|(digest, _)| *digest == binary.digest);
-        let loaded = match known.and_then(|at| self.0.remove(at)) {
-            Some((_, loaded)) => loaded,
+        let program = match known.and_then(|at| self.0.remove(at)) {
+            Some((_, program)) => program,
             None => {
-                self.0.truncate(MOST_LOADED - 1);
+                self.0.truncate(MOST_KEPT - 1);
                 let artifact = Artifact::read(&binary.path).map_err(|error| {
                     Fault::Unable(format!("cannot read {}: {error}", binary.path.display()))
                 })?;
-                Rc::new(Loaded { program: device.load(&artifact)?, readings: artifact.readings })
+                let loaded = (!device.keeps_state(&artifact)).then(|| device.load(&artifact));
+                Rc::new(Program { loaded: loaded.transpose()?, artifact })
             }
         };
-        self.0.push_front((binary.digest, Rc::clone(&loaded)));
-        Ok(loaded)
+        self.0.push_front((binary.digest, Rc::clone(&program)));
+        Ok(program)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use crate::protocol::child::FromWorker;
 
 /// The least time between two signs of life.
@@ -12,6 +14,11 @@ pub struct Progress<'a> {
     preparing: bool,
     last_sign: Instant,
     last_lap: Instant,
+    pub seconds: Seconds,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Seconds {
     pub transfer: f64,
     pub verify: f64,
     pub measure: f64,
@@ -25,9 +32,7 @@ impl<'a> Progress<'a> {
             preparing: false,
             last_sign: now,
             last_lap: now,
-            transfer: 0.0,
-            verify: 0.0,
-            measure: 0.0,
+            seconds: Seconds::default(),
         }
     }
 

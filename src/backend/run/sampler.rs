@@ -81,6 +81,11 @@ impl Sampler {
         let Some(estimate) = Estimate::of(warmed_up(&self.samples)) else {
             return Measurement::failure(Outcome::Failed, "no sample was taken");
         };
+        if estimate.mean <= 0.0 {
+            let why = "its time is 0 ms, which is no measurement: its timer did not run, or is too \
+                       coarse for so little work";
+            return Measurement::lasting_failure(Outcome::Failed, why);
+        }
         let mut measurement = Measurement::new(Outcome::Ok);
         if !self.cut_short && estimate.count >= 3 && estimate.uncertainty > UNSTEADY * estimate.mean
         {

@@ -1,9 +1,9 @@
 //! Judges a configuration's outputs, and says what is wrong with them.
 
-use super::buffers::bytes_of;
 use super::fill::CHUNK_BYTES;
+use super::tolerance::{Source, default_atol, default_rtol, magnitude};
 use super::{Comparison, Device, Fault, element};
-use crate::spec::{Argument, Tolerance};
+use crate::spec::{Argument, StatedTolerance, Tolerance};
 use crate::task::Readings;
 
 /// An argument's buffer, beside one that holds what it should.
@@ -11,23 +11,35 @@ pub struct Output<'a, D: Device> {
     pub argument: &'a Argument,
     pub got: &'a D::Buffer,
     pub expected: &'a D::Buffer,
+    /// The size of the smaller of the two. A baseline's buffer may be padded differently.
+    pub bytes: usize,
+    pub source: Source,
 }
 
 #[derive(Default)]
 pub struct Verdict {
-    /// A line for each output that is wrong.
+    /// A line for each output that is not what the spec says.
     pub complaints: Vec<String>,
+    /// A line for each buffer that differs from the baseline's.
+    pub differences: Vec<String>,
     pub readings: Readings,
 }
 
 pub fn verify<'a, D: Device + 'a>(
     device: &mut D,
     outputs: impl Iterator<Item = Output<'a, D>>,
-    tolerance: Tolerance,
+    stated: StatedTolerance,
 ) -> Result<Verdict, Fault> {
     let mut verdict = Verdict::default();
     for output in outputs {
-        let comparison = output.compare(device, tolerance)?;
+        let (comparison, tolerance) = output.judge(device, stated)?;
+        let line = comparison.first_wrong;
+        let line = line.map(|index| output.complain(device, index, comparison.wrong, tolerance));
+        if output.source == Source::Baseline {
+            verdict.differences.extend(line.transpose()?);
+            continue;
+        }
+        verdict.complaints.extend(line.transpose()?);
         for (name, error) in [
             ("max_abs_error", comparison.max_abs_error),
             ("max_rel_error", comparison.max_rel_error),
@@ -35,16 +47,31 @@ pub fn verify<'a, D: Device + 'a>(
             let greatest = verdict.readings.entry(name.into()).or_default();
             *greatest = greatest.max(error.min(f64::MAX));
         }
-        if let Some(index) = comparison.first_wrong {
-            verdict.complaints.push(output.complain(device, index, comparison.wrong, tolerance)?);
-        }
     }
     Ok(verdict)
 }
 
 impl<D: Device> Output<'_, D> {
+    fn judge(
+        &self,
+        device: &mut D,
+        stated: StatedTolerance,
+    ) -> Result<(Comparison, Tolerance), Fault> {
+        let element = self.argument.element;
+        let rtol = stated.rtol.unwrap_or_else(|| default_rtol(element, self.source));
+        let mut tolerance = Tolerance { atol: stated.atol.unwrap_or(0.0), rtol };
+        let mut comparison = self.compare(device, tolerance)?;
+        // Most outputs pass with no `atol`, and need not be read for their magnitude.
+        if comparison.wrong > 0 && stated.atol.is_none() && element.is_float() {
+            let magnitude = magnitude(device, self.expected, element, self.bytes)?;
+            tolerance.atol = default_atol(element, self.source, magnitude);
+            comparison = self.compare(device, tolerance)?;
+        }
+        Ok((comparison, tolerance))
+    }
+
     fn compare(&self, device: &mut D, tolerance: Tolerance) -> Result<Comparison, Fault> {
-        let (element, bytes) = (self.argument.element, bytes_of(self.argument).unwrap_or(0));
+        let (element, bytes) = (self.argument.element, self.bytes);
         let mut comparison = Comparison::default();
         if bytes == 0 {
             return Ok(comparison);
@@ -78,12 +105,12 @@ impl<D: Device> Output<'_, D> {
             Ok::<_, Fault>(element::show(*element, &bytes))
         };
         let (got, expected) = (show(self.got)?, show(self.expected)?);
-        let count = bytes_of(self.argument).unwrap_or(0) / element.bytes();
+        let count = self.bytes / element.bytes();
         let mut complaint =
             format!("{name}[{index}] is {got}, expected {expected}; {wrong} of {count} elements");
         complaint += if wrong == 1 { " differs" } else { " differ" };
         if element.is_float() {
-            complaint += &format!(" (atol {atol:e}, rtol {rtol:e})");
+            complaint += &format!(" (atol {atol:.1e}, rtol {rtol:e})");
         }
         Ok(complaint)
     }

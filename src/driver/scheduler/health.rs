@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Scheduler;
 use crate::driver::campaign::Order;
-use crate::driver::fleet::{DeviceId, Lane};
+use crate::driver::fleet::{AgentId, DeviceId, Lane};
 use crate::protocol::ToAgent;
 use crate::task::Outcome;
 
@@ -29,6 +29,9 @@ struct DeviceRecord {
     /// Failures since its last success, and those of them that nothing else will repeat.
     streak: u64,
     failed: Vec<(Order, Outcome)>,
+    /// Its failures before that. They run again too if it is retired, since a device that is
+    /// breaking down may fail only some tasks at first.
+    failed_earlier: Vec<(Order, Outcome)>,
     acquittals: u32,
     hearing: Option<Hearing>,
     retired: bool,
@@ -66,7 +69,7 @@ impl Health {
             }
         } else if !record.retired {
             record.streak = 0;
-            record.failed.clear();
+            record.failed_earlier.append(&mut record.failed);
             if let Some(hearing) = &mut record.hearing {
                 hearing.cleared = true;
             }
@@ -77,7 +80,9 @@ impl Health {
     /// that borrowed such a failure.
     pub fn charge(&mut self, device: DeviceId, order: Order, failure: Outcome) {
         let Some(record) = self.devices.get_mut(&device) else { return };
-        if record.streak > 0 && order.witness_for.is_none() && record.failed.len() < MOST_REMEMBERED
+        if record.streak > 0
+            && order.witness_for.is_none()
+            && record.failed.len() + record.failed_earlier.len() < MOST_REMEMBERED
         {
             record.failed.push((order, failure));
             // A convicted device is no longer watched, but its last reports may still come.
@@ -138,7 +143,9 @@ impl Scheduler {
         }
         let Some(hearing) = &mut record.hearing else { return };
         if hearing.cleared || !self.has_stand_in(device) {
+            record.failed_earlier.append(&mut record.failed);
             *record = DeviceRecord {
+                failed_earlier: std::mem::take(&mut record.failed_earlier),
                 score: record.score,
                 acquittals: record.acquittals + 1,
                 ..DeviceRecord::default()
@@ -172,8 +179,23 @@ impl Scheduler {
         self.reopen_failures(record);
     }
 
+    /// An agent has taken slots out of use. If that leaves a device none, its failures run again.
+    pub(super) fn slots_lost(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {
+        self.retire(agent, slots, reason);
+        let retired = &self.fleet.member(agent).retired;
+        let is_gone = |device: &DeviceId| {
+            device.agent == agent
+                && self.fleet.slots_of(*device).iter().all(|slot| retired.contains(slot))
+                && self.has_stand_in(*device)
+        };
+        for device in Vec::from_iter(self.health.devices.keys().copied().filter(is_gone)) {
+            self.health.devices.entry(device).or_default().retired = true;
+            self.health.watched.insert(device);
+        }
+    }
+
     fn reopen_failures(&mut self, record: &mut DeviceRecord) {
-        for (order, outcome) in record.failed.drain(..) {
+        for (order, outcome) in record.failed_earlier.drain(..).chain(record.failed.drain(..)) {
             self.campaign.reopen(order, outcome, &mut self.ledger);
         }
     }

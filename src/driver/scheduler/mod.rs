@@ -151,7 +151,7 @@ impl Scheduler {
             ToDriver::Returned(tasks) => {
                 tasks.into_iter().for_each(|task| self.returned(agent, task));
             }
-            ToDriver::SlotsLost { slots, reason } => self.retire(agent, slots, reason),
+            ToDriver::SlotsLost { slots, reason } => self.slots_lost(agent, slots, reason),
             ToDriver::Warning(text) => {
                 if self.is_news(&text) {
                     self.ledger.warn(format!("{}: {text}", self.fleet.member(agent).hello.node));

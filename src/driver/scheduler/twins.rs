@@ -54,7 +54,7 @@ impl Twins {
     pub fn wants_claim(&self, work: &Work) -> bool {
         self.has_several_agents
             && (self.mean_run >= NOT_WORTH_ASKING || self.since_twin < PATIENCE)
-            && matches!(work, Work::Trial(trial) if trial.effort != Effort::Careful)
+            && matches!(work, Work::Trial(trial) if matches!(trial.effort, Effort::Screen { .. }))
     }
 
     pub fn observe(&mut self, report: &Report) {

@@ -128,6 +128,11 @@ impl Contest {
         was_unfinished
     }
 
+    /// The rounds from the journal are all that there will be.
+    pub fn end_without_device(&mut self) {
+        self.is_over = true;
+    }
+
     pub fn is_over(&self) -> bool {
         self.is_over
     }

@@ -1,5 +1,6 @@
 //! The measurements that must be made on one particular device: calibrations and finals.
 
+use super::group::Group;
 use super::{Aim, Tuning, compromise};
 use crate::driver::campaign::{Errand, Order, Urgency};
 use crate::driver::fleet::{DeviceId, Fleet};
@@ -7,8 +8,15 @@ use crate::driver::ledger::Ledger;
 use crate::spec::Config;
 use crate::task::{Effort, Solitude, Trial, Work};
 
-fn errand(device: DeviceId, tag: usize, config: Config, size: usize, solitude: Solitude) -> Errand {
-    let trial = Trial { number: 0, config, size, effort: Effort::Careful, baseline: None };
+fn errand(
+    device: DeviceId,
+    tag: usize,
+    config: Config,
+    group: &Group,
+    solitude: Solitude,
+) -> Errand {
+    let baseline = group.consensus.baseline_for(&config);
+    let trial = Trial { number: 0, config, size: group.size, effort: Effort::Careful, baseline };
     Errand { device, order: Order { solitude, ..Order::new(Work::Trial(trial), tag) } }
 }
 
@@ -24,7 +32,7 @@ impl Tuning {
             let tag = Aim::Calibration.tag(team.groups.start);
             let leader = group.standings.leader();
             for (device, config) in team.calibration.poll(fleet, class, leader, ledger) {
-                errands.push(errand(device, tag, config, group.size, group.quiet_solitude()));
+                errands.push(errand(device, tag, config, group, group.quiet_solitude()));
             }
         }
     }
@@ -50,16 +58,16 @@ impl Tuning {
             for (at, group) in team.groups.clone().zip(groups) {
                 let solitude = group.final_solitude(&self.settings);
                 let Some(contest) = group.contest.as_mut() else { continue };
-                for config in contest.poll(venue.as_deref(), now, allowance) {
-                    let tag = Aim::Final.tag(at);
-                    errands.extend(
-                        judge.map(|judge| errand(judge, tag, config, group.size, solitude)),
-                    );
-                }
+                let round = contest.poll(venue.as_deref(), now, allowance);
                 if judge.is_none() && group.is_abandoned {
                     contest.abandon();
                 }
-                if !contest.is_over() {
+                let is_over = contest.is_over();
+                for config in round {
+                    let tag = Aim::Final.tag(at);
+                    errands.extend(judge.map(|judge| errand(judge, tag, config, group, solitude)));
+                }
+                if !is_over {
                     break;
                 }
             }

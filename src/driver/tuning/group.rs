@@ -1,39 +1,34 @@
 //! One search: one problem size on one class of device.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::BuildHasher;
+use std::collections::HashMap;
 
 use super::calibration::Calibration;
+use super::consensus::Consensus;
 use super::contest::{Contest, EarlierRound, Entrants};
 use super::forecast::{Forecast, LOOKAHEAD};
 use super::problem::{Problem, TuningSettings};
+use super::restoring::Restored;
 use super::standings::{Standing, Standings};
 use crate::driver::campaign::{Offer, Opening, Order, Returned, Urgency};
 use crate::driver::cost::Cost;
-use crate::driver::fleet::{DeviceId, device_name};
+use crate::driver::fleet::DeviceId;
 use crate::driver::history::Timing;
-use crate::driver::ledger::Ledger;
-use crate::journal::{Entry, Purpose, Record};
+use crate::journal::Entry;
 use crate::search::{Prior, Search, SearchError};
 use crate::spec::Config;
-use crate::task::{DeviceClass, Effort, Outcome, Sharing, Solitude, Timeline, Trial, Work};
+use crate::task::{DeviceClass, Effort, Sharing, Solitude, Trial, Work};
 
 /// A search shorter than this is run in the order that it was written.
 const SHORTEST_REORDERED: u64 = 32;
 
-/// What the journal holds, until a device of the class joins.
-#[derive(Default)]
-struct Restored {
-    /// Hashes in place of configurations, since a journal may hold millions.
-    successes: HashSet<u64>,
-    /// A failure may be followed by a result that replaces it.
-    failures: BTreeMap<Config, Outcome>,
-    /// Those whose figures are different under today's metrics and objective.
-    rescored: BTreeMap<Config, Entry>,
-}
-
 pub struct Group {
+    /// The class and the cores that its results are stored under.
     pub class: DeviceClass,
+    pub cores: Option<u32>,
+    /// How its device is shared now. Only for an objective that is no time may this, or the number
+    /// of cores, differ from what is stored.
+    pub sharing: Sharing,
+    pub has_other_conditions: bool,
     pub size: usize,
     pub is_active: bool,
     pub is_abandoned: bool,
@@ -43,25 +38,32 @@ pub struct Group {
     /// Every usable result's cost, where there are several sizes to compromise between.
     pub costs: Option<HashMap<Config, f64>>,
     pub contest: Option<Contest>,
+    pub consensus: Consensus,
+    /// The comparisons that the consensus has asked for. They go out before any other task.
+    pub checks: Returned,
     default_config: Option<Config>,
-    search: Search,
-    forecast: Forecast,
+    pub(super) search: Search,
+    pub(super) forecast: Forecast,
     width: usize,
     returned: Returned,
-    /// They run again, and the search has been told of them already.
-    reopened: HashSet<Config>,
+    /// Failures from the journal, to be tried again before and after the new work.
+    pub(super) first_retries: Vec<Config>,
+    pub(super) last_retries: Vec<Config>,
     in_flight: u64,
     /// Configurations with a result or on their way to one.
-    started: u64,
+    pub(super) started: u64,
+    /// The number of the next trial.
+    pub(super) trials: u64,
     best_time: Option<f64>,
-    restored: Restored,
+    pub(super) restored: Restored,
     /// Rounds of the finals that the journal holds, if no result came after them.
-    earlier_rounds: Vec<EarlierRound>,
+    pub(super) earlier_rounds: Vec<EarlierRound>,
+    pub(super) has_unverified_rounds: bool,
 }
 
 impl Group {
     pub fn new(
-        class: &DeviceClass,
+        (class, cores): (&DeviceClass, Option<u32>),
         size: usize,
         problem: &Problem,
         settings: &TuningSettings,
@@ -70,6 +72,11 @@ impl Group {
         let space = &problem.sizes[size].space;
         Ok(Self {
             class: class.clone(),
+            cores,
+            sharing: class.sharing,
+            has_other_conditions: false,
+            consensus: Consensus::new(settings.checks),
+            checks: Returned::default(),
             size,
             is_active: false,
             is_abandoned: false,
@@ -82,7 +89,10 @@ impl Group {
             forecast: Forecast::new(space),
             width: 1,
             returned: Returned::default(),
-            reopened: HashSet::new(),
+            first_retries: Vec::new(),
+            last_retries: Vec::new(),
+            trials: 0,
+            has_unverified_rounds: false,
             in_flight: 0,
             started: 0,
             best_time: None,
@@ -91,80 +101,20 @@ impl Group {
         })
     }
 
-    pub fn restore(
-        &mut self,
-        config: Config,
-        mut entry: Entry,
-        device: DeviceId,
-        problem: &Problem,
-    ) {
-        let figures = |entry: &Entry| (entry.outcome, entry.objective, entry.metrics.clone());
-        let before = figures(&entry);
-        let standing = problem.score(self.size, &config, &mut entry);
-        if entry.purpose == Purpose::Finalist {
-            let venue = device_name(&entry.node, entry.gpu.as_deref());
-            return self.earlier_rounds.push(EarlierRound { venue, config, result: standing });
-        }
-        // A borrowed result may have no timeline either, but it has its moment.
-        let only_restates = entry.timeline == Timeline::default() && entry.at == 0.0;
-        if !only_restates {
-            self.earlier_rounds.clear();
-            self.search.took(&config, Cost::of(&entry.timeline).total());
-            let (compile, run) = lessons(&entry);
-            self.forecast.learn(&config, compile, run);
-        }
-        let hash = self.restored.successes.hasher().hash_one(&config);
-        match &standing {
-            _ if self.restored.successes.contains(&hash) => {}
-            Some(standing) => {
-                self.restored.failures.remove(&config);
-                self.restored.successes.insert(hash);
-                self.search.restore(config.clone(), Some(&standing.costs));
-                self.rank(&config, Some(standing), Some(device));
-            }
-            None => drop(self.restored.failures.insert(config.clone(), entry.outcome)),
-        }
-        if figures(&entry) == before {
-            self.restored.rescored.remove(&config);
-        } else {
-            let restated = Entry { timeline: Timeline::default(), at: 0.0, ..entry };
-            self.restored.rescored.insert(config, restated);
-        }
-    }
-
-    pub fn activate(&mut self, problem: &Problem, history: &[Timing], ledger: &mut Ledger) {
-        self.is_active = true;
-        let restored = std::mem::take(&mut self.restored);
-        self.started = (restored.successes.len() + restored.failures.len()) as u64;
-        ledger.reuse(Outcome::Ok, restored.successes.len() as u64);
-        for (config, outcome) in restored.failures {
-            ledger.reuse(outcome, 1);
-            self.rank(&config, None, None);
-            self.search.restore(config, None);
-        }
-        let rescored = restored.rescored.into_values();
-        ledger.records.extend(rescored.map(|entry| Record::Result(Box::new(entry))));
-        let label = &problem.sizes[self.size].label;
-        for timing in history {
-            // Compile times carry over between devices and sizes; run times do not.
-            let is_alike = timing.model == self.class.model && timing.subject == *label;
-            if let Some(config) = problem.config_of(&timing.parameters) {
-                self.forecast.learn(&config, timing.compile, timing.run.filter(|_| is_alike));
-            }
-        }
-    }
-
     pub fn set_width(&mut self, width: usize) {
         self.width = width.max(1);
         self.search.set_width(self.width);
     }
 
     pub fn next(&mut self, opening: &Opening<'_>, tag: usize, settings: &TuningSettings) -> Offer {
-        if self.is_abandoned {
+        if self.is_abandoned || self.consensus.is_in_doubt() {
             return Offer::Nothing;
         }
         match self.returned.take(opening, |_| true).or_else(|| self.new_order(tag, settings)) {
-            Some(order) => {
+            Some(mut order) => {
+                if let Work::Trial(trial) = &mut order.work {
+                    trial.baseline = self.consensus.baseline_for(&trial.config);
+                }
                 self.in_flight += 1;
                 Offer::Order(order)
             }
@@ -183,41 +133,55 @@ impl Group {
         {
             self.forecast.enqueue(std::iter::from_fn(|| self.search.ask()).collect());
         }
-        let config = self.forecast.pop().or_else(|| self.search.ask())?;
+        let number = self.trials;
+        let config = self.first_retries.pop().or_else(|| {
+            let new = self.forecast.pop().or_else(|| self.search.ask());
+            self.started += u64::from(new.is_some());
+            new.or_else(|| self.last_retries.pop())
+        })?;
         let predicted = self.forecast.predict(&config).map(Cost::total);
         let effort = match settings.careful {
             true => Effort::Careful,
             false => Effort::Screen {
                 // Neighbours make a good configuration look hopeless.
-                may_cut_short: settings.follows_time && self.class.sharing == Sharing::Alone,
+                may_cut_short: settings.follows_time && self.sharing == Sharing::Alone,
                 best_time: self.best_time,
             },
         };
-        let trial = Trial { number: self.started, config, size: self.size, effort, baseline: None };
-        self.started += 1;
+        let trial = Trial { number, config, size: self.size, effort, baseline: None };
+        self.trials += 1;
         Some(Order { predicted, ..Order::new(Work::Trial(trial), tag) })
+    }
+
+    /// A trial has ended. `take` follows once its outputs have been judged.
+    pub fn note_end(&mut self, config: &Config, entry: &Entry) {
+        self.in_flight = self.in_flight.saturating_sub(1);
+        let (spent, (compile, run)) = (Cost::of(&entry.timeline), lessons(entry));
+        self.search.took(config, spent.total());
+        self.forecast.observe(config, spent, compile, run);
     }
 
     /// Returns whether it takes the lead.
     pub fn take(
         &mut self,
         config: &Config,
-        entry: &Entry,
         standing: Option<Standing>,
         device: Option<DeviceId>,
     ) -> bool {
-        self.in_flight = self.in_flight.saturating_sub(1);
         self.earlier_rounds.clear();
-        if !self.reopened.remove(config) {
-            self.search.tell(config, standing.as_ref().map(|standing| standing.costs.as_slice()));
-        }
-        let (spent, (compile, run)) = (Cost::of(&entry.timeline), lessons(entry));
-        self.search.took(config, spent.total());
-        self.forecast.observe(config, spent, compile, run);
+        self.search.tell(config, standing.as_ref().map(|standing| standing.costs.as_slice()));
         self.rank(config, standing.as_ref(), device)
     }
 
-    fn rank(
+    /// Every result so far has turned out to be wrong.
+    pub fn discard_results(&mut self, problem: &Problem, settings: &TuningSettings) {
+        (self.standings, self.best_time, self.contest) = (Standings::default(), None, None);
+        self.default = self.default.as_ref().map(|_| None);
+        self.costs.iter_mut().for_each(HashMap::clear);
+        self.search.forget_successes(&settings.strategy, &problem.objectives);
+    }
+
+    pub(super) fn rank(
         &mut self,
         config: &Config,
         standing: Option<&Standing>,
@@ -248,27 +212,30 @@ impl Group {
     }
 
     pub fn reopen(&mut self, order: Order) {
-        if let Work::Trial(trial) = &order.work {
-            self.reopened.insert(trial.config.clone());
-        }
         self.returned.push(order);
     }
 
     pub fn is_searched(&self, urgency: Urgency) -> bool {
         let is_exhausted = || {
             self.returned.is_empty()
+                && self.retries() == 0
                 && self.forecast.queued() == 0
                 && self.search.stopped().is_some()
         };
+        let is_idle = self.in_flight == 0 && (self.is_abandoned || self.consensus.is_idle());
         match urgency {
-            Urgency::None => self.in_flight == 0 && (self.is_abandoned || is_exhausted()),
-            Urgency::WindDown => self.in_flight == 0,
+            Urgency::None => is_idle && (self.is_abandoned || is_exhausted()),
+            Urgency::WindDown => is_idle,
             Urgency::Hurry => true,
         }
     }
 
     pub fn empty_steps(&self) -> u64 {
         self.search.empty_steps()
+    }
+
+    pub fn retries(&self) -> usize {
+        self.first_retries.len() + self.last_retries.len()
     }
 
     pub fn why_stopped(&self) -> String {
@@ -284,7 +251,8 @@ impl Group {
 
     pub fn remaining_cost(&self) -> Option<Cost> {
         let unasked = (self.planned()? - self.started).saturating_sub(self.forecast.queued());
-        self.forecast.remaining(unasked + self.returned.len() as u64 + self.in_flight / 2)
+        self.forecast
+            .remaining(unasked + (self.returned.len() + self.retries()) as u64 + self.in_flight / 2)
     }
 
     pub fn timings(&self, problem: &Problem) -> Vec<Timing> {
@@ -301,7 +269,7 @@ impl Group {
     /// Whether the device's other users are our own slots, which can be told to wait.
     pub fn can_be_alone(&self) -> bool {
         use Sharing::{Green, Mps, TimeSliced};
-        matches!(self.class.sharing, TimeSliced { .. } | Mps { .. } | Green { .. })
+        matches!(self.sharing, TimeSliced { .. } | Mps { .. } | Green { .. })
     }
 
     pub fn quiet_solitude(&self) -> Solitude {
@@ -322,7 +290,8 @@ impl Group {
         problem: &Problem,
         settings: &TuningSettings,
     ) {
-        if settings.finalists == Some(0) || self.standings.leader().is_none() {
+        let has_leader = self.standings.leader().is_some() && !self.consensus.is_in_doubt();
+        if settings.finalists == Some(0) || !has_leader {
             return;
         }
         let (trusted, doubted) = self.standings.ranked(|device| calibration.doubts(device));
@@ -345,7 +314,7 @@ impl Group {
 }
 
 /// The seconds of real compiling and of real running that an entry tells of.
-fn lessons(entry: &Entry) -> (Option<f64>, Option<f64>) {
+pub fn lessons(entry: &Entry) -> (Option<f64>, Option<f64>) {
     let timeline = &entry.timeline;
     (
         timeline.compile.filter(|_| !timeline.cached).map(|span| span.seconds),

@@ -1,30 +1,40 @@
 //! Turns agents' reports into journal entries, and tells each to whoever asked for it.
 
+use super::consensus::{Decision, Evaluation};
+use super::restoring::restated;
 use super::standings::Standing;
-use super::{Aim, Tuning};
+use super::{Aim, OTHER_CONDITIONS, Tuning};
 use crate::driver::campaign::Order;
-use crate::driver::fleet::{DeviceId, Place};
+use crate::driver::fleet::Place;
 use crate::driver::ledger::Ledger;
-use crate::journal::{Entry, Purpose};
-use crate::task::{Outcome, Report, Trial, Work};
+use crate::journal::{Entry, Purpose, Record};
+use crate::task::{Baseline, Effort, Outcome, Report, Trial, Work};
 
 impl Tuning {
+    /// Returns whether the report is a task's result, and has been recorded.
     pub(super) fn take_report(
         &mut self,
         order: &Order,
         report: Report,
         place: &Place<'_>,
         ledger: &mut Ledger,
-    ) {
-        let (Work::Trial(trial) | Work::Build { trial, .. }) = &order.work else { return };
+    ) -> bool {
+        let (Work::Trial(trial) | Work::Build { trial, .. }) = &order.work else { return true };
         let (aim, at) = Aim::of(order);
-        let mut entry = ledger.entry(order, report, place);
-        entry.parameters = self.problem.parameters_of(&trial.config);
-        entry.size.clone_from(&self.problem.sizes[trial.size].label);
-        let standing = match aim {
-            Aim::Probe => None,
-            _ => self.problem.score(trial.size, &trial.config, &mut entry),
-        };
+        let space = self.problem.sizes[trial.size].space.clone();
+        let consensus = &mut self.groups[at].consensus;
+        match (aim, &trial.baseline) {
+            (Aim::Check, _) => consensus.take_check(&trial.config, &report.measurement, &space),
+            (Aim::Vote, Some(baseline)) => {
+                let ballot = (trial.config.clone(), baseline.config.clone());
+                consensus.take_ballot(ballot, &report.measurement, &space);
+            }
+            _ => {}
+        }
+        let (compared_with, disagrees) =
+            (report.measurement.baseline.clone(), report.measurement.disagrees);
+        let mut entry = self.entry(order, report, place, ledger);
+        let mut is_recorded = true;
         match aim {
             Aim::Search => {
                 // What a configuration costs includes its compiling, wherever that was done.
@@ -32,11 +42,30 @@ impl Tuning {
                 if let Some(build) = order.build.as_ref().filter(|_| own.compile.is_none()) {
                     (entry.timeline.compile, entry.timeline.cached) = (build.compile, build.cached);
                 }
-                self.take_result(at, trial, &entry, standing, place.device, ledger);
+                self.groups[at].note_end(&trial.config, &entry);
                 entry.timeline = own;
+                let is_over = self.groups[at].is_searched(self.urgency);
+                let probe = self.settings.probe_builds.then_some((trial, space.as_ref()));
+                self.sanity.observe(&entry, is_over, probe);
+                // Whether a difference makes it wrong is for the consensus to say.
+                let difference = entry.message.take_if(|_| disagrees);
+                entry.outcome = if disagrees { Outcome::Ok } else { entry.outcome };
+                let evaluation = Evaluation {
+                    config: trial.config.clone(),
+                    entry,
+                    device: place.device,
+                    compared_with,
+                    difference,
+                    is_recorded: false,
+                };
+                is_recorded = self.groups[at].consensus.judge(evaluation, &space);
+            }
+            Aim::Check | Aim::Vote => {
+                ledger.record(Entry { purpose: Purpose::Check, ..entry });
+                is_recorded = false;
             }
             Aim::Final => {
-                entry.purpose = Purpose::Finalist;
+                let standing = self.problem.score(trial.size, &trial.config, &mut entry);
                 if standing.is_none() {
                     ledger.warn(format!(
                         "{} is out of the finals: measured again, it was {}",
@@ -47,39 +76,94 @@ impl Tuning {
                 if let Some(contest) = &mut self.groups[at].contest {
                     contest.take(trial.config.clone(), standing);
                 }
+                ledger.record(Entry { purpose: Purpose::Finalist, ..entry });
             }
             Aim::Calibration => {
-                entry.purpose = Purpose::Calibration;
+                self.problem.score(trial.size, &trial.config, &mut entry);
                 let time = entry.time.filter(|_| entry.outcome == Outcome::Ok);
                 if let Some(team) = self.team_of(at) {
                     team.calibration.take(place.device, time, ledger.now);
                 }
+                ledger.record(Entry { purpose: Purpose::Calibration, ..entry });
             }
             Aim::Probe => {
-                entry.purpose = Purpose::Build;
                 self.sanity.probed(entry.outcome);
+                ledger.record(Entry { purpose: Purpose::Build, ..entry });
             }
         }
-        ledger.record(entry);
+        self.carry_out_decisions(at, ledger);
+        is_recorded
     }
 
-    fn take_result(
-        &mut self,
-        at: usize,
-        trial: &Trial,
-        entry: &Entry,
-        standing: Option<Standing>,
-        device: Option<DeviceId>,
-        ledger: &mut Ledger,
-    ) {
+    /// The entry of a trial, under the class and cores of its search.
+    pub(super) fn entry(
+        &self,
+        order: &Order,
+        report: Report,
+        place: &Place<'_>,
+        ledger: &Ledger,
+    ) -> Entry {
+        let group = &self.groups[Aim::of(order).1];
+        // A timeout is tried again only under a longer limit.
+        let is_temporary = !report.measurement.is_lasting
+            && !matches!(report.measurement.outcome, Outcome::Ok | Outcome::TimedOut);
+        let mut entry = ledger.entry(order, report, &Place { class: &group.class, ..*place });
+        if let Work::Trial(trial) | Work::Build { trial, .. } = &order.work {
+            entry.parameters = self.problem.parameters_of(&trial.config);
+            entry.size.clone_from(&self.problem.sizes[trial.size].label);
+        }
+        entry.cores = group.cores;
+        entry.temporary = is_temporary && self.settings.checks.is_some();
+        entry.verification = group.consensus.verification();
+        entry.doubts.extend(group.has_other_conditions.then(|| OTHER_CONDITIONS.into()));
+        entry
+    }
+
+    pub(super) fn carry_out_decisions(&mut self, at: usize, ledger: &mut Ledger) {
+        for decision in std::mem::take(&mut self.groups[at].consensus.decisions) {
+            let group = &mut self.groups[at];
+            let (aim, config, baseline) = match decision {
+                Decision::Check(config) => {
+                    let baseline = group.consensus.baseline_for(&config);
+                    (Aim::Check, config, baseline)
+                }
+                Decision::Ask((voter, config)) => {
+                    (Aim::Vote, voter, Some(Baseline { config, is_confirmed: false }))
+                }
+                Decision::Record(evaluation) => {
+                    self.take_result(at, *evaluation, ledger);
+                    continue;
+                }
+                Decision::DiscardAll => {
+                    group.discard_results(&self.problem, &self.settings);
+                    self.update_best(ledger);
+                    continue;
+                }
+                Decision::Remark(text) => {
+                    ledger.remark(text);
+                    continue;
+                }
+            };
+            let trial =
+                Trial { number: 0, config, size: group.size, effort: Effort::Check, baseline };
+            group.checks.push(Order::new(Work::Trial(trial), aim.tag(at)));
+        }
+    }
+
+    fn take_result(&mut self, at: usize, evaluation: Evaluation, ledger: &mut Ledger) {
+        let Evaluation { config, mut entry, device, is_recorded, .. } = evaluation;
+        let standing = self.problem.score(self.groups[at].size, &config, &mut entry);
         let cost = standing.as_ref().map(Standing::cost);
         let siblings = self.groups.iter_mut().enumerate().filter(|(other, _)| *other != at);
-        siblings.for_each(|(_, sibling)| sibling.hint(at, &trial.config, cost));
-        if self.groups[at].take(&trial.config, entry, standing, device) {
+        siblings.for_each(|(_, sibling)| sibling.hint(at, &config, cost));
+        if self.groups[at].take(&config, standing, device) {
             self.update_best(ledger);
         }
-        let is_over = self.groups[at].is_searched(self.urgency);
-        let space = self.problem.sizes[trial.size].space.as_ref();
-        self.sanity.observe(entry, is_over, self.settings.probe_builds.then_some((trial, space)));
+        if is_recorded {
+            ledger.recount(Outcome::Ok, entry.outcome);
+            ledger.records.push(Record::Result(Box::new(restated(entry))));
+        } else {
+            ledger.record(entry);
+        }
     }
 }

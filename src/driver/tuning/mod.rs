@@ -3,21 +3,27 @@
 //! Each search is a `group`, which keeps its best in `standings`; `intake` brings it its results.
 //! `errands` are for one device: `calibration`, and the finals, whose `contest` compares `rounds`
 //! and leads to a `verdict` and a `compromise` between sizes. `past` recalls an earlier invocation's
-//! doubts, and `sanity` ends a run in which nothing compiles.
+//! doubts, and `sanity` ends a run in which nothing compiles. With no reference, the `consensus`
+//! judges outputs. `devices` matches the journal's searches with the devices that join, and
+//! `restoring` resumes each.
 
 mod calibration;
 mod compromise;
+mod consensus;
 mod contest;
+mod devices;
 mod errands;
 mod forecast;
 mod group;
 mod intake;
 mod past;
 mod problem;
+mod restoring;
 mod rounds;
 mod sanity;
 mod standings;
 mod verdict;
+mod vote;
 
 use std::collections::BTreeMap;
 
@@ -27,14 +33,17 @@ use super::fleet::{ClassId, DeviceId, Fleet, Lane, Place};
 use super::history::Timing;
 use super::ledger::Ledger;
 use crate::journal::{Entry, Purpose, Record};
-use crate::search::{Prior, SearchError};
-use crate::task::{DeviceClass, Outcome, Report};
+use crate::search::Prior;
+use crate::task::{DeviceClass, Measurement, Outcome, Report, TaskId};
 use calibration::Calibration;
 use contest::Contest;
 use group::Group;
 use past::Past;
-pub use problem::{Problem, Size, TuningSettings};
+pub use problem::{Problem, Size, TuningSettings, UsesCores};
 use sanity::Sanity;
+
+/// The doubt on a time that was taken under other sharing, or on other cores, than its search's.
+const OTHER_CONDITIONS: &str = "other_conditions";
 
 /// What an order is for. With its group, it travels as the order's tag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,10 +52,14 @@ enum Aim {
     Final,
     Calibration,
     Probe,
+    /// Compares a result that is held with the baseline.
+    Check,
+    Vote,
 }
 
 impl Aim {
-    const ALL: [Self; 4] = [Self::Search, Self::Final, Self::Calibration, Self::Probe];
+    const ALL: [Self; 6] =
+        [Self::Search, Self::Final, Self::Calibration, Self::Probe, Self::Check, Self::Vote];
 
     fn tag(self, group: usize) -> usize {
         group * Self::ALL.len() + self as usize
@@ -77,6 +90,8 @@ pub struct Tuning {
     /// Also for classes that only the journal knows; they sleep until such a device joins.
     groups: Vec<Group>,
     pasts: BTreeMap<DeviceClass, Past>,
+    /// For each model of device, the first group of its latest search in the journal.
+    last_restored: BTreeMap<String, usize>,
     teams: BTreeMap<ClassId, Team>,
     sanity: Sanity,
     urgency: Urgency,
@@ -101,6 +116,7 @@ impl Tuning {
             history,
             groups: Vec::new(),
             pasts: BTreeMap::new(),
+            last_restored: BTreeMap::new(),
             teams: BTreeMap::new(),
             sanity: Sanity::default(),
             urgency: Urgency::None,
@@ -115,10 +131,13 @@ impl Tuning {
         if entry.purpose == Purpose::Calibration {
             self.pasts.entry(entry.class.clone()).or_default().replay(&entry);
         }
-        if !matches!(entry.purpose, Purpose::Task | Purpose::Finalist) {
+        if !matches!(entry.purpose, Purpose::Task | Purpose::Finalist | Purpose::Attempt) {
             return true;
         }
         let Some((size, config)) = self.problem.locate(&entry) else { return false };
+        if !self.settings.is_untimed && entry.doubts.iter().any(|doubt| doubt == OTHER_CONDITIONS) {
+            return false;
+        }
         let ran_out_early = match (entry.timeline.run, entry.timeline.compile) {
             (Some(run), _) => run.seconds < 0.9 * self.settings.timeout,
             (None, compile) => {
@@ -128,54 +147,12 @@ impl Tuning {
         if entry.outcome == Outcome::TimedOut && ran_out_early {
             return true;
         }
-        let Ok(first) = self.groups_of(&entry.class) else { return true };
+        let Ok(first) = self.groups_of(&entry.class, entry.cores) else { return true };
+        self.last_restored.insert(entry.class.model.clone(), first);
         self.sanity.restore(entry.outcome);
         let device = self.pasts.entry(entry.class.clone()).or_default().device_of(&entry);
-        self.groups[first + size].restore(config, entry, device, &self.problem);
+        self.groups[first + size].restore(config, entry, device, &self.problem, &self.settings);
         true
-    }
-
-    /// The position of a class's first group.
-    fn groups_of(&mut self, class: &DeviceClass) -> Result<usize, SearchError> {
-        if let Some(first) = self.groups.iter().position(|group| group.class == *class) {
-            return Ok(first);
-        }
-        let groups = (0..self.problem.sizes.len())
-            .map(|size| Group::new(class, size, &self.problem, &self.settings, self.prior.clone()));
-        let groups: Vec<Group> = groups.collect::<Result<_, _>>()?;
-        let first = self.groups.len();
-        self.groups.extend(groups);
-        Ok(first)
-    }
-
-    fn form_team(
-        &mut self,
-        id: ClassId,
-        fleet: &Fleet,
-        ledger: &mut Ledger,
-    ) -> Result<(), SearchError> {
-        let class = fleet.class(id);
-        let first = self.groups_of(&class.class)?;
-        if !self.teams.is_empty() {
-            ledger.remark(format!("{} gets a search of its own", class.class.model));
-        }
-        let groups = first..first + self.problem.sizes.len();
-        for group in &mut self.groups[groups.clone()] {
-            group.activate(&self.problem, &self.history, ledger);
-        }
-        let mut calibration = Calibration::new(self.settings.calibrate, class.is_gpu);
-        if let Some(past) = self.pasts.remove(&class.class) {
-            calibration.doubted_before = past.into_doubted();
-        } else if let Some(other) = self.pasts.keys().next() {
-            let name = |class: &DeviceClass| format!("{} ({})", class.model, class.sharing);
-            ledger.warn(format!(
-                "the journal's results from {} are not reused on {}",
-                name(other),
-                name(&class.class)
-            ));
-        }
-        self.teams.insert(id, Team { groups, calibration, turn: 0, slots: 0, in_finals: false });
-        Ok(())
     }
 
     fn active(&self) -> impl Iterator<Item = &Group> {
@@ -224,10 +201,18 @@ impl Campaign for Tuning {
     }
 
     fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
-        let (Lane::Slots(class), Urgency::None) = (opening.lane, self.urgency) else {
-            return Offer::Nothing;
-        };
+        let Lane::Slots(class) = opening.lane else { return Offer::Nothing };
         let Some(team) = self.teams.get_mut(&class) else { return Offer::Nothing };
+        // Results that are already measured still need their checks when the time is up.
+        let mut groups = self.groups[team.groups.clone()].iter_mut();
+        if self.urgency < Urgency::Hurry
+            && let Some(check) = groups.find_map(|group| group.checks.take(opening, |_| true))
+        {
+            return Offer::Order(check);
+        }
+        if self.urgency != Urgency::None {
+            return Offer::Nothing;
+        }
         if self.sanity.is_probing() {
             let probe = self.sanity.next_probe(opening, Aim::Probe.tag(team.groups.start));
             return probe.map_or(Offer::Nothing, Offer::Order);
@@ -272,8 +257,7 @@ impl Campaign for Tuning {
         place: &Place<'_>,
         ledger: &mut Ledger,
     ) -> bool {
-        self.take_report(order, report, place, ledger);
-        true
+        self.take_report(order, report, place, ledger)
     }
 
     fn put_back(&mut self, order: Order) {
@@ -281,6 +265,7 @@ impl Campaign for Tuning {
         match aim {
             Aim::Search => self.groups[at].put_back(order),
             Aim::Probe => self.sanity.put_back(order),
+            Aim::Check | Aim::Vote => self.groups[at].checks.push(order),
             Aim::Final => self.groups[at].contest.iter_mut().for_each(Contest::missed),
             Aim::Calibration => self.team_of(at).into_iter().for_each(|t| t.calibration.missed()),
         }
@@ -289,6 +274,13 @@ impl Campaign for Tuning {
     fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger) {
         if let (Aim::Search, at) = Aim::of(&order) {
             ledger.uncount(failure);
+            // This entry makes a resumed run try it again too.
+            let why = Measurement::failure(failure, "its device may have caused the failure");
+            let class = &self.groups[at].class;
+            let place = Place { agent: past::DEPARTED, node: "", gpu: None, class, device: None };
+            let entry =
+                self.entry(&order, Report::bare(TaskId(0), why, class.sharing), &place, ledger);
+            ledger.record(Entry { purpose: Purpose::Attempt, ..entry });
             self.groups[at].reopen(order);
             self.team_of(at).into_iter().for_each(|team| team.in_finals = false);
         }
@@ -313,7 +305,10 @@ impl Campaign for Tuning {
     }
 
     fn status(&self) -> Status {
-        if let Some(why) = self.broken.clone().or_else(|| self.sanity.verdict()) {
+        let disagreement = || self.active().find_map(|group| group.consensus.failure());
+        if let Some(why) =
+            self.broken.clone().or_else(|| self.sanity.verdict()).or_else(disagreement)
+        {
             return Status::Hopeless(why);
         }
         let judged = self.teams.values().all(|team| team.in_finals)
@@ -335,6 +330,7 @@ impl Campaign for Tuning {
             let compromise = compromise::choose(groups, &self.problem);
             ledger.records.extend(compromise.map(Record::Compromise));
         }
+        self.conclude_absent_devices(ledger);
         self.active().any(|group| !group.is_searched(Urgency::None))
     }
 
@@ -346,9 +342,16 @@ impl Campaign for Tuning {
             remaining: self.active().try_fold(Cost::default(), remaining).filter(|_| started),
             phase: match self.active().any(|group| group.contest.is_some()) {
                 true => "timing the finalists",
+                _ if self.active().any(|group| group.consensus.is_in_doubt()) => {
+                    "comparing outputs"
+                }
                 false => "searching",
             },
         }
+    }
+
+    fn empty_steps(&self) -> u64 {
+        self.groups.iter().map(Group::empty_steps).sum()
     }
 
     fn has_budget(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::journal::{Entry, Parameters};
 use crate::task::Outcome;
 
 /// No agent of this invocation has this number.
-const DEPARTED: AgentId = AgentId(u32::MAX);
+pub const DEPARTED: AgentId = AgentId(u32::MAX);
 
 /// What the journal says of one class's devices.
 #[derive(Debug, Default)]

@@ -10,7 +10,7 @@ use crate::driver::ledger;
 use crate::expr::Value;
 use crate::journal::{Entry, Parameters};
 use crate::space::Space;
-use crate::spec::{Config, Objective, Parameter, StrategySpec};
+use crate::spec::{Checks, Config, Objective, Parameter, StrategySpec};
 use crate::task::{Outcome, Readings};
 
 /// Gives readings and metrics from a configuration, its size, its time and its readings.
@@ -48,6 +48,29 @@ pub struct TuningSettings {
     /// In seconds. What timed out under a shorter limit gets another try.
     pub timeout: f64,
     pub compile_timeout: f64,
+    /// None for what is not a kernel.
+    pub checks: Option<Checks>,
+    /// No objective is a time, so results hold under any sharing and on any number of cores.
+    pub is_untimed: bool,
+    pub uses_cores: UsesCores,
+    /// Nothing tells why a program failed, so a resumed run tries every failure again.
+    pub retries_all: bool,
+}
+
+/// Where the number of cores changes a time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum UsesCores {
+    #[default]
+    Never,
+    WithoutGpu,
+    Always,
+}
+
+impl TuningSettings {
+    /// Whether a resumed run tries this failure again.
+    pub(super) fn retries(&self, failure: &Entry) -> bool {
+        failure.temporary || self.retries_all
+    }
 }
 
 pub struct Problem {

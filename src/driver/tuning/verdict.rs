@@ -20,7 +20,7 @@ pub fn of(
     let finals = group.contest.as_ref().filter(|contest| contest.has_winner());
     let mut ranking = finals.map(|contest| finalists(contest, problem)).unwrap_or_default();
     let searched_alike = finals.is_none() || !group.can_be_alone();
-    if searched_alike {
+    if searched_alike && !group.consensus.is_in_doubt() {
         let (trusted, doubted) = group.standings.ranked(|device| calibration.doubts(device));
         let others =
             if trusted.is_empty() { doubted } else { trusted }.into_iter().filter(|other| {
@@ -49,19 +49,20 @@ pub fn of(
         ranking,
         sharing: match (finals, group.final_solitude(settings)) {
             (Some(_), Solitude::WholeDevice) => Sharing::Alone,
-            _ => group.class.sharing,
+            _ => group.sharing,
         },
         default,
         pareto: group
             .standings
             .front(|device| calibration.doubts(device))
             .iter()
+            .filter(|_| !group.consensus.is_in_doubt())
             .map(|point| point.as_finalist(problem))
             .collect(),
         rank_agreement: finals.and_then(Contest::rank_agreement),
         stopped: group.why_stopped(),
-        verification: String::new(),
-        cores: None,
+        verification: group.consensus.sentence(),
+        cores: group.cores,
     }
 }
 

@@ -92,6 +92,7 @@ fn only_result(verdict: &Verdict, palette: Palette) -> Paragraph {
     let width = figures.iter().map(|(name, _)| name.chars().count()).max().unwrap_or_default();
     lines
         .extend(figures.iter().map(|(name, value)| format!("  {name:width$}  {}", number(*value))));
+    lines.extend(evidence::verification(verdict));
     lines
 }
 

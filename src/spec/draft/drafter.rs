@@ -195,15 +195,20 @@ impl<'a> Drafter<'a> {
         ));
         self.write_geometry(&mut lines);
         self.write_arguments(&mut lines);
-        lines.push(match reference {
-            Some(_) => "\n# Each configuration's outputs are compared with those of this function.".into(),
-            None => "\n# Each configuration's outputs are compared with those of the first valid one.\n# A plain version of the kernel in the same file makes a stronger reference.".into(),
+        let has_output = self.function.parameters.iter().any(is_output);
+        lines.push(match reference.filter(|_| has_output) {
+            Some(reference) => format!(
+                "\n# Each configuration's outputs are compared with those of this function.\n\
+                 verify:\n  reference: {}\n  rtol: 1e-4",
+                emit_scalar(reference)
+            ),
+            None => {
+                "\n# The configurations' outputs are compared with one another. A plain version of \
+                     the kernel\n# in the same file makes a stronger check:\n\
+                     # verify: {reference: FUNCTION}"
+                    .into()
+            }
         });
-        let reference = emit_scalar(reference.unwrap_or(&name));
-        let mark = if self.function.parameters.iter().any(is_output) { "" } else { "# " };
-        lines.push(format!(
-            "{mark}verify:\n{mark}  reference: {reference}\n{mark}  atol: 1e-4\n{mark}  rtol: 1e-4"
-        ));
         lines.push(format!(
             "\n# metrics:   # time is in ms\n#   Melements/s: {} / time / 1e3\nobjective: time",
             self.buffer_size()

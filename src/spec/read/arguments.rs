@@ -146,11 +146,12 @@ fn buffer(
     if place != Place::Global {
         keys::refuse(node, &["output", "expected"], "is only for global memory")?;
     }
-    let is_output = node.optional("output", Yaml::flag)?.unwrap_or(false);
-    let check = match expected {
-        Some(expected) => Check::Given(expected),
-        None if is_output && has_reference => Check::Reference,
-        None => Check::None,
+    let check = match (expected, node.optional("output", Yaml::flag)?) {
+        (Some(expected), _) => Check::Given(expected),
+        (None, Some(true)) if has_reference => Check::Reference,
+        (None, _) if has_reference || place != Place::Global => Check::None,
+        (None, Some(false)) => Check::Scratch,
+        (None, output) => Check::Baseline { is_output: output.is_some() },
     };
     let fill = fill.unwrap_or_else(|| FillSpec::Constant(Expr::constant(Value::Int(0))));
     Ok((element, BufferSpec { size, lanes, fill, place, check }))

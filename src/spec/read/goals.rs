@@ -4,6 +4,7 @@ use super::reader::Reader;
 use crate::process::printed::compile_pattern;
 use crate::spec::error::Checked;
 use crate::spec::metrics::{Metric, READINGS, Rule};
+use crate::spec::timed::speaks_of_time;
 use crate::spec::words::only_match;
 use crate::spec::yaml::{Entry, Yaml};
 use crate::spec::{BackendKind, Direction, Objective};
@@ -76,7 +77,7 @@ pub fn metrics(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Checke
 }
 
 fn read_pattern(entry: &Entry, backend: BackendKind) -> Checked<Rule> {
-    entry.value.allow_keys(&["regex"])?;
+    entry.value.allow_keys(&["regex", "timed"])?;
     let node = entry.value.required("regex")?;
     if backend != BackendKind::Command {
         return Err(node.flaw("only a command prints text to search"));
@@ -91,7 +92,9 @@ fn read_pattern(entry: &Entry, backend: BackendKind) -> Checked<Rule> {
             .flaw("the regex has no group")
             .help("put the number in parentheses, as in 'rate=(\\S+)'"));
     }
-    Ok(Rule::Printed { pattern: regex.as_str().into(), compiled: Default::default() })
+    let is_timed = entry.value.optional("timed", Yaml::flag)?;
+    let is_timed = is_timed.unwrap_or_else(|| speaks_of_time(&entry.name, regex.as_str()));
+    Ok(Rule::Printed { pattern: regex.as_str().into(), is_timed, compiled: Default::default() })
 }
 
 pub fn objectives(

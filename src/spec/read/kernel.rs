@@ -13,7 +13,7 @@ use crate::spec::source::gather::{Sources, name_within};
 use crate::spec::template::Template;
 use crate::spec::words::has_word;
 use crate::spec::yaml::Yaml;
-use crate::spec::{BackendKind, SourceFile, Tolerance};
+use crate::spec::{BackendKind, SourceFile, StatedTolerance};
 
 const LANGUAGES: &[(&str, BackendKind)] = &[
     ("cuda", BackendKind::Cuda),
@@ -23,9 +23,6 @@ const LANGUAGES: &[(&str, BackendKind)] = &[
     ("c++", BackendKind::Cpp),
     ("nvcc", BackendKind::NvccHost),
 ];
-/// Kernel Tuner's.
-const DEFAULT_TOLERANCE: Tolerance = Tolerance { atol: 1e-6, rtol: 1e-5 };
-
 pub fn backend(kernel: &Yaml) -> Checked<BackendKind> {
     kernel.entries().map_err(|flaw| flaw.help("write `kernel: {name: FUNCTION, file: SOURCE}`"))?;
     kernel.allow_keys(keys::KERNEL)?;
@@ -49,9 +46,12 @@ pub fn read(
         keys::refuse(kernel, &["returns_time"], "is for host kernels")?;
     }
     let absent = Yaml::scalar("", &root.span);
-    let verify = root.get("verify").unwrap_or(&absent);
-    if root.get("verify").is_some() {
-        verify.entries().map_err(|flaw| flaw.help("write `verify: {reference: FUNCTION}`"))?;
+    let stated = root.get("verify").filter(|_| !skips_verification(root));
+    let verify = stated.unwrap_or(&absent);
+    if stated.is_some() {
+        verify.entries().map_err(|flaw| {
+            flaw.help("write `verify: {reference: FUNCTION}`, or `verify: none`")
+        })?;
         verify.allow_keys(&[keys::VERIFY, keys::GEOMETRY].concat())?;
     }
     let (arguments, generators) =
@@ -59,7 +59,7 @@ pub fn read(
     let stages = Stages { root, arguments: &arguments, backend };
     let candidate = stages.of_candidate(reader, kernel)?;
     let reference = stages.of_reference(reader, verify, &candidate)?;
-    check_verification(reader, root, verify, &arguments)?;
+    check_reference(verify, &arguments)?;
 
     let files = read_files(reader, kernel, verify)?;
     let single = candidate.first().filter(|_| root.get("pipeline").is_none());
@@ -157,12 +157,13 @@ fn read_files(reader: &mut Reader, kernel: &Yaml, verify: &Yaml) -> Checked<File
     })
 }
 
-fn check_verification(
-    reader: &mut Reader,
-    root: &Yaml,
-    verify: &Yaml,
-    arguments: &[ArgumentSpec],
-) -> Checked<()> {
+/// Whether the spec says `verify: none`.
+pub fn skips_verification(root: &Yaml) -> bool {
+    let text = root.get("verify").and_then(Yaml::as_text);
+    text.is_some_and(|text| text.trim().eq_ignore_ascii_case("none"))
+}
+
+fn check_reference(verify: &Yaml, arguments: &[ArgumentSpec]) -> Checked<()> {
     let checks = || arguments.iter().filter_map(|argument| Some(&argument.buffer()?.check));
     if let Some(reference) = verify.get("reference")
         && !checks().any(|check| matches!(check, Check::Reference))
@@ -171,27 +172,16 @@ fn check_verification(
             .flaw("no argument is compared with the reference")
             .help("add `output: true` to each buffer that the kernel writes"));
     }
-    let is_output =
-        |argument: &&Yaml| argument.get("output").is_some_and(|flag| flag.flag().unwrap_or(false));
-    let unchecked = root
-        .items_of("arguments")
-        .iter()
-        .filter(is_output)
-        .find(|argument| argument.get("expected").is_none());
-    if let Some(output) = unchecked.filter(|_| verify.get("reference").is_none()) {
-        let flaw = output.flaw("this output is not verified, so a wrong configuration can win");
-        reader.warnings.push(flaw.help("add `verify: {reference: FUNCTION}`, or `expected: FILE`"));
-    }
     Ok(())
 }
 
-fn tolerance(verify: &Yaml) -> Checked<Tolerance> {
+fn tolerance(verify: &Yaml) -> Checked<StatedTolerance> {
     let bound = |node: &Yaml| {
         Some(node.number()?).filter(|bound| *bound >= 0.0).ok_or_else(|| node.is_not("0 or more"))
     };
-    Ok(Tolerance {
-        atol: verify.optional("atol", bound)?.unwrap_or(DEFAULT_TOLERANCE.atol),
-        rtol: verify.optional("rtol", bound)?.unwrap_or(DEFAULT_TOLERANCE.rtol),
+    Ok(StatedTolerance {
+        atol: verify.optional("atol", bound)?,
+        rtol: verify.optional("rtol", bound)?,
     })
 }
 

@@ -175,6 +175,9 @@ fn read_spec(reader: &mut Reader, root: &Yaml) -> Checked<Spec> {
         inputs: Default::default(),
     };
     spec.inputs = inputs::digests(&spec, &reader.names.derived, &reader.watched);
+    if kernel::skips_verification(root) {
+        spec.skip_verification();
+    }
     note_problem_sizes(&mut spec);
     let lints = lints::check(reader, root, &spec);
     reader.warnings.extend(lints);

@@ -2,6 +2,7 @@
 
 mod batches;
 mod commands;
+mod conditions;
 mod examples;
 mod finals;
 mod numbers;

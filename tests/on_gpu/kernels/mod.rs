@@ -1,5 +1,6 @@
 //! CUDA kernels on a real GPU.
 
+mod consensus;
 mod examples;
 mod faults;
 mod features;

@@ -1,97 +1,162 @@
-//! Gets what a configuration's outputs should hold, from the spec or from the reference.
+//! Gets what a configuration's outputs should hold: from the spec, the reference or the baseline.
 
-use super::Runner;
+use super::{Candidate, Runner};
 use crate::backend::run::buffers::{Places, Use, bytes_of};
 use crate::backend::run::fill::Origin;
+use crate::backend::run::programs::Program;
 use crate::backend::run::progress::Progress;
 use crate::backend::run::{Device, Fault};
 use crate::protocol::child::RunRequest;
-use crate::spec::{Argument, ArgumentData, Digest, Expected, LaunchPlan, Point};
+use crate::spec::{Argument, ArgumentData, Digest, Expected, LaunchPlan, Point, Role};
 
 impl<D: Device> Runner<D> {
-    /// The buffers that hold what the outputs should. The reference runs if its answer to these
-    /// arguments is not kept.
+    /// For each argument that is checked, a buffer that holds what it should.
     pub(super) fn expectations(
+        &mut self,
+        request: &RunRequest,
+        candidate: &Candidate<D>,
+        progress: &mut Progress,
+    ) -> Result<Places, Fault> {
+        let Candidate { point, plan, program } = candidate;
+        let has_baseline = request.trial.baseline.is_some();
+        let mut places = match (&request.reference, has_baseline) {
+            (Some(_), false) => self.reference_answers(request, *point, progress)?,
+            (Some(_), true) => self.baseline_answers(request, *point, progress)?,
+            (None, _) if self.setup.spec.has_reference() || has_baseline => {
+                return Err(Fault::Unable("the reference kernel has not been built".into()));
+            }
+            (None, _) => vec![None; plan.arguments.len()],
+        };
+        for (position, (argument, place)) in plan.arguments.iter().zip(&mut places).enumerate() {
+            let fill = match &argument.data {
+                ArgumentData::Buffer { expected: Some(Expected::Given(given)), .. } => given,
+                // The baseline cannot write this buffer, so the candidate must not change it.
+                ArgumentData::Buffer { expected: Some(Expected::Baseline), fill, .. }
+                    if has_baseline && place.is_none() && program.access(plan, position).writes =>
+                {
+                    fill
+                }
+                _ => continue,
+            };
+            let origin = Origin { setup: &self.setup, point: *point };
+            let making = &mut || progress.set_preparing(true);
+            *place =
+                Some(self.buffers.original(&mut self.device, origin, argument, fill, making)?);
+        }
+        Ok(places)
+    }
+
+    /// The reference runs on the candidate's arguments.
+    fn reference_answers(
+        &mut self,
+        request: &RunRequest,
+        point: Point,
+        progress: &mut Progress,
+    ) -> Result<Places, Fault> {
+        let Some((_, config)) = &request.reference else { return Ok(Vec::new()) };
+        let plan = self.setup.spec.reference_plan(Point { config, ..point }, point);
+        let plan = plan.map_err(|error| Fault::BadSpec(error.to_string()))?;
+        let failed = |why| format!("the reference kernel failed: {why}");
+        self.answers(request, point, &plan, progress).map_err(|fault| match fault {
+            // Under MPS the fault may be a neighbour's, which the agent finds out.
+            Fault::Crash(why) if self.facts.under_mps => Fault::Crash(failed(why)),
+            Fault::Crash(why) | Fault::Launch(why) | Fault::Load(why) | Fault::BadSpec(why) => {
+                Fault::BadSpec(failed(why))
+            }
+            other => other,
+        })
+    }
+
+    /// The baseline runs on its own arguments, whose sizes may depend on its parameters.
+    fn baseline_answers(
+        &mut self,
+        request: &RunRequest,
+        candidate: Point,
+        progress: &mut Progress,
+    ) -> Result<Places, Fault> {
+        let Some((_, config)) = &request.reference else { return Ok(Vec::new()) };
+        let sm_count = self.facts.sm_count_for(&self.setup.spec, config);
+        let point = Point { config, sm_count, ..candidate };
+        let plan = self.setup.spec.launch_plan(point, Role::Candidate);
+        let plan = plan.map_err(|error| Fault::BadSpec(error.to_string()))?;
+        let failed = |why| format!("the configuration that it is compared with failed: {why}");
+        self.answers(request, point, &plan, progress).map_err(|fault| match fault {
+            Fault::Crash(why) => Fault::Crash(failed(why)),
+            Fault::Launch(why) | Fault::Load(why) => Fault::Load(failed(why)),
+            other => other,
+        })
+    }
+
+    /// What the request's reference leaves in the buffers that are compared with it. It runs only
+    /// if those are not kept from an earlier trial.
+    fn answers(
         &mut self,
         request: &RunRequest,
         point: Point,
         plan: &LaunchPlan,
         progress: &mut Progress,
     ) -> Result<Places, Fault> {
-        let mut question = None;
-        let mut reference_outputs = None;
-        let mut places = Vec::with_capacity(plan.arguments.len());
+        let Some((binary, config)) = &request.reference else { return Ok(Vec::new()) };
+        let program = self.programs.get(&mut self.device, binary)?;
+        let launch = request.trial.baseline.as_ref().map(|_| config);
+        let question = Digest::of(&(binary.digest, launch, point.size, &plan.arguments));
+        let (mut places, mut missing) = (Vec::new(), Vec::new());
         for (position, argument) in plan.arguments.iter().enumerate() {
-            places.push(match expectation_of(argument) {
-                None => None,
-                Some((_, Expected::Given(fill))) => {
-                    let origin = Origin { setup: &self.setup, point };
-                    let making = &mut || progress.set_preparing(true);
-                    Some(self.buffers.original(&mut self.device, origin, argument, fill, making)?)
+            let bytes =
+                bytes_of(argument).filter(|_| is_answer(&program, plan, position, argument));
+            let Some(bytes) = bytes else {
+                places.push(None);
+                continue;
+            };
+            let place = match self.buffers.find(&Use::Answer(position, question), bytes) {
+                Some(place) => place,
+                None => {
+                    let place = self.buffers.reserve(&mut self.device, bytes)?;
+                    missing.push((position, place));
+                    place
                 }
-                Some((bytes, Expected::Reference)) => {
-                    let question = question.get_or_insert_with(|| {
-                        let binary = request.reference.as_ref().map(|(binary, _)| binary.digest);
-                        Digest::of(&(binary, point.size, &plan.arguments))
-                    });
-                    let answer = Use::Answer(position, *question);
-                    let kept = self.buffers.find(&answer, bytes);
-                    if kept.is_none() && reference_outputs.is_none() {
-                        reference_outputs = Some(self.run_reference(request, point, progress)?);
-                    }
-                    let fresh =
-                        reference_outputs.as_ref().and_then(|places| *places.get(position)?);
-                    match (kept, fresh) {
-                        (None, Some(fresh)) => {
-                            Some(self.buffers.keep_copy(&mut self.device, fresh, answer)?)
-                        }
-                        _ => kept,
-                    }
-                }
-            });
+            };
+            places.push(Some(place));
+        }
+        if missing.is_empty() {
+            return Ok(places);
+        }
+        progress.set_preparing(true);
+        if D::FORKS {
+            // Made here, the fills outlast the process that runs the reference.
+            self.originals(point, plan, |_| true, progress)?;
+        }
+        self.with_loaded(&program, plan, |runner, loaded| {
+            let outputs = runner.restore(point, plan, progress)?;
+            runner.launch_once(loaded, plan, &outputs)?;
+            if let Some(name) = runner.find_overrun(plan, &outputs)? {
+                return Err(Fault::Launch(format!(
+                    "it wrote outside the buffer `{name}`; check its bounds and the buffer's size"
+                )));
+            }
+            missing.iter().try_for_each(|&(position, answer)| match outputs[position] {
+                Some(output) => runner.buffers.copy(&mut runner.device, output, answer),
+                None => Ok(()),
+            })
+        })?;
+        for (position, place) in missing {
+            self.buffers.confirm(place, Use::Answer(position, question));
         }
         Ok(places)
     }
-
-    fn run_reference(
-        &mut self,
-        request: &RunRequest,
-        point: Point,
-        progress: &mut Progress,
-    ) -> Result<Places, Fault> {
-        progress.set_preparing(true);
-        let Some((binary, config)) = &request.reference else {
-            return Err(Fault::Unable("the reference kernel has not been built".into()));
-        };
-        let plan = self.setup.spec.reference_plan(Point { config, ..point }, point);
-        let plan = plan.map_err(|error| Fault::BadSpec(error.to_string()))?;
-        let places = self.restore(point, &plan, progress)?;
-        let loaded = self.programs.load(&mut self.device, binary);
-        let ran = loaded.and_then(|loaded| self.launch_once(&loaded.program, &plan, &places));
-        let failed = |why| format!("the reference kernel failed: {why}");
-        match ran {
-            // Under MPS the fault may be a neighbour's, which the agent finds out.
-            Err(Fault::Crash(why)) if self.facts.under_mps => Err(Fault::Crash(failed(why))),
-            Err(Fault::Crash(why) | Fault::Launch(why) | Fault::BadSpec(why)) => {
-                Err(Fault::BadSpec(failed(why)))
-            }
-            Err(other) => Err(other),
-            Ok(_) => match self.find_overrun(&plan, &places)? {
-                Some(name) => Err(Fault::BadSpec(failed(format!(
-                    "it wrote outside the buffer `{name}`; check its bounds and the buffer's size"
-                )))),
-                None => Ok(places),
-            },
-        }
-    }
 }
 
-/// The size of an argument that is checked, and what it must hold.
-fn expectation_of(argument: &Argument) -> Option<(usize, &Expected)> {
-    match &argument.data {
-        ArgumentData::Buffer { expected: Some(expected), .. } => {
-            Some((bytes_of(argument)?, expected))
+fn is_answer<D: Device>(
+    program: &Program<D>,
+    plan: &LaunchPlan,
+    position: usize,
+    argument: &Argument,
+) -> bool {
+    match argument.data {
+        ArgumentData::Buffer { expected: Some(Expected::Reference), .. } => true,
+        ArgumentData::Buffer { expected: Some(Expected::Baseline), .. } => {
+            program.access(plan, position).writes
         }
-        _ => None,
+        _ => false,
     }
 }

@@ -1,20 +1,25 @@
 //! Takes one configuration from its binary to its measurement.
 
 mod expectations;
+mod sampling;
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::rc::Rc;
 
-use super::buffers::{Buffers, Places};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::sampling::{Launched, Sensors};
+use super::buffers::{Buffers, Places, bytes_of};
 use super::fill::Origin;
-use super::monitor::Monitor;
-use super::observers::Observers;
-use super::programs::Programs;
-use super::progress::Progress;
+use super::programs::{Program, Programs};
+use super::progress::{Progress, Seconds};
+use super::tolerance::Source;
 use super::verification::{Output, Verdict, verify};
-use super::{Call, Device, Fault, Purpose, Sampler, Step};
+use super::{Call, Device, Fault, Purpose};
+use crate::backend::build::Access;
 use crate::protocol::child::{DeviceFacts, FromWorker, RunRequest, Setup};
-use crate::spec::{LaunchPlan, Point, Role};
+use crate::spec::{ArgumentData, Config, Expected, LaunchPlan, Memory, Point, Role};
 use crate::task::{Effort, Measurement, Outcome, Trial};
 
 /// Runs trials on one device, and keeps what the next can use again.
@@ -25,31 +30,41 @@ pub struct Runner<D: Device> {
     device: D,
     setup: Setup,
     facts: DeviceFacts,
-    monitor: Option<Monitor>,
-    observers: Option<Observers>,
-    /// For each problem size. A request may have waited long, and not know of it.
-    best_times: HashMap<usize, f64>,
+    sensors: Option<Sensors>,
+    /// For each problem size and baseline. A request may have waited long, and not know of it.
+    best_times: HashMap<(usize, Option<Config>), f64>,
     has_tried_verification: bool,
+}
+
+/// The configuration under test.
+struct Candidate<'a, D: Device> {
+    point: Point<'a>,
+    plan: LaunchPlan,
+    program: Rc<Program<D>>,
+}
+
+/// The buffers that a trial only reads, by argument.
+struct Prepared {
+    expected: Places,
+    originals: Places,
 }
 
 impl<D: Device> Runner<D> {
     pub fn new(device: D, setup: Setup) -> Result<Self, Fault> {
-        let facts = device.facts();
-        let uuid = device.uuid().or_else(|| setup.uuid.clone());
-        let is_shared = setup.has_neighbours || facts.under_mps || setup.partition.is_some();
-        let observers =
-            Observers::new(&setup.spec.measuring.observers, uuid.as_deref(), is_shared)?;
-        Ok(Self {
+        let mut runner = Self {
             buffers: Buffers::new(),
             programs: Programs::new(),
-            monitor: uuid.map(|uuid| Monitor::start(uuid, is_shared)),
-            observers,
+            facts: device.facts(),
+            sensors: None,
             device,
             setup,
-            facts,
             best_times: HashMap::new(),
             has_tried_verification: false,
-        })
+        };
+        if !D::FORKS {
+            runner.start_sensors()?;
+        }
+        Ok(runner)
     }
 
     pub fn facts(&self) -> &DeviceFacts {
@@ -69,14 +84,16 @@ impl<D: Device> Runner<D> {
         let poisoned = matches!(result, Err(Fault::Crash(_)));
         let measurement = match result {
             Ok(measurement) => measurement,
-            Err(Fault::Launch(why) | Fault::OutOfMemory(why)) => {
+            Err(Fault::Launch(why)) => Measurement::lasting_failure(Outcome::LaunchFailed, why),
+            Err(Fault::OutOfMemory(why) | Fault::Load(why)) => {
                 Measurement::failure(Outcome::LaunchFailed, why)
             }
+            // The device itself may be at fault.
             Err(Fault::Crash(why)) => Measurement::failure(Outcome::Crashed, why),
             Err(Fault::BadSpec(why)) => return FromWorker::BadSpec(why),
             Err(Fault::Unable(why)) => return FromWorker::Unable(why),
         };
-        let Progress { transfer, verify, measure, .. } = progress;
+        let Seconds { transfer, verify, measure } = progress.seconds;
         FromWorker::Measured { measurement, transfer, verify, measure, poisoned }
     }
 
@@ -85,51 +102,139 @@ impl<D: Device> Runner<D> {
         request: &RunRequest,
         progress: &mut Progress,
     ) -> Result<Measurement, Fault> {
-        let trial = &request.trial;
+        let mut trial = request.trial.clone();
         let sm_count = self.facts.sm_count_for(&self.setup.spec, &trial.config);
-        let point = Point { config: &trial.config, size: trial.size, sm_count };
+        let point = Point { config: &request.trial.config, size: trial.size, sm_count };
         let plan = self.setup.spec.launch_plan(point, Role::Candidate);
         let plan = plan.map_err(|error| Fault::Launch(error.to_string()))?;
-        let loaded = self.programs.load(&mut self.device, &request.binary)?;
+        let program = self.programs.get(&mut self.device, &request.binary)?;
+        let candidate = Candidate { point, plan, program };
+        let Candidate { plan, program, .. } = &candidate;
 
         progress.lap();
-        let expected = self.expectations(request, point, &plan, progress)?;
-        progress.verify += progress.lap();
-        let places = self.restore(point, &plan, progress)?;
-        self.try_verification(&plan, &places, &expected, progress)?;
+        let expected = self.expectations(request, &candidate, progress)?;
+        progress.seconds.verify += progress.lap();
+        let is_updated = |position| D::FORKS || program.access(plan, position) == Access::ANY;
+        let prepared =
+            Prepared { expected, originals: self.originals(point, plan, is_updated, progress)? };
         progress.set_preparing(false);
-        progress.transfer += progress.lap();
 
-        let first = self.launch_once(&loaded.program, &plan, &places);
-        progress.measure += progress.lap();
-        let first = first?;
-        progress.launch_returned();
-        if let Some(name) = self.find_overrun(&plan, &places)? {
-            let why = format!("the kernel wrote outside the buffer `{name}`");
-            return Ok(Measurement::failure(Outcome::Crashed, why));
+        let baseline = trial.baseline.as_ref().map(|baseline| baseline.config.clone());
+        let key = (trial.size, baseline.clone());
+        if let Effort::Screen { best_time, .. } = &mut trial.effort {
+            *best_time =
+                best_time.iter().chain(self.best_times.get(&key)).copied().reduce(f64::min);
         }
-        let verdict = self.verify(&plan, &places, &expected)?;
-        progress.verify += progress.lap();
-
-        let mut measurement = if verdict.complaints.is_empty() {
-            let sampled = self.sample(trial, &loaded.program, &plan, &places, first, progress);
-            progress.measure += progress.lap();
-            sampled?
-        } else {
-            Measurement::failure(Outcome::WrongOutput, verdict.complaints.join("\n"))
-        };
-        // Later launches start from what earlier ones left, and may overrun where those did not.
-        if let Some(name) = self.find_overrun(&plan, &places)? {
-            let why = format!("launched again, the kernel wrote outside the buffer `{name}`");
-            return Ok(Measurement::failure(Outcome::Crashed, why));
+        let (mut measurement, seconds) = self.with_loaded(program, plan, |runner, loaded| {
+            let measurement = runner.evaluate(&trial, &candidate, loaded, &prepared, progress);
+            progress.set_preparing(false);
+            Ok((measurement?, progress.seconds))
+        })?;
+        progress.seconds = seconds;
+        self.has_tried_verification |= prepared.expected.iter().any(Option::is_some);
+        if let (Effort::Screen { .. }, Outcome::Ok, Some(time)) =
+            (trial.effort, measurement.outcome, measurement.time)
+        {
+            let best = self.best_times.entry(key).or_insert(time);
+            *best = best.min(time);
         }
         // The driver knows more than the compiler said.
-        for (name, &value) in &loaded.readings {
+        for (name, &value) in &program.artifact.readings {
             measurement.readings.entry(name.clone()).or_insert(value);
         }
-        measurement.readings.extend(verdict.readings);
         measurement.readings.extend(sm_count.map(|count| ("sm_count".into(), count.into())));
+        Ok(Measurement { baseline, ..measurement })
+    }
+
+    /// Launches the candidate on freshly filled buffers, verifies it, and then times it.
+    fn evaluate(
+        &mut self,
+        trial: &Trial,
+        candidate: &Candidate<D>,
+        loaded: &D::Program,
+        Prepared { expected, originals }: &Prepared,
+        progress: &mut Progress,
+    ) -> Result<Measurement, Fault> {
+        let Candidate { point, plan, .. } = candidate;
+        let places = &self.restore(*point, plan, progress)?;
+        self.try_verification(plan, places, expected, progress)?;
+        progress.set_preparing(false);
+        progress.seconds.transfer += progress.lap();
+
+        let first_ms = self.launch_once(loaded, plan, places);
+        progress.seconds.measure += progress.lap();
+        let launched = Launched { loaded, places, originals, first_ms: first_ms? };
+        progress.launch_returned();
+        if let Some(name) = self.find_overrun(plan, places)? {
+            let why = format!("the kernel wrote outside the buffer `{name}`");
+            return Ok(Measurement::lasting_failure(Outcome::Crashed, why));
+        }
+        let Verdict { complaints, differences, readings } = self.verify(plan, places, expected)?;
+        progress.seconds.verify += progress.lap();
+
+        let is_outvoted = trial.baseline.as_ref().is_some_and(|baseline| baseline.is_confirmed)
+            && !differences.is_empty();
+        let mut measurement = if !complaints.is_empty() {
+            Measurement::lasting_failure(Outcome::WrongOutput, complaints.join("\n"))
+        } else if is_outvoted || trial.effort == Effort::Check {
+            Measurement::new(Outcome::Ok)
+        } else {
+            let sampled = self.sample(candidate, trial.effort, &launched, progress);
+            progress.seconds.measure += progress.lap();
+            let sampled = sampled?;
+            if let Some(name) = self.find_overrun(plan, places)? {
+                let why = format!("launched again, the kernel wrote outside the buffer `{name}`");
+                return Ok(Measurement::lasting_failure(Outcome::Crashed, why));
+            }
+            sampled
+        };
+        if measurement.outcome == Outcome::Ok && !differences.is_empty() {
+            (measurement.outcome, measurement.message) =
+                (Outcome::WrongOutput, Some(differences.join("\n")));
+            (measurement.disagrees, measurement.is_lasting) = (true, true);
+        }
+        measurement.readings.extend(readings);
         Ok(measurement)
+    }
+
+    /// Gives `work` the loaded program. Nothing that it does to the process reaches a later trial.
+    fn with_loaded<T: Serialize + DeserializeOwned>(
+        &mut self,
+        program: &Program<D>,
+        plan: &LaunchPlan,
+        work: impl FnOnce(&mut Self, &D::Program) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        // A kernel with buffers may write far outside them.
+        let has_buffers = || plan.arguments.iter().any(|argument| bytes_of(argument).is_some());
+        match &program.loaded {
+            Some(loaded) if !has_buffers() => work(self, loaded),
+            Some(loaded) => D::isolate(|| work(self, loaded)),
+            None => D::isolate(|| {
+                let loaded = self.device.load(&program.artifact)?;
+                work(self, &loaded)
+            }),
+        }
+    }
+
+    /// Buffers that hold the fills of the arguments in global memory at the wanted positions.
+    fn originals(
+        &mut self,
+        point: Point,
+        plan: &LaunchPlan,
+        is_wanted: impl Fn(usize) -> bool,
+        progress: &mut Progress,
+    ) -> Result<Places, Fault> {
+        let origin = Origin { setup: &self.setup, point };
+        let making = &mut || progress.set_preparing(true);
+        let places = plan.arguments.iter().enumerate().map(|(position, argument)| match &argument
+            .data
+        {
+            ArgumentData::Buffer { fill, memory: Memory::Global, .. } if is_wanted(position) => {
+                self.buffers.original(&mut self.device, origin, argument, fill, making).map(Some)
+            }
+            _ => Ok(None),
+        });
+        places.collect()
     }
 
     fn restore(
@@ -150,7 +255,7 @@ impl<D: Device> Runner<D> {
         places: &Places,
     ) -> Result<f64, Fault> {
         let buffers = self.buffers.at(places);
-        let call = Call { program, plan, buffers: &buffers };
+        let call = Call { program, plan, buffers: &buffers, restores: &[] };
         self.device.bind(&call)?;
         self.device.launch(&call, Purpose::First)
     }
@@ -181,10 +286,18 @@ impl<D: Device> Runner<D> {
         let buffers = &self.buffers;
         let outputs = plan.arguments.iter().zip(places.iter().zip(expected));
         let outputs = outputs.filter_map(|(argument, (got, expected))| {
+            let (got, expected) = ((*got)?, (*expected)?);
             Some(Output {
                 argument,
-                got: buffers.get((*got)?),
-                expected: buffers.get((*expected)?),
+                got: buffers.get(got),
+                expected: buffers.get(expected),
+                bytes: buffers.bytes(got).min(buffers.bytes(expected)),
+                source: match argument.data {
+                    ArgumentData::Buffer { expected: Some(Expected::Baseline), .. } => {
+                        Source::Baseline
+                    }
+                    _ => Source::Spec,
+                },
             })
         });
         verify(&mut self.device, outputs, plan.tolerance)
@@ -198,64 +311,16 @@ impl<D: Device> Runner<D> {
         expected: &Places,
         progress: &mut Progress,
     ) -> Result<(), Fault> {
-        if !std::mem::replace(&mut self.has_tried_verification, true)
-            && expected.iter().any(Option::is_some)
-            && self.verify(plan, places, expected)?.complaints.is_empty()
-        {
+        if self.has_tried_verification || expected.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let verdict = self.verify(plan, places, expected)?;
+        if verdict.complaints.is_empty() && verdict.differences.is_empty() {
             progress.warn(
                 "a kernel that writes nothing would pass verification, because the outputs start \
                  as they are expected to end; give the inputs `fill: random`, or lower `atol`",
             );
         }
         Ok(())
-    }
-
-    fn sample(
-        &mut self,
-        trial: &Trial,
-        program: &D::Program,
-        plan: &LaunchPlan,
-        places: &Places,
-        first: f64,
-        progress: &mut Progress,
-    ) -> Result<Measurement, Fault> {
-        let buffers = self.buffers.at(places);
-        let call = Call { program, plan, buffers: &buffers };
-        let mut effort = trial.effort;
-        if let Effort::Screen { best_time, .. } = &mut effort {
-            let own_best = self.best_times.get(&trial.size).copied();
-            *best_time = best_time.iter().copied().chain(own_best).reduce(f64::min);
-        }
-        let mut sampler = Sampler::new(self.setup.spec.measuring.iterations, effort);
-        sampler.warm_up(first);
-        let started = Instant::now();
-        loop {
-            let ms = self.device.launch(&call, Purpose::Sample)?;
-            if !(ms.is_finite() && ms >= 0.0) {
-                let why = format!("the kernel gave {ms} as its time");
-                return Ok(Measurement::failure(Outcome::Failed, why));
-            }
-            progress.launch_returned();
-            if sampler.add(ms) == Step::Done {
-                break;
-            }
-        }
-        let mut measurement = sampler.finish();
-        let time = measurement.time.unwrap_or(first);
-        if let Effort::Screen { .. } = effort {
-            let best = self.best_times.entry(trial.size).or_insert(time);
-            *best = best.min(time);
-        }
-        self.device.observe(&call, &mut measurement)?;
-        measurement.doubts.extend(self.monitor.iter().flat_map(|it| it.doubts_since(started)));
-        if let Some(observers) = &self.observers {
-            let keep_busy = &mut |times| {
-                self.device.repeat(&call, times)?;
-                progress.launch_returned();
-                Ok(())
-            };
-            measurement.readings.extend(observers.read(time, keep_busy)?);
-        }
-        Ok(measurement)
     }
 }

@@ -123,6 +123,30 @@ fn a_gpu_that_fails_everything_is_retired_and_its_work_done_elsewhere() {
 }
 
 #[test]
+fn what_a_gpu_failed_before_it_broke_down_completely_is_measured_again() {
+    let mut seen = 0;
+    let world = move |asked: Question<'_>| {
+        seen += u32::from(asked.agent == 1);
+        match asked.agent == 1 && (seen % 2 == 1 || seen > 6) {
+            true => fails(1.0),
+            false => takes(1.0, 100.0 - asked.x as f64),
+        }
+    };
+    let campaign = || tuning(90, 1, settings("brute_force", None));
+    let mut story = play(simulation(campaign(), policy(3), vec![node(&["A"], 0); 3], world));
+    assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 90)]));
+
+    // The same holds if the run is killed as the GPU is retired.
+    let is_reopening =
+        |it: &Record| matches!(it, Record::Result(it) if it.purpose == Purpose::Attempt);
+    story.records.truncate(story.records.iter().rposition(is_reopening).unwrap() + 1);
+    let healthy = |asked: Question<'_>| takes(1.0, 100.0 - asked.x as f64);
+    let again =
+        play(simulation(resumed(campaign(), &[story]), policy(1), vec![node(&["A"], 0)], healthy));
+    assert_eq!(again.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 90)]));
+}
+
+#[test]
 fn jobs_that_fail_everywhere_retire_no_gpu_and_run_once() {
     let jobs = (0..50).map(|at| job(format!("job {at}"))).collect();
     let story =

@@ -1,0 +1,108 @@
+//! Times a configuration whose outputs have been verified.
+
+use std::time::Instant;
+
+use super::{Candidate, Runner};
+use crate::backend::run::buffers::Places;
+use crate::backend::run::monitor::Monitor;
+use crate::backend::run::observers::Observers;
+use crate::backend::run::progress::Progress;
+use crate::backend::run::{Call, Device, Fault, Purpose, Restore, Sampler, Step};
+use crate::process::suspension;
+use crate::spec::Observer;
+use crate::task::{Effort, Measurement, Outcome};
+
+/// What NVML adds to a measurement.
+pub struct Sensors {
+    monitor: Option<Monitor>,
+    observers: Option<Observers>,
+}
+
+/// A configuration after its first launch.
+pub struct Launched<'a, D: Device> {
+    pub loaded: &'a D::Program,
+    pub places: &'a Places,
+    /// The fills of the buffers that it may both read and write.
+    pub originals: &'a Places,
+    pub first_ms: f64,
+}
+
+impl<D: Device> Runner<D> {
+    pub(super) fn start_sensors(&mut self) -> Result<(), Fault> {
+        if self.sensors.is_none() {
+            let setup = &self.setup;
+            let uuid = self.device.uuid().or_else(|| setup.uuid.clone());
+            let is_shared =
+                setup.has_neighbours || self.facts.under_mps || setup.partition.is_some();
+            let observers =
+                Observers::new(&setup.spec.measuring.observers, uuid.as_deref(), is_shared)?;
+            let monitor = uuid.map(|uuid| Monitor::start(uuid, is_shared));
+            self.sensors = Some(Sensors { monitor, observers });
+        }
+        Ok(())
+    }
+
+    pub(super) fn sample(
+        &mut self,
+        candidate: &Candidate<D>,
+        effort: Effort,
+        launched: &Launched<D>,
+        progress: &mut Progress,
+    ) -> Result<Measurement, Fault> {
+        self.start_sensors()?;
+        let buffers = self.buffers.at(launched.places);
+        let mut restores = Vec::new();
+        for (to, original) in buffers.iter().zip(launched.originals) {
+            let (Some(to), Some(original)) = (*to, *original) else { continue };
+            let from = self.buffers.get(original);
+            let bytes = self.device.changed_bytes(to, from, self.buffers.bytes(original))?;
+            restores.extend((!bytes.is_empty()).then_some(Restore { from, to, bytes }));
+        }
+        let (program, plan) = (launched.loaded, &candidate.plan);
+        let call = Call { program, plan, buffers: &buffers, restores: &restores };
+
+        let mut sampler = Sampler::new(self.setup.spec.measuring.iterations, effort);
+        if !suspension::has_resumed() {
+            sampler.warm_up(launched.first_ms);
+        }
+        let started = Instant::now();
+        loop {
+            let ms = self.device.launch(&call, Purpose::Sample)?;
+            progress.launch_returned();
+            if suspension::has_resumed() {
+                continue;
+            }
+            if !(ms.is_finite() && ms >= 0.0) {
+                let why = format!("the kernel gave {ms} as its time");
+                return Ok(Measurement::lasting_failure(Outcome::Failed, why));
+            }
+            if sampler.add(ms) == Step::Done {
+                break;
+            }
+        }
+        let mut measurement = sampler.finish();
+        self.device.observe(&call, &mut measurement)?;
+        let Some((Sensors { monitor, observers }, ms)) =
+            self.sensors.as_ref().zip(measurement.time)
+        else {
+            return Ok(measurement);
+        };
+        measurement.doubts.extend(monitor.iter().flat_map(|it| it.doubts_since(started)));
+        if let Some(observers) = observers {
+            let keep_busy = &mut |times| {
+                self.device.repeat(&call, times)?;
+                progress.launch_returned();
+                Ok(())
+            };
+            let mut readings = observers.read(ms, keep_busy)?;
+            // The period of the launches includes the restoring, which is not the kernel's work.
+            if let Some(watts) =
+                readings.get(Observer::Power.name()).filter(|_| !restores.is_empty())
+            {
+                readings.insert(Observer::Energy.name().into(), watts * ms / 1e3);
+            }
+            measurement.readings.extend(readings);
+        }
+        Ok(measurement)
+    }
+}

@@ -1,0 +1,186 @@
+//! Brings a search to where the journal's results leave it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::BuildHasher;
+
+use super::consensus::Evaluation;
+use super::contest::EarlierRound;
+use super::group::{Group, lessons};
+use super::problem::{Problem, TuningSettings};
+use super::standings::Standing;
+use crate::driver::cost::Cost;
+use crate::driver::fleet::{DeviceId, device_name};
+use crate::driver::history::Timing;
+use crate::driver::ledger::Ledger;
+use crate::journal::{Entry, Purpose, Record};
+use crate::spec::Config;
+use crate::task::{Outcome, Timeline};
+
+/// Failures that took longer than this many seconds are tried again only after the new work. A job
+/// that is requeued might otherwise spend all its time on them.
+const QUICK_FAILURE: f64 = 60.0;
+
+/// What the journal holds, until a device of the class joins.
+#[derive(Default)]
+pub struct Restored {
+    /// Hashes in place of configurations, since a journal may hold millions.
+    successes: HashSet<u64>,
+    /// A failure may be followed by a result that replaces it.
+    failures: BTreeMap<Config, Failure>,
+    /// Successes that no vote has confirmed. A later entry may declare them wrong.
+    unconfirmed: BTreeMap<Config, (Evaluation, Standing)>,
+    /// Those whose figures are different under today's metrics and objective.
+    rescored: BTreeMap<Config, Entry>,
+}
+
+struct Failure {
+    outcome: Outcome,
+    is_retried: bool,
+    seconds: f64,
+}
+
+impl Group {
+    pub fn restore(
+        &mut self,
+        config: Config,
+        mut entry: Entry,
+        device: DeviceId,
+        problem: &Problem,
+        settings: &TuningSettings,
+    ) {
+        if entry.purpose == Purpose::Attempt {
+            return self
+                .restored
+                .failures
+                .get_mut(&config)
+                .into_iter()
+                .for_each(|it| it.is_retried = true);
+        }
+        let figures = |entry: &Entry| (entry.outcome, entry.objective, entry.metrics.clone());
+        let before = figures(&entry);
+        let standing = problem.score(self.size, &config, &mut entry);
+        if entry.purpose == Purpose::Finalist {
+            let venue = device_name(&entry.node, entry.gpu.as_deref());
+            let is_temporary = standing.is_none() && settings.retries(&entry);
+            let is_unverified = settings.checks.is_some() && entry.verification.is_none();
+            if std::mem::replace(&mut self.has_unverified_rounds, is_unverified) != is_unverified {
+                self.earlier_rounds.clear();
+            }
+            let round = EarlierRound { venue, config, result: standing };
+            return self.earlier_rounds.extend((!is_temporary).then_some(round));
+        }
+        // A borrowed result may have no timeline either, but it has its moment.
+        let only_restates = entry.timeline == Timeline::default() && entry.at == 0.0;
+        let seconds = Cost::of(&entry.timeline).total();
+        if !only_restates {
+            self.earlier_rounds.clear();
+            self.search.took(&config, seconds);
+            let (compile, run) = lessons(&entry);
+            self.forecast.learn(&config, compile, run);
+        }
+        if figures(&entry) == before {
+            self.restored.rescored.remove(&config);
+        } else {
+            self.restored.rescored.insert(config.clone(), restated(entry.clone()));
+        }
+        self.restored.unconfirmed.remove(&config);
+        self.restored.failures.remove(&config);
+        if self.restored.successes.contains(&self.restored.successes.hasher().hash_one(&config)) {
+            return;
+        }
+        let Some(standing) = standing else {
+            let is_retried = settings.retries(&entry);
+            let failure = Failure { outcome: entry.outcome, is_retried, seconds };
+            return drop(self.restored.failures.insert(config, failure));
+        };
+        if self.consensus.restore(&config, entry.verification) {
+            self.restore_success(&standing);
+            self.rank(&config, Some(&standing), Some(device));
+        } else {
+            let evaluation = Evaluation {
+                config: config.clone(),
+                entry,
+                device: Some(device),
+                compared_with: None,
+                difference: None,
+                is_recorded: true,
+            };
+            self.restored.unconfirmed.insert(config, (evaluation, standing));
+        }
+    }
+
+    fn restore_success(&mut self, standing: &Standing) {
+        let successes = &mut self.restored.successes;
+        successes.insert(successes.hasher().hash_one(&standing.config));
+        self.search.restore(standing.config.clone(), Some(&standing.costs));
+    }
+
+    /// Gives the results whose outputs have never been compared with any other's.
+    fn finish_restoring(&mut self, ranks_all: bool) -> Vec<Evaluation> {
+        let mut unchecked = Vec::new();
+        for (evaluation, standing) in std::mem::take(&mut self.restored.unconfirmed).into_values() {
+            self.restore_success(&standing);
+            let is_checked = evaluation.entry.verification.is_some();
+            if is_checked || ranks_all {
+                self.rank(&standing.config, Some(&standing), evaluation.device);
+            }
+            match is_checked {
+                true => self.consensus.restore_agreeing(evaluation),
+                false => unchecked.push(evaluation),
+            }
+        }
+        for config in Vec::from_iter(self.restored.failures.keys().cloned()) {
+            self.rank(&config, None, None);
+            self.search.restore(config, None);
+        }
+        unchecked
+    }
+
+    /// For a device that is not in this run: its results stand as they are.
+    pub fn restore_without_device(&mut self, ledger: &mut Ledger) {
+        self.finish_restoring(true);
+        self.record_rescored(ledger);
+    }
+
+    pub fn activate(&mut self, problem: &Problem, history: &[Timing], ledger: &mut Ledger) {
+        self.is_active = true;
+        let unchecked = self.finish_restoring(false);
+        self.record_rescored(ledger);
+        // Those finalists may have had wrong outputs, or have been timed on their own outputs.
+        if self.has_unverified_rounds {
+            self.earlier_rounds.clear();
+        }
+        let restored = std::mem::take(&mut self.restored);
+        self.started = (restored.successes.len() + restored.failures.len()) as u64;
+        self.trials = self.started;
+        ledger.reuse(Outcome::Ok, restored.successes.len() as u64);
+        for (config, failure) in restored.failures {
+            match failure {
+                Failure { is_retried: false, outcome, .. } => ledger.reuse(outcome, 1),
+                Failure { seconds: ..QUICK_FAILURE, .. } => self.first_retries.push(config),
+                _ => self.last_retries.push(config),
+            }
+        }
+        for evaluation in unchecked {
+            self.consensus.judge(evaluation, &problem.sizes[self.size].space);
+        }
+        let label = &problem.sizes[self.size].label;
+        for timing in history {
+            // Compile times carry over between devices and sizes; run times do not.
+            let is_alike = timing.model == self.class.model && timing.subject == *label;
+            if let Some(config) = problem.config_of(&timing.parameters) {
+                self.forecast.learn(&config, timing.compile, timing.run.filter(|_| is_alike));
+            }
+        }
+    }
+
+    fn record_rescored(&mut self, ledger: &mut Ledger) {
+        let rescored = std::mem::take(&mut self.restored.rescored).into_values();
+        ledger.records.extend(rescored.map(|entry| Record::Result(Box::new(entry))));
+    }
+}
+
+/// An entry that replaces an earlier one, and stands for no new work.
+pub fn restated(entry: Entry) -> Entry {
+    Entry { timeline: Timeline::default(), at: 0.0, ..entry }
+}
