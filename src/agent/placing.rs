@@ -8,6 +8,7 @@ use super::node::Node;
 use super::processes::pid;
 use super::supervisor::Place;
 use super::survey::gpus_in_use;
+use crate::backend::build::BUILD_IN_WORKER;
 use crate::gpu::mps::{self, Daemon};
 use crate::process::Environment;
 use crate::spec::BackendKind;
@@ -78,6 +79,9 @@ impl Node {
         let needs_devices = self.spec().is_some_and(|spec| spec.backend == BackendKind::OpenCl);
         let gpus = Vec::from_iter(0..if needs_devices { gpus_in_use(plan) } else { 0 });
         let mut environment = plan.environment(&gpus, true);
+        if gpus.iter().any(|&gpu| plan.gpus[gpu].exclusive) {
+            environment.push((BUILD_IN_WORKER.into(), Some("1".into())));
+        }
         if plan.needs_mps() {
             environment.push(mps::bypass());
         }

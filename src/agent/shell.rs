@@ -174,7 +174,11 @@ impl<'a> Shell<'a> {
         let file = tempfile::Builder::new().prefix("shipped-").tempfile_in(&self.builds);
         let stored = file.and_then(|file| {
             fs::write(&file, bytes)?;
-            let digest = Artifact::read(file.path())?.digest();
+            let artifact = Artifact::read(file.path())?;
+            if !artifact.loads_here() {
+                return Err(std::io::Error::other("it is too new for this node's driver"));
+            }
+            let digest = artifact.digest();
             Ok(Binary { path: file.keep()?.1, digest })
         });
         match stored {

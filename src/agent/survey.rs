@@ -36,6 +36,11 @@ impl Survey {
                 },
             )?;
         software.extend(versions);
+        // Which NVRTC is used depends on the GPU.
+        let nvrtc = software.iter_mut().find(|(name, _)| name == "NVRTC");
+        if let (Some((_, version)), Some(slot)) = (nvrtc, survey.capacity.slots.first()) {
+            *version = build::find_nvrtc(Some(&slot.target)).map_err(|error| error.to_string())?.1;
+        }
         Ok(survey)
     }
 
@@ -50,7 +55,7 @@ impl Survey {
             Workload::Tuning { stage: Stage::CompileOnly, .. } => None,
             _ => plan_slots(briefing, spec.map_or(Need::Jobs, Need::of), share, &mut software)?,
         };
-        let plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &briefing.slots));
+        let mut plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &briefing.slots));
         let backend = spec.map_or(BackendKind::Command, |spec| spec.backend);
         let used = gpus_in_use(&plan);
         let served = if plan.needs_mps() { &plan.gpus[..used] } else { &[] };
@@ -59,7 +64,8 @@ impl Survey {
             janitor.entrust(&Duty::Daemon(daemon.directory().into(), daemon.pid()));
             Ok(Arc::new(daemon))
         })?;
-        let slots = describe_slots(&plan, backend, used)?;
+        let (slots, warning) = describe_slots(&plan, backend, used)?;
+        plan.warnings.extend(warning);
         let cores = share.core_count as u32;
         let capacity = Capacity { slots, compilers: plan.compilers, cores, software };
         Ok(Self { plan, daemons, capacity })
@@ -109,17 +115,17 @@ fn plan_slots(
     }
 }
 
-/// The slots use the first `used` GPUs, or else the processor.
+/// The slots use the first `used` GPUs, or else the processor. Also gives a warning for the user.
 fn describe_slots(
     plan: &SlotPlan,
     backend: BackendKind,
     used: usize,
-) -> Result<Vec<SlotInfo>, String> {
+) -> Result<(Vec<SlotInfo>, Option<String>), String> {
     let firsts = &plan.slots[..used.max(1).min(plan.slots.len())];
     let devices = for_each_at_once(firsts, |slot| identify(plan, slot, backend))?;
     let describe = |slot: &Slot| {
         let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
-        let (model, target) = devices[slot.gpu.unwrap_or(0)].clone();
+        let (model, target, _) = devices[slot.gpu.unwrap_or(0)].clone();
         SlotInfo {
             gpu: gpu.map(|gpu| gpu.name.clone()),
             uuid: gpu.and_then(|gpu| gpu.uuid.clone()),
@@ -127,15 +133,14 @@ fn describe_slots(
             target,
         }
     };
-    Ok(plan.slots.iter().map(describe).collect())
+    let slots = plan.slots.iter().map(describe).collect();
+    Ok((slots, devices.into_iter().find_map(|(.., warning)| warning)))
 }
 
-/// The model and the target of a slot's device.
-fn identify(
-    plan: &SlotPlan,
-    slot: &Slot,
-    backend: BackendKind,
-) -> Result<(String, Target), String> {
+/// The model and the target of a slot's device, and a warning about it.
+type Identity = (String, Target, Option<String>);
+
+fn identify(plan: &SlotPlan, slot: &Slot, backend: BackendKind) -> Result<Identity, String> {
     let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
     let model = gpu.map_or_else(gpu::processor_model, |gpu| gpu.model.clone());
     let target = match backend {
@@ -147,20 +152,20 @@ fn identify(
             Target(gpu.and_then(|gpu| gpu.arch.clone()).ok_or_else(unknown)?)
         }
     };
-    Ok((model, target))
+    Ok((model, target, None))
 }
 
-fn identify_opencl(plan: &SlotPlan, slot: &Slot) -> Result<(String, Target), String> {
+fn identify_opencl(plan: &SlotPlan, slot: &Slot) -> Result<Identity, String> {
     let mut environment = plan.environment(slot.gpu.as_slice(), true);
     environment.extend(plan.needs_mps().then(mps::bypass));
     let devices = opencl::list_devices(&environment)
         .map_err(|error| format!("cannot list the OpenCL devices: {error}"))?;
-    let uuid = slot.gpu.and_then(|at| plan.gpus.get(at)?.uuid.as_deref());
-    let device = opencl::choose(&devices, uuid).ok_or(
-        "OpenCL finds no device. Install the vendor's driver, or PoCL for the processor; \
-         `clinfo` lists what is found",
-    )?;
-    Ok((device.model.clone(), device.target.clone()))
+    let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
+    let gpu = gpu.map(|gpu| (gpu.model.as_str(), gpu.uuid.as_deref()));
+    let device = opencl::choose_for_slot(&devices, gpu)?;
+    let warning = (!device.is_gpu && !opencl::is_chosen_by_user())
+        .then(|| format!("there is no GPU, so the kernel is tuned for {}", device.model));
+    Ok((device.model.clone(), device.target.clone(), warning))
 }
 
 /// Does blocking work for all the items side by side.

@@ -11,7 +11,9 @@ const OTHER_NVRTC: &str = "point KTUNE_NVRTC at the libnvrtc of another CUDA rel
 const USUAL_ARCH: &str = "sm_80";
 
 pub fn nvrtc(inventory: &Inventory) -> Verdict {
-    let (path, version) = match build::find_nvrtc() {
+    let first = inventory.gpus.iter().find_map(|gpu| Some(Target(gpu.arch.clone()?)));
+    let found = build::find_nvrtc(first.as_ref()).or_else(|_| build::find_nvrtc(None));
+    let (path, version) = match found {
         Ok(found) => found,
         Err(error) => {
             let cure = "CUDA kernels need it: load the site's CUDA module, or set KTUNE_NVRTC";

@@ -65,6 +65,8 @@ pub enum FromCompiler {
     },
     Rejected {
         log: String,
+        /// The same source would be refused again.
+        lasting: bool,
     },
     /// The compiler itself is missing or broken, whatever the source.
     Unable(String),

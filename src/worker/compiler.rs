@@ -62,7 +62,7 @@ fn answer(builder: &mut Builder, request: &BuildRequest) -> FromCompiler {
                 request.destination.display()
             )),
         },
-        Err(BuildError::Rejected { log, .. }) => FromCompiler::Rejected { log },
+        Err(BuildError::Rejected { log, lasting }) => FromCompiler::Rejected { log, lasting },
         Err(BuildError::Unable(why)) => FromCompiler::Unable(why),
     }
 }

@@ -134,8 +134,10 @@ impl Supervisor {
             FromCompiler::Built { binary, cached } => {
                 self.finish_build(lane, Ok(binary), bytes, cached);
             }
-            FromCompiler::Rejected { log } => {
-                self.finish_build(lane, rejection(log, Suspicion::Slight), 0, false);
+            FromCompiler::Rejected { log, lasting } => {
+                let failure = Measurement::failure(Outcome::CompileFailed, log);
+                let failure = Measurement { is_lasting: lasting, ..failure };
+                self.finish_build(lane, Err(Box::new((failure, Suspicion::Slight))), 0, false);
             }
             FromCompiler::Unable(why) => self.give_up(ToDriver::Unable(why)),
             FromCompiler::Warning(text) => self.warn(text),

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::nvrtc::{Nvrtc, driver_loads};
 use crate::spec::Digest;
 use crate::task::{Binary, Readings};
 
 /// Starts the file. Its last byte is the layout's version.
-const MAGIC: &[u8; 8] = b"ktunebn2";
+const MAGIC: &[u8; 8] = b"ktunebn3";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
@@ -25,6 +26,8 @@ pub struct Artifact {
     pub readings: Readings,
     /// For each kernel, by the parameter's position. Only NVRTC gives these: see `access`.
     pub accesses: Vec<Vec<Access>>,
+    /// Of the NVRTC that made it.
+    pub cuda_major: Option<i32>,
 }
 
 /// What a kernel may do to the memory that a parameter points to.
@@ -52,6 +55,12 @@ impl Artifact {
         let bytes = std::fs::read(path)?;
         let damaged = || format!("{} is damaged, or is from another version", path.display());
         Self::from_bytes(&bytes).ok_or_else(|| io::Error::other(damaged()))
+    }
+
+    /// False for a cubin that another node's NVRTC made, and that is too new for this driver.
+    pub fn loads_here(&self) -> bool {
+        let is_like_ours = |major| Nvrtc::get().is_ok_and(|ours| ours.release.0 == major);
+        self.cuda_major.is_none_or(|major| driver_loads(major) || is_like_ours(major))
     }
 
     /// By positions in `kernels` and among that kernel's parameters. `ANY` where it is not known.

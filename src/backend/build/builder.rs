@@ -15,7 +15,7 @@ use crate::spec::{BackendKind, Digest, Recipe, SourceFile};
 use crate::task::Target;
 
 /// Raise it when the same recipe would no longer give the same entry in the cache.
-const GENERATION: u32 = 4;
+const GENERATION: u32 = 5;
 
 /// One compilation.
 pub struct Job<'a> {
@@ -103,6 +103,7 @@ impl Builder {
         recipe: &Recipe,
         target: &Target,
     ) -> Result<(Artifact, bool), BuildError> {
+        self.choose_nvrtc(target)?;
         self.explorer.forget_if_changed();
         let reach = self.explorer.reach(&self.toolchain, recipe);
         let version = (GENERATION, env!("CARGO_PKG_VERSION"));
@@ -110,6 +111,11 @@ impl Builder {
             Digest::of(&(version, self.backend, files, &self.embedded, recipe, target))
         });
         self.note(reach.outside.iter());
+        if self.backend == BackendKind::OpenCl && opencl::is_left_to_worker() {
+            let (sources, root, scratch) = (&self.sources[..], &self.root, self.scratch.path());
+            let job = Job { recipe, target, reach: &reach, sources, root, scratch, shields: None };
+            return Ok((opencl::for_worker(&job)?, false));
+        }
         if let Toolchain::Nvrtc(nvrtc) = self.toolchain {
             self.warn(nvrtc::architecture_warning(&recipe.options, target, &nvrtc.architectures));
         }
@@ -151,6 +157,18 @@ impl Builder {
             self.warn(stored.err());
         }
         outcome.map(|artifact| (artifact, false))
+    }
+
+    fn choose_nvrtc(&mut self, target: &Target) -> Result<(), BuildError> {
+        let Toolchain::Nvrtc(last) = self.toolchain else { return Ok(()) };
+        let chosen = nvrtc::Nvrtc::for_target(target)?;
+        if chosen.path != last.path {
+            self.toolchain = Toolchain::Nvrtc(chosen);
+            self.explorer = Explorer::new(&self.root, Purpose::Digest);
+            // The driver knows only the version of the first choice.
+            self.note([&chosen.path].into_iter());
+        }
+        Ok(())
     }
 
     fn is_current(&mut self, entry: &Entry) -> bool {

@@ -28,6 +28,7 @@ pub use host::{HostCompiler, host_target};
 pub use inject::is_unroll_factor;
 pub use inputs::inputs;
 pub use nvrtc::{compile_cuda, find_nvrtc};
+pub use opencl::{BUILD_IN_WORKER, source_and_options};
 pub use reported::ReportedFiles;
 pub use sources::write_sources;
 pub use toolchain::toolchain;

@@ -18,6 +18,11 @@ use crate::backend::opencl;
 use crate::spec::Digest;
 use crate::task::Target;
 
+/// Set for the compilers where a GPU admits one process at a time, which must be the worker.
+pub const BUILD_IN_WORKER: &str = "KTUNE_OPENCL_BUILD_IN_WORKER";
+/// Starts an image that holds a source and its options in place of a binary.
+const SOURCE_MARK: &[u8] = b"ktunesrc";
+
 thread_local! {
     /// Making a context takes longer than many a compilation.
     static CONTEXT: RefCell<Option<(Target, Context)>> = const { RefCell::new(None) };
@@ -31,6 +36,24 @@ pub fn surroundings() -> Surroundings {
         flags.iter().flat_map(|flags| flags.split_whitespace().map(str::to_owned)).collect();
     let identity = Digest::of(&implied_options);
     Surroundings { identity, include_dirs: Vec::new(), implied_options }
+}
+
+pub fn is_left_to_worker() -> bool {
+    std::env::var_os(BUILD_IN_WORKER).is_some()
+}
+
+/// Opens no device. The worker builds this in the sources' directory.
+pub fn for_worker(job: &Job) -> Result<Artifact, BuildError> {
+    let (source, options) = prepare(job)?;
+    let image = [SOURCE_MARK, options.as_bytes(), b"\0", source.as_bytes()].concat();
+    Ok(Artifact { image, kernels: job.recipe.kernels.clone(), ..Artifact::default() })
+}
+
+/// What `for_worker` put in this image; none for a binary.
+pub fn source_and_options(image: &[u8]) -> Option<(&str, &str)> {
+    let (options, source) =
+        str::from_utf8(image.strip_prefix(SOURCE_MARK)?).ok()?.split_once('\0')?;
+    Some((source, options))
 }
 
 pub fn compile(job: &Job) -> Result<Artifact, BuildError> {
@@ -52,12 +75,16 @@ fn open_context(target: &Target) -> Result<Context, String> {
     Context::from_device(&device).map_err(|error| format!("cannot open {}: {error}", target.0))
 }
 
-fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
+fn prepare(job: &Job) -> Result<(String, String), BuildError> {
     let (options, directives) = options(job).map_err(BuildError::of_scratch)?;
-    let source = source(job, &directives);
     if options.contains('\0') {
         return Err(BuildError::rejected("an option holds a NUL character", true));
     }
+    Ok((source(job, &directives), options))
+}
+
+fn build(context: &Context, job: &Job) -> Result<Artifact, BuildError> {
+    let (source, options) = prepare(job)?;
     let image = match unlinked(context, job, &source, &options) {
         Some(image) => image,
         None => executable(context, job, &source, &options)?,

@@ -1,5 +1,6 @@
 //! The driver, and a context on the one GPU that this process may see.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
@@ -11,6 +12,8 @@ use crate::gpu;
 
 /// CUDA 12.0. Every function that is called without asking `has_symbol` is older.
 const OLDEST_DRIVER: i32 = 12_000;
+/// CUDA 12.3, whose driver is the first to tell a process that it is a client of MPS.
+const TELLS_OF_MPS: i32 = 12_030;
 
 /// It is current on the thread that opened it. Whatever is made in it keeps it alive.
 #[derive(Clone)]
@@ -18,6 +21,7 @@ pub struct Context(Rc<Primary>);
 
 struct Primary {
     device: sys::CUdevice,
+    under_mps: OnceCell<bool>,
 }
 
 impl Drop for Primary {
@@ -35,7 +39,7 @@ impl Context {
         let device = result::device::get(0).map_err(unable)?;
         // SAFETY: the driver has just given the device.
         let handle = unsafe { result::primary_ctx::retain(device) }.map_err(unable)?;
-        let context = Self(Rc::new(Primary { device }));
+        let context = Self(Rc::new(Primary { device, under_mps: OnceCell::new() }));
         // SAFETY: the context is retained until the last clone of `context` is dropped.
         unsafe { result::ctx::set_current(handle) }.map_err(unable)?;
         let found = context.uuid().map_err(unable)?;
@@ -65,7 +69,10 @@ impl Context {
     }
 
     pub fn under_mps(&self) -> bool {
-        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0
+        *self.0.under_mps.get_or_init(|| {
+            self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0
+                || (driver_number() < TELLS_OF_MPS && gpu::mps::serves_this_process())
+        })
     }
 
     /// 0 where the driver is too old to know it.

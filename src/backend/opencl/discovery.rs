@@ -1,5 +1,6 @@
 //! Lists the OpenCL devices that this process's environment leaves visible, and picks one.
 
+use std::fs;
 use std::io::{self, Write};
 
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
@@ -10,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::process::{self, Environment};
 use crate::task::Target;
 
-/// Keeps only the devices whose target holds this text, in any letter case.
+/// Keeps only the devices whose target holds this text, in any letter case. `cpu` also keeps
+/// every processor.
 const FILTER: &str = "KTUNE_OPENCL_DEVICE";
 const LOADER: &str = "libOpenCL.so.1";
 
@@ -55,6 +57,7 @@ pub fn devices_main() -> io::Result<()> {
 }
 
 /// The device that a worker opens: the GPU with this UUID, else the first GPU, else the processor.
+/// The processor stands in for the GPU with this UUID only if the user has chosen it.
 pub fn choose<'a>(devices: &'a [OpenClDevice], uuid: Option<&str>) -> Option<&'a OpenClDevice> {
     let wanted = uuid.map(|uuid| uuid.trim_start_matches("GPU-").replace('-', "").to_lowercase());
     let gpus = || devices.iter().filter(|device| device.is_gpu);
@@ -63,7 +66,39 @@ pub fn choose<'a>(devices: &'a [OpenClDevice], uuid: Option<&str>) -> Option<&'a
     let is_pinned = uuid.is_some_and(|uuid| uuid.starts_with("GPU-"))
         && wanted.is_some_and(|hex| hex.len() == 32);
     let first = gpus().find(|device| !is_pinned || device.uuid.is_none());
-    named.or(first).or_else(|| devices.iter().find(|device| !device.is_gpu))
+    let processor = devices.iter().find(|device| !device.is_gpu);
+    named.or(first).or(processor.filter(|_| uuid.is_none() || is_chosen_by_user()))
+}
+
+pub fn is_chosen_by_user() -> bool {
+    std::env::var_os(FILTER).is_some_and(|text| !text.is_empty())
+}
+
+/// The device of a slot, whose GPU, if it has one, has this model and perhaps a UUID.
+pub fn choose_for_slot<'a>(
+    devices: &'a [OpenClDevice],
+    gpu: Option<(&str, Option<&str>)>,
+) -> Result<&'a OpenClDevice, String> {
+    let chosen = choose(devices, gpu.and_then(|(_, uuid)| uuid));
+    let has_nvidia = || fs::read_dir("/proc/driver/nvidia/gpus").is_ok_and(|it| it.count() > 0);
+    let cure = format!("To tune for the processor, set {FILTER}=cpu");
+    match (chosen, gpu) {
+        (Some(device), _) if device.is_gpu || is_chosen_by_user() => Ok(device),
+        (_, Some((model, _))) if !devices.is_empty() => Err(format!(
+            "this run has a GPU ({model}), but OpenCL does not list it. Install the vendor's OpenCL \
+             driver, or name its .icd file in OCL_ICD_VENDORS; `clinfo` lists what is found. {cure}"
+        )),
+        (Some(_), None) if has_nvidia() => Err(format!(
+            "this node has a GPU, but this run cannot use it. Ask Slurm for it with --gres=gpu:1, \
+             and check CUDA_VISIBLE_DEVICES and `nvidia-smi`. {cure}"
+        )),
+        (Some(device), None) => Ok(device),
+        _ => {
+            Err("OpenCL finds no device. Install the vendor's driver, or PoCL for the processor; \
+                  `clinfo` lists what is found"
+                .into())
+        }
+    }
 }
 
 /// The device that `pick` chooses, or a sentence that says what there is.
@@ -105,7 +140,8 @@ fn visible() -> Result<Vec<(Device, OpenClDevice)>, String> {
             let has_uuid =
                 device.extensions().is_ok_and(|names| names.contains("cl_khr_device_uuid"));
             let uuid = has_uuid.then(|| device.uuid_khr().ok()).flatten().map(hex::encode);
-            if device.available().unwrap_or(false) && target.0.to_lowercase().contains(&filter) {
+            let is_kept = target.0.to_lowercase().contains(&filter) || (filter == "cpu" && !is_gpu);
+            if device.available().unwrap_or(false) && is_kept {
                 found.push((device, OpenClDevice { model, target, is_gpu, uuid }));
             }
         }
@@ -135,7 +171,7 @@ mod tests {
             |uuid: Option<String>| choose(&devices, uuid.as_deref()).unwrap().model.clone();
         assert_eq!(chosen(None), "a");
         assert_eq!(chosen(Some("GPU-BBBBBBBB-bbbb-bbbb-bbbb-bbbbbbbbbbbb".into())), "b");
-        assert_eq!(chosen(Some(format!("GPU-{}", hex("c")))), "cpu");
+        assert_eq!(choose(&devices, Some(&format!("GPU-{}", hex("c")))), None);
         assert_eq!(choose(&[], None), None);
     }
 }

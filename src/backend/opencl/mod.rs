@@ -6,5 +6,7 @@ mod discovery;
 mod program;
 
 pub use device::open;
-pub use discovery::{choose, devices_main, find_device, find_loader, list_devices};
+pub use discovery::{
+    choose_for_slot, devices_main, find_device, find_loader, is_chosen_by_user, list_devices,
+};
 pub use program::load;

@@ -1,6 +1,7 @@
 //! Turns a program's binary back into kernels.
 
 use std::ffi::CString;
+use std::path::Path;
 use std::ptr::null_mut;
 
 use opencl3::context::Context;
@@ -9,6 +10,35 @@ use opencl3::kernel::{Kernel, create_kernel};
 use opencl3::program::{
     CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT, Program, link_program, release_program,
 };
+
+use crate::backend::build::{Artifact, source_and_options};
+use crate::backend::run::Fault;
+
+/// An artifact holds a source where the compilers could not open the device. Its headers are in
+/// `source_dir`.
+pub fn load_artifact(
+    context: &Context,
+    artifact: &Artifact,
+    source_dir: &Path,
+) -> Result<Vec<Kernel>, Fault> {
+    let Some((source, options)) = source_and_options(&artifact.image) else {
+        return load(context, &artifact.image, &artifact.kernels).map_err(|error| {
+            Fault::Launch(format!("the OpenCL driver refuses the binary: {error}"))
+        });
+    };
+    std::env::set_current_dir(source_dir).map_err(|error| {
+        Fault::Unable(format!("cannot enter {}: {error}", source_dir.display()))
+    })?;
+    let mut program = Program::create_from_source(context, source)
+        .map_err(|error| Fault::Unable(format!("the OpenCL compiler failed: {error}")))?;
+    if let Err(error) = program.build(context.devices(), options) {
+        let log = program.get_build_log(context.default_device()).unwrap_or_default();
+        return Err(Fault::Launch(format!("{}\n{error}", log.trim())));
+    }
+    let missing = |name, error| Fault::Launch(format!("the source has no kernel {name}: {error}"));
+    let kernels = artifact.kernels.iter();
+    kernels.map(|name| Kernel::create(&program, name).map_err(|e| missing(name, e))).collect()
+}
 
 /// A kernel keeps its program alive.
 pub fn load(context: &Context, image: &[u8], names: &[String]) -> Result<Vec<Kernel>, ClError> {

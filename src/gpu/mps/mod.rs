@@ -9,8 +9,8 @@ mod directory;
 mod logs;
 mod teardown;
 
-use std::path::Path;
-use std::{fs, io};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 pub use control::{Control, find_program};
 pub use daemon::Daemon;
@@ -19,6 +19,7 @@ pub use teardown::clean_up;
 pub const PIPE_DIRECTORY: &str = "CUDA_MPS_PIPE_DIRECTORY";
 pub const THREAD_PERCENTAGE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 
+const DEFAULT_PIPES: &str = "/tmp/nvidia-mps";
 const PROGRAM: &str = "nvidia-cuda-mps-control";
 /// What a daemon makes in its pipe directory.
 const SOCKET: &str = "control";
@@ -55,6 +56,18 @@ pub fn is_listening(pipes: &Path) -> bool {
                 && sockets.lines().any(|line| line.ends_with(&*socket.to_string_lossy()))
         }),
         None => socket.exists(),
+    }
+}
+
+/// Whether this process, which has a CUDA context, is a client. Our own daemon is asked. A site's
+/// is not spoken to, and takes every process that can reach it.
+pub fn serves_this_process() -> bool {
+    let pipes = env::var_os(PIPE_DIRECTORY).map_or(DEFAULT_PIPES.into(), PathBuf::from);
+    match pipes.parent().filter(|parent| directory::is_ours(parent)) {
+        Some(ours) => {
+            Control::at(ours).clients().is_ok_and(|all| all.contains(&std::process::id()))
+        }
+        None => is_listening(&pipes),
     }
 }
 

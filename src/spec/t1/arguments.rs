@@ -24,6 +24,11 @@ const KINDS: &[(&str, Kind)] = &[
 /// KTT's.
 const DEFAULT_THRESHOLD: f64 = 1e-4;
 
+/// T1 names vectors as OpenCL does, so its `float16` is 16 floats, and not NumPy's half precision.
+fn type_name(t1: &str) -> &str {
+    if t1 == "float16" { "single16" } else { t1 }
+}
+
 impl Translation<'_> {
     pub(super) fn arguments(&mut self, kernel: &Yaml) -> Checked<()> {
         let references = kernel.items_of("ReferenceArguments");
@@ -78,7 +83,7 @@ impl Translation<'_> {
             argument.set_text("type", "u8", element);
             argument.set_text("size", &self.bytes(kernel, t1)?, t1);
         } else {
-            argument.set("type", unquoted(element));
+            argument.set_text("type", type_name(element.text()?), element);
             if kind == Kind::Scalar {
                 argument.set("value", unquoted(t1.required("FillValue")?));
                 return Ok(argument);
@@ -114,7 +119,7 @@ impl Translation<'_> {
     }
 
     fn bytes(&self, kernel: &Yaml, t1: &Yaml) -> Checked<String> {
-        let width = match ElementType::from_name(t1.required("Type")?.text()?) {
+        let width = match ElementType::from_name(type_name(t1.required("Type")?.text()?)) {
             Some((element, lanes)) => element.bytes() as u64 * lanes,
             None => t1.required("TypeSize")?.whole(1..=1 << 20)?,
         };

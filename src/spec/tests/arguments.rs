@@ -135,3 +135,16 @@ fn a_u64_has_its_whole_range() {
         files.refuses(&with(&format!("{{type: {argument}}}")), "does not fit");
     }
 }
+
+#[test]
+fn a_float16_of_t1_is_sixteen_floats() {
+    let files = Files::new();
+    files.write("k.cl", "");
+    let t1 = r#"{"ConfigurationSpace": {"TuningParameters": [{"Name": "x", "Values": "[1]"}]},
+        "KernelSpecification": {"Language": "OpenCL", "KernelName": "k", "KernelFile": "k.cl",
+            "GlobalSize": {"X": "1"}, "LocalSize": {"X": "1"}, "Arguments": [{"Name": "a", "Size": 2,
+                "Type": "TYPE", "MemoryType": "Vector", "FillType": "Constant", "FillValue": 1}]}}"#;
+    let argument = |name| files.spec(&t1.replace("TYPE", name)).inputs()["argument a"].clone();
+    assert_eq!(argument("float16"), argument("single16"));
+    assert_ne!(argument("float16"), argument("half"));
+}

@@ -76,7 +76,7 @@ fn an_error_in_the_source_is_kept_but_a_killed_compiler_is_not() {
     sandbox.write("cc.sh", "case \"$*\" in *-shared*) kill -KILL $$ ;; esac\nexec cc \"$@\"\n");
     let compiler = format!("sh {}", sandbox.path("cc.sh").display());
     let finished = Finished::of(sandbox.command("compile work/spec.yaml").env("CC", compiler));
-    finished.expect(1).says("SIGKILL");
+    finished.expect(1).says("ran out of memory").says("SIGKILL");
     assert_eq!(cache_entries(&sandbox).len(), 0);
 
     sandbox.write("library/late/scale.h", "#error no scale\n");
@@ -105,4 +105,17 @@ fn a_header_edited_in_mid_run_leaves_no_wrong_binary() {
     assert_eq!(tune("false"), ["wrong_output"; 2]);
     sandbox.write("library/late/scale.h", "#define SCALE 1\n");
     assert_eq!(tune("true"), ["ok"; 2]);
+}
+
+#[test]
+fn a_compiler_whose_own_program_is_killed_ran_out_of_memory() {
+    let sandbox = project();
+    sandbox.write(
+        "killed.sh",
+        "case \"$*\" in *configuration.c*) kill -KILL $$ ;; esac\nexec \"$@\"\n",
+    );
+    let compiler = format!("gcc -wrapper sh,{}", sandbox.path("killed.sh").display());
+    let finished = Finished::of(sandbox.command("compile work/spec.yaml").env("CC", compiler));
+    finished.expect(1).says("ran out of memory").says("--mem");
+    assert_eq!(cache_entries(&sandbox).len(), 0);
 }

@@ -5,7 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use super::{cache_entries, with_nvrtc};
-use crate::support::{Finished, Sandbox};
+use crate::slots::driver;
+use crate::support::{Finished, Sandbox, project_path, skip};
 
 const COMPILE: &str = "compile spec.yaml --arch sm_90 --json";
 
@@ -143,4 +144,41 @@ fn a_library_named_with_isystem_is_read_in_place() {
     sandbox.write("library/scale.h", "#define SCALE 2\n");
     let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
     assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}));
+}
+
+#[test]
+fn options_from_an_nvcc_command_line_take_effect() {
+    let source = "#include <a.h>\n#include <b.h>\n\
+        static_assert(A + B + C + D + E + F == 21 && __CUDA_ARCH__ == 800, \"\");\n\
+        __global__ void add(float *out) { *out = tile; }";
+    let options = "['-Ione,two', '-DC=3,D=4', -Xcompiler, '-Wall,-DE=5', --options-file, more, -g, \
+        -arch=sm_80, -Xptxas, '-O2,-v', -Xptxas, '-dlcm=cg -w', '--ptxas-options=-maxrregcount,32']";
+    let sandbox = project(&format!("name: add, options: {options}"), "tile: [1]", source);
+    sandbox.write("one/a.h", "#define A 1");
+    sandbox.write("two/b.h", "#define B 2");
+    sandbox.write("more", "-D F=6 --threads 2");
+    let Some(finished) = with_nvrtc(&sandbox, COMPILE) else { return };
+    assert_eq!(finished.expect(0).json()["outcomes"], json!({"ok": 1}));
+}
+
+#[test]
+fn the_nvrtc_that_fits_the_gpu_and_the_driver_is_chosen() {
+    let wheels = [".deps/cuda/nvidia/cu13", ".deps/cuda12/nvidia/cuda_nvrtc"].map(project_path);
+    if !wheels.iter().all(|wheel| wheel.exists()) {
+        return skip("the wheels of NVRTC 12 and 13 are not in .deps");
+    }
+    let source =
+        "static_assert(__CUDACC_VER_MAJOR__ == major, \"\");\n__global__ void add(float *) {}";
+    for (cuda, arch, major) in [(13, "sm_90", 13), (13, "sm_70", 12), (12, "sm_90", 12)] {
+        let sandbox = project("name: add", &format!("major: [{major}]"), source);
+        fs::create_dir(sandbox.path("nvidia")).unwrap();
+        for wheel in &wheels {
+            let link = sandbox.path("nvidia").join(wheel.file_name().unwrap());
+            std::os::unix::fs::symlink(wheel, link).unwrap();
+        }
+        let stand_in = format!("int cuDriverGetVersion(int *v) {{ *v = {cuda}000; return 0; }}");
+        let mut command = sandbox.command(&format!("compile spec.yaml --arch {arch}"));
+        command.env("LD_LIBRARY_PATH", driver::install_from(&sandbox, &stand_in));
+        Finished::of(command.env("KTUNE_NVRTC", sandbox.root())).expect(0);
+    }
 }

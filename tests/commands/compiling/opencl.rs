@@ -1,6 +1,7 @@
 //! OpenCL, on whatever device there is: PoCL's, where there is no GPU.
 
 use super::{outcomes, with_opencl};
+use crate::slots::driver;
 use crate::support::{Finished, Sandbox};
 
 const TUNE: &str = "tune spec.yaml --output run --finalists 0";
@@ -92,4 +93,34 @@ fn having_no_device_is_explained() {
     let sandbox = project("[1]", "", "__kernel void k(__global float *out) {}");
     let finished = Finished::of(sandbox.command(TUNE).env("KTUNE_OPENCL_DEVICE", "no such device"));
     finished.expect(1).says("OpenCL").says("nstall");
+}
+
+#[test]
+fn paths_and_macros_may_hold_blanks_and_quotes() {
+    let source = "#include <two.h>\n#include HEADER
+        __kernel void k(__global float *out) { out[get_global_id(0)] = TWO * THREE * ONE * (T)get_global_id(0); }";
+    let sandbox = project("[1]", "", source);
+    sandbox.write("a \"b\"/two.h", "#define TWO 2\n");
+    sandbox.write("it's/three.h", "#define THREE 3\n");
+    sandbox.write("one.h", "#define ONE 1\n");
+    let options = r#"k.cl, options: [-isystem, 'a "b"', -I, "it's", -include, one.h,
+        -DT=unsigned int, '-DHEADER="three.h"']"#;
+    sandbox.write("spec.yaml", sandbox.read("spec.yaml").replace("k.cl", options));
+    let Some(finished) = with_opencl(&sandbox, TUNE) else { return };
+    finished.expect(0);
+    assert_eq!(outcomes(&sandbox, "run"), ["ok"]);
+}
+
+#[test]
+fn the_processor_stands_in_for_a_gpu_only_when_it_is_asked_for() {
+    let source =
+        "__kernel void k(__global float *out) { out[get_global_id(0)] = 6 * get_global_id(0); }";
+    let sandbox = project("[1]", "", source);
+    let Some(finished) = with_opencl(&sandbox, TUNE) else { return };
+    finished.expect(0).says("there is no GPU, so the kernel is tuned for");
+
+    let mut command = sandbox.command(&format!("{TUNE} --fresh"));
+    command.env("LD_LIBRARY_PATH", driver::install(&sandbox)).env("CUDA_VISIBLE_DEVICES", "0");
+    Finished::of(&mut command).expect(1).says("OpenCL does not list it");
+    Finished::of(command.env("KTUNE_OPENCL_DEVICE", "cpu")).expect(0);
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::tuning::Tuning;
 use crate::slots::driver;
+use crate::support::mps::StandIn;
 use crate::support::skip;
 
 /// On the second of two GPUs. None where there is no NVRTC to compile with.
@@ -65,4 +66,13 @@ fn a_driver_without_green_contexts_is_named() {
     let settings = "parameters: {block_size_x: [32], cuda_sm_percentage: [50]}";
     let Some(mut tuning) = on_stand_in("", settings) else { return };
     tuning.finish().expect(1).says("green contexts need a driver for CUDA 12.5");
+}
+
+#[test]
+fn mps_works_on_a_driver_that_does_not_tell_its_clients() {
+    let Some(mut tuning) = on_stand_in("", ONE) else { return };
+    let path = StandIn::install(&tuning.sandbox).path();
+    tuning.command.env("PATH", path).args(["--mps-share", "50"]);
+    let results = tuning.results().are("ok");
+    assert!(results.0[0].to_string().contains("mps"), "{}", results.0[0]);
 }

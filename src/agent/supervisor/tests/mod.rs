@@ -281,7 +281,7 @@ impl Rig {
         let binary = Binary { path: request.destination, digest: Digest::of(&request.recipe) };
         let answer = match accepts {
             true => FromCompiler::Built { binary, cached: false },
-            false => FromCompiler::Rejected { log: "error: no".into() },
+            false => FromCompiler::Rejected { log: "error: no".into(), lasting: true },
         };
         self.event(Event::Compiler(compiler, answer, bytes));
     }

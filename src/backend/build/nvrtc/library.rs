@@ -4,12 +4,10 @@ use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::OnceLock;
 
 use libloading::Library;
 
-use super::locate::{self, Place};
-use crate::backend::build::BuildError;
+use super::locate;
 use crate::backend::build::toolchain::{Surroundings, identify_program};
 
 type Handle = *mut c_void;
@@ -69,11 +67,6 @@ pub struct Refusal {
 }
 
 impl Nvrtc {
-    pub fn get() -> Result<&'static Self, BuildError> {
-        static LOADED: OnceLock<Result<Nvrtc, String>> = OnceLock::new();
-        LOADED.get_or_init(Self::search).as_ref().map_err(|why| BuildError::Unable(why.clone()))
-    }
-
     pub fn version(&self) -> String {
         format!("{}.{}", self.release.0, self.release.1)
     }
@@ -83,43 +76,7 @@ impl Nvrtc {
         Surroundings { identity, include_dirs, implied_options: Vec::new() }
     }
 
-    fn search() -> Result<Self, String> {
-        let names = locate::library_names();
-        let mut tried = Vec::new();
-        for place in locate::places() {
-            let (mut note, candidates) = match place {
-                Place::Loader => {
-                    ("the loader's directories".into(), names.map(PathBuf::from).to_vec())
-                }
-                Place::Path(path) => {
-                    let files = names.iter().map(|name| path.join(name)).chain([path.clone()]);
-                    (path.display().to_string(), files.filter(|file| file.is_file()).collect())
-                }
-            };
-            for candidate in candidates {
-                match Self::load(&candidate) {
-                    Ok(nvrtc) => return Ok(nvrtc),
-                    Err(error) if candidate.is_absolute() => {
-                        let cause = std::error::Error::source(&error).map(ToString::to_string);
-                        note = format!("{note} ({})", cause.unwrap_or_else(|| error.to_string()));
-                    }
-                    Err(_) => {}
-                }
-            }
-            if !tried.contains(&note) {
-                tried.push(note);
-            }
-        }
-        Err(format!(
-            "NVRTC, which compiles CUDA kernels, was not found. Looked for {} in: {}. Load your \
-             site's CUDA module, or set CUDA_HOME, or set {} to the library or its directory",
-            names.join(", "),
-            tried.join(", "),
-            locate::OVERRIDE
-        ))
-    }
-
-    fn load(name: &Path) -> Result<Self, libloading::Error> {
+    pub(super) fn load(name: &Path) -> Result<Self, libloading::Error> {
         // SAFETY: NVRTC's initialisers have no preconditions, and the types are those of nvrtc.h.
         // The pointers stay valid because the library is stored beside them.
         let (functions, library) = unsafe {

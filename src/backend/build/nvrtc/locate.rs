@@ -1,5 +1,6 @@
 //! Where NVRTC and the CUDA headers may be installed.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -24,6 +25,9 @@ pub fn places() -> Vec<Place> {
     let loader_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let loader_path = env::split_paths(&loader_path).filter(|path| path.is_absolute());
     let first = chosen.flat_map(|toolkit| library_dirs(&toolkit)).chain(loader_path);
+    // Our wheel puts this program in the `bin` of the environment that holds NVIDIA's wheels.
+    let own = env::current_exe().ok().and_then(|path| Some(path.parent()?.parent()?.to_owned()));
+    let first = first.chain(own.iter().flat_map(|prefix| wheel_dirs(prefix)));
 
     let prefix_of = |program| Some(find_program(program)?.parent()?.parent()?.to_owned());
     let usual = [prefix_of("nvcc"), variable("NVHPC_ROOT").map(|root| root.join("cuda"))];
@@ -36,18 +40,6 @@ pub fn places() -> Vec<Place> {
 
     let last = last.flat_map(|prefix| library_dirs(&prefix)).map(Place::Path);
     first.map(Place::Path).chain([Place::Loader]).chain(last).collect()
-}
-
-/// The library's names, best first. A cubin from CUDA 13 does not load on a CUDA 12 driver.
-pub fn library_names() -> [&'static str; 4] {
-    let banner = fs::read_to_string("/proc/driver/nvidia/version").unwrap_or_default();
-    let branch =
-        banner.split_whitespace().find_map(|word| word.split_once('.')?.0.parse::<u32>().ok());
-    if branch.is_some_and(|branch| branch < 580) {
-        ["libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so.13", "libnvrtc.so"]
-    } else {
-        ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"]
-    }
 }
 
 /// The headers that belong with the library at this path.
@@ -72,23 +64,31 @@ pub fn children(directory: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let matching = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let mut paths: Vec<_> = matching.map(|entry| entry.path()).collect();
-    paths.sort_by(|a, b| b.cmp(a));
+    paths.sort_by_cached_key(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let numbers = name.split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok());
+        Reverse((numbers.collect::<Vec<u32>>(), path.clone()))
+    });
     paths
 }
 
 /// Covers toolkits, conda environments, Python environments and `pip install --target`.
 fn library_dirs(prefix: &Path) -> Vec<PathBuf> {
-    let pythons = children(&prefix.join("lib"), "python3");
-    let packages = pythons
-        .iter()
-        .flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)));
+    let targets =
+        children(&prefix.join("targets"), "").into_iter().map(|target| target.join("lib"));
+    let others = targets.filter(|directory| directory.is_dir()).chain(wheel_dirs(prefix));
+    [prefix.join("lib64"), prefix.join("lib")].into_iter().chain(others).collect()
+}
+
+fn wheel_dirs(prefix: &Path) -> Vec<PathBuf> {
+    let pythons =
+        ["lib", "lib64"].into_iter().flat_map(|lib| children(&prefix.join(lib), "python3"));
+    let packages =
+        pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)));
     let wheels = packages.chain([prefix.to_owned()]).flat_map(|packages| {
         ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"].map(|wheel| packages.join(wheel))
     });
-    let targets =
-        children(&prefix.join("targets"), "").into_iter().map(|target| target.join("lib"));
-    let others = targets.chain(wheels).filter(|directory| directory.is_dir());
-    [prefix.join("lib64"), prefix.join("lib")].into_iter().chain(others).collect()
+    wheels.filter(|directory| directory.is_dir()).collect()
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

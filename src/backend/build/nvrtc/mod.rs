@@ -1,10 +1,12 @@
 //! Compiles CUDA kernels to cubins, with no GPU and no driver.
 //!
-//! `locate` says where NVRTC may be, and `library` loads and calls it. `options`,
+//! `locate` says where NVRTC may be, `installed` chooses one, and `library` loads and calls it.
+//! `options`,
 //! `architecture` and `standard_headers` let it take what was written for nvcc. `access` reads the PTX.
 
 mod access;
 mod architecture;
+mod installed;
 mod library;
 mod locate;
 mod options;
@@ -14,6 +16,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use architecture::warning as architecture_warning;
+pub use installed::driver_loads;
 pub use library::Nvrtc;
 use library::{Compiled, Refusal};
 
@@ -27,9 +30,11 @@ use crate::task::{Readings, Target};
 const DEFAULT_DEVICE: &str = "-default-device";
 const OUT_OF_MEMORY: [&str; 3] = [": out of memory", "Memory allocation failure", "bad_alloc"];
 
-/// The library's path and version.
-pub fn find_nvrtc() -> Result<(PathBuf, String), BuildError> {
-    Nvrtc::get().map(|nvrtc| (nvrtc.path.clone(), nvrtc.version()))
+/// The path and version of the library that would compile for this GPU, or for an unknown one.
+pub fn find_nvrtc(target: Option<&Target>) -> Result<(PathBuf, String), BuildError> {
+    target
+        .map_or_else(Nvrtc::get, Nvrtc::for_target)
+        .map(|nvrtc| (nvrtc.path.clone(), nvrtc.version()))
 }
 
 /// Compiles a source of our own, in this process.
@@ -38,7 +43,7 @@ pub fn compile_cuda(
     target: &Target,
     kernels: &[&str],
 ) -> Result<Artifact, BuildError> {
-    let nvrtc = Nvrtc::get()?;
+    let nvrtc = Nvrtc::for_target(target)?;
     let kernels: Vec<_> = kernels.iter().map(|name| name.to_string()).collect();
     let mut options = vec![format!("-arch={}", target.0)];
     options.extend(nvrtc.include_dirs.iter().map(|directory| include(directory)));
@@ -146,7 +151,14 @@ impl Unit<'_> {
         }
         let symbols = lowered.split_off(self.kernels.len());
         let (readings, accesses) = (readings(&log, &lowered), access::of_kernels(&ptx, &lowered));
-        Ok(Artifact { image: cubin, kernels: lowered, symbols, readings, accesses })
+        Ok(Artifact {
+            image: cubin,
+            kernels: lowered,
+            symbols,
+            readings,
+            accesses,
+            cuda_major: Some(nvrtc.release.0),
+        })
     }
 
     /// The untried options that would let NVRTC accept what nvcc does. They wait for a failure,
@@ -162,14 +174,6 @@ impl Unit<'_> {
         let which = format!("NVRTC {} at {}", nvrtc.version(), nvrtc.path.display());
         if status == library::BUILTINS_FAILED {
             return BuildError::Unable(format!("{which} is incomplete: {}", log.trim()));
-        }
-        if status == library::INVALID_OPTION && log.contains("--gpu-architecture") {
-            let architecture =
-                self.options.first().map_or("", |option| option.trim_start_matches("-arch="));
-            return BuildError::Unable(format!(
-                "{which} cannot compile for {architecture}; set {} to a release that can (CUDA 13 needs sm_75 or later)",
-                locate::OVERRIDE
-            ));
         }
         if status == library::OUT_OF_MEMORY || OUT_OF_MEMORY.iter().any(|sign| log.contains(sign)) {
             return BuildError::out_of_memory(&log);

@@ -5,7 +5,7 @@ use crate::backend::build::{compile_cuda, find_nvrtc};
 use crate::task::Target;
 
 fn has_nvrtc() -> bool {
-    let Err(error) = find_nvrtc() else { return true };
+    let Err(error) = find_nvrtc(None) else { return true };
     assert!(std::env::var_os("CI").is_none(), "{error}");
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     writeln!(std::io::stderr(), "SKIPPED {test}: NVRTC was not found").unwrap();
