@@ -178,11 +178,14 @@ impl Shepherd {
         let mut started = self.start(errand)?;
         attachment.note_process(started.flock.leader);
         let watched = self.watch(&errand.chore, &mut started, attachment).await;
-        let Started { mut flock, relay, .. } = started;
+        let Started { mut flock, mut relay, .. } = started;
         let had_exited = flock.exit.is_some();
         let (ended, spoilt_server) = match flock.is_empty || watched.leaves_daemons {
             true => (Vec::new(), false),
-            false => flock.disperse(attachment.server()),
+            false => {
+                relay.keep_moving();
+                flock.disperse(attachment.server())
+            }
         };
         let (output, prints_much) = relay.finish().ok_or("its output could not be read")?;
         self.prints_much = prints_much;

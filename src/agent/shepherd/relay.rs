@@ -42,7 +42,13 @@ impl<S: Sink> Relay<S> {
         Self { idle: Some(pipes), moving: None }
     }
 
-    /// Call it at each tick. It starts the thread, or where none can be started, does its work.
+    /// Whether output waits for the thread to be started.
+    pub fn is_needed(&self) -> bool {
+        let polled = self.idle.as_ref().map(|pipes| pipes.poll(None));
+        polled.is_some_and(|events| events.iter().any(|events| events & libc::POLLIN != 0))
+    }
+
+    /// Starts the thread. Where none can be started, each call does a step of its work.
     pub fn keep_moving(&mut self) {
         let Some(mut pipes) = self.idle.take() else { return };
         let (give, given) = mpsc::channel::<Pipes<S>>();
@@ -90,6 +96,11 @@ impl<S: Sink> Pipes<S> {
     /// Reads once from each pipe that is ready, and counts the bytes. With `stop` it waits for
     /// some, and gives none when that pipe is closed.
     fn step(&mut self, stop: Option<RawFd>) -> Option<usize> {
+        let [out, err, stop] = self.poll(stop);
+        (stop == 0).then(|| self.read(0, out) + self.read(1, err))
+    }
+
+    fn poll(&self, stop: Option<RawFd>) -> [libc::c_short; 3] {
         let [out, err] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsRawFd::as_raw_fd));
         let mut polled = [out, err, stop].map(|fd| libc::pollfd {
             fd: fd.unwrap_or(-1),
@@ -100,13 +111,10 @@ impl<S: Sink> Pipes<S> {
         // SAFETY: the pointer is to three live entries.
         while unsafe { libc::poll(polled.as_mut_ptr(), 3, timeout) } < 0 {
             if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
-                return Some(0);
+                break;
             }
         }
-        if polled[2].revents != 0 {
-            return None;
-        }
-        Some((0..2).map(|stream| self.read(stream, polled[stream].revents)).sum())
+        polled.map(|entry| entry.revents)
     }
 
     fn read(&mut self, stream: usize, events: libc::c_short) -> usize {

@@ -18,6 +18,8 @@ use crate::spec::Background;
 const STATUS_COUNTS_AFTER: Duration = Duration::from_secs(1);
 /// When background work has gone on for this long, the user is told what it is.
 const NAMED_AFTER: Duration = Duration::from_secs(2);
+/// Until then, the relay's thread is started only for a program that has printed something.
+const SHORT_PROGRAM: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Watched {
@@ -69,9 +71,9 @@ impl Shepherd {
             }
             if has_ticked {
                 self.tick.as_mut().reset(clock.next_tick().into());
-            }
-            if has_ticked && watched.time > SHORTEST_TICK / 2 {
-                relay.keep_moving();
+                if watched.time > SHORT_PROGRAM || relay.is_needed() {
+                    relay.keep_moving();
+                }
             }
             if rest.waited > NAMED_AFTER && !std::mem::replace(&mut rest.is_named, true) {
                 self.name_the_rest(chore).await;

@@ -68,6 +68,16 @@ fn what_a_broken_link_left_on_the_node_arrives_over_the_next() {
 }
 
 #[test]
+fn a_log_that_the_driver_cannot_store_fails_the_run() {
+    let sandbox = Sandbox::new();
+    let job = "until rm out/logs/0.out; do sleep 0.05; done; echo result";
+    let (driver, agent) = run_apart(&sandbox, job);
+    driver.finish().expect(1).says("cannot store the log of job 0");
+    agent.finish();
+    assert!(sandbox.export("out").is_empty());
+}
+
+#[test]
 fn long_and_retried_logs_arrive_whole() {
     let sandbox = Sandbox::new();
     let wait = "until [ -e seen ]; do sleep 0.05; done";

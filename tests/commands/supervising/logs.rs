@@ -70,3 +70,14 @@ fn a_run_whose_directory_has_gone_fails() {
         }
     }
 }
+
+#[test]
+fn metrics_are_found_when_there_is_no_room_to_hold_the_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("program.sh", "seq 200000; echo rate=7; seq 400000; echo late=2");
+    let spec = "command: [sh, program.sh]\nparameters: {x: [1]}\nobjective: {maximize: both}\n\
+                metrics: {rate: {regex: 'rate=(\\d+)'}, late: {regex: 'late=(\\d+)'}, both: rate + late}";
+    sandbox.write("spec.yaml", spec);
+    let run = Finished::of(&mut limited(&sandbox, "-f 1000", "tune spec.yaml --json"));
+    assert_eq!(run.expect(0).json()["best"]["objective"], 9.0);
+}
