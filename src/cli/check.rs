@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rand::SeedableRng;
 use serde::Serialize;
@@ -87,6 +88,7 @@ fn check_all(options: &Options, path: &Path, findings: &mut Findings) -> anyhow:
     };
     search::validate(&spec.strategy, &spec.objectives).map_err(at_strategy)?;
     findings.lines.push(describe(&spec));
+    let mut spaces = Vec::new();
     for (at, size) in spec.sizes().iter().enumerate() {
         let space = count(path, &size.label, spec.space(at), findings)?;
         if spec.has_default() && !space.contains(&spec.default_config()) {
@@ -99,8 +101,9 @@ fn check_all(options: &Options, path: &Path, findings: &mut Findings) -> anyhow:
             let choice = search::choose(&space, &spec.strategy, &spec.objectives);
             findings.lines.push(choice.map_err(at_strategy)?.sentence);
         }
+        spaces.push(Arc::new(space));
     }
-    Ok(())
+    super::staleness::inspect(&Arc::new(spec), &spaces, path).map(drop)
 }
 
 fn describe(spec: &Spec) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
 
@@ -75,12 +75,6 @@ pub fn launch_error(error: LaunchError) -> anyhow::Error {
     if error.is_bad_input() { bad_input(error) } else { error.into() }
 }
 
-/// Where a run of this name is kept.
-pub fn directory(options: &Options, name: &str) -> PathBuf {
-    let usual = || Work { name: name.into(), file: None }.usual(Path::new(super::runs::HOME));
-    options.output.clone().unwrap_or_else(usual)
-}
-
 /// The timings of earlier runs of this file, unless there is no cache or no use for them.
 pub fn history(options: &Options, subject: &str) -> Option<History> {
     let is_wanted = options.scheduler == SchedulerKind::Predictive && options.cache_size > 0;
@@ -115,11 +109,7 @@ pub fn exit(end: &End, succeeded: bool) -> Exit {
 
 impl Conductor<'_> {
     /// Opens the run's directory. One that the user did not name gives way to a run that holds it.
-    pub fn open_store(&self, name: &str) -> anyhow::Result<Store> {
-        self.open_store_for(&Work { name: name.into(), file: None })
-    }
-
-    pub fn open_store_for(&self, work: &Work) -> anyhow::Result<Store> {
+    pub fn open_store(&self, work: &Work) -> anyhow::Result<Store> {
         // A requeued job has the same arguments, and means to go on.
         let fresh = self.options.fresh && !self.lead.is_restart();
         if let Some(directory) = &self.options.output {
@@ -134,6 +124,12 @@ impl Conductor<'_> {
         let others = of_job.into_iter().chain((2..1000).map(|n| suffixed(&own, &n.to_string())));
         let others = others.filter(|path| work.claim(path));
         Store::open_free(&first, others, fresh)
+    }
+
+    /// How long the other ranks wait for the run to start, if there are any.
+    pub fn patience(&self) -> Option<Duration> {
+        let is_awaited = self.lead.expected_ranks().len() > 1 || self.options.listen.is_some();
+        is_awaited.then_some(self.options.connect_timeout)
     }
 
     pub fn perform(mut self, programme: Programme, time_limit: Option<f64>) -> anyhow::Result<End> {

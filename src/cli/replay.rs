@@ -88,7 +88,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let mut store =
         options.output.clone().map(|path| Store::open(path, options.fresh)).transpose()?;
     if let Some(store) = &mut store {
-        super::staleness::check_tuning(store, &mut start, None, options)?;
+        super::staleness::check_tuning(store, &mut start, None, None, options)?;
         store.resume(&start.inputs, |entry| tuning.restore(entry))?;
     }
     output::remark(choice.sentence);

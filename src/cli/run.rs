@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 
 use super::conduct::{self, Conductor, Programme};
+use super::directory::Work;
 use super::options::{self, Scheduler};
-use super::{Exit, Options, bad_input};
+use super::{Exit, Options, bad_input, staleness};
 use crate::driver::{Batch, BatchSettings};
 use crate::gpu::Division;
 use crate::journal::Subject;
@@ -57,9 +58,9 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     conduct::take_part_with(options, &settings, |conductor| lead(conductor, options, args))
 }
 
-/// Makes every check that a run makes before it starts. Returns the run's directory, and the most
+/// Makes every check that a run makes before it starts. Returns what the run is named after, and the most
 /// GPUs that a job needs.
-pub fn vet(options: &Options, args: &Args) -> anyhow::Result<(PathBuf, u32)> {
+pub fn vet(options: &Options, args: &Args) -> anyhow::Result<(Work, u32)> {
     if args.reads_input() {
         return Err(bad_input(anyhow!(
             "a submitted job cannot read this standard input; save the list in a file, and name that"
@@ -67,14 +68,14 @@ pub fn vet(options: &Options, args: &Args) -> anyhow::Result<(PathBuf, u32)> {
     }
     let jobs = read_jobs(options, args)?;
     let gpus = jobs.demands().iter().map(|job| job.gpus.map_or(args.gpus, u32::from)).max();
-    Ok((conduct::directory(options, &args.name(&jobs)), gpus.unwrap_or(0)))
+    Ok((args.work(&jobs), gpus.unwrap_or(0)))
 }
 
 fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let jobs = read_jobs(options, args)?;
-    let name = args.name(&jobs);
+    let work = args.work(&jobs);
     let directory = std::env::current_dir().context("cannot find the current directory")?;
-    let history = conduct::history(options, &directory.join(&name).to_string_lossy());
+    let history = conduct::history(options, &directory.join(&work.name).to_string_lossy());
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
     let settings = BatchSettings {
         gpus: args.gpus,
@@ -83,10 +84,12 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
         background: args.background,
         predict: options.scheduler == Scheduler::Predictive,
     };
+    let count = jobs.count() as u64 * u64::from(args.repeat);
+    let mut start = conduct::start_record(BTreeMap::new(), Subject::Batch { jobs: count });
+    let mut store = conductor.open_store(&work)?;
+    let repeats = staleness::check_jobs(&mut store, &mut start, &jobs, &directory, options)?;
     let mut batch = Batch::new(jobs, args.repeat as usize, settings, &timings);
-    let start = conduct::start_record(BTreeMap::new(), Subject::Batch { jobs: batch.job_count() });
-    let mut store = conductor.open_store(&name)?;
-    store.resume(&start.inputs, |entry| batch.restore(&entry))?;
+    repeats.resume(&mut store, &start, |entry| batch.restore(entry))?;
 
     let output = directory.join(&store.directory);
     let marker = std::fs::create_dir_all(output.join(LogStream::DIRECTORY))
@@ -128,17 +131,30 @@ impl Args {
     }
 
     /// Work with no file's name gets a digest, so that none overwrites another's logs.
-    fn name(&self, jobs: &JobList) -> String {
+    fn work(&self, jobs: &JobList) -> Work {
         let stem =
             |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
         let (source, digest) = match &self.file {
             _ if self.reads_input() => ("stdin".into(), jobs.digest()),
-            Some(file) => return stem(file),
+            Some(given) => {
+                let as_given = Work { name: stem(given), file: real(given) };
+                let usual = as_given.usual(Path::new(super::runs::HOME));
+                let Some(name) = as_given.file.as_deref().map(stem) else {
+                    // A pipe's name says nothing of its list. Release 0.1.0 went by it even so.
+                    let name = format!("{}-{:.6}", as_given.name, jobs.digest().to_string());
+                    return if usual.is_dir() { as_given } else { Work { name, file: None } };
+                };
+                // A link is another path to the same list, unless a run has the link's name.
+                let is_named = name != as_given.name && as_given.owns(&usual) == Some(true);
+                return if is_named { as_given } else { Work { name, ..as_given } };
+            }
             None => {
                 let source = self.table.as_deref().or(self.command.first().map(Path::new));
                 (source.map(stem).unwrap_or_default(), Digest::of(&self.command))
             }
         };
-        format!("{source}-{}", &digest.to_string()[..6])
+        let file = self.table.as_deref().and_then(real);
+        Work { name: format!("{source}-{}", &digest.to_string()[..6]), file }
     }
 }

@@ -1,25 +1,91 @@
 //! Finds out which earlier results still hold, and tells the user before the run starts.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
 
 use super::store::Store;
-use super::{Options, directory, output};
-use crate::dependency::{self, Decision, Dependency, History, Request, locate};
-use crate::journal::Start;
-use crate::spec::{BackendKind, Spec};
+use super::{Options, bad_input, directory, output};
+use crate::dependency::{
+    self, Decision, Dependency, History, Jobs, Outdated, Outputs, Programs, Request, locate,
+};
+use crate::journal::{Entry, Purpose, Start};
+use crate::space::Space;
+use crate::spec::jobs::JobList;
+use crate::spec::{self, BackendKind, Spec};
+use crate::task::Outcome;
 
 const NAMES_SHOWN: usize = 8;
 
-/// The files beyond its `inputs` that all results of a spec depend on.
-fn files_of(_spec: &Spec) -> Vec<Dependency> {
+/// A spec whose builds, as far as their text shows, keep to their own directories.
+pub struct Inspected<'a> {
+    spec: &'a Spec,
+    path: &'a Path,
+    /// Only for a command.
+    programs: Option<(Programs, Outputs)>,
+}
+
+pub fn inspect<'a>(
+    spec: &'a Arc<Spec>,
+    spaces: &[Arc<Space>],
+    path: &'a Path,
+) -> anyhow::Result<Inspected<'a>> {
+    let mut inspected = Inspected { spec, path, programs: None };
+    if spec.backend == BackendKind::Command {
+        let programs = Programs::new(spec, spaces);
+        let mut programs = programs.context("cannot create a temporary directory")?;
+        match programs.outputs() {
+            Outputs::Shared(file) => return Err(inspected.shared_output(&file)),
+            outputs => inspected.programs = Some((programs, outputs)),
+        }
+    }
+    Ok(inspected)
+}
+
+impl Inspected<'_> {
+    /// The files beyond its `inputs` that all results depend on.
+    fn files(&mut self, history: &History) -> Vec<Dependency> {
+        let Some((programs, _)) = &mut self.programs else { return kernel_files(self.spec) };
+        let (files, warnings) = programs.files(history);
+        warn_of_unlisted(warnings);
+        files
+    }
+
+    /// Tries two builds, where their text does not show what they write.
+    fn try_builds(&self, files: &[Dependency], limit: Duration) -> anyhow::Result<()> {
+        let Some((_, Outputs::Unknown(builds))) = &self.programs else { return Ok(()) };
+        output::remark("Running two builds first, to check that they write to separate places.");
+        let limit = limit.min(self.spec.measuring.compile_timeout);
+        let shared = dependency::shared_output(&self.spec.directory, builds, files, limit);
+        shared.map_or(Ok(()), |file| Err(self.shared_output(&file)))
+    }
+
+    fn shared_output(&self, file: &Path) -> anyhow::Error {
+        let file = file.strip_prefix(&self.spec.directory).unwrap_or(file).display();
+        let cause = format!(
+            "the builds of different configurations all write {file}, so one configuration would \
+             run another's code\nwrite every output under {{build_dir}}, object files too, and run \
+             the program from there. If the makefile cannot do that, build in a copy: \
+             build: [sh, -c, 'cp -r src/. \"$0\" && make -B -C \"$0\" N={{n}}', \"{{build_dir}}\"]"
+        );
+        bad_input(spec::error_at(self.path, "build", &cause))
+    }
+}
+
+fn kernel_files(_spec: &Spec) -> Vec<Dependency> {
     Vec::new()
 }
 
-/// Gives `start` the inputs of the earlier results that still hold.
+/// Gives `start` the inputs of the earlier results that still hold. A replay has no spec. Agents
+/// that are already waiting do so for `patience` at most.
 pub fn check_tuning(
     store: &mut Store,
     start: &mut Start,
-    spec: Option<&Spec>,
+    mut inspected: Option<Inspected<'_>>,
+    patience: Option<Duration>,
     options: &Options,
 ) -> anyhow::Result<()> {
     let mut history = History::read(&store.journal)?;
@@ -28,26 +94,120 @@ pub fn check_tuning(
         let file = std::path::absolute(directory::named_file(start, &run)?).ok()?;
         file.parent().filter(|_| file.exists()).map(|parent| locate(parent, &run))
     };
+    let files = inspected.as_mut().map(|it| it.files(&history)).unwrap_or_default();
     let request = Request {
         start,
-        directory: spec.map(|spec| locate(&spec.directory, &run)),
+        directory: inspected.as_ref().map(|it| locate(&it.spec.directory, &run)),
         directory_of: &directory_of,
-        files: spec.map(files_of).unwrap_or_default(),
-        is_exact: spec.is_some_and(|spec| spec.backend != BackendKind::Command),
+        files: files.clone(),
+        is_exact: inspected.as_ref().is_some_and(|it| it.programs.is_none()),
         keep: options.keep_results,
     };
-    let files = request.files.clone();
-    let Decision { inputs, conditions, changed, results } =
+    let Decision { inputs, conditions, changed, results, resumes } =
         dependency::decide(&mut history, request);
     tell(&run, &changed, results, options.keep_results);
+    if let Some(inspected) = inspected.filter(|_| !resumes) {
+        inspected.try_builds(&files, patience.map_or(Duration::MAX, |patience| patience / 4))?;
+    }
     start.inputs = inputs;
     store.watch(history.take_survey(Some(conditions)), move |journal| {
         let mut history = History::read_after(journal)?;
-        let changed = dependency::changed_meanwhile(&mut history, &files);
-        tell_afterwards(&changed);
+        tell_afterwards(&dependency::changed_meanwhile(&mut history, &files));
         Ok(history.take_survey(None))
     });
     Ok(())
+}
+
+/// The earlier results of a batch that no longer hold.
+pub struct Repeats {
+    outdated: Outdated,
+    keep: bool,
+    /// The jobs among them that are still listed, and why they are outdated.
+    jobs: HashSet<u64>,
+    changed: BTreeSet<String>,
+}
+
+/// Gives `start` the inputs of the earlier results from `directory`, where the jobs run.
+pub fn check_jobs(
+    store: &mut Store,
+    start: &mut Start,
+    list: &JobList,
+    directory: &Path,
+    options: &Options,
+) -> anyhow::Result<Repeats> {
+    let mut history = History::read(&store.journal)?;
+    let keep = options.keep_results;
+    let request = Request {
+        start,
+        directory: Some(locate(directory, &store.directory)),
+        directory_of: &|_| None,
+        files: Vec::new(),
+        is_exact: false,
+        keep,
+    };
+    let Decision { inputs, conditions, changed, results, .. } =
+        dependency::decide(&mut history, request);
+    tell(&store.directory, &changed, results, keep);
+
+    let mut jobs = Jobs::new(directory);
+    for job in list.iter() {
+        let words = job.cpu_alternative.map(|alternative| alternative.words);
+        let alternative = words.and_then(|it| shlex::try_join(it.iter().map(String::as_str)).ok());
+        jobs.survey(&mut history, &job.display, alternative);
+    }
+    let members = history.members(&inputs);
+    let outdated = jobs.outdated(&mut history, &store.journal, &members)?;
+    warn_of_unlisted(jobs.take_warnings());
+    start.inputs.clone_from(&inputs);
+    store.watch(history.take_survey(Some(conditions)), move |journal| {
+        let mut history = History::read_after(journal)?;
+        if history.last_has_results() {
+            let members = history.members(&inputs);
+            jobs.survey_again(&mut history, journal, &members)?;
+            let modified = history.modified();
+            if !modified.is_empty() {
+                let outdated = jobs.outdated(&mut history, journal, &members)?;
+                let names = outdated.names().into_iter().filter(|&name| modified.contains(name));
+                tell_afterwards(&names.cloned().collect::<Vec<_>>());
+            }
+        }
+        Ok(history.take_survey(None))
+    });
+    Ok(Repeats { outdated, keep, jobs: HashSet::new(), changed: BTreeSet::new() })
+}
+
+impl Repeats {
+    /// Shows `restore` the earlier results, an outdated success as a mere attempt, and tells the
+    /// user what runs again. `restore` says whether the job is still listed.
+    pub fn resume(
+        mut self,
+        store: &mut Store,
+        start: &Start,
+        mut restore: impl FnMut(&Entry) -> bool,
+    ) -> anyhow::Result<()> {
+        store.resume(&start.inputs, |mut entry| {
+            let names = self.outdated.get(&entry).filter(|_| entry.outcome == Outcome::Ok);
+            let Some(names) = names else { return restore(&entry) };
+            if names.is_empty() || !self.keep {
+                entry.purpose = Purpose::Attempt;
+            }
+            let is_listed = restore(&entry);
+            if is_listed && !names.is_empty() {
+                self.jobs.extend(dependency::job_key(&entry));
+                self.changed.extend(names.iter().cloned());
+            }
+            is_listed && (names.is_empty() || self.keep)
+        })?;
+        let changed: Vec<_> = self.changed.into_iter().collect();
+        tell(&store.directory, &changed, self.jobs.len() as u64, self.keep);
+        Ok(())
+    }
+}
+
+fn warn_of_unlisted(causes: BTreeSet<String>) {
+    for cause in causes {
+        output::warning(format_args!("{cause}, so a change in them will not repeat any result"));
+    }
 }
 
 fn tell(run: &Path, changed: &[String], results: u64, keep: bool) {

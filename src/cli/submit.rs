@@ -9,7 +9,8 @@ use clap::parser::ValueSource;
 use clap::{ArgAction, ArgMatches, Args as _, CommandFactory, value_parser};
 use serde_json::json;
 
-use super::{Cli, Exit, Options, bad_input, options, output, run, tune};
+use super::directory::{Work, suffixed};
+use super::{Cli, Exit, Options, bad_input, options, output, run, runs, tune};
 use crate::slurm::script::{self, Request, quote};
 use crate::slurm::{self, sbatch};
 use crate::spec::BackendKind;
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(value_name = "SPEC")]
     specs: Vec<PathBuf>,
     #[command(subcommand)]
-    work: Option<Work>,
+    work: Option<Kind>,
 
     /// How many nodes
     #[arg(long, short = 'N', global = true, value_name = "N", default_value_t = 1,
@@ -75,7 +76,7 @@ pub struct Args {
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Work {
+enum Kind {
     /// Tune specs, as without this word
     #[command(name = "python-free", visible_alias = "tune")]
     Tune {
@@ -115,9 +116,9 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
         Some(_) if !args.specs.is_empty() => {
             return Err(bad_input(anyhow!("give either specs or a command, not both")));
         }
-        Some(Work::Run(jobs)) => check_jobs(options, jobs, &given)?,
-        Some(Work::Tune { specs }) => check_specs(options, specs, &given)?,
-        None => check_specs(options, &args.specs, &given)?,
+        Some(Kind::Run(jobs)) => check_jobs(options, jobs, &given, !args.dry_run)?,
+        Some(Kind::Tune { specs }) => check_specs(options, specs, &given, !args.dry_run)?,
+        None => check_specs(options, &args.specs, &given, !args.dry_run)?,
     };
     let batch = request(options, args, &checked)?.job().map_err(bad_input)?;
     let overriding = |options: &[String]| -> Vec<_> {
@@ -168,8 +169,16 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn check_jobs(options: &Options, jobs: &run::Args, given: &ArgMatches) -> anyhow::Result<Checked> {
-    let (directory, gpus) = run::vet(options, jobs)?;
+/// With `claim`, the default directory is the job's at once, whatever is submitted next.
+fn check_jobs(
+    options: &Options,
+    jobs: &run::Args,
+    given: &ArgMatches,
+    claim: bool,
+) -> anyhow::Result<Checked> {
+    let (work, gpus) = run::vet(options, jobs)?;
+    let default = || work.directory(&work.usual(Path::new(runs::HOME)), &[], claim);
+    let directory = options.output.clone().unwrap_or_else(default);
     let own = given.subcommand_matches("submit").and_then(|m| m.subcommand_matches("run"));
     let mut arguments = vec!["run".into()];
     arguments.extend(words(&Cli::command(), given)?);
@@ -182,29 +191,40 @@ fn check_specs(
     options: &Options,
     specs: &[PathBuf],
     given: &ArgMatches,
+    claim: bool,
 ) -> anyhow::Result<Checked> {
     if specs.is_empty() {
         return Err(bad_input(anyhow!("name a spec, or sub-jobs as in `submit run jobs.txt`")));
     }
     let is_array = specs.len() > 1;
-    let (mut elements, mut gpus) = (Vec::<(String, String)>::new(), 0);
-    for (index, path) in specs.iter().enumerate() {
-        if specs[..index].contains(path) {
+    let (mut works, mut gpus) = (Vec::<Work>::new(), 0);
+    for path in specs {
+        let (spec, work) = (tune::vet(options, path)?, tune::work(path));
+        if works.iter().any(|other| other.file == work.file) {
             return Err(bad_input(anyhow!("{} is given twice", path.display())));
         }
-        let (spec, usual) = tune::vet(&Options { output: None, ..options.clone() }, path)?;
         if !matches!(spec.backend, BackendKind::C | BackendKind::Cpp) {
             gpus = gpus.max(spec.command_gpus());
         }
-        let mut directory = text(match &options.output {
-            Some(parent) if is_array => parent.join(usual.file_name().unwrap_or_default()),
-            Some(directory) => directory.clone(),
-            None => usual,
-        })?;
-        while elements.iter().any(|(_, other)| *other == directory) {
-            directory += &format!("-{index}");
-        }
-        elements.push((text(path)?, directory));
+        works.push(work);
+    }
+    let (mut elements, mut taken) = (Vec::new(), Vec::new());
+    for (index, (path, work)) in specs.iter().zip(&works).enumerate() {
+        let usual = work.usual(options.output.as_deref().unwrap_or(Path::new(runs::HOME)));
+        // Release 0.1.0 told an array's specs of one name apart by their positions.
+        let numbered = suffixed(&usual, &index.to_string());
+        let directory = match &options.output {
+            Some(directory) if !is_array => directory.clone(),
+            _ if is_array
+                && work.owns(&usual) != Some(true)
+                && work.owns(&numbered) == Some(true) =>
+            {
+                numbered
+            }
+            _ => work.directory(&usual, &taken, claim),
+        };
+        elements.push((text(path)?, text(&directory)?));
+        taken.push(directory);
     }
     let outputs = elements.iter().map(|(_, directory)| directory.clone()).collect();
     let mut arguments = vec!["python-free".into()];

@@ -52,9 +52,16 @@ fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Res
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
     let mut tuning = Tuning::new(vetted.problem(), vetted.settings(options), prior, timings);
     let mut start = vetted.start_record();
-    let mut store = conductor.open_store_for(&work(path))?;
+    let inspected = staleness::inspect(&vetted.spec, &vetted.spaces, path)?;
+    let mut store = conductor.open_store(&work(path))?;
     start.inputs.extend(compiler_input(&spec, &store.directory));
-    staleness::check_tuning(&mut store, &mut start, Some(&spec), options)?;
+    staleness::check_tuning(
+        &mut store,
+        &mut start,
+        Some(inspected),
+        conductor.patience(),
+        options,
+    )?;
     store.resume(&start.inputs, |entry| tuning.restore(entry))?;
     if let Some(choice) = vetted.choices.first() {
         output::remark(&choice.sentence);
@@ -79,11 +86,12 @@ fn compiler_input(spec: &Spec, directory: &Path) -> Option<(String, String)> {
     Some((NAME.into(), digest))
 }
 
-/// Makes every check that a run makes before it starts. Returns the spec and the run's directory.
-pub fn vet(options: &Options, path: &Path) -> anyhow::Result<(Arc<Spec>, PathBuf)> {
-    let Vetted { spec, .. } = Vetted::of(load(options, path)?)?;
+/// Makes every check that a run makes before it starts.
+pub fn vet(options: &Options, path: &Path) -> anyhow::Result<Arc<Spec>> {
+    let Vetted { spec, spaces, .. } = Vetted::of(load(options, path)?)?;
+    staleness::inspect(&spec, &spaces, path)?;
     load_prior(options, &spec.parameters, &spec.objectives)?;
-    Ok((spec, conduct::directory(options, &work(path).name)))
+    Ok(spec)
 }
 
 /// It has the spec's file name, or its directory's where that would only be `spec`.

@@ -41,6 +41,8 @@ pub struct Decision {
     pub changed: Vec<String>,
     /// How many those results are.
     pub results: u64,
+    /// It adds to results that were made with the same files, as surveys show.
+    pub resumes: bool,
 }
 
 /// Surveys the request's files, and finds the generation that they match.
@@ -83,10 +85,12 @@ pub fn decide(history: &mut History, mut request: Request<'_>) -> Decision {
     actual.extend(request.start.inputs.clone());
     let files = request.files.iter().filter(|file| file.role == Role::Read && file.path.exists());
     let files = files.map(|file| file.name.clone());
+    let is_surveyed = |it: &Invocation| it.conditions.is_some() && it.results > 0;
     Decision {
         inputs,
         changed: told.map(|at| changes[at].clone()).unwrap_or_default(),
         results: told.map_or(0, results),
+        resumes: kept.is_none() && matching.is_some_and(|at| members(at).any(is_surveyed)),
         conditions: Conditions {
             inputs: actual,
             directory: request.directory,
@@ -169,9 +173,7 @@ fn changes(history: &History, numbers: &[usize], request: &Request<'_>) -> Vec<S
 
     // Other values of the parameters may bring other files with them.
     let values = |start: &'_ Start| start.tuning().map(|tuning| tuning.parameters.clone());
-    let is_kept =
-        |&number: &usize| history.invocations[number].conditions.as_ref().is_some_and(|it| it.kept);
-    let kept = numbers.iter().copied().find(is_kept);
+    let kept = numbers.iter().copied().find(|&number| history.invocations[number].is_kept());
     for &number in numbers.iter().filter(|&&number| history.invocations[number].results > 0) {
         let has_same_values = values(&history.invocations[number].start) == values(new);
         let has_changed = |file: &&Dependency| {

@@ -3,7 +3,7 @@
 //! Files are surveyed before and after each invocation. Where a file changed in between, its
 //! times show which tasks started before the change, and whether a task made the change itself.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use super::stamp::{self, at_latest, same_content};
@@ -11,7 +11,7 @@ use super::{Dependency, Role};
 use crate::journal::{Conditions, Ending, Journal, JournalError, Past, Stamp, Start, Survey};
 
 /// How long a survey may spend on reading files. Later files are known by size and time.
-const READING_BEFORE: Duration = Duration::from_secs(20);
+const READING_BEFORE: Duration = Duration::from_secs(10);
 const READING_AFTER: Duration = Duration::from_secs(2);
 /// A journal that was modified this many seconds after its last record is a copy.
 const COPYING: f64 = 5.0;
@@ -25,6 +25,12 @@ pub struct Invocation {
     pub end: f64,
     pub ending: Option<Ending>,
     pub results: u64,
+}
+
+impl Invocation {
+    pub fn is_kept(&self) -> bool {
+        self.conditions.as_ref().is_some_and(|conditions| conditions.kept)
+    }
 }
 
 /// When a task ran, in Unix time.
@@ -76,6 +82,8 @@ pub struct History {
     pub(super) unsurveyed_until: Option<f64>,
     survey: usize,
     deadline: Option<Instant>,
+    /// Directories that this survey has found too large to watch.
+    skipped: HashSet<String>,
     news: Vec<(String, Option<Stamp>)>,
 }
 
@@ -135,22 +143,59 @@ impl History {
         states.insert(at, State { survey, stamp, during_a_task: false });
     }
 
-    /// The names of all files that a survey has found.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.tracks.keys().map(String::as_str)
+    /// Whether a survey has ever found the file.
+    pub(super) fn knows(&self, name: &str) -> bool {
+        self.tracks.contains_key(name)
+    }
+
+    /// Whether the file has been anything but what the very first survey found.
+    pub(super) fn has_a_past(&self, file: &Dependency) -> bool {
+        self.tracks.get(&file.name).is_some_and(|it| it.states.iter().any(|it| it.survey > 0))
+    }
+
+    /// False where `has_changed` is false for every task.
+    pub(super) fn may_have_changed(&self, file: &Dependency) -> bool {
+        let (Some(track), Some(first)) = (self.tracks.get(&file.name), self.invocations.first())
+        else {
+            return false;
+        };
+        let [State { survey, stamp: Some(stamp), .. }] = &track.states[..] else { return true };
+        let counts_when_new = file.role == Role::Read || first.conditions.is_none();
+        *survey > 0 && counts_when_new && at_latest(stamp.mtime) >= first.start.unix_time
+    }
+
+    /// For each invocation, whether its `Start` has these inputs.
+    pub fn members(&self, inputs: &BTreeMap<String, String>) -> Vec<bool> {
+        self.invocations.iter().map(|invocation| invocation.start.inputs == *inputs).collect()
+    }
+
+    pub fn last_has_results(&self) -> bool {
+        self.invocations.last().is_some_and(|last| last.results > 0)
+    }
+
+    /// The files that the survey being taken has found changed, and not just new.
+    pub fn modified(&self) -> HashSet<String> {
+        let is_modified = |(name, stamp): &&(String, Option<Stamp>)| {
+            let before = self.tracks.get(name).and_then(|it| it.at(self.survey.checked_sub(1)?));
+            before.is_some() && !same_content(before, stamp.as_ref())
+        };
+        self.news.iter().filter(is_modified).map(|(name, _)| name.clone()).collect()
     }
 
     /// Adds a file to the survey that is being taken.
     pub fn survey(&mut self, file: &Dependency) {
         let track = self.tracks.get(&file.name);
-        if file.role == Role::Written || track.is_some_and(|it| it.surveyed == Some(self.survey)) {
+        let is_done = track.is_some_and(|track| track.surveyed == Some(self.survey));
+        if file.role == Role::Written || is_done || self.skipped.contains(&file.name) {
             return;
         }
         let limit = if self.survey.is_multiple_of(2) { READING_BEFORE } else { READING_AFTER };
         let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + limit);
         let last = track.and_then(|track| track.at(self.survey));
         let stamp = stamp::take(&file.path, last, deadline);
-        if stamp.as_ref() != last {
+        if stamp.is_none() && file.path.is_dir() {
+            self.skipped.insert(file.name.clone());
+        } else if stamp.as_ref() != last {
             self.news.push((file.name.clone(), stamp.clone()));
             self.insert(file.name.clone(), self.survey, stamp);
         }

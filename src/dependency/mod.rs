@@ -1,18 +1,26 @@
 //! The files that results depend on, and whether they have changed.
 //!
-//! A `stamp` is the state of one file. The `history` holds the stamps in a journal, and judges a
-//! result by them. `generation` chooses the earlier results that a run adds to.
+//! `find` learns a command's files; `programs` does so for a spec and `jobs` for a list. A `stamp`
+//! is the state of one file. The `history` holds the stamps in a journal, and judges a result by
+//! them. `generation` chooses the earlier results that a run adds to.
 
+mod find;
 mod generation;
 mod history;
+mod jobs;
 mod location;
+mod programs;
 mod stamp;
+mod trial_builds;
 
 use std::path::{Component, Path, PathBuf};
 
 pub use generation::{Decision, Request, changed_meanwhile, decide};
 pub use history::History;
+pub use jobs::{Jobs, Outdated, key as job_key};
 pub use location::{is_at, locate};
+pub use programs::{Outputs, Programs};
+pub use trial_builds::shared_output;
 
 /// Ends the name of a program that stands for whichever file `PATH` leads to.
 const ON_PATH: &str = " (on PATH)";
@@ -65,7 +73,12 @@ fn normalize(path: &Path) -> PathBuf {
 
 /// The system's files differ between machines without the user having changed anything.
 fn is_system(path: &Path) -> bool {
-    const PLACES: &str = "/bin /sbin /lib /lib64 /etc /proc /sys /usr/bin /usr/sbin /usr/lib \
-                          /usr/lib64 /usr/libexec /usr/include /usr/share";
-    PLACES.split(' ').any(|place| path.starts_with(place))
+    let Some(path) = path.to_str() else { return false };
+    let (is_in_usr, rest) = path.strip_prefix("/usr/").map_or((false, path), |rest| (true, rest));
+    match rest.trim_start_matches('/').split('/').next() {
+        Some("bin" | "sbin" | "lib" | "lib64") => path.starts_with('/'),
+        Some("libexec" | "include" | "share") => is_in_usr,
+        Some("etc" | "proc" | "sys") => !is_in_usr && path.starts_with('/'),
+        _ => false,
+    }
 }

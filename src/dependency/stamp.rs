@@ -15,20 +15,21 @@ const MOST_ENTRIES: usize = 4096;
 
 /// Reads the content only if it may differ from `last`, and only until `deadline`.
 pub fn take(path: &Path, last: Option<&Stamp>, deadline: Instant) -> Option<Stamp> {
-    let metadata = fs::metadata(path).ok()?;
+    let Ok(metadata) = fs::metadata(path) else { return of_pattern(path) };
     if is_system(path) {
         return Some(Stamp { digest: Some("system".into()), ..Stamp::default() });
     }
     let files = match metadata.is_dir() {
-        true => files_under(path)?,
+        // Anyone may write in a directory such as /tmp.
+        true if metadata.mode() & 0o1000 != 0 => return None,
+        true => files_under(path, MOST_ENTRIES)?,
         false if metadata.is_file() => vec![(path.to_owned(), metadata.clone())],
         false => return None,
     };
     let mut stamp = Stamp::default();
     let link = fs::symlink_metadata(path).ok();
     for metadata in files.iter().map(|(_, metadata)| metadata).chain([&metadata]) {
-        stamp.mtime = stamp.mtime.max(seconds(metadata.mtime(), metadata.mtime_nsec()));
-        stamp.ctime = stamp.ctime.max(seconds(metadata.ctime(), metadata.ctime_nsec()));
+        take_times(&mut stamp, metadata);
     }
     // Pointing a link at an older file is a change, made when the link was.
     stamp.ctime = stamp.ctime.max(link.map_or(0.0, |it| seconds(it.ctime(), it.ctime_nsec())));
@@ -44,6 +45,50 @@ pub fn take(path: &Path, last: Option<&Stamp>, deadline: Instant) -> Option<Stam
         stamp.digest = digest.map(|digest| Digest::of(&digest).to_string());
     }
     Some(stamp)
+}
+
+/// The paths that a shell pattern matches, in order.
+pub fn matches(pattern: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::new()];
+    for part in pattern {
+        let text = part.to_string_lossy();
+        if !text.contains(['*', '?', '[']) {
+            paths.iter_mut().for_each(|path| path.push(part));
+            continue;
+        }
+        let translations =
+            [(r"\*", ".*"), (r"\?", "."), (r"\[!", "[^"), (r"\[", "["), (r"\]", "]"), (r"\-", "-")];
+        let translate = |text: String, (from, to): &(&str, &str)| text.replace(from, to);
+        let expression = translations.iter().fold(regex::escape(&text), translate);
+        let Ok(expression) = regex::Regex::new(&format!("^{expression}$")) else {
+            return Vec::new();
+        };
+        let entries = paths.iter().filter_map(|path| fs::read_dir(path).ok()).flatten().flatten();
+        let is_match = |entry: &fs::DirEntry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            name.starts_with('.') == text.starts_with('.') && expression.is_match(&name)
+        };
+        paths = entries.filter(is_match).map(|entry| entry.path()).collect();
+    }
+    paths.retain(|path| path.exists());
+    paths.sort();
+    paths
+}
+
+/// A pattern's content is the names that it matches.
+fn of_pattern(pattern: &Path) -> Option<Stamp> {
+    let is_pattern = pattern.to_str()?.contains(['*', '?', '[']);
+    let paths = is_pattern.then(|| matches(pattern)).filter(|paths| !paths.is_empty())?;
+    let names: Vec<_> =
+        paths.iter().map(|it| it.file_name().map(|it| it.to_string_lossy())).collect();
+    let mut stamp = Stamp { digest: Some(Digest::of(&names).to_string()), ..Stamp::default() };
+    paths.iter().filter_map(|path| path.metadata().ok()).for_each(|it| take_times(&mut stamp, &it));
+    Some(stamp)
+}
+
+fn take_times(stamp: &mut Stamp, metadata: &Metadata) {
+    stamp.mtime = stamp.mtime.max(seconds(metadata.mtime(), metadata.mtime_nsec()));
+    stamp.ctime = stamp.ctime.max(seconds(metadata.ctime(), metadata.ctime_nsec()));
 }
 
 pub fn same_content(one: Option<&Stamp>, other: Option<&Stamp>) -> bool {
@@ -64,7 +109,7 @@ fn seconds(whole: i64, nanoseconds: i64) -> f64 {
     whole as f64 + nanoseconds as f64 / 1e9
 }
 
-fn digest(path: &Path) -> Option<Digest> {
+pub fn digest(path: &Path) -> Option<Digest> {
     Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize().into())
 }
 
@@ -76,8 +121,8 @@ fn digest_all(directory: &Path, files: &[(PathBuf, Metadata)]) -> Option<Digest>
 }
 
 /// The files below a directory, in order, without hidden ones, Python's caches and our own runs.
-/// None if there are too many.
-pub fn files_under(directory: &Path) -> Option<Vec<(PathBuf, Metadata)>> {
+/// None if there are more than `most`.
+pub fn files_under(directory: &Path, most: usize) -> Option<Vec<(PathBuf, Metadata)>> {
     let (mut files, mut pending, mut count) = (Vec::new(), vec![directory.to_owned()], 0);
     while let Some(directory) = pending.pop() {
         if directory.join(FILE_NAME).exists() {
@@ -89,7 +134,7 @@ pub fn files_under(directory: &Path) -> Option<Vec<(PathBuf, Metadata)>> {
                 continue;
             }
             count += 1;
-            if count > MOST_ENTRIES {
+            if count > most {
                 return None;
             }
             match fs::metadata(entry.path()) {

@@ -41,6 +41,16 @@ pub fn wait(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
 
 /// Runs a program to its end, or kills it at the limit and fails with `TimedOut`.
 pub fn run(command: &mut Command, input: &str, limit: Duration) -> io::Result<Answer> {
+    run_long(command, input, limit, OUTPUT_LIMIT)
+}
+
+/// The same, keeping this many bytes of its standard output.
+pub fn run_long(
+    command: &mut Command,
+    input: &str,
+    limit: Duration,
+    bytes: u64,
+) -> io::Result<Answer> {
     // Unlike pipes, files neither fill up nor stay open in what the program leaves behind.
     let file = || io::Result::Ok(File::from(memfd_create(c"ktune", MFdFlags::MFD_CLOEXEC)?));
     let (mut stdin, stdout, stderr) = (file()?, file()?, file()?);
@@ -55,13 +65,17 @@ pub fn run(command: &mut Command, input: &str, limit: Duration) -> io::Result<An
         let why = format!("no answer within {}", humantime::format_duration(limit));
         return Err(io::Error::new(io::ErrorKind::TimedOut, why));
     }
-    Ok(Answer { success: child.wait()?.success(), stdout: text(stdout)?, stderr: text(stderr)? })
+    Ok(Answer {
+        success: child.wait()?.success(),
+        stdout: text(stdout, bytes)?,
+        stderr: text(stderr, OUTPUT_LIMIT)?,
+    })
 }
 
-fn text(mut file: File) -> io::Result<String> {
+fn text(mut file: File, most: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
-    file.take(OUTPUT_LIMIT).read_to_end(&mut bytes)?;
+    file.take(most).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -37,15 +37,6 @@ impl Template {
         }
     }
 
-    /// What is known of its text before a configuration is chosen.
-    pub fn with_holes_as(&self, mark: &str) -> String {
-        let pieces = self.0.iter().map(|piece| match piece {
-            Piece::Text(text) => text,
-            Piece::Slot(_) | Piece::BuildDir => mark,
-        });
-        pieces.collect()
-    }
-
     pub fn slots(&self) -> impl Iterator<Item = usize> {
         self.0.iter().filter_map(|piece| match piece {
             Piece::Slot(slot) => Some(*slot),

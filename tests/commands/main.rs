@@ -10,5 +10,6 @@ mod reports;
 mod search;
 mod slots;
 mod specs;
+mod staleness;
 mod supervising;
 mod tuning;

@@ -7,18 +7,12 @@ use super::reader::Reader;
 use crate::expr::Value;
 use crate::spec::command::CommandSpec;
 use crate::spec::error::Checked;
-use crate::spec::source::gather::{Sources, normalize};
 use crate::spec::template::{Template, shell_script};
 use crate::spec::words::is_identifier;
 use crate::spec::yaml::Yaml;
 
-/// Files that a command reads and never writes. Any other might be its output, and watching that
-/// would make each run discard the results of the last.
-const SCRIPTS: &[&str] =
-    &["py", "sh", "bash", "jl", "r", "pl", "rb", "lua", "js", "awk", "mk", "f", "f90", "rs", "go"];
-const WITH_HEADERS: &[&str] = &["c", "cc", "cpp", "cxx", "cu", "cl", "hip", "h", "hpp", "cuh"];
-/// In the order that `make` looks for them.
-const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+/// A run is named after a script with one of these extensions, and not after its interpreter.
+const SCRIPTS: &[&str] = &["py", "sh", "bash", "jl", "r", "pl", "rb", "lua", "js", "awk"];
 const SHELL_OPERATORS: &[&str] = &["|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"];
 
 pub fn read(reader: &mut Reader, root: &Yaml) -> Checked<(String, CommandSpec)> {
@@ -82,25 +76,11 @@ fn read_words(
     let words =
         nodes.iter().zip(&texts).map(|(node, text)| reader.template(node, text, has_build_dir));
     let words = words.collect::<Checked<Vec<_>>>()?;
-    let script = shell_script(&texts);
-    if let Some(at) = script {
+    if let Some(at) = shell_script(&texts) {
         check_script(reader, nodes[at], &words[at])?;
     }
     if let Some(program) = words[0].as_text().filter(|_| !may_be_built) {
         check_program(reader, nodes[0], program)?;
-    }
-    for (at, (node, word)) in nodes.iter().zip(&words).enumerate() {
-        let is_separator = |c: char| {
-            c == '=' || (script == Some(at) && (c.is_whitespace() || ";&|()<'\"".contains(c)))
-        };
-        let text = word.with_holes_as("{}");
-        text.split(is_separator).try_for_each(|name| watch_if_source(reader, node, name))?;
-    }
-    if words[0].as_text() == Some("make") {
-        let paths = MAKEFILES.map(|name| reader.directory.join(name));
-        if let Some(makefile) = paths.iter().find(|path| path.is_file()) {
-            reader.watch(nodes[0], makefile)?;
-        }
     }
     Ok(words)
 }
@@ -144,29 +124,10 @@ fn check_program(reader: &mut Reader, node: &Yaml, program: &str) -> Checked<()>
             .flaw(format!("`{program}` is not executable"))
             .help("run `chmod +x` on it, or put its interpreter first"));
     }
-    // The system's programs differ between machines without the user having changed anything.
-    if ["/bin", "/usr/bin"].iter().any(|system| path.starts_with(system)) {
-        return Ok(());
-    }
-    reader.watch(node, &path)
+    Ok(())
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
         .is_some_and(|found| extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
-}
-
-fn watch_if_source(reader: &mut Reader, node: &Yaml, name: &str) -> Checked<()> {
-    let path = reader.directory.join(name);
-    if has_extension(&path, SCRIPTS) && path.is_file() {
-        reader.watch(node, &path)?;
-    } else if has_extension(&path, WITH_HEADERS) && path.is_file() {
-        let mut sources = Sources::default();
-        sources
-            .add(&path)
-            .and_then(|_| sources.follow_includes(&[]))
-            .map_err(|cause| node.flaw(cause))?;
-        sources.files().try_for_each(|(path, _)| reader.watch(node, &normalize(path)))?;
-    }
-    Ok(())
 }

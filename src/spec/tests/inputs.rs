@@ -84,19 +84,13 @@ fn each_change_is_named_and_the_space_is_none() {
 }
 
 #[test]
-fn a_commands_scripts_count_and_its_outputs_do_not() {
+fn a_commands_listed_inputs_count() {
     let files = Files::new();
-    let yaml = "command: [sh, run.sh, out.txt]\nbuild: [sh, -c, 'cc k.c -o {build_dir}/a']\ninputs: [data]\nparameters: {x: [1]}";
-    let write_all = |text: &str| {
-        for name in ["run.sh", "out.txt", "k.h", "data/mesh"] {
-            files.write(name, text);
-        }
+    let spec_with = |text: &str| {
+        files.write("data/mesh", text);
+        files.spec("command: [echo]\ninputs: [data]\nparameters: {x: [1]}")
     };
-    files.write("k.c", "#include \"k.h\"");
-    write_all("old");
-    let before = files.spec(yaml);
-    write_all("new");
-    assert_eq!(changed(&before, &files.spec(yaml)), ["file data/mesh", "file k.h", "file run.sh"]);
+    assert_eq!(changed(&spec_with("old"), &spec_with("new")), ["file data/mesh"]);
 }
 
 #[test]
@@ -107,18 +101,6 @@ fn constants_fill_the_paths_in_options() {
     let files = project();
     assert!(changed(&files.spec(SPEC), &files.spec(&yaml)).is_empty());
     files.refuses(&yaml.replace("{dir}", "{t}"), "the same for every configuration");
-}
-
-#[test]
-fn a_script_that_a_constant_names_counts_and_so_does_any_makefile() {
-    let files = Files::new();
-    let yaml = "command: [sh, -c, '. {dir}/run.sh {x}']\nbuild: make\nconstants: {dir: 'bin'}\nparameters: {x: [1]}";
-    let spec_with = |text: &str| {
-        files.write("bin/run.sh", text);
-        files.write("makefile", text);
-        files.spec(yaml)
-    };
-    assert_eq!(changed(&spec_with("old"), &spec_with("new")), ["file bin/run.sh", "file makefile"]);
 }
 
 #[test]

@@ -1,0 +1,156 @@
+//! Finds the jobs whose own files have changed since they ran.
+//!
+//! A job's files follow from its line, which the journal holds with each result. So nothing is
+//! stored or kept in memory for a job, unless it has to run again.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+use std::rc::Rc;
+
+use super::find::{Finder, Observer};
+use super::history::Span;
+use super::{Dependency, History};
+use crate::journal::{Entry, Journal, JournalError, Purpose};
+use crate::task::Outcome;
+
+pub struct Jobs {
+    finder: Finder,
+    /// What a job may run in place of its line, on a node with no GPU.
+    alternatives: HashMap<String, String>,
+    /// The last line and its files, for jobs that are repeated.
+    last: Option<(String, Rc<[Dependency]>)>,
+    may_be_outdated: bool,
+}
+
+/// The jobs whose earlier successes no longer count, each with the files that have changed. A job
+/// with none has failed since, and so replaced its outputs.
+#[derive(Default)]
+pub struct Outdated(HashMap<u64, Rc<[String]>>);
+
+impl Outdated {
+    pub fn get(&self, entry: &Entry) -> Option<&[String]> {
+        self.0.get(&key(entry)?).map(|names| &**names)
+    }
+
+    pub fn names(&self) -> BTreeSet<&String> {
+        self.0.values().flat_map(|names| names.iter()).collect()
+    }
+}
+
+pub fn key(entry: &Entry) -> Option<u64> {
+    Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(&entry.job.as_ref()?.key))
+}
+
+/// Surveys each file, and wants those that have not always been as they are.
+struct Surveyor<'a> {
+    history: &'a mut History,
+    may_be_outdated: &'a mut bool,
+}
+
+impl Observer for Surveyor<'_> {
+    fn knows(&self, name: &str) -> bool {
+        self.history.knows(name)
+    }
+
+    fn wants(&mut self, file: &Dependency) -> bool {
+        self.history.survey(file);
+        *self.may_be_outdated |= self.history.may_have_changed(file);
+        self.history.has_a_past(file)
+    }
+}
+
+impl Jobs {
+    /// The jobs run in `directory`.
+    pub fn new(directory: &Path) -> Self {
+        let (finder, alternatives) = (Finder::new(directory), HashMap::new());
+        Self { finder, alternatives, last: None, may_be_outdated: false }
+    }
+
+    /// Surveys the files of a job that is listed now.
+    pub fn survey(&mut self, history: &mut History, line: &str, alternative: Option<String>) {
+        self.alternatives.extend(alternative.map(|alternative| (line.into(), alternative)));
+        self.files(history, line);
+    }
+
+    /// Surveys the files of the jobs that have results with these inputs, once the run is over.
+    pub fn survey_again(
+        &mut self,
+        history: &mut History,
+        journal: &Journal,
+        members: &[bool],
+    ) -> Result<(), JournalError> {
+        self.may_be_outdated = false;
+        self.each_result(history, journal, members, |_, _, _, _| {})
+    }
+
+    /// What kept a tool from listing files.
+    pub fn take_warnings(&mut self) -> BTreeSet<String> {
+        std::mem::take(&mut self.finder.warnings)
+    }
+
+    /// `members` says for each invocation whether its results are this run's.
+    pub fn outdated(
+        &mut self,
+        history: &mut History,
+        journal: &Journal,
+        members: &[bool],
+    ) -> Result<Outdated, JournalError> {
+        let mut outdated = Outdated::default();
+        if !self.may_be_outdated {
+            return Ok(outdated);
+        }
+        self.each_result(history, journal, members, |history, entry, span, files| {
+            let succeeded = entry.outcome == Outcome::Ok;
+            files.iter().for_each(|file| history.note_task(file, span, succeeded));
+        })?;
+        let kept = (0..members.len()).rfind(|&at| members[at] && history.invocations[at].is_kept());
+        let mut reasons = BTreeSet::<Rc<[String]>>::new();
+        self.each_result(history, journal, members, |history, entry, span, files| {
+            let Some(key) = key(entry).filter(|_| entry.purpose == Purpose::Task) else { return };
+            let succeeded = entry.outcome == Outcome::Ok;
+            let changed =
+                files.iter().filter(|it| succeeded && history.has_changed(it, span, kept, true));
+            let names: Rc<[String]> = changed.map(|file| file.name.clone()).collect();
+            if names.is_empty() && succeeded {
+                outdated.0.remove(&key);
+            } else {
+                // Most jobs are outdated for the same reason, which is stored once.
+                reasons.insert(names.clone());
+                outdated.0.insert(key, reasons.get(&names).cloned().unwrap_or(names));
+            }
+        })?;
+        Ok(outdated)
+    }
+
+    fn each_result(
+        &mut self,
+        history: &mut History,
+        journal: &Journal,
+        members: &[bool],
+        mut visit: impl FnMut(&mut History, &Entry, Span, &[Dependency]),
+    ) -> Result<(), JournalError> {
+        self.finder.restart();
+        self.last = None;
+        let is_member = |number: usize| members.get(number) == Some(&true);
+        journal.past_results(is_member, |invocation, entry| {
+            let Some(job) = &entry.job else { return };
+            let files = self.files(history, &job.command);
+            let opening = history.invocations[invocation].start.unix_time;
+            let start = opening + entry.timeline.run.map_or(entry.at, |run| run.start);
+            visit(history, &entry, Span { invocation, start, end: opening + entry.at }, &files);
+        })
+    }
+
+    fn files(&mut self, history: &mut History, line: &str) -> Rc<[Dependency]> {
+        if let Some((_, files)) = self.last.as_ref().filter(|(last, _)| last == line) {
+            return files.clone();
+        }
+        let mut surveyor = Surveyor { history, may_be_outdated: &mut self.may_be_outdated };
+        let both = self.alternatives.get(line).map(|other| format!("({line}\n)\n{other}"));
+        let files: Rc<[_]> =
+            self.finder.of_line(both.as_deref().unwrap_or(line), &mut surveyor).into();
+        self.last = Some((line.into(), files.clone()));
+        files
+    }
+}

@@ -1,0 +1,199 @@
+//! What the build step and the command of a spec depend on, over its configurations.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use rand::SeedableRng;
+use tempfile::TempDir;
+
+use super::find::{Finder, Observer};
+use super::{Dependency, History, Role};
+use crate::space::Space;
+use crate::spec::{CommandLine, Config, Point, Spec};
+
+/// How many configurations are examined, and for how many builds the outputs are compared.
+const MOST_SAMPLES: usize = 8192;
+const MOST_BUILDS: usize = 128;
+const RANDOM_SAMPLES: usize = 16;
+
+pub struct Programs {
+    spec: Arc<Spec>,
+    spaces: Vec<Arc<Space>>,
+    samples: IndexSet<(Config, usize)>,
+    finder: Finder,
+    /// Holds stand-ins for `{build_dir}`.
+    scratch: TempDir,
+}
+
+/// What the text of a build step shows of where it writes.
+pub enum Outputs {
+    Separate,
+    /// Different builds write this file.
+    Shared(PathBuf),
+    /// It runs a program whose outputs only a trial shows. These two builds differ the most.
+    Unknown(Box<[CommandLine; 2]>),
+}
+
+/// Keeps the first mention of each file, but whatever is written is an output.
+struct Collector<'a> {
+    history: &'a History,
+    scratch: &'a Path,
+    files: IndexMap<String, Dependency>,
+}
+
+impl Observer for Collector<'_> {
+    fn knows(&self, name: &str) -> bool {
+        self.history.knows(name)
+    }
+
+    fn wants(&mut self, file: &Dependency) -> bool {
+        match self.files.get_mut(&file.name) {
+            Some(known) if file.role == Role::Written => known.role = file.role,
+            None if !file.path.starts_with(self.scratch) => {
+                self.files.insert(file.name.clone(), file.clone());
+            }
+            _ => {}
+        }
+        false
+    }
+}
+
+impl Programs {
+    pub fn new(spec: &Arc<Spec>, spaces: &[Arc<Space>]) -> io::Result<Self> {
+        Ok(Self {
+            samples: samples(spec, spaces),
+            finder: Finder::new(&spec.directory),
+            scratch: tempfile::Builder::new().prefix("ktune-").tempdir()?,
+            spec: spec.clone(),
+            spaces: spaces.into(),
+        })
+    }
+
+    /// The files of all sampled configurations, and what kept a tool from listing more.
+    pub fn files(&mut self, history: &History) -> (Vec<Dependency>, BTreeSet<String>) {
+        self.finder.restart();
+        let builds = self.builds(|_| true);
+        let scratch = self.scratch.path();
+        let mut collector = Collector { history, scratch, files: IndexMap::new() };
+        for build in &builds {
+            self.finder.of_command(build, &mut collector);
+        }
+        self.finder.restart();
+        for (config, size) in &self.samples {
+            if let Ok(line) = self.spec.command(point(config, *size), &scratch.to_string_lossy()) {
+                self.finder.of_command(&line, &mut collector);
+            }
+        }
+        (collector.files.into_values().collect(), std::mem::take(&mut self.finder.warnings))
+    }
+
+    pub fn outputs(&mut self) -> Outputs {
+        let mut builds = self.builds(|(config, size)| self.spaces[*size].contains(config));
+        builds.truncate(MOST_BUILDS);
+        if builds.len() < 2 {
+            return Outputs::Separate;
+        }
+        let (history, scratch) = (History::default(), self.scratch.path());
+        let mut collector = Collector { history: &history, scratch, files: IndexMap::new() };
+        let (mut makers, mut is_opaque) = (HashMap::new(), false);
+        for build in &builds {
+            let found = self.finder.of_command(build, &mut collector);
+            is_opaque |= found.is_opaque;
+            let mut own = IndexMap::<PathBuf, String>::new();
+            for (path, words) in found.products.into_iter().filter(|it| !it.0.starts_with(scratch))
+            {
+                own.entry(path).or_default().push_str(&words);
+            }
+            for (path, words) in own {
+                if makers.insert(path.clone(), words.clone()).is_some_and(|other| other != words) {
+                    return Outputs::Shared(path);
+                }
+            }
+        }
+        let distance = |other: &&CommandLine| {
+            texts(&builds[0]).zip(texts(other)).filter(|(one, other)| one != other).count()
+        };
+        match builds[1..].iter().rev().max_by_key(distance).filter(|_| is_opaque) {
+            Some(other) => Outputs::Unknown(Box::new([builds[0].clone(), other.clone()])),
+            None => Outputs::Separate,
+        }
+    }
+
+    /// The distinct builds of some samples. The first ones each have a directory of their own.
+    fn builds(&self, is_wanted: impl Fn(&(Config, usize)) -> bool) -> Vec<CommandLine> {
+        let mut seen = HashSet::new();
+        let build = |(config, size): &(Config, usize)| {
+            let line = self.spec.build_command(point(config, *size), "").ok()??;
+            seen.insert((line.words, line.environment)).then_some(())?;
+            let directory = self.scratch.path().join(seen.len().min(MOST_BUILDS).to_string());
+            std::fs::create_dir_all(&directory).ok()?;
+            self.spec.build_command(point(config, *size), directory.to_str()?).ok()?
+        };
+        self.samples.iter().filter(|sample| is_wanted(sample)).filter_map(build).collect()
+    }
+}
+
+fn point(config: &Config, size: usize) -> Point<'_> {
+    Point { config, size, sm_count: None }
+}
+
+fn texts(line: &CommandLine) -> impl Iterator<Item = &String> {
+    line.words.iter().chain(line.environment.iter().map(|(_, value)| value))
+}
+
+/// Configurations that between them name every file, as far as a limited number can: each value
+/// of each parameter, then each combination of the parameters that share a word, then all.
+fn samples(spec: &Spec, spaces: &[Arc<Space>]) -> IndexSet<(Config, usize)> {
+    let mut samples: IndexSet<_> = spaces.iter().map(|space| space.first()).zip(0..).collect();
+    let Some((base, _)) = samples.first().cloned() else { return samples };
+    let counts: Vec<_> = spec.parameters.iter().map(|it| it.values.len() as u32).collect();
+    let other = |at: usize, step: u32| {
+        let mut config = base.clone();
+        config.0[at] = (config.0[at] + step) % counts[at];
+        config
+    };
+    let steps = counts.iter().copied().max().unwrap_or(0).min(MOST_SAMPLES as u32);
+    let mut random = rand_pcg::Pcg64::seed_from_u64(0);
+    for step in 1..steps {
+        let varying = (0..counts.len()).filter(|&at| step < counts[at]);
+        samples.extend(varying.map(|at| (other(at, step), 0)));
+        // Restrictions may rule out all of those. The tools are asked only about the first few.
+        if step as usize <= RANDOM_SAMPLES {
+            samples.insert((spaces[0].sample(&mut random), 0));
+        }
+    }
+
+    let words = |config: &Config| {
+        let command = spec.command(point(config, 0), "").ok();
+        let lines =
+            command.into_iter().chain(spec.build_command(point(config, 0), "").ok().flatten());
+        lines.flat_map(|line| texts(&line).cloned().collect::<Vec<_>>()).collect::<Vec<_>>()
+    };
+    let usual = words(&base);
+    let mut sharing = vec![Vec::new(); usual.len()];
+    for at in 0..counts.len() {
+        let changed = words(&other(at, 1));
+        let places = usual.iter().zip(&changed).zip(&mut sharing);
+        places.filter(|((a, b), _)| a != b).for_each(|(_, parameters)| parameters.push(at));
+    }
+    sharing.push((0..counts.len()).collect());
+    for parameters in sharing.iter().filter(|parameters| !parameters.is_empty()) {
+        let total =
+            parameters.iter().fold(1, |n: usize, &at| n.saturating_mul(counts[at] as usize));
+        if total.saturating_mul(spaces.len()) > MOST_SAMPLES / 2 {
+            continue;
+        }
+        for mut number in 0..total as u32 {
+            let mut config = base.clone();
+            for &at in parameters {
+                (config.0[at], number) = (number % counts[at], number / counts[at]);
+            }
+            samples.extend((0..spaces.len()).map(|size| (config.clone(), size)));
+        }
+    }
+    samples.truncate(MOST_SAMPLES);
+    samples
+}

@@ -1,0 +1,119 @@
+//! Which jobs of a list run again.
+
+use super::*;
+use crate::support::wait_until;
+
+const RUN: &str = "run jobs.txt -o run --json --parallel 1 --scheduler eager";
+
+fn run(sandbox: &Sandbox) -> Finished {
+    sandbox.run(RUN).expect(0)
+}
+
+/// A program that no search can see into. It appends to the file that it is given.
+const APPEND: &str = "open my $f, '>>', $ARGV[0]; print $f \"$$\\n\"";
+
+#[test]
+fn only_the_jobs_whose_files_changed_run_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs.txt", "sh a.sh 1\nsh a.sh 2\nperl -e 1 data.txt\ntrue\n");
+    sandbox.write("a.sh", ". ./lib.sh");
+    sandbox.write("lib.sh", "echo old");
+    sandbox.write("data.txt", "old");
+    run(&sandbox);
+    ["a.sh", "lib.sh", "data.txt"].iter().for_each(|name| touch(&sandbox, name));
+    assert_eq!(counts(&run(&sandbox)), (0, 4));
+    sandbox.write("lib.sh", "echo new");
+    assert_eq!(counts(&run(&sandbox).says(": lib.sh. Repeating 2 results")), (2, 2));
+    assert_eq!(sandbox.read("run/logs/1.out"), "new\n");
+    assert_eq!((counts(&run(&sandbox)), sandbox.export("run").len()), ((0, 4), 4));
+    sandbox.write("lib.sh", "echo old");
+    assert_eq!(counts(&run(&sandbox)), (2, 2), "their outputs are those of the other script");
+    sandbox.write("data.txt", "new");
+    assert_eq!(counts(&run(&sandbox).says(": data.txt. Repeating 1 result;")), (1, 3));
+}
+
+#[test]
+fn a_jobs_own_outputs_never_make_it_stale() {
+    let sandbox = Sandbox::new();
+    sandbox.write("append.pl", APPEND);
+    let lines = "perl append.pl all.csv 1\nperl append.pl all.csv 2\nperl append.pl own.ckpt\n\
+                 perl append.pl out/x out\ndate +%N > now; cat now\n\
+                 perl append.pl x.log; tail x.log\n";
+    sandbox.write("jobs.txt", lines);
+    ["all.csv", "out/x", "now", "x.log"].iter().for_each(|name| drop(sandbox.write(name, "")));
+    assert!(!run(&sandbox).stderr.contains("changed"));
+    assert_eq!(counts(&run(&sandbox)), (0, 6));
+    sandbox.write("jobs.txt", lines.replace("csv 2", "csv 3"));
+    std::fs::remove_file(sandbox.path("own.ckpt")).unwrap();
+    sandbox.write("now", "edited");
+    assert_eq!(counts(&run(&sandbox)), (1, 5));
+    assert_eq!(counts(&run(&sandbox)), (0, 6));
+}
+
+#[test]
+fn one_jobs_output_is_the_next_ones_input() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs.txt", "sh prepare.sh\nsleep 0.05\ncat prepared\n");
+    sandbox.write("prepare.sh", "echo old > prepared");
+    run(&sandbox);
+    sandbox.write("prepare.sh", "echo new > prepared");
+    assert_eq!(counts(&run(&sandbox).says("changed during this run: prepared")), (1, 2));
+    assert_eq!(counts(&run(&sandbox)), (1, 2));
+    assert_eq!(sandbox.read("run/logs/2.out"), "new\n");
+    std::fs::remove_file(sandbox.path("prepared")).unwrap();
+    assert_eq!(counts(&run(&sandbox)), (0, 3));
+}
+
+#[test]
+fn an_edit_during_the_run_counts_for_the_jobs_that_started_before() {
+    for edited in ["job.sh", "data"] {
+        let sandbox = Sandbox::new();
+        let wait = "touch started; until [ -e gate ]; do sleep 0.02; done; sleep 0.1";
+        let script = format!("perl -e 1 data; if [ $1 = 2 ]; then {wait}; fi\n");
+        sandbox.write("job.sh", &script);
+        sandbox.write("data", &script);
+        sandbox.write("jobs.txt", "sh job.sh 1\nsh job.sh 2\nsh job.sh 3\n");
+        let mut command = sandbox.command(RUN);
+        let running = std::thread::spawn(move || Finished::of(&mut command));
+        wait_until("the second job has started", || sandbox.path("started").exists());
+        sandbox.write(edited, format!("{script}# edited\n"));
+        sandbox.write("gate", "");
+        running.join().unwrap().expect(0).says(&format!("changed during this run: {edited}"));
+        assert_eq!(counts(&run(&sandbox)), (2, 1), "{edited}");
+        assert_eq!(counts(&run(&sandbox)), (0, 3), "{edited}");
+    }
+}
+
+#[test]
+fn kept_jobs_stay_done_and_a_failed_repeat_is_not_hidden() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.csv", "n\n1\n2\n");
+    let run = |more: &str| {
+        sandbox.run(&format!("run --table rows.csv -o run --json {more} -- sh a.sh {{n}}"))
+    };
+    sandbox.write("a.sh", "true");
+    run("").expect(0);
+    sandbox.write("a.sh", "true # kept");
+    assert_eq!(counts(&run("--keep-results").expect(0).says("Keeping 2 results")), (0, 2));
+    assert_eq!((counts(&run("").expect(0)), sandbox.export("run").len()), ((0, 2), 2));
+    sandbox.write("a.sh", "false");
+    run("").expect(1);
+    sandbox.write("a.sh", "true # kept");
+    assert_eq!(counts(&run("").expect(0)), (2, 0));
+}
+
+#[test]
+fn jobs_with_no_survey_resume_unless_a_file_is_newer() {
+    let sandbox = Sandbox::new();
+    sandbox.write("append.pl", APPEND);
+    sandbox.write("jobs.txt", "sh a.sh\nsh b.sh\nperl append.pl out.txt\n");
+    sandbox.write("a.sh", "true");
+    sandbox.write("b.sh", "true");
+    run(&sandbox);
+    drop_surveys(&sandbox);
+    sandbox.write("a.sh", "true # edited");
+    assert_eq!(counts(&run(&sandbox).says(": a.sh.")), (1, 2));
+    sandbox.write("b.sh", "true # edited");
+    assert_eq!(counts(&run(&sandbox).says(": b.sh.")), (1, 2));
+    assert_eq!(counts(&run(&sandbox)), (0, 3));
+}
