@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::sent_logs::SentLogs;
 use super::scheduler::{Action, Event, Scheduler};
+use crate::backend::build::ReportedFiles;
 use crate::journal::{End, Ending, Journal, Record};
 use crate::protocol::{Hub, LinkEvent, LinkId, ToAgent, ToDriver};
 use crate::slurm::Signals;
@@ -87,6 +88,7 @@ impl Shell<'_> {
     }
 
     fn serve(&mut self, scheduler: &mut Scheduler, inbox: &Inbox, logs: &mut SentLogs) -> End {
+        let mut reported = self.directory.map(ReportedFiles::open);
         loop {
             scheduler.advance(self.now());
             // Results reach the journal before any agent hears what follows from them.
@@ -100,7 +102,7 @@ impl Shell<'_> {
             let wait = Duration::from_secs_f64((scheduler.next_deadline() - self.now()).max(0.0));
             let first = inbox.receiver.recv_timeout(wait).ok();
             for event in first.into_iter().chain(inbox.receiver.try_iter().take(BURST)) {
-                self.handle(event, scheduler, logs);
+                self.handle(event, scheduler, logs, &mut reported);
             }
         }
     }
@@ -109,7 +111,13 @@ impl Shell<'_> {
         self.began.elapsed().as_secs_f64()
     }
 
-    fn handle(&mut self, event: Event, scheduler: &mut Scheduler, logs: &mut SentLogs) {
+    fn handle(
+        &mut self,
+        event: Event,
+        scheduler: &mut Scheduler,
+        logs: &mut SentLogs,
+        reported: &mut Option<ReportedFiles>,
+    ) {
         if let Event::Link(event) = &event {
             self.hub.taken(event);
             if let Err(why) = logs.see(event) {
@@ -120,6 +128,11 @@ impl Shell<'_> {
             Event::Link(LinkEvent::Message(link, ToDriver::Fetch { file, offset })) => {
                 if let Err(why) = self.send_part(link, file, offset) {
                     scheduler.abort(why);
+                }
+            }
+            Event::Link(LinkEvent::Message(_, ToDriver::FilesRead(files))) => {
+                if let Some(Err(error)) = reported.as_mut().map(|known| known.add(files)) {
+                    scheduler.abort(format!("cannot record the files that builds read: {error}"));
                 }
             }
             event => scheduler.handle(event, self.now()),

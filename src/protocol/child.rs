@@ -72,6 +72,8 @@ pub enum FromCompiler {
     Unable(String),
     /// Answers no request.
     Warning(String),
+    /// Answers no request. See `Builder::take_files_read`.
+    FilesRead(Vec<PathBuf>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

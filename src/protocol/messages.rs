@@ -163,6 +163,8 @@ pub enum ToDriver {
         message: LogMessage,
     },
     Warning(String),
+    /// Files that a kernel's builds have read in place. Sent before the reports of those builds.
+    FilesRead(Vec<PathBuf>),
     /// It was signalled: it drains, takes nothing more, and then closes the link.
     Leaving,
 }

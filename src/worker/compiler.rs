@@ -24,6 +24,10 @@ pub fn serve() -> io::Result<()> {
         for warning in builder.take_warnings() {
             channel.send(&FromCompiler::Warning(warning))?;
         }
+        let files = builder.take_files_read();
+        if !files.is_empty() {
+            channel.send(&FromCompiler::FilesRead(files))?;
+        }
         channel.send(&answer)?;
         builder.tidy();
     }

@@ -140,6 +140,7 @@ impl Supervisor {
                 self.finish_build(lane, Err(Box::new((failure, Suspicion::Slight))), 0, false);
             }
             FromCompiler::Unable(why) => self.give_up(ToDriver::Unable(why)),
+            FromCompiler::FilesRead(files) => self.send(ToDriver::FilesRead(files)),
             FromCompiler::Warning(text) => self.warn(text),
         }
     }

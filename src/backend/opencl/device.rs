@@ -1,6 +1,7 @@
 //! Holds buffers and runs kernels on an OpenCL device.
 
 use std::mem::ManuallyDrop;
+use std::path::PathBuf;
 use std::ptr;
 
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
@@ -24,6 +25,7 @@ pub struct Session {
     compute_units: Option<u32>,
     local_bytes: u64,
     global_bytes: u64,
+    source_dir: PathBuf,
 }
 
 pub struct Memory {
@@ -44,6 +46,7 @@ pub fn open(setup: &Setup) -> Result<Session, Fault> {
         context,
         compute_units: device.max_compute_units().ok(),
         local_bytes: device.local_mem_size().unwrap_or(u64::MAX),
+        source_dir: setup.source_dir.clone(),
         global_bytes: device.global_mem_size().unwrap_or(0),
     })
 }
@@ -145,9 +148,7 @@ impl Device for Session {
     }
 
     fn load(&mut self, artifact: &Artifact) -> Result<Vec<Kernel>, Fault> {
-        program::load(&self.context, &artifact.image, &artifact.kernels).map_err(|error| {
-            Fault::Launch(format!("the OpenCL driver refuses the binary: {error}"))
-        })
+        program::load_artifact(&self.context, artifact, &self.source_dir)
     }
 
     fn bind(&mut self, call: &Call<Self>) -> Result<(), Fault> {

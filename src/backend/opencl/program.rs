@@ -23,7 +23,7 @@ pub fn load_artifact(
 ) -> Result<Vec<Kernel>, Fault> {
     let Some((source, options)) = source_and_options(&artifact.image) else {
         return load(context, &artifact.image, &artifact.kernels).map_err(|error| {
-            Fault::Launch(format!("the OpenCL driver refuses the binary: {error}"))
+            Fault::Load(format!("the OpenCL driver refuses the binary: {error}"))
         });
     };
     std::env::set_current_dir(source_dir).map_err(|error| {
@@ -33,9 +33,9 @@ pub fn load_artifact(
         .map_err(|error| Fault::Unable(format!("the OpenCL compiler failed: {error}")))?;
     if let Err(error) = program.build(context.devices(), options) {
         let log = program.get_build_log(context.default_device()).unwrap_or_default();
-        return Err(Fault::Launch(format!("{}\n{error}", log.trim())));
+        return Err(Fault::Compile(format!("{}\n{error}", log.trim())));
     }
-    let missing = |name, error| Fault::Launch(format!("the source has no kernel {name}: {error}"));
+    let missing = |name, error| Fault::Compile(format!("the source has no kernel {name}: {error}"));
     let kernels = artifact.kernels.iter();
     kernels.map(|name| Kernel::create(&program, name).map_err(|e| missing(name, e))).collect()
 }

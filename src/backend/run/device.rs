@@ -15,6 +15,9 @@ use crate::task::Measurement;
 /// Why something could not be done on a device, sorted by who is to blame.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Fault {
+    /// The worker had to compile this configuration itself, and the compiler refused it.
+    #[error("{0}")]
+    Compile(String),
     /// This configuration cannot be loaded or launched, and the device is unharmed.
     #[error("{0}")]
     Launch(String),

@@ -158,7 +158,7 @@ impl Scheduler {
                 }
             }
             ToDriver::Leaving => self.leaving(agent),
-            ToDriver::Fetch { .. } | ToDriver::Log { .. } => {}
+            ToDriver::Fetch { .. } | ToDriver::FilesRead(_) | ToDriver::Log { .. } => {}
         }
     }
 

@@ -1,6 +1,6 @@
 //! OpenCL, on whatever device there is: PoCL's, where there is no GPU.
 
-use super::{outcomes, with_opencl};
+use super::{cache_entries, outcomes, with_opencl};
 use crate::slots::driver;
 use crate::support::{Finished, Sandbox};
 
@@ -93,6 +93,28 @@ fn having_no_device_is_explained() {
     let sandbox = project("[1]", "", "__kernel void k(__global float *out) {}");
     let finished = Finished::of(sandbox.command(TUNE).env("KTUNE_OPENCL_DEVICE", "no such device"));
     finished.expect(1).says("OpenCL").says("nstall");
+}
+
+#[test]
+fn where_a_gpu_admits_one_process_the_worker_builds() {
+    let source = "#include \"six.h\"\n#if x == 1\n#error not one\n#endif
+        __kernel void k(__global float *out) { out[get_global_id(0)] = SIX * get_global_id(0); }";
+    let sandbox = project("[1, 2]", "", source);
+    sandbox.write("six.h", "#define SIX 6\n");
+    if with_opencl(&sandbox, &format!("{TUNE} --cache-size 0")).is_none() {
+        return;
+    }
+    // The stand-in's GPU is exclusive, and PoCL runs its kernels.
+    let stand_in = include_str!("../measuring/driver.c");
+    let mut command = sandbox.command(&format!("{TUNE} --fresh"));
+    command
+        .env("LD_LIBRARY_PATH", driver::install_from(&sandbox, stand_in))
+        .env("STAND_IN", "exclusive");
+    Finished::of(command.env("CUDA_VISIBLE_DEVICES", "0").env("KTUNE_OPENCL_DEVICE", "cpu"))
+        .expect(0);
+    assert_eq!(outcomes(&sandbox, "run"), ["compile_failed", "ok"]);
+    assert!(sandbox.read("run/journal.jsonl").contains("k.cl:3"));
+    assert!(cache_entries(&sandbox).is_empty(), "a compiler opened the device");
 }
 
 #[test]

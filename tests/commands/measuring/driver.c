@@ -1,6 +1,6 @@
 // Stands in for both of NVIDIA's libraries as they were in CUDA 12.0, with two GPUs. Kernels do
 // nothing, in 1 ms of a pretend clock. GPU n draws 100 (n + 1) W at 40 + n degrees.
-// STAND_IN names what is wrong: blocking, throttled, foreign or renumbered.
+// STAND_IN names what is wrong: blocking, throttled, foreign, renumbered or exclusive.
 
 #include <stdint.h>
 #include <stdio.h>
@@ -92,8 +92,9 @@ int cuDeviceGetUuid_v2(unsigned char *uuid, int gpu) {
 }
 
 int cuDeviceGetAttribute(int *value, int which, int gpu) {
-    enum { SM_COUNT = 16, CAPABILITY_MAJOR = 75 };
+    enum { SM_COUNT = 16, COMPUTE_MODE = 20, EXCLUSIVE_PROCESS = 3, CAPABILITY_MAJOR = 75 };
     *value = which == SM_COUNT ? 20 : which == CAPABILITY_MAJOR ? 9 : 0;
+    if (which == COMPUTE_MODE && has_fault("exclusive")) *value = EXCLUSIVE_PROCESS;
     return 0;
 }
 

@@ -60,9 +60,11 @@ impl<D: Device> Runner<D> {
         self.answers(request, point, &plan, progress).map_err(|fault| match fault {
             // Under MPS the fault may be a neighbour's, which the agent finds out.
             Fault::Crash(why) if self.facts.under_mps => Fault::Crash(failed(why)),
-            Fault::Crash(why) | Fault::Launch(why) | Fault::Load(why) | Fault::BadSpec(why) => {
-                Fault::BadSpec(failed(why))
-            }
+            Fault::Crash(why)
+            | Fault::Launch(why)
+            | Fault::Load(why)
+            | Fault::Compile(why)
+            | Fault::BadSpec(why) => Fault::BadSpec(failed(why)),
             other => other,
         })
     }
@@ -82,7 +84,7 @@ impl<D: Device> Runner<D> {
         let failed = |why| format!("the configuration that it is compared with failed: {why}");
         self.answers(request, point, &plan, progress).map_err(|fault| match fault {
             Fault::Crash(why) => Fault::Crash(failed(why)),
-            Fault::Launch(why) | Fault::Load(why) => Fault::Load(failed(why)),
+            Fault::Launch(why) | Fault::Load(why) | Fault::Compile(why) => Fault::Load(failed(why)),
             other => other,
         })
     }

@@ -84,6 +84,7 @@ impl<D: Device> Runner<D> {
         let poisoned = matches!(result, Err(Fault::Crash(_)));
         let measurement = match result {
             Ok(measurement) => measurement,
+            Err(Fault::Compile(why)) => Measurement::failure(Outcome::CompileFailed, why),
             Err(Fault::Launch(why)) => Measurement::lasting_failure(Outcome::LaunchFailed, why),
             Err(Fault::OutOfMemory(why) | Fault::Load(why)) => {
                 Measurement::failure(Outcome::LaunchFailed, why)
