@@ -50,9 +50,9 @@ use crate::task::TaskId;
 /// Seconds that running kernels get to finish after INT or TERM.
 const LAST_TRIALS: f64 = 2.0;
 /// The longest sleep while a child works, in seconds.
-const TICK: f64 = 1.0;
+const TICK: f64 = 0.25;
 /// After a longer gap between two calls, the whole job was probably suspended.
-const SUSPENSION: f64 = 5.0;
+const SUSPENSION: f64 = 0.75;
 
 /// What the tasks are.
 pub enum Subject {
