@@ -52,6 +52,7 @@ pub fn account(overview: &Overview, advice: bool, palette: Palette) -> String {
 fn gloss(doubt: &str) -> &'static str {
     match doubt {
         "unsteady" => " (uncertain by over 5%; is the machine busy?)",
+        "suspended" => " (the run was suspended each time that it was timed)",
         "throttled" => " (the GPU lowered its clock)",
         "foreign_process" => " (another program was on the GPU)",
         "launch_delay" => " (the host's delay may be in the time)",
