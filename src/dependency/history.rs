@@ -16,6 +16,9 @@ const READING_AFTER: Duration = Duration::from_secs(2);
 /// A journal that was modified this many seconds after its last record is a copy.
 const COPYING: f64 = 5.0;
 
+/// The usage of a file that the command of every configuration names, and no build writes.
+pub const EVERY_TASK: u64 = u64::MAX;
+
 pub struct Invocation {
     pub start: Start,
     /// Release 0.1.0 recorded none, and took no surveys.
@@ -23,6 +26,8 @@ pub struct Invocation {
     /// The Unix times at which its first task started, and of its last record.
     pub first_task: f64,
     pub end: f64,
+    /// When its last task started, if that succeeded.
+    last_task: Option<f64>,
     pub ending: Option<Ending>,
     pub results: u64,
 }
@@ -61,8 +66,8 @@ struct Track {
     states: Vec<State>,
     /// The last survey of this process that looked at the file.
     surveyed: Option<usize>,
-    /// The usages under which a task has succeeded and left the file as it was.
-    readers: Vec<u64>,
+    /// The invocations and usages in which a task succeeded and left the file as it was.
+    readers: Vec<(usize, u64)>,
 }
 
 /// The content that a task's result stands for.
@@ -112,6 +117,7 @@ impl History {
         match (past, self.invocations.last_mut()) {
             (Past::Start(start), _) => self.invocations.push(Invocation {
                 first_task: start.unix_time,
+                last_task: None,
                 end: start.unix_time,
                 start,
                 conditions: None,
@@ -127,8 +133,9 @@ impl History {
                     self.insert(name, 2 * number + usize::from(survey.ended), stamp);
                 }
             }
-            (Past::Close { first_task, seconds, ending, results }, Some(last)) => {
+            (Past::Close { first_task, last_task, seconds, ending, results }, Some(last)) => {
                 last.first_task += first_task;
+                last.last_task = last_task.map(|start| last.start.unix_time + start);
                 last.end += seconds;
                 (last.ending, last.results) = (ending, results);
             }
@@ -220,16 +227,24 @@ impl History {
     pub(super) fn note_task(&mut self, file: &Dependency, span: Span, succeeded: bool) {
         let Some(track) = self.tracks.get_mut(&file.name) else { return };
         let invocation = &self.invocations[span.invocation];
-        let mut is_untouched = true;
+        // The span of a tuning run covers all its tasks, of which the last may speak for the rest.
+        let since = match (invocation.start.tuning(), file.usage) {
+            (None, _) => Some(span.start),
+            (Some(_), EVERY_TASK) => invocation.last_task,
+            (Some(_), _) => None,
+        };
+        let mut is_untouched = since.is_some();
         for state in track.states.iter_mut().filter(|state| state.survey > 2 * span.invocation) {
             let Some(stamp) = &state.stamp else { continue };
             state.during_a_task |= span.holds(stamp) && invocation.conditions.is_some();
             // A later change in the same invocation hides any that this task made.
-            is_untouched &= !Span { end: invocation.end, ..span }.holds(stamp);
+            is_untouched &=
+                !Span { start: since.unwrap_or(0.0), end: invocation.end, ..span }.holds(stamp);
         }
         let existed = track.at(2 * span.invocation).is_some();
-        if succeeded && existed && is_untouched && !track.readers.contains(&file.usage) {
-            track.readers.push(file.usage);
+        let reader = (span.invocation, file.usage);
+        if succeeded && existed && is_untouched && !track.readers.contains(&reader) {
+            track.readers.push(reader);
         }
     }
 
@@ -287,7 +302,7 @@ impl History {
             return Basis::Content(before);
         };
         let is_input = !track.is_made_by_tasks()
-            && (file.role == Role::Read || track.readers.contains(&file.usage));
+            && (file.role == Role::Read || track.readers.contains(&(span.invocation, file.usage)));
         let Some(after) = &state.stamp else {
             return if is_input { Basis::Content(before) } else { Basis::Nothing };
         };

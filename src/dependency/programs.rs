@@ -9,7 +9,8 @@ use indexmap::{IndexMap, IndexSet};
 use rand::SeedableRng;
 use tempfile::TempDir;
 
-use super::find::{Finder, Observer};
+use super::find::{Finder, Observer, is_compiler};
+use super::history::EVERY_TASK;
 use super::{Dependency, History, Role};
 use crate::space::Space;
 use crate::spec::{CommandLine, Config, Point, Spec};
@@ -37,11 +38,20 @@ pub enum Outputs {
     Unknown(Box<[CommandLine; 2]>),
 }
 
+#[derive(Default)]
+struct Overlap {
+    /// The files that different commands write.
+    shared: IndexSet<PathBuf>,
+    reused: HashSet<PathBuf>,
+    is_opaque: bool,
+}
+
 /// Keeps the first mention of each file, but whatever is written is an output.
 struct Collector<'a> {
     history: &'a History,
     scratch: &'a Path,
-    files: IndexMap<String, Dependency>,
+    /// Each with the number of its mentions.
+    files: IndexMap<String, (Dependency, usize)>,
 }
 
 impl Observer for Collector<'_> {
@@ -51,9 +61,10 @@ impl Observer for Collector<'_> {
 
     fn wants(&mut self, file: &Dependency) -> bool {
         match self.files.get_mut(&file.name) {
-            Some(known) if file.role == Role::Written => known.role = file.role,
+            Some((known, _)) if file.role == Role::Written => known.role = file.role,
+            Some((_, mentions)) => *mentions += 1,
             None if !file.path.starts_with(self.scratch) => {
-                self.files.insert(file.name.clone(), file.clone());
+                self.files.insert(file.name.clone(), (file.clone(), 1));
             }
             _ => {}
         }
@@ -78,16 +89,23 @@ impl Programs {
         let builds = self.builds(|_| true);
         let scratch = self.scratch.path();
         let mut collector = Collector { history, scratch, files: IndexMap::new() };
+        let mut is_opaque = false;
         for build in &builds {
-            self.finder.of_command(build, &mut collector);
+            is_opaque |= self.finder.of_command(build, &mut collector).is_opaque;
         }
+        let of_builds = collector.files.len();
         self.finder.restart();
         for (config, size) in &self.samples {
             if let Ok(line) = self.spec.command(point(config, *size), &scratch.to_string_lossy()) {
                 self.finder.of_command(&line, &mut collector);
             }
         }
-        (collector.files.into_values().collect(), std::mem::take(&mut self.finder.warnings))
+        let files = collector.files.into_values().enumerate().map(|(at, (file, mentions))| {
+            let is_common =
+                at >= of_builds && !is_opaque && mentions.is_multiple_of(self.samples.len());
+            Dependency { usage: if is_common { EVERY_TASK } else { 0 }, ..file }
+        });
+        (files.collect(), std::mem::take(&mut self.finder.warnings))
     }
 
     pub fn outputs(&mut self) -> Outputs {
@@ -96,22 +114,9 @@ impl Programs {
         if builds.len() < 2 {
             return Outputs::Separate;
         }
-        let (history, scratch) = (History::default(), self.scratch.path());
-        let mut collector = Collector { history: &history, scratch, files: IndexMap::new() };
-        let (mut makers, mut is_opaque) = (HashMap::new(), false);
-        for build in &builds {
-            let found = self.finder.of_command(build, &mut collector);
-            is_opaque |= found.is_opaque;
-            let mut own = IndexMap::<PathBuf, String>::new();
-            for (path, words) in found.products.into_iter().filter(|it| !it.0.starts_with(scratch))
-            {
-                own.entry(path).or_default().push_str(&words);
-            }
-            for (path, words) in own {
-                if makers.insert(path.clone(), words.clone()).is_some_and(|other| other != words) {
-                    return Outputs::Shared(path);
-                }
-            }
+        let Overlap { shared, is_opaque, .. } = self.overlap(&builds, |_| true);
+        if let Some(path) = shared.into_iter().next() {
+            return Outputs::Shared(path);
         }
         let distance = |other: &&CommandLine| {
             texts(&builds[0]).zip(texts(other)).filter(|(one, other)| one != other).count()
@@ -120,6 +125,47 @@ impl Programs {
             Some(other) => Outputs::Unknown(Box::new([builds[0].clone(), other.clone()])),
             None => Outputs::Separate,
         }
+    }
+
+    /// A file that the command itself compiles for each configuration, and whether make would
+    /// leave it as an earlier configuration built it.
+    pub fn compiled_by_command(&mut self) -> Option<(PathBuf, bool)> {
+        let valid =
+            self.samples.iter().filter(|(config, size)| self.spaces[*size].contains(config));
+        let scratch = self.scratch.path().to_string_lossy();
+        let lines = valid.filter_map(|it| self.spec.command(point(&it.0, it.1), &scratch).ok());
+        let lines: Vec<_> = lines.take(MOST_BUILDS).collect();
+        let compiles = |words: &str| {
+            words.split(' ').next().and_then(|it| it.rsplit('/').next()).is_some_and(is_compiler)
+        };
+        let Overlap { shared, reused, .. } = self.overlap(&lines, compiles);
+        let stale = shared.iter().find(|&path| reused.contains(path));
+        Some((stale.or(shared.first())?.clone(), stale.is_some()))
+    }
+
+    /// Compares what the lines build, counting the commands whose words are wanted.
+    fn overlap(&mut self, lines: &[CommandLine], is_wanted: impl Fn(&str) -> bool) -> Overlap {
+        let (history, scratch) = (History::default(), self.scratch.path());
+        let mut collector = Collector { history: &history, scratch, files: IndexMap::new() };
+        let (mut makers, mut overlap) = (HashMap::new(), Overlap::default());
+        self.finder.restart();
+        for line in lines {
+            let found = self.finder.of_command(line, &mut collector);
+            overlap.is_opaque |= found.is_opaque;
+            overlap.reused.extend(found.reused);
+            let mut own = IndexMap::<PathBuf, String>::new();
+            for (path, words) in found.products {
+                if !path.starts_with(scratch) && is_wanted(&words) {
+                    own.entry(path).or_default().push_str(&words);
+                }
+            }
+            for (path, words) in own {
+                if makers.insert(path.clone(), words.clone()).is_some_and(|other| other != words) {
+                    overlap.shared.insert(path);
+                }
+            }
+        }
+        overlap
     }
 
     /// The distinct builds of some samples. The first ones each have a directory of their own.

@@ -6,6 +6,7 @@ use super::line::{Kind, Line};
 use super::scan::Scanner;
 use super::survey::{Survey, SurveyLine};
 use super::{Ending, Entry, JournalError, Record, Start};
+use crate::task::Outcome;
 
 pub enum Past {
     Start(Start),
@@ -13,6 +14,8 @@ pub enum Past {
     /// Sums up the invocation. Times count from its start.
     Close {
         first_task: f64,
+        /// When the task that finished last had started, if it succeeded.
+        last_task: Option<f64>,
         seconds: f64,
         ending: Option<Ending>,
         results: u64,
@@ -33,8 +36,10 @@ pub(super) fn outline(path: &Path, mut visit: impl FnMut(Past)) -> Result<(), Jo
     let (mut scanner, mut lookup) = (Scanner::open(path)?, Scanner::open(path)?);
     let mut close = |open: Open| {
         let last = open.last_result.and_then(|offset| lookup.line_at(offset).ok()??.entry());
+        let succeeded = last.as_ref().filter(|entry| entry.outcome == Outcome::Ok);
         Past::Close {
             first_task: open.first_task.unwrap_or(0.0),
+            last_task: succeeded.and_then(|entry| Some(entry.timeline.run?.start)),
             seconds: open.seconds.max(last.map_or(0.0, |entry| entry.at)),
             ending: open.ending,
             results: open.results,

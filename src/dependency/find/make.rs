@@ -4,10 +4,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use regex::Regex;
+
 use super::shell::{Scope, UNKNOWN, assignment};
-use super::{Role, Search, has_extension, path_of, read_text};
+use super::{LARGEST_SCRIPT, Role, Search, has_extension, path_of, read_text};
+use crate::dependency::normalize;
 use crate::process::{deadline, find_program};
 
 /// In the order that make looks for them.
@@ -23,6 +27,8 @@ struct Plan {
     commands: Vec<String>,
     sources: Vec<String>,
     targets: Vec<String>,
+    /// A target is built again only if it is older than its sources.
+    goes_by_times: bool,
 }
 
 #[derive(Default)]
@@ -49,7 +55,10 @@ fn enter_directories(words: &[String], scope: &Scope) -> (Vec<String>, Scope) {
 impl Search<'_> {
     pub fn make(&mut self, words: &[String], scope: &Scope) {
         let (mut words, mut scope) = enter_directories(words, scope);
-        self.found.is_opaque |= words.iter().any(|word| word.contains(UNKNOWN));
+        let is_unknown = |pair: &[String]| {
+            pair[1].contains(UNKNOWN) && pair[0] != "-j" && !pair[1].starts_with("-j")
+        };
+        self.found.is_opaque |= words.windows(2).any(is_unknown);
         // The number of jobs may be computed. Without its value, `-j` is still valid.
         words.retain(|word| !word.contains(UNKNOWN));
         if words.is_empty() {
@@ -73,6 +82,11 @@ impl Search<'_> {
                 !words.iter().any(|word| word.starts_with("-f") || word.contains("file="))
             }))
             .for_each(|name| self.add_build_file(name, &scope));
+        let is_forcing = |word: &String| {
+            let is_flags = word.starts_with('-') && !word.starts_with("--");
+            (is_flags && word.contains('B')) || word == "--always-make" || word.contains("clean")
+        };
+        self.has_cleaned |= words.iter().any(is_forcing);
         self.carry_out(&words, &scope, |ask| {
             let options = ["-npBk", "-j1", "--no-print-directory", &shell].map(String::from);
             read_database(&ask(&[&words[..], &options].concat())?)
@@ -109,7 +123,7 @@ impl Search<'_> {
             let built =
                 all.lines().filter_map(|line| line.rsplit_once(": ")).filter(|it| it.1 != "phony");
             let targets: Vec<String> = built.map(|(name, _)| name.into()).collect();
-            Some(Plan { commands, sources: inputs, targets })
+            Some(Plan { commands, sources: inputs, targets, goes_by_times: false })
         });
     }
 
@@ -138,7 +152,7 @@ impl Search<'_> {
         let mut paths = paths.filter_map(|word| path_of(word, scope));
         match paths.find(|path| path.join("CMakeLists.txt").is_file()) {
             Some(project) if value("-P").is_none() => {
-                self.source_tree(&crate::dependency::normalize(&project));
+                self.source_tree(&normalize(&project));
                 let cache = format!("{}/CMakeCache.txt", value("-B").unwrap_or("."));
                 self.add_product(&cache, words, scope);
             }
@@ -163,6 +177,10 @@ impl Search<'_> {
             };
             plan.targets.iter().for_each(|name| drop(search.add(name, scope, Role::Written, 0)));
             plan.sources.iter().for_each(|name| search.add_build_file(name, scope));
+            if plan.goes_by_times && !search.has_cleaned {
+                let paths = plan.targets.iter().map(|name| normalize(&scope.directory.join(name)));
+                search.found.reused.extend(paths);
+            }
             let mut scope = scope.clone();
             scope.script = Some(PathBuf::new());
             for command in &plan.commands {
@@ -230,6 +248,14 @@ impl Search<'_> {
         if !is_cmakes && !has_extension(&path, "d dep Po Plo") && !path.is_dir() {
             self.add(name, scope, self.input, 0);
         }
+        // A makefile may write files while it is read, which no command then shows.
+        static WRITING: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\$[({](file\s|shell\s.*[^2]>\s*[^/&\s])").expect("it is valid")
+        });
+        if name.ends_with("akefile") || name.ends_with(".mk") {
+            let text = read_text(&path, LARGEST_SCRIPT).unwrap_or_default();
+            self.found.is_opaque |= WRITING.is_match(&text);
+        }
     }
 }
 
@@ -242,15 +268,27 @@ fn read_database(text: &str) -> Option<Plan> {
     let commands = commands.replace("\\\n", " ");
     let mut plan =
         Plan { commands: commands.lines().map(String::from).collect(), ..Plan::default() };
+    let (mut always_built, mut prerequisites) = (Vec::new(), Vec::new());
     for paragraph in database.rsplit_once("\n# Files\n")?.1.split("\n\n") {
         let has = |remark: &str| paragraph.lines().any(|line| line.starts_with(remark));
         let rule = paragraph.lines().find(|line| !line.starts_with('#') && !line.is_empty());
-        let Some((name, _)) = rule.and_then(|rule| rule.split_once(':')) else { continue };
         // Make marks in this way each file that the goal needs.
-        if has("#  File has been updated") && !has("#  Phony target") {
-            let is_built = has("#  recipe to execute") || has("#  commands to execute");
-            if is_built { &mut plan.targets } else { &mut plan.sources }.push(name.into());
+        let rule = rule.filter(|_| has("#  File has been updated"));
+        let Some((name, needed)) = rule.and_then(|rule| rule.split_once(':')) else { continue };
+        // A rule such as `%.h: ;` only keeps make from stopping at a missing source.
+        let is_work = |line: &str| {
+            let word = line.split_whitespace().next().unwrap_or("");
+            !["", ":", "true", "touch"].contains(&word.trim_start_matches(['@', '-']))
+        };
+        if has("#  Phony target") || name.eq_ignore_ascii_case("force") {
+            always_built.push(name);
+        } else if paragraph.lines().filter(|line| line.starts_with('\t')).any(is_work) {
+            plan.targets.push(name.into());
+            prerequisites.extend(needed.split_whitespace().take_while(|&word| word != "|"));
+        } else {
+            plan.sources.push(name.into());
         }
     }
+    plan.goes_by_times = !always_built.iter().any(|name| prerequisites.contains(name));
     Some(plan)
 }

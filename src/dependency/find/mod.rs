@@ -1,9 +1,10 @@
 //! Finds the files that a command depends on, without running it.
 //!
 //! `syntax` and `shell` take shell text apart, and `programs` knows what the usual programs do with
-//! their arguments. `python` follows imports. `compiler` and `make` ask those tools themselves.
+//! their arguments. `python` follows imports. `compiler`, `make` and `libraries` ask the tools.
 
 mod compiler;
+mod libraries;
 mod make;
 mod programs;
 mod python;
@@ -22,14 +23,14 @@ use std::{fs, mem};
 
 use super::{Dependency, Role, is_system, stamp};
 use crate::spec::CommandLine;
-pub use compiler::SOURCES;
+pub use compiler::{SOURCES, is_compiler};
 use shell::{Scope, UNKNOWN};
 
 /// Scripts are read with each command's own arguments for this many steps in all. After that each
 /// is read once, without arguments, so that a long list of jobs stays cheap.
 const EXACT_STEPS: u64 = 300_000;
 /// These two bound the work on one command whose scripts call one another.
-const MOST_STEPS: u64 = 100_000;
+const MOST_STEPS: u64 = 50_000;
 const DEEPEST: u32 = 48;
 const LARGEST_SCRIPT: u64 = 4 << 20;
 /// A directory is listed once this many names have been looked up in it.
@@ -53,6 +54,8 @@ pub struct Found {
     pub products: Vec<(PathBuf, String)>,
     /// It runs a program that may build files which its words do not show.
     pub is_opaque: bool,
+    /// The files that make builds only if they are older than their sources.
+    pub reused: Vec<PathBuf>,
 }
 
 /// Keeps what is learnt from one command for the next.
@@ -63,6 +66,7 @@ pub struct Finder {
     patterns: HashMap<PathBuf, Rc<[PathBuf]>>,
     programs: HashMap<String, Option<PathBuf>>,
     kinds: HashMap<PathBuf, programs::Language>,
+    libraries: HashMap<PathBuf, Rc<[PathBuf]>>,
     remembered: HashMap<String, Rc<[Dependency]>>,
     compilers: compiler::Answers,
     plans: make::Answers,
@@ -79,6 +83,8 @@ struct Search<'a> {
     open: Vec<PathBuf>,
     /// The role of a file that is read now. Once a program has run, it may have written any.
     input: Role,
+    /// Files have been removed or touched, so make may have everything to build again.
+    has_cleaned: bool,
     depth: u32,
     steps: u64,
 }
@@ -93,6 +99,7 @@ impl Finder {
             patterns: HashMap::new(),
             programs: HashMap::new(),
             kinds: HashMap::new(),
+            libraries: HashMap::new(),
             remembered: HashMap::new(),
             compilers: compiler::Answers::default(),
             plans: make::Answers::default(),
@@ -144,6 +151,7 @@ impl Finder {
             found,
             open: vec![],
             input: Role::Read,
+            has_cleaned: false,
             depth: 0,
             steps: 0,
         };
@@ -323,7 +331,11 @@ impl Search<'_> {
 }
 
 fn path_of(word: &str, scope: &Scope) -> Option<PathBuf> {
-    let path = scope.directory.join(word);
+    let mut path = scope.directory.join(word);
+    // As in `mkdir out && cd out && ../run`, the directory need not exist yet.
+    if word.starts_with("../") && !scope.directory.exists() {
+        path = super::normalize(&path);
+    }
     let is_known =
         !word.is_empty() && !path.as_os_str().as_encoded_bytes().contains(&(UNKNOWN as u8));
     is_known.then_some(path)

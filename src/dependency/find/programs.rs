@@ -133,7 +133,7 @@ impl Search<'_> {
             _ => self.add_program(program, scope),
         };
         match kind {
-            Kind::Inert => {}
+            Kind::Inert => self.has_cleaned |= program == "rm" || program == "touch",
             Kind::Launcher => self.launcher(words, scope),
             Kind::Shell => self.shell_command(words, scope),
             Kind::Python => self.python_command(words, scope),
@@ -160,8 +160,12 @@ impl Search<'_> {
             }
             Kind::Other => {
                 let language = path.as_ref().map_or(Language::None, |path| self.language(path));
-                self.found.is_opaque |= language != Language::Shell;
-                path.iter().for_each(|path| self.follow(path, language, words, scope));
+                self.found.is_opaque |= language != Language::Shell && program != "ar";
+                match path {
+                    Some(path) if language == Language::None => self.libraries(&path, scope),
+                    Some(path) => self.follow(&path, language, words, scope),
+                    None => {}
+                }
                 if program == "ar" {
                     arguments.get(1).into_iter().for_each(|it| self.add_product(it, words, scope));
                 }
@@ -344,8 +348,12 @@ impl Search<'_> {
 
     fn reader(&mut self, words: &[String], scope: &Scope) {
         let edits = words[0].ends_with("sed") && words.iter().any(|word| word.starts_with("-i"));
+        let is_awk = words[0].ends_with("awk");
         for pair in words.windows(2) {
             let Some(path) = path_of(&pair[1], scope) else { continue };
+            if let Some((_, value)) = assignment(&pair[1]).filter(|_| is_awk) {
+                self.add(value, scope, Role::Named, 0);
+            }
             if pair[0] == "-o" && words[0].ends_with("sort") {
                 self.add_product(&pair[1], words, scope);
             } else if !edits {
@@ -355,6 +363,10 @@ impl Search<'_> {
             } else if self.add_path(&path, Role::Named, 0) && pair[0] != "-f" {
                 self.found.products.push((crate::dependency::normalize(&path), words.join(" ")));
             }
+        }
+        // Its program may write files.
+        if is_awk {
+            self.input = Role::Named;
         }
     }
 

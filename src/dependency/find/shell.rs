@@ -88,6 +88,9 @@ impl Search<'_> {
             let (mut outer, mut printed) = (Vec::new(), None);
             // The variable and the values of each open `for`.
             let mut loops: Vec<(String, Vec<String>)> = Vec::new();
+            // For each open brace, the scope to go back to if it holds a function's body.
+            let mut braces: Vec<Option<Scope>> = Vec::new();
+            let mut is_function = false;
             for item in syntax::parse(text) {
                 let mut command = match item {
                     Item::Command(command) => command,
@@ -96,10 +99,20 @@ impl Search<'_> {
                         continue;
                     }
                     Item::CloseSubshell => {
+                        is_function = true;
                         outer.pop().into_iter().for_each(|it| scope.directory = it);
                         continue;
                     }
                 };
+                if let ["function", _, ..] = command.words[..] {
+                    command.words.drain(..2);
+                    is_function = true;
+                }
+                if command.words.first() == Some(&"{") {
+                    braces.push(is_function.then(|| scope.clone()));
+                    scope.arguments.truncate(if is_function { 1 } else { usize::MAX });
+                }
+                is_function &= command.words.is_empty();
                 let keywords = command.words.iter().take_while(|it| KEYWORDS.contains(it)).count();
                 let first = command.words.drain(..keywords).next();
                 match command.words[..] {
@@ -107,6 +120,7 @@ impl Search<'_> {
                         loops.push((name.into(), search.expand_all(values, scope)));
                         continue;
                     }
+                    ["}", ..] => braces.pop().flatten().into_iter().for_each(|it| *scope = it),
                     ["done", ..] => drop(loops.pop()),
                     ["pushd", ..] => outer.push(scope.directory.clone()),
                     ["popd", ..] => outer.pop().into_iter().for_each(|it| scope.directory = it),
@@ -153,6 +167,9 @@ impl Search<'_> {
         let words = self.expand_all(&command.words[settings.len()..], scope);
         for (redirect, target) in &command.redirects {
             let target = self.expand(target, scope, true).concat();
+            if *redirect != Redirect::Input && target.contains(UNKNOWN) {
+                self.input = Role::Named;
+            }
             match redirect {
                 Redirect::Input => drop(self.add(&target, scope, self.input, 0)),
                 Redirect::Output => self.add_printed(&target, &words, scope),
@@ -165,6 +182,7 @@ impl Search<'_> {
         };
         let operand = arguments.iter().rfind(|word| !word.starts_with('-'));
         match program.as_str() {
+            "cd" if arguments == ["-"] => scope.enter(&scope.variable("OLDPWD")?),
             "cd" | "pushd" => scope.enter(operand?),
             "pwd" => return scope.variable("PWD"),
             "echo" => return Some(arguments.join(" ")),

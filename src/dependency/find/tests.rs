@@ -63,10 +63,13 @@ fn a_program_is_found_behind_any_launcher() {
         "bash -o pipefail -ec 'true && exec bin/go'",
         "PATH=$PWD/bin:$PATH nice -n 3 go",
         "(cd bin; true); for name in go; do sh bin/$name; done",
+        "mkdir out && cd out && cd ../bin && cd - && cd .. && sh bin/go",
+        "f() { cd /; PATH=; shift; }\nfunction g { cd /; }; bin/go",
         "x=$(sh \"${NOT_SET_ANYWHERE:-bin/go}\")",
     ] {
         assert_eq!(project.files(line), "bin/go lib.sh", "{line}");
     }
+    assert_eq!(project.files("mkdir new && cd new && sh ../lib.sh"), "lib.sh");
     assert_eq!(project.files("echo bin/go # sh bin/go"), "");
 }
 
@@ -137,10 +140,10 @@ fn a_compiler_lists_headers_that_the_text_hides() {
 fn make_lists_what_its_goal_needs_and_runs_no_recipe() {
     let makefile = "include rules.mk\n-include a.d\nprog: $(patsubst %.c,%.o,$(shell ls *.c))\n\
                     \t$(MAKE) -C sub && touch ran\nother: other.txt\n\tcp $< $@\n\
-                    a.d: a.c\n\ttouch ran\n";
+                    a.d: a.c\n\tcc -MM a.c > $@; touch ran\n";
     let project = Project::new(&[
         ("p/build.mk", makefile),
-        ("p/rules.mk", "%.o: %.c\n\tcc -c $< -o $@\n"),
+        ("p/rules.mk", "%.o: %.c\n\tcc -c $< -o $@\n%.txt: ;\n"),
         ("p/a.c", "#include \"a.h\""),
         ("p/a.h", ""),
         ("p/a.o", ""),
@@ -154,6 +157,18 @@ fn make_lists_what_its_goal_needs_and_runs_no_recipe() {
         "p/a.c >p/a.d p/a.h >p/a.o p/build.mk p/listed.txt p/rules.mk p/sub/Makefile p/sub/x.txt";
     assert_eq!(project.files("make -j$(nproc) -C p -f build.mk PART=x prog"), expected);
     assert!(!project.0.path().join("p/ran").exists());
+}
+
+#[test]
+fn a_programs_own_shared_library_counts() {
+    let project = Project::new(&[
+        ("main.c", "int f(void); int main(void) { return f(); }"),
+        ("f.c", "int f(void) { return 0; }"),
+    ]);
+    let build = "cc -shared -fPIC f.c -o libf.so && cc main.c -L. -lf -o main";
+    let mut shell = std::process::Command::new("sh");
+    assert!(shell.args(["-c", build]).current_dir(project.0.path()).status().unwrap().success());
+    assert_eq!(project.files("LD_LIBRARY_PATH=. ./main"), "libf.so main");
 }
 
 #[test]

@@ -51,6 +51,17 @@ fn a_jobs_own_outputs_never_make_it_stale() {
 }
 
 #[test]
+fn an_argument_that_a_script_comes_to_write_becomes_an_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs.txt", "perl job.pl state\n");
+    sandbox.write("state", "");
+    for script in ["1", APPEND] {
+        sandbox.write("job.pl", script);
+        assert_eq!([counts(&run(&sandbox)), counts(&run(&sandbox))], [(1, 0), (0, 1)]);
+    }
+}
+
+#[test]
 fn one_jobs_output_is_the_next_ones_input() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.txt", "sh prepare.sh\nsleep 0.05\ncat prepared\n");

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::*;
-use crate::support::announce_skip;
+use crate::support::skip;
 
 fn tune(sandbox: &Sandbox) -> Finished {
     sandbox.run("tune spec.yaml -o run --json").expect(0)
@@ -50,7 +50,7 @@ fn whatever_make_reads_counts_and_nothing_else() {
 #[test]
 fn ninja_lists_its_sources() {
     if Command::new("ninja").arg("--version").output().is_err() {
-        return announce_skip("there is no ninja");
+        return skip("there is no ninja");
     }
     let sandbox = Sandbox::new();
     c_project(&sandbox);
@@ -118,18 +118,22 @@ fn kept_results_stay_valid_until_the_next_change() {
 }
 
 #[test]
-fn a_script_that_changes_under_the_run_outdates_it() {
-    let sandbox = Sandbox::new();
-    spec(&sandbox, "command: [sh, run.sh, '{n}']");
-    let script = "echo rate=$1; touch started; until [ -e gate ]; do sleep 0.02; done\n";
-    sandbox.write("run.sh", script);
-    let mut command = sandbox.command("tune spec.yaml -o run --json");
-    let running = std::thread::spawn(move || Finished::of(&mut command));
-    crate::support::wait_until("it has started", || sandbox.path("started").exists());
-    sandbox.write("run.sh", format!("{script}# edited\n"));
-    sandbox.write("gate", "");
-    running.join().unwrap().expect(0).says("changed during this run: run.sh");
-    assert_eq!(counts(&tune(&sandbox)), (2, 0));
+fn a_script_or_an_input_that_changes_under_the_run_outdates_it() {
+    for edited in ["run.sh", "data"] {
+        let sandbox = Sandbox::new();
+        spec(&sandbox, "command: [sh, run.sh, '{n}', data]");
+        let wait = "touch started; until [ -e gate ]; do sleep 0.02; done; sleep 0.1";
+        let script = format!("echo rate=$1; {wait}\n");
+        sandbox.write("run.sh", &script);
+        sandbox.write("data", &script);
+        let mut command = sandbox.command("tune spec.yaml -o run --json --parallel 1");
+        let running = std::thread::spawn(move || Finished::of(&mut command));
+        crate::support::wait_until("it has started", || sandbox.path("started").exists());
+        sandbox.write(edited, format!("{script}# edited\n"));
+        sandbox.write("gate", "");
+        running.join().unwrap().expect(0).says(&format!("changed during this run: {edited}"));
+        assert_eq!(counts(&tune(&sandbox)), (2, 0), "{edited}");
+    }
 }
 
 #[test]
