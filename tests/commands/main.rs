@@ -5,6 +5,7 @@ mod support;
 
 mod compiling;
 mod measuring;
+mod packaging;
 mod remote;
 mod reports;
 mod search;

@@ -3,10 +3,18 @@
 use crate::pages::{Block, Line};
 
 const GPU: &str = "needs a GPU";
+const RELEASE: &str = "needs a release build; tests/commands packs and installs the test build";
 const BENCHMARK: &str = "is a benchmark or sets one up; benchmarks.rs runs small versions";
 
 /// Commands by how they start.
-const LISTED: [(&str, &str); 3] = [
+const LISTED: [(&str, &str); 10] = [
+    ("packaging/release", RELEASE),
+    ("pip install --find-links", RELEASE),
+    ("uv tool install", RELEASE),
+    ("tar -xzf ktune-slurm", RELEASE),
+    ("ln -s /apps", RELEASE),
+    ("cargo install --locked --git", "builds all over again"),
+    ("spack ", "needs Spack"),
     ("tests/run", "runs these very tests"),
     ("tests/gpu", GPU),
     ("nvcc ", "needs the CUDA toolkit"),
@@ -36,7 +44,8 @@ const FOREIGN_OPTIONS: [(&str, &str); 2] = [
     (
         "compilers",
         "--expt-relaxed-constexpr --extended-lambda --minimal -D -I -L -O -Xcompiler -arch -cl- \
-         -default-device -f -gencode -include -isystem -l -march -std",
+         -default-device -f -gencode -include -isystem -l -march -std -U -Xptxas -ccbin -g -m64 \
+         --options-file --threads",
     ),
 ];
 

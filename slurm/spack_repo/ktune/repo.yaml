@@ -1,0 +1,3 @@
+repo:
+  namespace: ktune
+  api: v2.0
