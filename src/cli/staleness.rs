@@ -9,8 +9,9 @@ use anyhow::Context;
 
 use super::store::Store;
 use super::{Options, bad_input, directory, output};
+use crate::backend::build::{self, ReportedFiles};
 use crate::dependency::{
-    self, Decision, Dependency, History, Jobs, Outdated, Outputs, Programs, Request, locate,
+    self, Decision, Dependency, History, Jobs, LEARNT, Outdated, Outputs, Programs, Request, locate,
 };
 use crate::journal::{Entry, Purpose, Start};
 use crate::space::Space;
@@ -47,8 +48,10 @@ pub fn inspect<'a>(
 
 impl Inspected<'_> {
     /// The files beyond its `inputs` that all results depend on.
-    fn files(&mut self, history: &History) -> Vec<Dependency> {
-        let Some((programs, _)) = &mut self.programs else { return kernel_files(self.spec) };
+    fn files(&mut self, history: &History, start: &mut Start, run: &Path) -> Vec<Dependency> {
+        let Some((programs, _)) = &mut self.programs else {
+            return kernel_files(self.spec, start, run);
+        };
         let (files, warnings) = programs.files(history);
         warn_of_unlisted(warnings);
         files
@@ -75,8 +78,15 @@ impl Inspected<'_> {
     }
 }
 
-fn kernel_files(_spec: &Spec) -> Vec<Dependency> {
-    Vec::new()
+/// Also adds to `start` what a kernel's builds depend on that is not such a file.
+fn kernel_files(spec: &Spec, start: &mut Start, run: &Path) -> Vec<Dependency> {
+    let found = build::inputs(spec);
+    let learnt = found.digests.iter().map(|(name, it)| (format!("{LEARNT}{name}"), it.to_string()));
+    start.inputs.extend(learnt);
+    let reported = ReportedFiles::open(run);
+    let changed = reported.changed().filter(|(path, _)| !found.files.iter().any(|it| it == path));
+    start.inputs.extend(changed.map(|(path, it)| (path.display().to_string(), it.to_string())));
+    found.files.iter().map(|path| Dependency::read(&spec.directory, path)).collect()
 }
 
 /// Gives `start` the inputs of the earlier results that still hold. A replay has no spec. Agents
@@ -94,7 +104,10 @@ pub fn check_tuning(
         let file = std::path::absolute(directory::named_file(start, &run)?).ok()?;
         file.parent().filter(|_| file.exists()).map(|parent| locate(parent, &run))
     };
-    let files = inspected.as_mut().map(|it| it.files(&history)).unwrap_or_default();
+    if store.journal.set_aside().is_some() {
+        ReportedFiles::remove(&run);
+    }
+    let files = inspected.as_mut().map(|it| it.files(&history, start, &run)).unwrap_or_default();
     let request = Request {
         start,
         directory: inspected.as_ref().map(|it| locate(&it.spec.directory, &run)),

@@ -15,7 +15,7 @@ const REVISION: &str = "revision";
 /// Begins the name of an input that is a file's digest.
 const FILE: &str = "file ";
 /// Begins the name of an input that only some machines, and no run of release 0.1.0, can tell.
-const LEARNT: &str = "learnt ";
+pub const LEARNT: &str = "learnt ";
 
 type Inputs = BTreeMap<String, String>;
 
@@ -158,7 +158,8 @@ fn changes(history: &History, numbers: &[usize], request: &Request<'_>) -> Vec<S
         let is_unknown = name.starts_with(LEARNT) && (was.is_none() || is.is_none());
         was != is && !is_unknown && surveyed_file(latest, name, request).is_none()
     });
-    let mut changed: BTreeSet<String> = inputs.cloned().collect();
+    let mut changed: BTreeSet<String> =
+        inputs.map(|name| name.strip_prefix(LEARNT).unwrap_or(name).into()).collect();
 
     let was =
         conditions.map_or_else(|| (request.directory_of)(&latest.start), |it| it.directory.clone());

@@ -15,7 +15,7 @@ mod trial_builds;
 
 use std::path::{Component, Path, PathBuf};
 
-pub use generation::{Decision, Request, changed_meanwhile, decide};
+pub use generation::{Decision, LEARNT, Request, changed_meanwhile, decide};
 pub use history::History;
 pub use jobs::{Jobs, Outdated, key as job_key};
 pub use location::{is_at, locate};

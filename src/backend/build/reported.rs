@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use super::dependencies::content_digest;
 use crate::spec::Digest;
 
+const FILE_NAME: &str = "build-inputs.jsonl";
+
 pub struct ReportedFiles {
     path: PathBuf,
     first: BTreeMap<PathBuf, String>,
@@ -19,7 +21,7 @@ pub struct ReportedFiles {
 
 impl ReportedFiles {
     pub fn open(run: &Path) -> Self {
-        let path = run.join("build-inputs.jsonl");
+        let path = run.join(FILE_NAME);
         let text = fs::read(&path).unwrap_or_default();
         // A line that a crash has torn is reported again by the next build.
         let lines = text.split(|&byte| byte == b'\n');
@@ -41,10 +43,9 @@ impl ReportedFiles {
         File::options().create(true).append(true).open(&self.path)?.write_all(&lines)
     }
 
-    /// For a run that has no results left to depend on them.
-    pub fn forget(&mut self) {
-        self.first.clear();
-        let _ = fs::remove_file(&self.path);
+    /// For a run that starts afresh.
+    pub fn remove(run: &Path) {
+        let _ = fs::remove_file(run.join(FILE_NAME));
     }
 
     /// Those that have changed since they were first reported, with their present digests.

@@ -2,6 +2,7 @@
 
 mod cache;
 mod cuda;
+mod dependencies;
 mod examples;
 mod host;
 mod opencl;
