@@ -12,10 +12,12 @@
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
 #SBATCH --gres=gpu:8
+# All of the node's cores and memory.
 #SBATCH --exclusive
+#SBATCH --mem=0
 #SBATCH --time=01:00:00
 # A warning two minutes before the limit lets jobs leave MPS before Slurm kills them.
 #SBATCH --signal=USR1@120
 #SBATCH --no-kill
 
-exec srun --no-kill "${KTUNE:-ktune-slurm}" --mps-share "${SHARE:-25}" run "${@:?give a file of jobs}"
+exec "${KTUNE:-ktune-slurm}" --mps-share "${SHARE:-25}" run "${@:?give a file of jobs}"

@@ -11,12 +11,13 @@
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
 #SBATCH --gres=gpu:1
-# Compiling takes most of the time, and Slurm's default is one core.
+# Compiling takes most of the time, and needs more cores and memory than Slurm's defaults.
 #SBATCH --cpus-per-gpu=16
+#SBATCH --mem-per-cpu=2G
 #SBATCH --time=01:00:00
 # A warning two minutes before the limit lets workers leave MPS before Slurm kills them.
 #SBATCH --signal=USR1@120
 #SBATCH --no-kill
 
-exec srun --no-kill "${KTUNE:-ktune-slurm}" --mps-share "${SHARE:-25}" \
+exec "${KTUNE:-ktune-slurm}" --mps-share "${SHARE:-25}" \
     --winner-for "${WINNER_FOR:-share}" python-free "${@:?give a spec}"

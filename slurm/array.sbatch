@@ -8,8 +8,9 @@
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
 #SBATCH --gres=gpu:1
-# Most of the time goes to compiling, and Slurm's default is one core.
+# Most of the time goes to compiling, which needs more cores and memory than Slurm's defaults.
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=2G
 # If one of several nodes fails, its work moves to the others.
 #SBATCH --no-kill
 
@@ -18,4 +19,5 @@ arguments=(python-free)
 specs=(first.yaml second.yaml)
 outputs=(ktune-runs/first ktune-runs/second)
 
-"$ktune" "${arguments[@]}" --output="${outputs[SLURM_ARRAY_TASK_ID]}" -- "${specs[SLURM_ARRAY_TASK_ID]}"
+# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+exec "$ktune" "${arguments[@]}" --output="${outputs[SLURM_ARRAY_TASK_ID]}" -- "${specs[SLURM_ARRAY_TASK_ID]}"

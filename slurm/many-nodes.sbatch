@@ -5,9 +5,11 @@
 #SBATCH --time=01:00:00
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
-# GPUs and cores are for each node. Most of the time goes to compiling, so ask for many cores.
+# GPUs and cores are for each node. Most of the time goes to compiling, which needs cores
+# and memory.
 #SBATCH --gres=gpu:1
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=2G
 # If a node fails, its work moves to the others.
 #SBATCH --no-kill
 
@@ -15,4 +17,5 @@ ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
 # It starts its own srun step on all the nodes.
-"$ktune" "${arguments[@]}"
+# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+exec "$ktune" "${arguments[@]}"

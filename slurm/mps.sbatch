@@ -9,6 +9,7 @@
 #SBATCH --gres=gpu:2
 # At least one core for each slot.
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=2G
 # If one of several nodes fails, its work moves to the others.
 #SBATCH --no-kill
 
@@ -16,4 +17,5 @@ ktune='ktune-slurm'
 # --mps-share P makes floor(100/P) slots on each GPU.
 arguments=(run jobs.txt --mps-share 25)
 
-"$ktune" "${arguments[@]}"
+# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+exec "$ktune" "${arguments[@]}"

@@ -6,10 +6,12 @@
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
 #SBATCH --gres=gpu:1
-# Most of the time goes to compiling, and Slurm's default is one core.
+# Most of the time goes to compiling, which needs more cores and memory than Slurm's defaults.
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=2G
 
 ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
-"$ktune" "${arguments[@]}"
+# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+exec "$ktune" "${arguments[@]}"

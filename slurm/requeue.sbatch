@@ -7,8 +7,9 @@
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
 #SBATCH --gres=gpu:1
-# Most of the time goes to compiling, and Slurm's default is one core.
+# Most of the time goes to compiling, which needs more cores and memory than Slurm's defaults.
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=2G
 # If one of several nodes fails, its work moves to the others.
 #SBATCH --no-kill
 #SBATCH --requeue
@@ -19,12 +20,22 @@
 ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
-"$ktune" "${arguments[@]}"
-status=$?
+"$ktune" "${arguments[@]}" &
+run=$!
+
+# A signal to this script, as from --signal=B:USR1, is passed on. It also interrupts the wait.
+trap 'signal=USR1; kill -USR1 "$run"' USR1
+trap 'signal=TERM may_requeue=0; kill -TERM "$run"' TERM
+may_requeue=1 signal=none
+while [[ $signal ]]; do
+    signal=
+    wait "$run"
+    status=$?
+done
 
 # Exit code 3 means stopped early and resumable. A job that was cancelled is no longer RUNNING.
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
-if ((status == 3 && ${SLURM_RESTART_COUNT:-0} < 20)) &&
+if ((status == 3 && may_requeue && ${SLURM_RESTART_COUNT:-0} < 20)) &&
     [[ $(squeue --noheader --jobs="$job" --format=%T) == RUNNING ]]; then
     scontrol requeue "$job"
 fi

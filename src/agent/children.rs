@@ -24,8 +24,8 @@ use super::processes::{self, MARK, Signaller};
 use super::supervisor::{ChildId, Departure, Event, Post};
 use super::tail::Tail;
 use crate::gpu::mps::Control;
-use crate::process;
 use crate::protocol::child::{FromCompiler, encode};
+use crate::{process, slurm};
 
 /// How long an idle compiler or worker gets to exit by itself.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -95,6 +95,7 @@ impl Children {
         let mark = format!("{}{}.", self.mark, id.0);
         command.stdin(OwnedFd::from(far_end)).stdout(printer.try_clone()?).stderr(printer);
         command.env(MARK, &mark);
+        process::apply(&slurm::environment::without_step(), &mut command);
         process::apply(&surroundings.environment, &mut command);
         // Out of reach of the terminal's INT. A shepherd makes a session, which a leader cannot.
         if !matches!(post, Post::Shepherd { .. }) {
@@ -108,6 +109,7 @@ impl Children {
         placing::confine(pid, &surroundings.cores);
         if matches!(post, Post::Compiler | Post::Builder) {
             placing::lower_priority(pid);
+            placing::kill_first_for_memory(pid);
         }
 
         let (requests, queue) = mpsc::unbounded_channel();

@@ -15,6 +15,8 @@ const SHELL_OFFSET: i32 = 128;
 pub enum Exit {
     Code(i32),
     Signal(i32),
+    /// By SIGKILL, from the kernel.
+    OutOfMemory,
 }
 
 impl From<ExitStatus> for Exit {
@@ -28,6 +30,7 @@ impl Exit {
         let number = match self {
             Self::Code(code) => code - SHELL_OFFSET,
             Self::Signal(number) => number,
+            Self::OutOfMemory => libc::SIGKILL,
         };
         INTERRUPTIONS.iter().any(|&signal| signal as i32 == number)
     }
@@ -42,6 +45,7 @@ impl Exit {
         let how = match self {
             Self::Code(code) => format!("exited with status {code}"),
             Self::Signal(number) => format!("was killed by {}", name_signal(number)),
+            Self::OutOfMemory => "was killed for lack of memory".into(),
         };
         format!("{subject} {how}\n{output}").trim_end().into()
     }

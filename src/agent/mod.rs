@@ -15,6 +15,7 @@ mod exit;
 mod framing;
 mod janitor;
 mod mail;
+mod memory;
 mod node;
 mod placing;
 mod processes;

@@ -42,6 +42,11 @@ impl Node {
             Place::CompilePool => return self.in_compile_pool(),
         };
         surroundings.environment.push(("KTUNE_SLOT".into(), Some(seat.to_string())));
+        if self.share.under_slurm {
+            // Programs take their number of threads from this, and the step's is the whole node's.
+            let cores = surroundings.cores.len().min(self.share.core_count).max(1);
+            surroundings.environment.push(("SLURM_CPUS_PER_TASK".into(), Some(cores.to_string())));
+        }
         surroundings
     }
 
@@ -97,6 +102,11 @@ pub fn confine(process: u32, cores: &[usize]) {
     if let Err(error) = confined {
         tracing::debug!("cannot keep process {process} to cores {cores:?}: {error}");
     }
+}
+
+/// If memory runs out, a compiler is the cheapest process to lose: its build is simply repeated.
+pub fn kill_first_for_memory(process: u32) {
+    let _ = std::fs::write(format!("/proc/{process}/oom_score_adj"), "500");
 }
 
 pub fn lower_priority(process: u32) {

@@ -16,6 +16,7 @@ use super::children::Children;
 use super::errand::{Chore, Errand, FromShepherd};
 use super::janitor::Duty;
 use super::mail::Mail;
+use super::memory::MemoryWatch;
 use super::node::Node;
 use super::placing::Surroundings;
 use super::session::{Clock, Parting};
@@ -37,6 +38,7 @@ pub struct Shell<'a> {
     children: Children,
     watchdog: Option<Watchdog>,
     mail: Mail,
+    memory: MemoryWatch,
     events: mpsc::UnboundedReceiver<Event>,
     notifier: mpsc::UnboundedSender<Event>,
     builds: PathBuf,
@@ -62,6 +64,7 @@ impl<'a> Shell<'a> {
             children: Children::new(node.mark.clone(), notifier.clone(), most_children),
             watchdog,
             mail: Mail::new(),
+            memory: MemoryWatch::new(node.share.memory, node.share.under_slurm),
             events,
             notifier,
             servers_down: Vec::new(),
@@ -190,7 +193,10 @@ impl<'a> Shell<'a> {
         }
     }
 
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, mut event: Event) {
+        if let Some(child) = self.memory.explain(&mut event) {
+            self.supervisor.handle(Event::KilledForMemory(child), self.clock.now());
+        }
         match &event {
             Event::Shepherd(child, FromShepherd::Done(_)) => self.mail.finish_logs(*child),
             Event::Shepherd(_, FromShepherd::Warning(text)) => {

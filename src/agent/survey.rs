@@ -10,7 +10,7 @@ use crate::gpu::mps::{self, Daemon};
 use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan};
 use crate::protocol::{Briefing, Stage, Workload};
 use crate::spec::{BackendKind, Spec};
-use crate::task::{Capacity, DeviceClass, NO_GPU, SlotInfo, Target};
+use crate::task::{Capacity, DeviceClass, GpuNeed, NO_GPU, SlotInfo, Target};
 
 pub struct Survey {
     pub plan: SlotPlan,
@@ -64,7 +64,7 @@ impl Survey {
             janitor.entrust(&Duty::Daemon(daemon.directory().into(), daemon.pid()));
             Ok(Arc::new(daemon))
         })?;
-        let (slots, warning) = describe_slots(&plan, backend, used)?;
+        let (slots, warning) = describe_slots(&plan, backend, used, share.first_gpu)?;
         plan.warnings.extend(warning);
         let cores = share.core_count as u32;
         let capacity = Capacity { slots, compilers: plan.compilers, cores, software };
@@ -94,19 +94,17 @@ fn plan_slots(
     software: &mut Vec<(String, String)>,
 ) -> Result<Option<SlotPlan>, String> {
     let inventory = match need {
-        Need::Cpu => Inventory {
-            gpus: Vec::new(),
-            driver: Err("it was not looked for".into()),
-            site_mps: false,
-            unknown: Vec::new(),
-        },
+        Need::Cpu => Inventory::not_taken(),
         _ => gpu::discover(share).map_err(|error| error.to_string())?,
     };
     if let Ok(version) = &inventory.driver {
         software.push(("NVIDIA driver".into(), version.clone()));
     }
     match SlotPlan::new(share, &inventory, &briefing.slots, need) {
-        Ok(plan) => Ok(Some(plan)),
+        Ok(plan) => {
+            check_gpus(briefing.workload.gpu_need(), share, &inventory, software)?;
+            Ok(Some(plan))
+        }
         Err(error @ PlanError::NoGpuForKernel { .. }) => {
             software.push((NO_GPU.into(), error.to_string()));
             Ok(None)
@@ -115,19 +113,42 @@ fn plan_slots(
     }
 }
 
+/// Refuses a node whose GPUs programs could not use, since many would fall back on the processor.
+/// On a node with no GPU, notes why for the driver, unless nobody could have expected one.
+fn check_gpus(
+    need: GpuNeed,
+    share: &Share,
+    inventory: &Inventory,
+    software: &mut Vec<(String, String)>,
+) -> Result<(), String> {
+    let why = || gpu::why_no_gpu(share, inventory);
+    match need {
+        GpuNeed::None => {}
+        _ if inventory.is_unusable => {
+            return Err(format!("programs would run without their GPU, because {}", why()));
+        }
+        _ if !inventory.gpus.is_empty() => {}
+        GpuNeed::Preferred if !share.under_slurm && !gpu::may_be_stub() => {}
+        _ => software.push((NO_GPU.into(), why())),
+    }
+    Ok(())
+}
+
 /// The slots use the first `used` GPUs, or else the processor. Also gives a warning for the user.
 fn describe_slots(
     plan: &SlotPlan,
     backend: BackendKind,
     used: usize,
+    first_gpu: Option<usize>,
 ) -> Result<(Vec<SlotInfo>, Option<String>), String> {
     let firsts = &plan.slots[..used.max(1).min(plan.slots.len())];
     let devices = for_each_at_once(firsts, |slot| identify(plan, slot, backend))?;
     let describe = |slot: &Slot| {
         let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
         let (model, target, _) = devices[slot.gpu.unwrap_or(0)].clone();
+        let number = first_gpu.zip(slot.gpu).map(|(first, at)| (first + at).to_string());
         SlotInfo {
-            gpu: gpu.map(|gpu| gpu.name.clone()),
+            gpu: number.or(gpu.map(|gpu| gpu.name.clone())),
             uuid: gpu.and_then(|gpu| gpu.uuid.clone()),
             class: DeviceClass { model, sharing: slot.sharing },
             target,

@@ -204,6 +204,7 @@ impl Conductor<'_> {
             is_open: self.options.listen.is_some(),
             // Other ways of asking for GPUs give some to every node.
             mixed_nodes: in_slurm && (is_set("SLURM_HET_SIZE") || is_set("SLURM_GPUS")),
+            gpu_need: workload.gpu_need(),
             parallel: self.options.parallel,
             patience: self.options.connect_timeout.as_secs_f64(),
             time_limit,

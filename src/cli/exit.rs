@@ -31,12 +31,14 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
         if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
     });
     output::flush();
-    ExitCode::from(match exit {
+    let code = match exit {
         Exit::Done if output::lost_a_result() => 1,
         Exit::Done => 0,
         Exit::Failed => 1,
         Exit::BadInput => 2,
         Exit::Interrupted => 3,
         Exit::Passed(code) => code,
-    })
+    };
+    crate::launch::leave_exit_code(code);
+    ExitCode::from(code)
 }

@@ -57,6 +57,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
             "compilers": plan.compilers,
             "node": node,
             "cores": share.core_count,
+            "memory": share.memory,
             "gpus": inventory.gpus,
             "driver": inventory.driver.as_ref().ok(),
             "site_mps": inventory.site_mps,
@@ -88,7 +89,8 @@ fn plan_regardless(
             .or_else(|_| SlotPlan::new(share, inventory, &undivided, Need::Jobs))
     })?;
     warnings.extend(plan.warnings.iter().cloned());
-    if let (Err(why), true) = (&inventory.driver, need == Need::Jobs && !plan.gpus.is_empty()) {
+    let trusts_names = need == Need::Jobs && !plan.gpus.is_empty() && !inventory.is_unusable;
+    if let (Err(why), true) = (&inventory.driver, trusts_names) {
         warnings.push(format!("no NVIDIA driver ({why}), so the GPUs' names are taken on trust"));
     }
     if plan.needs_mps()
@@ -101,6 +103,9 @@ fn plan_regardless(
             "Slurm gave this node only one core to compile on; {}",
             doctor::MORE_CORES
         ));
+    }
+    if inventory.is_unusable && matches!(need, Need::Jobs | Need::Either) {
+        warnings.push(format!("a run would stop here: {}", gpu::why_no_gpu(share, inventory)));
     }
     Ok((plan, warnings))
 }

@@ -15,9 +15,9 @@ use crate::gpu::Division;
 use crate::journal::Subject;
 use crate::launch;
 use crate::protocol::{BatchKind, LogStream, Workload};
-use crate::spec::jobs::{self, JobList, JobSpec, Limit};
+use crate::spec::jobs::{self, Demand, JobList, JobSpec, Limit};
 use crate::spec::{Background, CommandLine, Digest};
-use crate::task::Outcome;
+use crate::task::{GpuNeed, Outcome};
 
 /// Run many jobs over all the slots of an allocation
 #[derive(Debug, clap::Args)]
@@ -41,9 +41,10 @@ pub struct Args {
     /// Try a job that fails up to this many times more
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
-    /// What each job needs: 1 is a slot, 0 is no GPU, and more are that many whole GPUs
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    gpus: u32,
+    /// What each job needs: 1 is a GPU's slot, 0 is no GPU, and more are that many whole GPUs
+    /// [default: a slot, or a core where there is no GPU]
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
     /// What becomes of processes that a job leaves running: wait for them, or end them
     #[arg(long, value_name = "wait|end", default_value = "wait")]
     background: Background,
@@ -67,7 +68,7 @@ pub fn vet(options: &Options, args: &Args) -> anyhow::Result<(Work, u32)> {
         )));
     }
     let jobs = read_jobs(options, args)?;
-    let gpus = jobs.demands().iter().map(|job| job.gpus.map_or(args.gpus, u32::from)).max();
+    let gpus = jobs.demands().iter().map(|job| args.gpus_of(job).unwrap_or(1)).max();
     Ok((args.work(&jobs), gpus.unwrap_or(0)))
 }
 
@@ -77,8 +78,9 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
     let directory = std::env::current_dir().context("cannot find the current directory")?;
     let history = conduct::history(options, &directory.join(&work.name).to_string_lossy());
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
+    let gpu_need = args.gpu_need(&jobs);
     let settings = BatchSettings {
-        gpus: args.gpus,
+        gpus: args.gpus.unwrap_or(1),
         timeout: args.timeout,
         retries: args.retries,
         background: args.background,
@@ -96,7 +98,7 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
         .and_then(|()| tempfile::Builder::new().prefix(".here-").tempfile_in(&output))
         .with_context(|| format!("cannot write in {}", output.display()))?;
     let marker_name = marker.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let workload = Workload::Batch(BatchKind { directory, output, marker: marker_name });
+    let workload = Workload::Batch(BatchKind { directory, output, marker: marker_name, gpu_need });
     let programme =
         Programme { campaign: Box::new(batch), workload, start, store: Some(store), history };
     let end = conductor.perform(programme, options.time_limit.map(|limit| limit.as_secs_f64()))?;
@@ -126,6 +128,20 @@ fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<JobList> {
 }
 
 impl Args {
+    /// None if the user has not said.
+    fn gpus_of(&self, job: &Demand) -> Option<u32> {
+        job.gpus.map(u32::from).or(self.gpus)
+    }
+
+    fn gpu_need(&self, jobs: &JobList) -> GpuNeed {
+        let needs = jobs.demands().iter().map(|job| match self.gpus_of(job) {
+            Some(0) => GpuNeed::None,
+            Some(_) if !job.has_cpu_alternative => GpuNeed::Required,
+            _ => GpuNeed::Preferred,
+        });
+        needs.max().unwrap_or_default()
+    }
+
     fn reads_input(&self) -> bool {
         self.file.as_deref() == Some(Path::new("-"))
     }

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::directory::{Work, suffixed};
 use super::{Cli, Exit, Options, bad_input, options, output, run, runs, tune};
-use crate::slurm::script::{self, Request, quote};
-use crate::slurm::{self, sbatch};
+use crate::slurm::script::{Request, quote};
+use crate::slurm::{Gpus, Partition, sbatch};
 use crate::spec::BackendKind;
 
 const USUAL_TIME: Duration = Duration::from_secs(3600);
@@ -44,7 +44,8 @@ pub struct Args {
           value_parser = value_parser!(u32).range(1..), help_heading = JOB)]
     nodes: u32,
     /// The GPUs of each node, such as 4 or a100:4 [default: the most that one task needs]
-    #[arg(long, global = true, value_name = "[TYPE:]N", value_parser = gpus, help_heading = JOB)]
+    #[arg(long, global = true, value_name = "[TYPE:]N", value_parser = Gpus::from_argument,
+          help_heading = JOB)]
     gpus_per_node: Option<Gpus>,
     /// The cores of each node [default: the GPUs' share of the node's]
     #[arg(long, short = 'c', global = true, value_name = "N",
@@ -84,17 +85,6 @@ enum Kind {
         specs: Vec<PathBuf>,
     },
     Run(run::Args),
-}
-
-#[derive(Debug, Clone)]
-struct Gpus {
-    written: String,
-    count: u32,
-}
-
-fn gpus(text: &str) -> Result<Gpus, &'static str> {
-    let count = text.rsplit(':').next().and_then(|count| count.parse().ok());
-    Ok(Gpus { written: text.into(), count: count.ok_or("write a count such as 4 or a100:4")? })
 }
 
 /// What the job is to do, once checked.
@@ -238,11 +228,18 @@ fn check_specs(
 }
 
 fn request(options: &Options, args: &Args, checked: &Checked) -> anyhow::Result<Request> {
-    let usual = Gpus { written: checked.gpus.to_string(), count: checked.gpus };
-    let gpus = args.gpus_per_node.clone().unwrap_or(usual);
-    let cpus_per_node = args.cpus_per_node.unwrap_or_else(|| {
-        script::fair_cpus(gpus.count, &slurm::node_sizes(args.slurm_partition.as_deref()))
-    });
+    let in_options = args.sbatch.iter().rev().find_map(|it| it.strip_prefix("--partition="));
+    let name = in_options.map(String::from).or(args.slurm_partition.clone());
+    let partition = Partition::ask(name.or(std::env::var("SBATCH_PARTITION").ok()).as_deref());
+    let mut gpus = args.gpus_per_node.clone().unwrap_or(Gpus { kind: None, count: checked.gpus });
+    if gpus.count > 0 && partition.with_gpus.as_ref().is_some_and(Vec::is_empty) {
+        output::remark(
+            "This cluster has no GPUs configured as GRES, so the job asks for none. It uses the \
+             GPUs that it finds on its nodes.",
+        );
+        gpus = Gpus::default();
+    }
+    let cpus_per_node = args.cpus_per_node.unwrap_or_else(|| partition.fair_cpus(&gpus));
     let named = [
         ("partition", &args.slurm_partition),
         ("account", &args.account),
@@ -257,7 +254,8 @@ fn request(options: &Options, args: &Args, checked: &Checked) -> anyhow::Result<
     ];
     Ok(Request {
         nodes: args.nodes,
-        gpus: (gpus.count > 0).then_some(gpus.written),
+        memory_per_cpu: partition.memory_per_cpu(&gpus, cpus_per_node),
+        gpus: (gpus.count > 0).then_some(gpus),
         cpus_per_node,
         time: args.time.unwrap_or(USUAL_TIME),
         defaults: left_to_us.into_iter().filter(|it| it.1).map(|it| it.0).collect(),

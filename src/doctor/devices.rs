@@ -10,6 +10,9 @@ const WITHOUT_MPS: &str = "--jobs-per-gpu N shares GPUs without MPS";
 pub fn driver(inventory: &Inventory) -> Verdict {
     match &inventory.driver {
         Ok(version) => ok(version),
+        Err(why) if inventory.is_unusable => {
+            broken(why, "if `nvidia-smi` fails too, tell the node's administrator")
+        }
         Err(why) => missing(
             why,
             "only CUDA kernels need it: run on a GPU node (srun --gres=gpu:1), or give the \

@@ -1,11 +1,10 @@
-//! Checks the cores, Slurm and the compile cache.
+//! Checks the cores, the memory, Slurm and the compile cache.
 
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::statvfs::statvfs;
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{Verdict, broken, missing, ok};
 use crate::gpu::{self, Share};
@@ -15,30 +14,32 @@ use crate::slurm::Place;
 pub const MORE_CORES: &str = "ask for more with --cpus-per-task=N, --cpus-per-gpu=N or --exclusive";
 
 const GIB: f64 = (1u64 << 30) as f64;
-/// What NVRTC takes for a heavily unrolled kernel.
-const COMPILER_BYTES: u64 = 256 << 20;
 const LEAST_CACHE_ROOM: u64 = 256 << 20;
 
 pub fn cores(share: &Share) -> Verdict {
-    let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(wanted);
-    let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    let finding = format!(
-        "{} to use, among {}; {}; {:.1} GiB of memory",
-        share.core_count,
-        gpu::core_list(&share.cores),
-        gpu::processor_model(),
-        memory as f64 / GIB
-    );
-    if share.core_count == 1 {
-        let cure = if share.under_slurm { MORE_CORES } else { "widen the affinity mask or quota" };
-        missing(finding, format!("compiling is most of a run, and scales with cores: {cure}"))
-    } else if memory / COMPILER_BYTES < share.core_count as u64 {
-        let fitting = (memory / COMPILER_BYTES).max(1);
-        missing(finding, format!("a compiler a core may not fit; try --compile-jobs {fitting}"))
-    } else {
-        ok(finding)
+    let (cores, model) = (gpu::core_list(&share.cores), gpu::processor_model());
+    let finding = format!("{} to use, among {cores}; {model}", share.core_count);
+    if share.core_count > 1 {
+        return ok(finding);
     }
+    let cure = if share.under_slurm { MORE_CORES } else { "widen the affinity mask or quota" };
+    missing(finding, format!("compiling is most of a run, and scales with cores: {cure}"))
+}
+
+pub fn memory(share: &Share) -> Verdict {
+    let finding = describe_memory(share.memory);
+    if share.compilers() == share.core_count {
+        return ok(finding);
+    }
+    missing(
+        format!("{finding}, enough to compile on {} of the cores", share.compilers()),
+        if share.under_slurm { "ask for more with --mem-per-cpu=2G" } else { "raise the limit" },
+    )
+}
+
+pub fn describe_memory(bytes: Option<u64>) -> String {
+    bytes
+        .map_or("unknown memory".into(), |bytes| format!("{:.1} GiB of memory", bytes as f64 / GIB))
 }
 
 pub fn slurm() -> Verdict {

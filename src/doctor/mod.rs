@@ -1,5 +1,6 @@
-//! Checks the machine, and measures what sharing a GPU costs.
+//! Checks the machine and its cluster, and measures what sharing a GPU costs.
 
+pub mod cluster;
 mod devices;
 mod machine;
 pub mod sharing;
@@ -7,14 +8,14 @@ mod tools;
 
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::gpu::{self, Share};
 
-pub use machine::MORE_CORES;
+pub use machine::{MORE_CORES, describe_memory};
 pub use sharing::sharing_main;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Ok,
@@ -24,9 +25,9 @@ pub enum Status {
     Broken,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Check {
-    pub subject: &'static str,
+    pub subject: String,
     pub status: Status,
     pub finding: String,
     pub cure: Option<String>,
@@ -47,6 +48,10 @@ fn broken(finding: impl Into<String>, cure: impl Into<String>) -> Verdict {
     (Status::Broken, finding.into(), Some(cure.into()))
 }
 
+fn named((subject, (status, finding, cure)): (&str, Verdict)) -> Check {
+    Check { subject: subject.into(), status, finding, cure }
+}
+
 /// Tries everything that a run depends on.
 pub fn examine(share: &Share, cache: Option<&Path>) -> Vec<Check> {
     let mut verdicts = match gpu::discover(share) {
@@ -62,9 +67,9 @@ pub fn examine(share: &Share, cache: Option<&Path>) -> Vec<Check> {
     verdicts.extend([
         ("host compiler", tools::host_compiler()),
         ("cores", machine::cores(share)),
+        ("memory", machine::memory(share)),
         ("Slurm", machine::slurm()),
         ("cache", machine::cache(cache)),
     ]);
-    let check = |(subject, (status, finding, cure))| Check { subject, status, finding, cure };
-    verdicts.into_iter().map(check).collect()
+    verdicts.into_iter().map(named).collect()
 }

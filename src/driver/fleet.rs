@@ -137,10 +137,12 @@ pub struct Fleet {
     slotless: DeviceClass,
     /// Agents with GPUs may still come, so that CPU slots should not take their work.
     pub awaits_gpus: bool,
+    /// The user asked for GPUs, so that CPU slots never take their work.
+    pub requires_gpus: bool,
 }
 
 impl Fleet {
-    pub fn new(awaits_gpus: bool) -> Self {
+    pub fn new(awaits_gpus: bool, requires_gpus: bool) -> Self {
         Self {
             members: Vec::new(),
             pools: Vec::new(),
@@ -148,6 +150,7 @@ impl Fleet {
             by_instance: BTreeMap::new(),
             slotless: DeviceClass { model: "CPU".into(), sharing: Sharing::Alone },
             awaits_gpus,
+            requires_gpus,
         }
     }
 
@@ -186,7 +189,7 @@ impl Fleet {
 
     /// Whether work that would rather have a GPU must make do with CPU slots.
     pub fn lacks_gpus(&self) -> bool {
-        !self.awaits_gpus && self.classes.iter().all(|class| !class.is_gpu)
+        !self.awaits_gpus && !self.requires_gpus && self.classes.iter().all(|class| !class.is_gpu)
     }
 
     pub fn known(&self, hello: &Hello) -> Option<AgentId> {

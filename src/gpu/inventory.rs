@@ -13,6 +13,10 @@ use super::{Share, amd, mps};
 pub struct Gpu {
     /// Its entry in the allocation's list.
     pub name: String,
+    /// Its place in PCI order among the GPUs that we may open; none for a MIG instance, or without
+    /// NVIDIA's management library.
+    #[serde(skip)]
+    pub index: Option<usize>,
     /// `GPU-...` or `MIG-...`, in full. Known only with NVIDIA's driver, as is `arch`.
     pub uuid: Option<String>,
     pub model: String,
@@ -30,6 +34,7 @@ impl Gpu {
     pub fn named(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
+            index: None,
             uuid: None,
             model: "GPU".into(),
             arch: None,
@@ -43,6 +48,13 @@ impl Gpu {
     pub fn identity(&self) -> &str {
         self.uuid.as_deref().unwrap_or(&self.name)
     }
+
+    /// Its name for the clients of a daemon that serves it alone. They count it as 0, but a client
+    /// that fails to attach would take 0 for the node's first GPU. Some programs accept only a
+    /// number, so 0 is used where it means the same either way.
+    pub fn name_under_own_daemon(&self) -> &str {
+        if self.index == Some(0) { "0" } else { self.identity() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,6 +66,22 @@ pub struct Inventory {
     pub site_mps: bool,
     /// Entries of the allocation's list that name no GPU of this node, or follow one such.
     pub unknown: Vec<String>,
+    /// There are GPUs for us, or the allocation names some, but CUDA programs could use none.
+    pub is_unusable: bool,
+}
+
+impl Inventory {
+    /// For work that needs no GPU.
+    pub fn not_taken() -> Self {
+        let driver = Err("it was not looked for".into());
+        Self { gpus: vec![], driver, site_mps: false, unknown: vec![], is_unusable: false }
+    }
+
+    /// The newest CUDA that the driver supports, such as `(13, 0)`.
+    pub fn cuda_version(&self) -> Option<(u32, u32)> {
+        let (major, minor) = self.driver.as_ref().ok()?.rsplit_once("CUDA ")?.1.split_once('.')?;
+        Some((major.parse().ok()?, minor.parse().ok()?))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,14 +91,27 @@ pub struct DiscoveryError(#[from] io::Error);
 pub fn discover(share: &Share) -> Result<Inventory, DiscoveryError> {
     let entries = share.entries();
     let site_mps = mps::is_listening(&share.mps_directory);
-    let (driver, gpus) = match nvidia(share, entries.as_deref(), site_mps)? {
-        Ok(sight) => (Ok(sight.driver), sight.gpus),
-        Err(why) => (Err(why), without_nvidia(entries.as_deref())),
+    let listing = nvml::list();
+    let has_cards = listing.as_ref().is_some_and(|listing| !listing.cards.is_empty());
+    let expects_gpus = match &entries {
+        Some(entries) => !entries.is_empty(),
+        None => has_cards || probe::has_kernel_module(),
+    };
+    let (driver, gpus, is_unusable) = match nvidia(share, listing, entries.as_deref(), site_mps)? {
+        Ok(sight) => {
+            let names_nothing = entries.is_some() && expects_gpus && sight.gpus.is_empty();
+            (Ok(sight.driver), sight.gpus, names_nothing)
+        }
+        Err(why) => {
+            // Without the library at all, the GPUs may be another vendor's.
+            let has_failed = !amd::has_driver() && probe::load_driver().is_ok();
+            (Err(why), without_nvidia(entries.as_deref()), has_failed && expects_gpus)
+        }
     };
     let unknown =
         entries.unwrap_or_default().into_iter().skip(gpus.len()).map(Into::into).collect();
     tracing::debug!(?driver, ?gpus, site_mps, "looked for GPUs");
-    Ok(Inventory { gpus, driver, site_mps, unknown })
+    Ok(Inventory { gpus, driver, site_mps, unknown, is_unusable })
 }
 
 fn without_nvidia(entries: Option<&[&str]>) -> Vec<Gpu> {
@@ -84,10 +125,10 @@ fn without_nvidia(entries: Option<&[&str]>) -> Vec<Gpu> {
 
 fn nvidia(
     share: &Share,
+    listing: Option<nvml::Listing>,
     entries: Option<&[&str]>,
     site_mps: bool,
 ) -> io::Result<Result<Sight, String>> {
-    let listing = nvml::list();
     // Under gres/mps the entry may count within the GPUs of the site's daemon.
     if site_mps
         && share.shared_gres
@@ -103,10 +144,17 @@ fn nvidia(
             Err(why) => Ok(Err(why)),
         };
     };
-    let gpus = match resolve(&listing.cards, entries, share.pci_order) {
+    // The management library works even where a stub hides the real libcuda.
+    let resolved = resolve(&listing.cards, entries, share.pci_order);
+    let gpus = match resolved.filter(|_| !probe::may_be_stub()) {
         Some(gpus) => Ok(gpus),
         None => ask_cuda(share, entries, false)?.map(|sight| sight.gpus),
     };
+    let with_index = |gpu: Gpu| {
+        let card = listing.cards.iter().find(|card| card.gpu.uuid == gpu.uuid);
+        Gpu { index: card.and_then(|card| card.gpu.index), ..gpu }
+    };
+    let gpus = gpus.map(|gpus| gpus.into_iter().map(with_index).collect());
     Ok(gpus.map(|gpus| Sight { driver: listing.driver, gpus }))
 }
 

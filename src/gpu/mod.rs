@@ -1,12 +1,14 @@
-//! The node's GPUs and cores, and how they are divided into slots.
+//! The node's GPUs, cores and memory, and how they are divided into slots.
 //!
-//! `share` reads what this process was given, and `inventory` finds those GPUs through `nvml`,
+//! `share` reads what this process was given, with its `memory`,
+//! and `inventory` finds those GPUs through `nvml`,
 //! `probe` or `amd`. `slots` divides them and the `cores` as a `request` asks, and `mps` runs the
 //! daemons that such a division needs.
 
 mod amd;
 mod cores;
 mod inventory;
+mod memory;
 pub mod mps;
 mod nvml;
 mod probe;
@@ -16,7 +18,8 @@ mod slots;
 
 pub use cores::{core_list, processor_model};
 pub use inventory::{DiscoveryError, Gpu, Inventory, discover};
-pub use probe::{cuda_version, probe_main, uuid_digits};
+pub use memory::KillCounter;
+pub use probe::{cuda_version, has_driver, may_be_stub, probe_main, uuid_digits};
 pub use request::{Division, SlotRequest};
 pub use share::Share;
 pub use slots::{Need, PlanError, Slot, SlotPlan, why_no_gpu};

@@ -49,6 +49,9 @@ fn read(nvml: &Nvml) -> Result<Listing, NvmlError> {
         }
     }
     cards.sort_by(|a, b| a.gpu.pci_address.cmp(&b.gpu.pci_address));
+    if cards.iter().all(|card| card.instances.is_none()) {
+        cards.iter_mut().zip(0..).for_each(|(card, index)| card.gpu.index = Some(index));
+    }
     let cuda = cuda_version(nvml.sys_cuda_driver_version()?);
     let driver = format!("{}, CUDA {cuda}", nvml.sys_driver_version()?);
     Ok(Listing { driver, cards })
@@ -58,6 +61,7 @@ fn card(device: &Device) -> Result<Card, NvmlError> {
     let capability = device.cuda_compute_capability()?;
     let gpu = Gpu {
         name: String::new(),
+        index: None,
         uuid: Some(device.uuid()?),
         model: device.name()?,
         arch: Some(format!("sm_{}{}", capability.major, capability.minor)),

@@ -11,6 +11,7 @@ use crate::process::{self, Environment};
 
 const LIBRARY: &str = "libcuda.so.1";
 
+const STUB_LIBRARY: c_int = 34;
 const NO_DEVICE: c_int = 100;
 const INVALID_DEVICE: c_int = 101;
 const COMPUTE_MODE: c_int = 20;
@@ -31,6 +32,23 @@ pub fn load_driver() -> Result<Library, String> {
     unsafe { Library::new(LIBRARY) }.map_err(|_| {
         format!("{LIBRARY} is not in LD_LIBRARY_PATH or the system's library directories")
     })
+}
+
+/// Whether this machine may have GPUs. It starts no driver.
+pub fn has_driver() -> bool {
+    super::amd::has_driver() || load_driver().is_ok()
+}
+
+/// Whether the library that loads is not a working driver, as far as can be told without starting it.
+pub fn may_be_stub() -> bool {
+    load_driver().map(Driver).is_ok_and(|driver| driver.version().is_err())
+}
+
+/// The file from which the library has been loaded.
+fn loaded_path() -> Option<String> {
+    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    let mut paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    paths.find(|path| path.contains("/libcuda.so")).map(String::from)
 }
 
 /// What a child with this environment sees, or why its driver does not work.
@@ -69,6 +87,13 @@ impl Driver {
         if status == 0 {
             return Ok(());
         }
+        if status == STUB_LIBRARY {
+            return Err(format!(
+                "{} is the CUDA toolkit's stub, which is only for linking; take its directory \
+                 out of LD_LIBRARY_PATH",
+                loaded_path().unwrap_or(LIBRARY.into())
+            ));
+        }
         let mut text = std::ptr::null();
         let _ = status!(self, "cuGetErrorString", status => c_int, &mut text => *mut *const c_char);
         // SAFETY: where the driver set the pointer, it is to a static C string.
@@ -85,12 +110,15 @@ impl Driver {
                 call!(self, "cuDeviceGetCount", &mut count => *mut c_int)?;
             }
         }
-        let mut version = 0;
-        call!(self, "cuDriverGetVersion", &mut version => *mut c_int)?;
         Ok(Sight {
-            driver: format!("CUDA {}", cuda_version(version)),
+            driver: format!("CUDA {}", cuda_version(self.version()?)),
             gpus: (0..count).map(|ordinal| self.gpu(ordinal)).collect::<Result<_, _>>()?,
         })
+    }
+
+    fn version(&self) -> Result<c_int, String> {
+        let mut version = 0;
+        call!(self, "cuDriverGetVersion", &mut version => *mut c_int).map(|()| version)
     }
 
     fn gpu(&self, ordinal: c_int) -> Result<Gpu, String> {
@@ -111,6 +139,7 @@ impl Driver {
             address.as_mut_ptr() => *mut u8, 31 => c_int, device => c_int);
         Ok(Gpu {
             name: String::new(),
+            index: None,
             uuid: Some(format!("GPU-{}", uuid_digits(uuid))),
             model: c_text(&model),
             arch: Some(format!(
@@ -136,7 +165,7 @@ pub fn uuid_digits(bytes: [u8; 16]) -> String {
 }
 
 /// A login node often has the driver's library and nothing behind it.
-fn has_kernel_module() -> bool {
+pub fn has_kernel_module() -> bool {
     ["/dev/nvidiactl", "/dev/dxg"].iter().any(|path| std::path::Path::new(path).exists())
 }
 

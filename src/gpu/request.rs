@@ -26,31 +26,46 @@ pub struct SlotRequest {
     pub compilers: Option<u32>,
 }
 
-/// What one MPS server accepts on one device.
-const MPS_CLIENT_LIMIT: u32 = 48;
+/// The clients that one MPS server accepts on one device, from CUDA 13.1's driver and before it.
+const MPS_CLIENT_LIMIT: u32 = 60;
+const OLDER_MPS_CLIENT_LIMIT: u32 = 48;
 /// A smaller limit is surely a number without its unit.
 const LEAST_MEMORY: u64 = 16 << 20;
 
+impl Division {
+    /// Checks the number of MPS clients against a driver's limit, or with none, against any's.
+    pub fn check_clients(self, cuda_version: Option<(u32, u32)>) -> Result<(), String> {
+        let (limit, driver) = match cuda_version {
+            Some(version) if version < (13, 1) => {
+                (OLDER_MPS_CLIENT_LIMIT, " with a driver older than CUDA 13.1")
+            }
+            _ => (MPS_CLIENT_LIMIT, ""),
+        };
+        let (clients, cure) = match self {
+            Self::Mps { percent } => {
+                let smallest = 100 / (limit + 1) + 1;
+                (100 / percent.max(1), format!("the smallest share is --mps-share {smallest}"))
+            }
+            Self::Green { parts } => (parts, "lower --jobs-per-gpu".into()),
+            Self::Whole | Self::TimeSliced { .. } => return Ok(()),
+        };
+        if clients <= limit {
+            return Ok(());
+        }
+        Err(format!(
+            "that makes {clients} slots a GPU, and MPS serves at most {limit} clients on \
+             one{driver}; {cure}"
+        ))
+    }
+}
+
 impl SlotRequest {
     pub fn validate(&self) -> Result<(), String> {
-        let clients = match self.division {
-            Division::Mps { percent } => 100 / percent.max(1),
-            Division::Green { parts } => parts,
-            Division::Whole | Division::TimeSliced { .. } if self.memory_limit.is_some() => {
-                return Err("--mps-memory is enforced by MPS, so it needs --mps-share".into());
-            }
-            Division::Whole | Division::TimeSliced { .. } => 0,
-        };
-        if clients > MPS_CLIENT_LIMIT {
-            let cure = match self.division {
-                Division::Green { .. } => "lower --jobs-per-gpu",
-                _ => "the smallest share is --mps-share 3",
-            };
-            return Err(format!(
-                "that makes {clients} slots a GPU, and MPS serves at most {MPS_CLIENT_LIMIT} \
-                 clients on one; {cure}"
-            ));
+        let has_mps = matches!(self.division, Division::Mps { .. } | Division::Green { .. });
+        if self.memory_limit.is_some() && !has_mps {
+            return Err("--mps-memory is enforced by MPS, so it needs --mps-share".into());
         }
+        self.division.check_clients(None)?;
         if self.memory_limit.is_some_and(|bytes| bytes < LEAST_MEMORY) {
             return Err("--mps-memory is too small for any client; give its unit, as in 10G".into());
         }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{amd, cores, mps};
+use super::{amd, cores, memory, mps};
 use crate::process::Environment;
 
 pub(super) const CUDA: &str = "CUDA_VISIBLE_DEVICES";
@@ -10,6 +10,11 @@ const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 const HIP: &str = "HIP_VISIBLE_DEVICES";
 const ORDINAL: &str = "GPU_DEVICE_ORDINAL";
 const LEVEL_ZERO: &str = "ZE_AFFINITY_MASK";
+
+/// What a compiler takes for a typical kernel. If one needs more and is killed, the agent runs fewer.
+const COMPILER_BYTES: u64 = 448 << 20;
+/// For the driver, the agent and the workers.
+const RESERVED_BYTES: u64 = 256 << 20;
 
 /// What an agent may use.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -20,6 +25,11 @@ pub struct Share {
     pub cores: Vec<usize>,
     /// How many of them we may keep busy.
     pub core_count: usize,
+    /// The bytes that we and our children may use.
+    pub memory: Option<u64>,
+    /// Where a node has several agents, each counts its GPUs from 0. Results then name ours by
+    /// counting from this number.
+    pub first_gpu: Option<usize>,
     /// Slurm gave us part of a GPU, as gres/mps or gres/shard.
     pub shared_gres: bool,
     /// The `CUDA_MPS_ACTIVE_THREAD_PERCENTAGE` that we were started with.
@@ -45,10 +55,22 @@ impl Share {
         let granted = std::env::var("SLURM_CPUS_ON_NODE").ok().and_then(|text| text.parse().ok());
         share.core_count = usable.min(granted.unwrap_or(usize::MAX)).max(1);
         share.cores = cores;
+        share.memory = memory::allowed();
         share
     }
 
-    /// All but the cores.
+    /// How many compilers fit in the cores and the memory.
+    pub fn compilers(&self) -> usize {
+        let room = self.memory.map_or(u64::MAX, |bytes| bytes.saturating_sub(RESERVED_BYTES));
+        self.core_count.min((room / COMPILER_BYTES).try_into().unwrap_or(usize::MAX)).max(1)
+    }
+
+    /// Whether we are in a job that Slurm gave no GPU on this node.
+    pub fn slurm_gave_no_gpu(&self) -> bool {
+        self.under_slurm && self.entries().is_some_and(|entries| entries.is_empty())
+    }
+
+    /// All but the cores and the memory.
     pub(super) fn of_variables(get: impl Fn(&str) -> Option<String>, amd_driver: bool) -> Self {
         // The shell of salloc has a job, but is not on one of its nodes.
         let under_slurm = get("SLURM_JOB_ID").is_some()
@@ -160,6 +182,15 @@ pub(super) mod tests {
         assert_eq!(share("SLURM_JOB_ID=1", false).entries(), None);
         assert_eq!(share(STEP, false).entries(), Some(vec![]));
         assert_eq!(share(&format!("{STEP} SLURM_GPUS_ON_NODE=2"), false).entries(), None);
+    }
+
+    #[test]
+    fn compilers_fit_in_the_cores_and_the_memory() {
+        let compilers = |mebibytes: Option<u64>| {
+            let memory = mebibytes.map(|size| size << 20);
+            Share { core_count: 16, memory, ..Share::default() }.compilers()
+        };
+        assert_eq!([None, Some(8000), Some(2048), Some(100)].map(compilers), [16, 16, 4, 1]);
     }
 
     #[test]

@@ -15,13 +15,16 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use invitation::{Invitation, listen_everywhere};
 pub use lead::Lead;
+pub use srun::leave_exit_code;
 
+use self::srun::Role;
 use crate::agent::{AgentEnd, AgentError};
-use crate::gpu::Share;
+use crate::gpu::{self, Share};
 use crate::protocol::KeyError;
 use crate::slurm::rendezvous::{NoKey, NoWord};
-use crate::slurm::{AllocationError, Place};
+use crate::slurm::{self, AllocationError, Place};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -77,7 +80,7 @@ pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
     let works_here = settings.listen.is_none() || settings.local_agent;
     if let Place::Job(job) = &place
         && works_here
-        && let Some(code) = srun::run_as_step(job, settings.reads_input)?
+        && let Some(code) = srun::run_as_step(job, Role::Run { reads_input: settings.reads_input })?
     {
         return Ok(Part::Done(code));
     }
@@ -111,7 +114,7 @@ pub fn join(
     let key = member::lasting_key(&settings.key_path()?)?;
     let place = Place::of_process()?;
     if let Place::Job(job) = &place
-        && let Some(code) = srun::run_as_step(job, false)?
+        && let Some(code) = srun::run_as_step(job, Role::Agents)?
     {
         return Ok(Joined::AsStep(code));
     }
@@ -122,7 +125,23 @@ pub fn join(
 pub fn survey() -> Result<(Vec<String>, Share), LaunchError> {
     let place = Place::of_process()?;
     let nodes = place.job().map(|job| job.nodes.clone()).filter(|nodes| !nodes.is_empty());
-    Ok((nodes.unwrap_or_else(|| vec![node_name(&place)]), Share::of_process()))
+    Ok((nodes.unwrap_or_else(|| vec![node_name(&place)]), share(&place)))
+}
+
+/// What this process may use of its node, by its variables and by what Slurm says.
+pub fn share(place: &Place) -> Share {
+    let mut share = Share::of_process();
+    let Some((job, node)) = place.job().and_then(|job| Some((job, job.node.as_ref()?))) else {
+        return share;
+    };
+    share.memory = share.memory.into_iter().chain(slurm::memory_on_node(job)).min();
+    // Where GPUs are not configured as GRES, Slurm lists none, and the node's are there to use.
+    let is_unlisted =
+        share.slurm_gave_no_gpu() && std::env::var_os("CUDA_VISIBLE_DEVICES").is_none();
+    if is_unlisted && gpu::has_driver() && slurm::manages_gpus(node) == Some(false) {
+        share.visible = None;
+    }
+    share
 }
 
 impl Settings {

@@ -17,7 +17,7 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::seats::{self, Card, Seat};
+use super::seats::{self, Card, Holding, Seat};
 use crate::agent;
 use crate::gpu::Share;
 use crate::protocol::Key;
@@ -38,7 +38,7 @@ pub struct Muster {
 impl Muster {
     /// The calling thread, and so its children, may then run on all the cores of its seat.
     pub fn gather(place: &Place, key: &Key) -> io::Result<Self> {
-        let mut share = Share::of_process();
+        let mut share = super::share(place);
         let Some(step) = place.step().filter(|step| step.local_ranks.len() > 1) else {
             let seat = Some((vec![place.step().map_or(0, |step| step.rank)], share));
             return Ok(Self { seat, all_came: true, awaited: vec![], _bystanders: vec![] });
@@ -52,9 +52,10 @@ impl Muster {
         };
         let purpose = format!("ktune-slurm muster {} {:?}", step.name, step.local_ranks.first());
         let address = SocketAddr::from_abstract_name(key.derive_name(&purpose))?;
-        let cpus = place.job().and_then(|job| job.cpus_on_node);
+        let gpus = std::env::var("SLURM_GPUS_ON_NODE").ok().and_then(|count| count.parse().ok());
+        let holding = Holding { cpus: place.job().and_then(|job| job.cpus_on_node), gpus };
         let (seat, mut muster) = match UnixListener::bind_addr(&address) {
-            Ok(listener) => host(listener, card, step, cpus)?,
+            Ok(listener) => host(listener, card, step, holding)?,
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => visit(&address, &card)?,
             Err(error) => return Err(error),
         };
@@ -64,6 +65,9 @@ impl Muster {
             agent::confine(0, &seat.cores);
             share.cores = Share::of_process().cores;
             share.core_count = seat.core_count.min(share.cores.len()).max(1);
+            let (part, whole) = (seat.ranks.len() as u64, step.local_ranks.len() as u64);
+            share.memory = share.memory.map(|bytes| bytes / whole * part);
+            share.first_gpu = seat.first_gpu;
             (seat.ranks, share)
         });
         Ok(muster)
@@ -81,7 +85,7 @@ fn host(
     listener: UnixListener,
     own: Card,
     step: &Step,
-    cpus: Option<usize>,
+    holding: Holding,
 ) -> io::Result<(Option<Seat>, Muster)> {
     let (arrive, arrivals) = mpsc::channel();
     thread::Builder::new().name("muster".into()).spawn(move || {
@@ -103,7 +107,7 @@ fn host(
     drop(arrivals);
 
     let cards: Vec<_> = guests.iter().map(|(card, _)| card.clone()).chain([own]).collect();
-    let seats = seats::deal(&cards, cpus);
+    let seats = seats::deal(&cards, holding);
     let seat_of = |rank| seats.iter().find(|seat| seat.ranks.first() == Some(&rank));
     let (mut awaited, mut bystanders) = (Vec::new(), Vec::new());
     for (card, stream) in guests {

@@ -24,16 +24,30 @@ pub struct Card {
 pub struct Seat {
     pub ranks: Vec<u32>,
     pub gpus: Option<Vec<String>>,
+    /// How many GPUs the node's earlier agents have; none if it is the only agent.
+    pub first_gpu: Option<usize>,
     pub cores: Vec<usize>,
     pub core_count: usize,
 }
 
-/// `cpus` is what the step holds of the node.
-pub fn deal(cards: &[Card], cpus: Option<usize>) -> Vec<Seat> {
-    let mut cards: Vec<_> = cards.iter().collect();
+/// What Slurm says that the step holds of the node.
+#[derive(Debug, Clone, Copy)]
+pub struct Holding {
+    pub cpus: Option<usize>,
+    pub gpus: Option<usize>,
+}
+
+pub fn deal(cards: &[Card], holding: Holding) -> Vec<Seat> {
+    let mut cards = cards.to_vec();
     cards.sort_by_key(|card| card.rank);
+    if are_confined_to_unknown_devices(&cards, holding) {
+        for card in &mut cards {
+            let names = card.gpus.iter().flatten();
+            card.devices = names.map(|name| format!("{name} of rank {}", card.rank)).collect();
+        }
+    }
     let mut groups: Vec<Vec<&Card>> = Vec::new();
-    for card in cards {
+    for card in &cards {
         match groups.iter_mut().find(|group| group[0].devices == card.devices) {
             Some(group) => group.push(card),
             None => groups.push(vec![card]),
@@ -55,14 +69,17 @@ pub fn deal(cards: &[Card], cpus: Option<usize>) -> Vec<Seat> {
     }
 
     let everyone: Vec<_> = agents.iter().flat_map(|(group, _)| group).copied().collect();
-    let usable = core_count(&everyone).min(cpus.unwrap_or(usize::MAX));
-    let mut seated = 0;
+    let usable = core_count(&everyone).min(holding.cpus.unwrap_or(usize::MAX));
+    let (mut seated, mut earlier_gpus, is_shared) = (0, 0, agents.len() > 1);
     let seats = agents.into_iter().map(|(group, gpus)| {
         // Rounding the running total leaves no core out.
         let before = usable * seated / everyone.len();
         seated += group.len();
         let portion = usable * seated / everyone.len() - before;
+        let first_gpu = is_shared.then_some(earlier_gpus);
+        earlier_gpus += gpus.as_ref().map_or(group[0].devices.len(), Vec::len);
         Seat {
+            first_gpu,
             ranks: group.iter().map(|card| card.rank).collect(),
             gpus,
             cores: cores(&group),
@@ -70,6 +87,15 @@ pub fn deal(cards: &[Card], cpus: Option<usize>) -> Vec<Seat> {
         }
     });
     seats.collect()
+}
+
+/// Whether the tasks use the same names for different GPUs, whose device files we do not know.
+/// They do if their lists overlap, although the step holds a GPU for every entry.
+fn are_confined_to_unknown_devices(cards: &[Card], holding: Holding) -> bool {
+    let names: Vec<_> = cards.iter().flat_map(|card| card.gpus.iter().flatten()).collect();
+    cards.iter().all(|card| card.devices.is_empty())
+        && BTreeSet::from_iter(&names).len() < names.len()
+        && holding.gpus == Some(names.len())
 }
 
 /// The group's GPUs that no earlier group has; none if that is all that it can open.
@@ -109,16 +135,20 @@ mod tests {
 
     /// Each task's GPUs (`*` for unlisted), device files and cores, by rank.
     fn seats(tasks: &[(&str, &str, &[usize])], cpus: usize) -> Vec<String> {
+        seats_within(tasks, Holding { cpus: Some(cpus), gpus: None })
+    }
+
+    fn seats_within(tasks: &[(&str, &str, &[usize])], holding: Holding) -> Vec<String> {
         let cards = (0..).zip(tasks).map(|(rank, &(gpus, devices, cores))| Card {
             rank,
             gpus: (gpus != "*").then(|| list(gpus)),
             devices: list(devices),
             cores: cores.into(),
-            core_count: cores.len().min(cpus),
+            core_count: cores.len().min(holding.cpus.unwrap()),
         });
         let mut cards: Vec<_> = cards.collect();
         cards.reverse();
-        let seats = deal(&cards, Some(cpus)).into_iter().map(|seat| {
+        let seats = deal(&cards, holding).into_iter().map(|seat| {
             let gpus = seat.gpus.map_or("*".into(), |gpus| gpus.join(","));
             format!("ranks {:?} gpus {gpus} {} of {:?}", seat.ranks, seat.core_count, seat.cores)
         });
@@ -141,6 +171,13 @@ mod tests {
         assert_eq!(bound, ["ranks [0] gpus 0 2 of [0, 1]", "ranks [1] gpus 0 2 of [2, 3]"]);
         let unbound = seats(&[("*", "a", &[0, 1, 2]), ("*", "b", &[0, 1, 2])], 3);
         assert_eq!(unbound, ["ranks [0] gpus * 1 of [0, 1, 2]", "ranks [1] gpus * 2 of [0, 1, 2]"]);
+    }
+
+    #[test]
+    fn slurms_count_shows_confinement_where_no_device_file_does() {
+        let tasks: [(_, _, &[usize]); 2] = [("0", "", &[0]), ("0", "", &[1])];
+        let agents = |gpus| seats_within(&tasks, Holding { cpus: Some(2), gpus: Some(gpus) }).len();
+        assert_eq!([1, 2].map(agents), [1, 2]);
     }
 
     #[test]

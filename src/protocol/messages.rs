@@ -11,8 +11,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::gpu::SlotRequest;
-use crate::spec::Spec;
-use crate::task::{Capacity, Claim, Report, Task, TaskId};
+use crate::spec::{BackendKind, Spec};
+use crate::task::{Capacity, Claim, GpuNeed, Report, Task, TaskId};
 
 /// The first message on a link.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,24 @@ pub struct Hello {
 pub enum Workload {
     Tuning { spec: Arc<Spec>, stage: Stage },
     Batch(BatchKind),
+}
+
+impl Workload {
+    /// Kernels have checks of their own, by their language.
+    pub fn gpu_need(&self) -> GpuNeed {
+        match self {
+            Self::Batch(batch) => batch.gpu_need,
+            Self::Tuning { spec, stage: Stage::Measure } if spec.requires_gpu() => {
+                GpuNeed::Required
+            }
+            Self::Tuning { spec, stage: Stage::Measure }
+                if spec.backend == BackendKind::Command && spec.command_gpus() > 0 =>
+            {
+                GpuNeed::Preferred
+            }
+            Self::Tuning { .. } => GpuNeed::None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +64,7 @@ pub struct BatchKind {
     /// The name of a file that the driver made in `output`. An agent that sees it writes logs
     /// there itself; any other sends them.
     pub marker: String,
+    pub gpu_need: GpuNeed,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

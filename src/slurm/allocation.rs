@@ -65,9 +65,9 @@ impl Place {
 
     fn read(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, AllocationError> {
         let variables = Variables(lookup);
-        // One of our own sub-jobs inherits the variables of a step that it has no part in.
+        // What an agent starts has the job's variables, and must not start a step of its own.
         let has_job = variables.text("SLURM_JOB_ID").is_some();
-        if !has_job || variables.text("KTUNE_TASK").is_some() {
+        if !has_job || ["KTUNE_TASK", "KTUNE_PROCESS_MARK"].iter().any(|it| lookup(it).is_some()) {
             return Ok(Self::Outside);
         }
         let job = variables.job()?;
@@ -98,7 +98,7 @@ impl Place {
 
 /// Whether the `slurmstepd` above this process runs a batch script, as its title says. Where other
 /// users' processes are hidden, the name of our control group says the same.
-fn is_in_batch_script() -> bool {
+pub(super) fn is_in_batch_script() -> bool {
     let own = Process::read(std::process::id());
     let mut ancestors = std::iter::successors(own, |process| Process::read(process.parent));
     let title = ancestors.find_map(|process| {

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use super::allocation::unix_time;
-use super::{Job, Step, environment};
+use super::{Gpus, Job, Step};
 use crate::process::deadline;
 
 /// Slurm's commands retry for minutes when the controller is away.
@@ -14,7 +14,8 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
 /// When Slurm will end the job; none if it has no limit, or the controller does not say.
 pub fn end_time(job: &Job) -> Option<SystemTime> {
-    job.end_time.or_else(|| {
+    // The variable is fixed when the job starts, but the limit can be changed.
+    let asked = || {
         let mut squeue = Command::new("squeue");
         squeue.args(["--noheader", "--format=%A %e", &format!("--jobs={}", job.id)]);
         without_defaults(&mut squeue, "SQUEUE_").env("SLURM_TIME_FORMAT", "%s");
@@ -22,7 +23,8 @@ pub fn end_time(job: &Job) -> Option<SystemTime> {
         // An array's id also lists its other elements.
         let prefix = format!("{} ", job.id);
         unix_time(listing.lines().find_map(|line| line.strip_prefix(&prefix))?.parse().ok()?)
-    })
+    };
+    asked().or(job.end_time)
 }
 
 /// Copies a file, with its mode, to each node of the step. It replaces no file.
@@ -48,75 +50,95 @@ pub(super) fn broadcast(
     if done.status.success() { Ok(()) } else { Err(io::Error::other(complaint.trim())) }
 }
 
-/// An `srun`, still without its program, whose step has all of the job and outlives a lost node.
-/// It keeps the job's own task layout, because GPUs may have been asked for by the task.
-pub fn step_command(job: &Job, name: &str, feeds_rank_0: bool) -> Command {
-    let mut srun = Command::new("srun");
-    srun.arg(format!("--job-name={name}"));
-    srun.args(["--whole", "--export=ALL", "--mpi=none"]);
-    srun.arg(if feeds_rank_0 { "--input=0" } else { "--input=none" });
-    srun.args(["--no-kill", "--kill-on-bad-exit=0", "--wait=0"]);
-    if job.components > 1 {
-        srun.arg(format!("--het-group=0-{}", job.components - 1));
-    }
-    // A label before each line would spoil --json.
-    srun.env_remove("SLURM_LABELIO");
-    // sbatch hands on those of a step from which the job was submitted.
-    for (name, _) in environment::variables() {
-        if environment::is_of_step(&name) {
-            srun.env_remove(name);
-        }
-    }
-    srun
-}
-
-/// Sends TERM to the tasks of the job's step with this name, which `srun` itself cannot do.
-pub fn terminate_step(job: &Job, name: &str) -> Option<()> {
-    let mut squeue = Command::new("squeue");
-    squeue.args(["--noheader", "--steps", "--format=%i %j", &format!("--jobs={}", job.id)]);
-    let listing = ask(without_defaults(&mut squeue, "SQUEUE_"))?;
-    let suffix = format!(" {name}");
-    let steps: Vec<_> = listing.lines().filter_map(|line| line.strip_suffix(&suffix)).collect();
-    steps.first()?;
+pub(super) fn terminate(steps: &[&str]) -> Option<()> {
     let mut scancel = Command::new("scancel");
     ask(without_defaults(&mut scancel, "SCANCEL_").arg("--signal=TERM").args(steps)).map(drop)
 }
 
-/// One kind of node.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct NodeSize {
-    pub cpus: u32,
-    pub gpus: u32,
+/// Cancels this user's jobs of this name.
+pub fn cancel_named(name: &str) {
+    let mut scancel = Command::new("scancel");
+    scancel.args([format!("--user={}", nix::unistd::geteuid()), format!("--name={name}")]);
+    ask(without_defaults(&mut scancel, "SCANCEL_"));
 }
 
-/// The kinds of node in these partitions, or the default one; none if Slurm does not say.
-pub fn node_sizes(partitions: Option<&str>) -> Vec<NodeSize> {
-    let mut sinfo = Command::new("sinfo");
-    sinfo.args(["--noheader", "--exact", "--format=%P %c %G"]);
-    let listing = ask(without_defaults(&mut sinfo, "SINFO_")).unwrap_or_default();
-    listing.lines().filter_map(|line| node_size(line, partitions)).collect()
+/// What `scontrol` shows of one node, partition, job or step, or of the configuration.
+#[derive(Debug, Default)]
+pub(super) struct Record(Vec<(String, String)>);
+
+impl Record {
+    pub fn of_line(line: &str) -> Self {
+        Self::of_pairs(line.split_whitespace())
+    }
+
+    fn of_pairs<'a>(pairs: impl Iterator<Item = &'a str>) -> Self {
+        let pairs = pairs.filter_map(|pair| pair.split_once('='));
+        Self(pairs.map(|(name, value)| (name.trim().into(), value.trim().into())).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// None also for 0 and `UNLIMITED`, which both mean that it is not set.
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.get(name)?.parse().ok().filter(|&number| number > 0)
+    }
+
+    /// A size such as `1500M` or `1.50G`, in MiB.
+    fn mebibytes(&self, name: &str) -> Option<u64> {
+        let text = self.get(name)?;
+        let power = "MGT".find(text.chars().next_back()?)?;
+        let number: f64 = text[..text.len() - 1].parse().ok()?;
+        Some((number * 1024f64.powi(power as i32)) as u64)
+    }
 }
 
-fn node_size(line: &str, partitions: Option<&str>) -> Option<NodeSize> {
-    let mut fields = line.split(' ');
-    let (partition, cpus, gres) = (fields.next()?, fields.next()?, fields.next()?);
-    let is_wanted = partitions.map_or(partition.ends_with('*'), |wanted| {
-        wanted.split(',').any(|name| name == partition.trim_end_matches('*'))
-    });
-    let counts = gres.split(',').filter_map(|entry| {
-        let entry = entry.strip_prefix("gpu:")?.split('(').next()?;
-        entry.rsplit(':').next()?.parse::<u32>().ok()
-    });
-    let size = NodeSize { cpus: cpus.parse().ok()?, gpus: counts.fold(0, u32::saturating_add) };
-    is_wanted.then_some(size)
-}
-
-/// One value of the cluster's configuration.
-pub(super) fn setting(name: &str) -> Option<String> {
+pub(super) fn show(what: &[&str]) -> Option<Vec<Record>> {
     let mut scontrol = Command::new("scontrol");
-    let listing = ask(without_defaults(&mut scontrol, "SCONTROL_").args(["show", "config"]))?;
-    let mut pairs = listing.lines().filter_map(|line| line.split_once('='));
-    pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into())
+    scontrol.args(["--oneliner", "show"]).args(what);
+    Some(ask(without_defaults(&mut scontrol, "SCONTROL_"))?.lines().map(Record::of_line).collect())
+}
+
+pub(super) fn configuration() -> Record {
+    let mut scontrol = Command::new("scontrol");
+    let listing = ask(without_defaults(&mut scontrol, "SCONTROL_").args(["show", "config"]));
+    Record::of_pairs(listing.unwrap_or_default().lines())
+}
+
+pub(super) fn job_record(job: &Job) -> Option<Record> {
+    // The id of an array or of a heterogeneous job also lists its other parts.
+    let id = job.id.to_string();
+    show(&["job", &id])?.into_iter().find(|record| record.get("JobId") == Some(&id))
+}
+
+/// A line for each kind of node: its partition, with `*` for the default one, its GRES and its names.
+pub(super) fn node_kinds() -> Option<String> {
+    let mut sinfo = Command::new("sinfo");
+    sinfo.args(["--noheader", "--exact", "--format=%P %G %N"]);
+    ask(without_defaults(&mut sinfo, "SINFO_"))
+}
+
+/// Whether Slurm hands out this node's GPUs; none if it does not say.
+pub fn manages_gpus(node: &str) -> Option<bool> {
+    Some(!Gpus::all_in(show(&["node", node])?.first()?.get("Gres")?).is_empty())
+}
+
+/// The bytes that the job or step was given on this node, where no control group says so.
+pub fn memory_on_node(job: &Job) -> Option<u64> {
+    let variable = |name| std::env::var(name).ok()?.parse::<u64>().ok();
+    let for_cpus = |each: u64| Some(each.saturating_mul(job.cpus_on_node? as u64));
+    let from_variables = variable("SLURM_MEM_PER_NODE")
+        .or_else(|| for_cpus(variable("SLURM_MEM_PER_CPU")?))
+        .or_else(|| variable("SLURM_MEM_PER_GPU")?.checked_mul(variable("SLURM_GPUS_ON_NODE")?));
+    let from_controller = || {
+        // Most clusters have control groups, and are spared a question from every node.
+        let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let record = (!groups.contains("/step_")).then(|| job_record(job))??;
+        record.mebibytes("MinMemoryNode").or_else(|| for_cpus(record.mebibytes("MinMemoryCPU")?))
+    };
+    let mebibytes = from_variables.or_else(from_controller).filter(|&size| size > 0)?;
+    Some(mebibytes.saturating_mul(1 << 20))
 }
 
 /// Of these numbers, the highest that is the id of one of this user's jobs.
@@ -154,11 +176,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_nodes_gpus_are_counted_over_their_types() {
-        let line = "gpu* 128 gpu:a100:2(S:0,2),gpu:h100:4(S:1),mps:600";
-        assert_eq!(node_size(line, None), Some(NodeSize { cpus: 128, gpus: 6 }));
-        assert_eq!(node_size(line, Some("cpu")), None);
-        assert_eq!(node_size("cpu 64 (null)", None), None);
-        assert_eq!(node_size("cpu 64 (null)", Some("a,cpu")), Some(NodeSize { cpus: 64, gpus: 0 }));
+    fn a_record_gives_its_first_value_of_a_name() {
+        let record = Record::of_line("JobId=7 A=1.50G B=900M C=0 D=UNLIMITED Comment=my JobId=9");
+        assert_eq!(record.number("JobId"), Some(7));
+        assert_eq!(["A", "B"].map(|name| record.mebibytes(name)), [Some(1536), Some(900)]);
+        assert_eq!(["C", "D", "E"].map(|name| record.number(name)), [None; 3]);
     }
 }

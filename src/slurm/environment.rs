@@ -3,6 +3,11 @@
 
 use std::env;
 
+use crate::process::Environment;
+
+/// Names the file in which rank 0 leaves its exit code for the process that ran `srun`.
+pub const EXIT_FILE: &str = "KTUNE_EXIT_FILE";
+
 /// They say how to reach Slurm, or are a user's or a site's preference that Slurm never sets.
 const PREFERENCES: &[&str] = &[
     "SLURM_ACCOUNT",
@@ -35,6 +40,20 @@ const OF_STEP: &[&str] = &[
     "PMI_*",
     "PMIX_*",
     "PALS_*",
+    EXIT_FILE,
+];
+
+/// What a batch script has too, and by which a program takes itself for one rank of several.
+const OF_RANK: &[&str] = &[
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+    "SLURM_GTIDS",
+    "SLURM_TASK_PID",
+    "SLURM_NTASKS*",
+    "SLURM_NPROCS*",
+    "SLURM_DISTRIBUTION",
+    "SLURM_TRES_PER_TASK*",
 ];
 
 /// Settings of the MPI libraries, which users and sites export. They name no step.
@@ -71,6 +90,13 @@ pub(super) fn is_of_step(name: &str) -> bool {
 pub(super) fn variables() -> Vec<(String, String)> {
     let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
     env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
+}
+
+/// Removes what would make a child take itself for a rank of our step, and wait for the others.
+/// The job's own variables stay.
+pub fn without_step() -> Environment {
+    let names = variables().into_iter().map(|(name, _)| name);
+    names.filter(|name| is_of_step(name) || matches(name, OF_RANK)).map(|it| (it, None)).collect()
 }
 
 /// The variables that a new job must not inherit. `sbatch` replaces only some of them.

@@ -1,19 +1,23 @@
 //! What Slurm gave us, and how to talk to it.
 //!
-//! `allocation` reads the job from the environment, with `hostlist`. `client` runs Slurm's
-//! commands, `script` writes a job for `sbatch`, and `environment` keeps one job's variables from
-//! the next. `rendezvous` gets rank 0's address to the other ranks, and `signals` hears the end
-//! coming.
+//! `allocation` reads the job from the environment, with `hostlist`, and `environment` keeps its
+//! variables from other jobs and programs. `client` runs Slurm's commands. `partition` sizes a
+//! request, `script` writes it as a job for `sbatch`, and `step` starts a step in a job.
+//! `rendezvous` gets rank 0's address to the other ranks, and `signals` hears the end coming.
 
 mod allocation;
 mod client;
-mod environment;
+pub mod environment;
 mod hostlist;
+mod partition;
 pub mod rendezvous;
 pub mod sbatch;
 pub mod script;
 mod signals;
+mod step;
 
 pub use allocation::{AllocationError, Job, Place, Step};
-pub use client::{NodeSize, end_time, node_sizes, step_command, terminate_step};
+pub use client::{cancel_named, end_time, manages_gpus, memory_on_node};
+pub use partition::{Gpus, Partition};
 pub use signals::{Notice, Signals, signals_descendants};
+pub use step::{step_command, terminate_step};

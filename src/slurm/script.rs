@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{NodeSize, sbatch};
+use super::{Gpus, sbatch};
 
 const ONE_NODE: &str = include_str!("../../slurm/one-node.sbatch");
 const MANY_NODES: &str = include_str!("../../slurm/many-nodes.sbatch");
@@ -16,9 +16,11 @@ const DIRECTIVE: &str = "#SBATCH ";
 #[derive(Debug, Clone)]
 pub struct Request {
     pub nodes: u32,
-    /// For each node, as `COUNT` or `TYPE:COUNT`.
-    pub gpus: Option<String>,
+    /// For each node.
+    pub gpus: Option<Gpus>,
     pub cpus_per_node: u32,
+    /// In MiB; none leaves it to the site's default.
+    pub memory_per_cpu: Option<u64>,
     pub time: Duration,
     /// The options above that the user left to us, such as `--time`. Variables may override those.
     pub defaults: Vec<&'static str>,
@@ -60,9 +62,9 @@ impl Request {
         };
         let mut script = Script(template.lines().map(String::from).collect());
         if self.requeue && template == ARRAY {
-            script
-                .0
-                .extend(REQUEUE.lines().skip_while(|line| *line != "status=$?").map(Into::into));
+            let run = script.0.pop().unwrap_or_default();
+            script.0.push(format!("{} &", run.trim_start_matches("exec ")));
+            script.0.extend(REQUEUE.lines().skip_while(|line| *line != "run=$!").map(Into::into));
             let options = REQUEUE.lines().filter_map(|line| line.strip_prefix(DIRECTIVE));
             options.skip_while(|option| *option != "--requeue").try_for_each(|o| script.set(o))?;
         }
@@ -71,17 +73,25 @@ impl Request {
         script.set(&format!("--time={}", slurm_time(self.time)))?;
         match &self.gpus {
             Some(gpus) => script.set(&format!("--gres=gpu:{gpus}"))?,
-            None => script.0.retain(|line| !line.starts_with("#SBATCH --gres=")),
+            None => script.remove("--gres"),
+        }
+        match self.memory_per_cpu {
+            Some(size) => script.set(&format!("--mem-per-cpu={size}M"))?,
+            None => script.remove("--mem"),
         }
         if let Some(last) = self.elements.len().checked_sub(1) {
             script.set(&format!("--array=0-{last}"))?;
         }
-        self.options.iter().try_for_each(|option| script.set(option))?;
+        let options: Vec<_> = self.options.iter().map(|option| self.with_gpus(option)).collect();
+        // sbatch refuses two ways of asking for one thing.
+        let replacing = options.iter().map(|option| family(option));
+        replacing.for_each(|name| script.remove(name));
+        options.iter().try_for_each(|option| script.set(option))?;
 
         let is_typed = |option: &str| self.options.iter().any(|it| family(it) == family(option));
         let is_default = |option: &String| {
             let name = family(option);
-            (["--job-name", "--output"].contains(&name) || self.defaults.contains(&name))
+            (["--job-name", "--output", "--mem"].contains(&name) || self.defaults.contains(&name))
                 && !is_typed(option)
         };
         let directives = script.0.iter().filter_map(|line| line.strip_prefix(DIRECTIVE));
@@ -104,10 +114,25 @@ impl Request {
         });
         Ok(BatchJob { script: lines.collect(), required, defaults })
     }
+
+    /// A `--gres` for something else, such as a local disk, must not take the GPUs away.
+    fn with_gpus(&self, option: &str) -> String {
+        let is_gpu = |entry: &str| ["gpu", "mps", "shard"].iter().any(|it| entry.starts_with(it));
+        let sets_gpus = |option: &String| match option.strip_prefix("--gres=") {
+            Some(list) => list.split(',').any(|it| is_gpu(it) || it == "none"),
+            None => family(option) == "--gres",
+        };
+        match &self.gpus {
+            Some(gpus) if family(option) == "--gres" && !self.options.iter().any(sets_gpus) => {
+                format!("{option},gpu:{gpus}")
+            }
+            _ => option.into(),
+        }
+    }
 }
 
 /// The name of an option, or one name for the options that ask for the same thing in other ways.
-pub(super) fn family(option: &str) -> &str {
+pub fn family(option: &str) -> &str {
     match option.split('=').next().unwrap_or(option) {
         "--mem-per-cpu" | "--mem-per-gpu" => "--mem",
         "--cpus-per-gpu" => "--cpus-per-task",
@@ -120,6 +145,11 @@ pub(super) fn family(option: &str) -> &str {
 struct Script(Vec<String>);
 
 impl Script {
+    /// Removes the directives of this family.
+    fn remove(&mut self, name: &str) {
+        self.0.retain(|line| line.strip_prefix(DIRECTIVE).is_none_or(|it| family(it) != name));
+    }
+
     /// Replaces the directive of this name, or adds one after the last.
     fn set(&mut self, option: &str) -> Result<(), ScriptError> {
         if option.contains(char::is_control) {
@@ -167,25 +197,9 @@ fn slurm_time(time: Duration) -> String {
     if minutes < 24 * 60 { clock } else { format!("{}-{clock}", minutes / (24 * 60)) }
 }
 
-/// The cores that go with these GPUs: their share of the smallest node that has enough, so that
-/// its other GPUs stay usable. With no GPU, 16 at most.
-pub fn fair_cpus(gpus: u32, sizes: &[NodeSize]) -> u32 {
-    let shares = sizes.iter().filter(|size| size.gpus >= gpus).map(|size| match gpus {
-        0 => size.cpus.min(16),
-        _ => size.cpus.saturating_mul(gpus) / size.gpus,
-    });
-    shares.min().unwrap_or(gpus.max(1).saturating_mul(8)).max(1)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn cores_follow_the_gpus_on_nodes_that_have_enough() {
-        let sizes = [(32, 0), (24, 2), (128, 8)].map(|(cpus, gpus)| NodeSize { cpus, gpus });
-        assert_eq!([0, 1, 4, 9].map(|gpus| fair_cpus(gpus, &sizes)), [16, 12, 64, 72]);
-    }
 
     #[test]
     fn times_round_up_to_slurms_minutes() {

@@ -15,6 +15,8 @@ pub struct CommandSpec {
     pub build: Option<Vec<Template>>,
     pub environment: Vec<(String, Template)>,
     pub gpus: u32,
+    /// `gpus` is written in the spec, and is not 0.
+    pub requires_gpu: bool,
 }
 
 impl Spec {
@@ -44,6 +46,11 @@ impl Spec {
 
     pub fn has_build_step(&self) -> bool {
         self.command_spec().is_some_and(|command| command.build.is_some())
+    }
+
+    /// Whether its command must not make do with the processor.
+    pub fn requires_gpu(&self) -> bool {
+        self.command_spec().is_some_and(|command| command.requires_gpu)
     }
 
     pub fn command_gpus(&self) -> u32 {

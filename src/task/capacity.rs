@@ -9,6 +9,16 @@ use super::Target;
 /// The name under which a node's `software` says why it found no GPU.
 pub const NO_GPU: &str = "no GPU";
 
+/// Whether the programs of a run need a GPU. Where tasks differ, the greatest need counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum GpuNeed {
+    #[default]
+    None,
+    /// They get one if there is one. The user has not said, or has given an alternative.
+    Preferred,
+    Required,
+}
+
 /// Who else may use the device while a task runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,7 +64,8 @@ pub struct DeviceClass {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SlotInfo {
-    /// Its entry in the allocation's `CUDA_VISIBLE_DEVICES`; none for a CPU slot.
+    /// Its entry in the allocation's `CUDA_VISIBLE_DEVICES`; none for a CPU slot. Where a node has
+    /// several agents, its number among all their GPUs.
     pub gpu: Option<String>,
     pub uuid: Option<String>,
     pub class: DeviceClass,

@@ -8,7 +8,7 @@ mod result;
 mod time_model;
 
 pub use binary::{Binary, Target};
-pub use capacity::{Capacity, DeviceClass, NO_GPU, Sharing, SlotInfo};
+pub use capacity::{Capacity, DeviceClass, GpuNeed, NO_GPU, Sharing, SlotInfo};
 pub use memo::Memo;
 pub use order::{Baseline, Effort, Placement, Solitude, SubJob, Task, TaskId, Trial, Work};
 pub use result::{Claim, Measurement, Outcome, Readings, Report, Span, Timeline};

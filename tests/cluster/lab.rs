@@ -27,6 +27,28 @@ impl Lab {
         true
     }
 
+    /// That of the Slurm which the labs run, such as `(22, 5)`.
+    pub fn slurm_version() -> (u32, u32) {
+        let slurmd = env::var("SLURM_LAB_ROOT").ok().filter(|root| !root.is_empty());
+        let slurmd = slurmd.map_or("/usr/sbin/slurmd".into(), |root| root + "/programs/slurmd");
+        let said = Finished::of(Command::new(slurmd).arg("-V")).expect(0).stdout;
+        let mut numbers = said.split([' ', '.']).filter_map(|word| word.parse().ok());
+        (numbers.next().unwrap(), numbers.next().unwrap())
+    }
+
+    /// With control groups for cores, memory and devices. Not every CI machine allows that.
+    pub fn confined(nodes: u32, gpus: u32) -> Option<Self> {
+        let probe = "[ $(nproc) -ge 2 ] && for it in cpuset cpuacct memory devices freezer; do \
+                     [ -w /sys/fs/cgroup/$it/cgroup.procs ] || exit; done";
+        if Finished::of(Command::new("bash").args(["-c", probe])).code != Some(0) {
+            support::announce_skip(
+                "a lab that confines jobs needs two cores and writable cgroup v1",
+            );
+            return None;
+        }
+        Self::up(nodes, gpus, &[("SLURM_LAB_CONFINE", "1")])
+    }
+
     pub fn up(nodes: u32, gpus: u32, settings: &[(&str, &str)]) -> Option<Self> {
         if !Self::is_possible() {
             return None;

@@ -1,14 +1,22 @@
-//! Tests on a real, throw-away Slurm cluster.
+//! Tests on a real, throw-away Slurm cluster. `SLURM_LAB_ROOT` picks another Slurm than the
+//! installed one; see `slurm/fetch-slurm`.
 
+#[allow(dead_code)]
+#[path = "../commands/slots/driver.rs"]
+mod driver;
 #[path = "../support/mod.rs"]
 mod support;
 #[path = "../support/workload.rs"]
 mod workload;
 
+mod confined;
+mod doctor;
 mod faults;
+mod gpus;
 mod lab;
 mod meeting;
 mod shapes;
 mod sharing;
 mod stopping;
 mod submitting;
+mod versions;

@@ -113,7 +113,7 @@ fn several_tasks_a_node_make_one_agent() {
     lab.assert_clean(3);
 }
 
-/// The lab has no control groups, so a `/dev` of each task's own stands in for `ConstrainDevices`.
+/// This runs without control groups too: a `/dev` of each task's own stands in for `ConstrainDevices`.
 #[test]
 fn tasks_confined_to_their_own_gpus_get_an_agent_for_each() {
     let Some(lab) = Lab::up(2, 2, &[]) else { return };

@@ -17,7 +17,7 @@ fn is_under_way(work: &Workload) -> bool {
 }
 
 /// The process that started `srun`. Its tasks are named by their whole path.
-fn launcher(lab: &Lab) -> u32 {
+pub fn launcher(lab: &Lab) -> u32 {
     let found = lab.sandbox.processes().into_iter().find(|pid| {
         let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         line.starts_with(b"ktune-slurm\0") && !line.starts_with(b"ktune-slurm\0internal\0")

@@ -121,3 +121,15 @@ fn a_job_that_is_submitted_from_a_step_starts_a_step_of_its_own() {
     lab.wait_for_empty_queue();
     work.assert_each_ran_once();
 }
+
+#[test]
+fn the_request_fits_what_the_nodes_keep_for_the_system() {
+    let node = "NodeName=node1 CPUs=16 Sockets=2 CoresPerSocket=8 CoreSpecCount=2 \
+                RealMemory=22000 MemSpecLimit=1000 Gres=gpu:1,mps:100";
+    let Some(lab) = Lab::up(1, 1, &[("SLURM_LAB_CONF", node)]) else { return };
+    let work = Workload::new(&lab.sandbox, Kind::Batch, 1, 1);
+    let job = submit(&lab, "", "", &work);
+    lab.wait_for_empty_queue();
+    let fields = ["CPUs/Task", "MinMemoryCPU", "ExitCode"].map(|it| lab.job_field(&job, it));
+    assert_eq!(fields, ["14", "1500M", "0:0"]);
+}

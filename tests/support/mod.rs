@@ -88,6 +88,8 @@ impl Sandbox {
         for (name, _) in env::vars().filter(|(name, _)| name.starts_with("SLURM_")) {
             command.env_remove(name);
         }
+        // Slurm's commands then fail at once, and reach no cluster of this machine or its network.
+        command.env("SLURM_CONF", "/dev/null");
         command
     }
 

@@ -137,6 +137,15 @@ impl Builds {
         true
     }
 
+    /// Queues a running build again, without counting the try.
+    pub fn requeue(&mut self, key: Digest) {
+        let Some(build) = self.all.get_mut(&key) else { return };
+        let State::Running { order, .. } = &build.state else { return };
+        build.state = State::Queued(order.clone());
+        self.queue.push_front(key);
+        self.shelve_if_unused(key);
+    }
+
     pub fn complete(&mut self, key: Digest, product: Product, bytes: u64) -> Vec<Waiter> {
         let Some(build) = self.all.get_mut(&key) else { return Vec::new() };
         build.state = State::Done { product, bytes };

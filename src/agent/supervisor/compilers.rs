@@ -24,6 +24,8 @@ pub struct Compiling {
     start: f64,
     deadline: f64,
     pub paused_at: Option<f64>,
+    /// The most builds that have run at one time with this one, itself included.
+    pub most_at_once: usize,
 }
 
 impl Lane {
@@ -50,6 +52,10 @@ impl Supervisor {
             return;
         };
         while let Some(lane) = self.free_lane() {
+            let at_once = self.lanes.iter().filter(|lane| lane.work.is_some()).count() + 1;
+            if !self.throttle.allows(at_once) {
+                break;
+            }
             let Some((key, order, destination)) = self.builds.start_next() else { break };
             let post = if self.subject.is_kernels() { Post::Compiler } else { Post::Builder };
             let child = self.lanes[lane].child.unwrap_or_else(|| self.start_child(post));
@@ -63,8 +69,12 @@ impl Supervisor {
                 }
             });
             let deadline = self.now + limit.as_secs_f64();
-            let work = Compiling { key, start: self.now, deadline, paused_at: None };
+            let work =
+                Compiling { key, start: self.now, deadline, paused_at: None, most_at_once: 1 };
             self.lanes[lane] = Lane { child: Some(child), closing: false, work: Some(work) };
+            for work in self.lanes.iter_mut().filter_map(|lane| lane.work.as_mut()) {
+                work.most_at_once = work.most_at_once.max(at_once);
+            }
         }
     }
 
@@ -124,7 +134,22 @@ impl Supervisor {
         }
     }
 
-    fn lane_of(&self, child: ChildId) -> Option<usize> {
+    /// Puts the lane's build back in the queue. Its compiler and the idle ones end, to free memory.
+    pub(super) fn requeue_build(&mut self, lane: usize) {
+        self.close_lane(lane);
+        let Some(work) = self.lanes[lane].work.take() else { return };
+        if let (Some(_), Some(child)) = (work.paused_at, self.lanes[lane].child) {
+            self.actions.push(Action::Resume(child));
+        }
+        self.builds.requeue(work.key);
+        for idle in 0..self.lanes.len() {
+            if self.lanes[idle].work.is_none() {
+                self.close_lane(idle);
+            }
+        }
+    }
+
+    pub(super) fn lane_of(&self, child: ChildId) -> Option<usize> {
         self.lanes.iter().position(|lane| lane.child == Some(child))
     }
 
@@ -181,6 +206,7 @@ impl Supervisor {
 
     fn finish_build(&mut self, lane: usize, product: Product, bytes: u64, cached: bool) {
         let Some(work) = self.lanes[lane].work.take() else { return };
+        self.throttle.note_build();
         // Its answer was on the way when it was paused.
         if let (Some(_), Some(child)) = (work.paused_at, self.lanes[lane].child) {
             self.actions.push(Action::Resume(child));

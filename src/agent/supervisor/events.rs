@@ -53,6 +53,8 @@ pub enum Event {
     Compiler(ChildId, FromCompiler, u64),
     Worker(ChildId, FromWorker),
     Shepherd(ChildId, FromShepherd),
+    /// The failure that this child reports next was for lack of memory.
+    KilledForMemory(ChildId),
     /// The last event of every child, once its whole process tree has ended.
     Gone(ChildId, Departure),
     /// This GPU's MPS daemon has died.

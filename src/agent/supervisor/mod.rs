@@ -23,6 +23,7 @@ mod references;
 mod seats;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod twins;
 
 use std::mem;
@@ -40,6 +41,7 @@ use self::outbox::Outbox;
 use self::queue::Queue;
 use self::references::Reference;
 use self::seats::{Cause, Device, Health, Seat};
+use self::throttle::Throttle;
 use self::twins::Twins;
 use crate::backend::build::Visibility;
 use crate::protocol::ToDriver;
@@ -83,6 +85,7 @@ pub struct Supervisor {
     serial: u64,
     builds: Builds,
     lanes: Vec<Lane>,
+    throttle: Throttle,
     references: Vec<Reference>,
     queue: Queue,
     /// The slots, and then the cores for jobs with no GPU.
@@ -110,6 +113,7 @@ impl Supervisor {
         Self {
             builds: Builds::new(layout.builds.clone()),
             lanes: (0..layout.compilers.max(1)).map(|_| Lane::default()).collect(),
+            throttle: Throttle::default(),
             subject,
             layout,
             now,
@@ -154,6 +158,7 @@ impl Supervisor {
                 Some(seat) => self.hear_shepherd(seat, answer),
                 None => self.hear_builder(child, answer),
             },
+            Event::KilledForMemory(child) => self.killed_for_memory(child),
             Event::Gone(child, departure) => match self.seat_of(child) {
                 Some(seat) => self.vacate_seat(seat, &departure),
                 None => self.vacate_lane(child, &departure),

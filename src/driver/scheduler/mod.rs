@@ -8,6 +8,7 @@
 mod agents;
 mod closing;
 mod dealing;
+mod gpus;
 mod health;
 mod index;
 mod leases;
@@ -24,6 +25,7 @@ use super::ledger::Ledger;
 use crate::journal::{End, Record};
 use crate::protocol::{Briefing, LinkEvent, LinkId, ToAgent, ToDriver};
 use crate::slurm::Notice;
+use crate::task::GpuNeed;
 use closing::Closing;
 use dealing::Line;
 use health::Health;
@@ -42,6 +44,7 @@ pub struct Policy {
     pub is_open: bool,
     /// The nodes differ, so that the first to join may lack the GPUs that others have.
     pub mixed_nodes: bool,
+    pub gpu_need: GpuNeed,
     pub parallel: Option<u32>,
     /// How long work may wait for an agent that is expected, or was lost.
     pub patience: f64,
@@ -99,7 +102,7 @@ impl Scheduler {
         Self {
             campaign,
             briefing,
-            fleet: Fleet::new(policy.mixed_nodes),
+            fleet: Fleet::new(policy.mixed_nodes, policy.gpu_need == GpuNeed::Required),
             fleet_changed: false,
             links: BTreeMap::new(),
             missing_ranks: policy.ranks.iter().copied().collect(),

@@ -50,7 +50,10 @@ impl Daemon {
     /// Makes a child a client, held to this percentage of the threads and these bytes of memory.
     pub fn client_environment(&self, percent: Option<u32>, memory: Option<u64>) -> Environment {
         let mut environment = self.control.environment();
-        environment.push((CUDA.into(), Some(self.gpu.identity().into())));
+        environment.push((CUDA.into(), Some(self.gpu.name_under_own_daemon().into())));
+        if self.gpu.index == Some(0) {
+            environment.push(("CUDA_DEVICE_ORDER".into(), Some("PCI_BUS_ID".into())));
+        }
         environment.push((THREAD_PERCENTAGE.into(), percent.map(|percent| percent.to_string())));
         let megabytes = memory.map(|bytes| bytes.div_ceil(1 << 20));
         environment.push((MEMORY_LIMIT.into(), megabytes.map(|limit| format!("0={limit}M"))));

@@ -92,6 +92,8 @@ pub enum PlanError {
          --mps-share in place of --jobs-per-gpu"
     )]
     Exclusive(String),
+    #[error("{0}")]
+    TooManyClients(String),
 }
 
 impl SlotPlan {
@@ -124,7 +126,7 @@ impl SlotPlan {
     pub fn without_slots(share: &Share, request: &SlotRequest) -> Self {
         Self {
             slots: Vec::new(),
-            compilers: request.compilers.unwrap_or(share.core_count.max(1) as u32),
+            compilers: request.compilers.unwrap_or(share.compilers() as u32),
             gpus: Vec::new(),
             solo_sharing: Sharing::Alone,
             warnings: Vec::new(),
@@ -211,14 +213,22 @@ impl SlotPlan {
     pub fn environment(&self, gpus: &[usize], whole: bool) -> Environment {
         let gpus: Vec<_> = gpus.iter().filter_map(|&at| self.gpus.get(at)).collect();
         let names: Vec<_> = gpus.iter().map(|gpu| gpu.name.as_str()).collect();
-        // A daemon renumbers its devices.
-        let cuda_names = if self.needs_mps() || self.site_mps {
-            gpus.iter().map(|gpu| gpu.identity()).collect()
-        } else {
-            names.clone()
+        // Some programs accept only numbers, but a daemon renumbers its devices. A child on several
+        // GPUs is no client of ours.
+        let is_client = if self.needs_mps() { gpus.len() == 1 } else { self.site_mps };
+        let is_numbered = |gpu: &&Gpu| gpu.name.parse::<usize>().is_ok();
+        let indices: Option<Vec<_>> = gpus.iter().map(|gpu| gpu.index).collect();
+        let indices = indices.filter(|_| !is_client && !gpus.iter().all(is_numbered));
+        let cuda_names: Vec<String> = match &indices {
+            Some(indices) => indices.iter().map(usize::to_string).collect(),
+            None if is_client => gpus.iter().map(|gpu| gpu.identity().into()).collect(),
+            None => names.iter().map(|&name| name.into()).collect(),
         };
+        let cuda_names: Vec<_> = cuda_names.iter().map(String::as_str).collect();
         let mut environment = self.share.selection(&names, &cuda_names);
-        if !gpus.is_empty() && (self.share.pci_order || self.share.visible.is_none()) {
+        let in_pci_order =
+            self.share.pci_order || self.share.visible.is_none() || indices.is_some();
+        if !gpus.is_empty() && in_pci_order {
             environment.push(("CUDA_DEVICE_ORDER".into(), Some("PCI_BUS_ID".into())));
         }
         let allocated = allocated_percent(&self.share);
@@ -266,6 +276,7 @@ fn check(
         };
         return Err(PlanError::NoGpuForKernel { why: why(), cure });
     }
+    division.check_clients(inventory.cuda_version()).map_err(PlanError::TooManyClients)?;
     match (division, share.thread_percentage) {
         (Division::Green { .. }, _) if !is_cuda => {
             return Err(PlanError::GreenForPrograms);
@@ -300,6 +311,7 @@ pub fn why_no_gpu(share: &Share, inventory: &Inventory) -> String {
         (Some(list), _) if given_none => {
             format!("CUDA_VISIBLE_DEVICES={list:?} hides every GPU; unset it, or name one")
         }
+        (_, Err(why)) if inventory.is_unusable => format!("NVIDIA's driver does not work: {why}"),
         (_, Err(why)) => format!(
             "there is no working NVIDIA driver: {why}. Run on a GPU node (srun --gres=gpu:1), or \
              give the container the GPU (apptainer --nv, docker --gpus)"

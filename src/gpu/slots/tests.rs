@@ -12,7 +12,7 @@ fn node(variables: &str) -> Node {
     let share = Share { cores: (9000..9008).collect(), core_count: 8, ..share(variables, false) };
     let gpu = |name: &str| Gpu { uuid: Some(format!("GPU-{name}")), ..Gpu::named(name) };
     let gpus = share.entries().unwrap_or_default().into_iter().map(gpu).collect();
-    Node(share, Inventory { gpus, driver: Ok("580".into()), site_mps: false, unknown: vec![] })
+    Node(share, Inventory { gpus, driver: Ok("580".into()), ..Inventory::not_taken() })
 }
 
 impl Node {

@@ -25,6 +25,7 @@ pub use publication::{AllCame, Publication};
 use super::Step;
 
 const NODE_DIRECTORY: &str = "/dev/shm";
+const HOME_DIRECTORY: &str = ".cache/ktune-slurm-steps";
 /// The note's name in a shared directory.
 const NOTE: &str = "note";
 /// How long `sbcast` has before the shared directories are tried too.
@@ -80,13 +81,19 @@ pub enum NoKey {
     NoSafeWay(String),
 }
 
+/// Makes the private directory for steps' files at home, which the nodes may share.
+pub fn home_directory() -> Option<PathBuf> {
+    let directory = std::env::home_dir()?.join(HOME_DIRECTORY);
+    publication::prepare(&directory);
+    Some(directory)
+}
+
 impl Places {
     pub fn of(step: &Step) -> Self {
         let name = format!("ktune-slurm-{}-{}", geteuid(), step.name);
         Self {
             node: Path::new(NODE_DIRECTORY).join(&name),
-            home: std::env::home_dir()
-                .map(|home| home.join(".cache/ktune-slurm-steps").join(&name)),
+            home: std::env::home_dir().map(|home| home.join(HOME_DIRECTORY).join(&name)),
             working: format!(".{name}").into(),
         }
     }

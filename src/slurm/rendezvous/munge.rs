@@ -20,7 +20,7 @@ pub struct Sealed {
 
 impl Sealed {
     pub fn new(secret: &[u8]) -> Result<Self, String> {
-        let socket = client::setting("AuthInfo").and_then(|info| socket_in(&info));
+        let socket = client::configuration().get("AuthInfo").and_then(socket_in);
         let mut munge = command("munge", socket.as_deref());
         // The default cipher is the site's choice, and may be "none".
         munge.args(["--cipher=aes128", &format!("--restrict-uid={}", geteuid())]);

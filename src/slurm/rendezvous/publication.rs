@@ -15,7 +15,8 @@ use super::munge::Sealed;
 use super::{HEAD_START, NODE_DIRECTORY, NOTE, Note, NoteKey, Places, exchange, private};
 use crate::slurm::{Job, Step, client};
 
-const STALE: Duration = Duration::from_secs(24 * 3600);
+/// Longer than a job lasts, since a running step may have a file there.
+const STALE: Duration = Duration::from_secs(31 * 24 * 3600);
 
 /// Tells a publication that nobody needs it any more.
 #[derive(Clone, Default)]
@@ -135,8 +136,7 @@ impl Places {
     /// Puts the note in each shared directory that can be made, and gives those.
     pub(super) fn share(&self, note: &[u8]) -> Vec<PathBuf> {
         if let Some(parent) = self.home.as_deref().and_then(Path::parent) {
-            let _ = DirBuilder::new().recursive(true).mode(0o700).create(parent);
-            sweep(parent);
+            prepare(parent);
         }
         let is_written = |directory: &&PathBuf| {
             let _ = DirBuilder::new().mode(0o700).create(directory);
@@ -149,8 +149,9 @@ impl Places {
     }
 }
 
-/// Removes the notes that earlier steps kept for ranks that never came.
-fn sweep(directory: &Path) {
+/// Makes the directory, and removes what earlier steps kept there for ranks that never came.
+pub(super) fn prepare(directory: &Path) {
+    let _ = DirBuilder::new().recursive(true).mode(0o700).create(directory);
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         let written = entry.metadata().and_then(|metadata| metadata.modified());
         if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > STALE)) {

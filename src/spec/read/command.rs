@@ -35,13 +35,17 @@ pub fn read(reader: &mut Reader, root: &Yaml) -> Checked<(String, CommandSpec)> 
         environment
             .push((entry.name.to_string(), reader.template(&entry.value, &text, has_build)?));
     }
-    let gpus = root.optional("gpus", |gpus| gpus.whole(0..=64))?.unwrap_or(1);
+    let gpus = root.optional("gpus", |gpus| gpus.whole(0..=64))?;
+    let (gpus, requires_gpu) = (gpus.unwrap_or(1), gpus.is_some_and(|count| count > 0));
     let plain = || words.iter().map(|word| word.as_text().unwrap_or_default());
     let script =
         plain().take(2).find(|word| has_extension(Path::new(word), SCRIPTS) && !word.contains(' '));
     let name =
         script.or(plain().next()).and_then(|program| Path::new(program).file_stem()?.to_str());
-    Ok((name.unwrap_or("command").to_owned(), CommandSpec { words, build, environment, gpus }))
+    Ok((
+        name.unwrap_or("command").to_owned(),
+        CommandSpec { words, build, environment, gpus, requires_gpu },
+    ))
 }
 
 /// YAML takes a `{name}` without quotes for a mapping.

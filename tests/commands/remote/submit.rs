@@ -24,7 +24,7 @@ fn options_reach_the_script() {
     let mut script = submit(&sandbox, &format!("a.yaml --dry-run {options}")).expect(0);
     let directives =
         ["nodes=4", "gres=gpu:a100:2", "time=1-02:00:00", "qos=long", "account=lab", "no-kill"];
-    for directive in directives.into_iter().chain(["cpus-per-task=16"]) {
+    for directive in directives.into_iter().chain(["cpus-per-task=16", "mem-per-cpu=2048M"]) {
         script = script.says(&format!("\n#SBATCH --{directive}\n"));
     }
     let script = script.says("--seed=3").says("--verbose --verbose");
@@ -33,6 +33,15 @@ fn options_reach_the_script() {
     let both = submit(&sandbox, "--dry-run --requeue --gpus-per-node 0 a.yaml b.yaml").expect(0);
     assert!(!both.stdout.contains("--gres"));
     both.says("--array=0-1").says("#SBATCH --requeue").says("scontrol requeue");
+}
+
+#[test]
+fn an_option_for_sbatch_replaces_our_way_of_asking_for_the_same() {
+    let sandbox = sandbox();
+    let script = |options| submit(&sandbox, &format!("a.yaml --dry-run {options}")).expect(0);
+    let own = script("--sbatch=--mem=9G --sbatch=--gpus=3").says("--mem=9G").stdout;
+    assert!(!own.contains("--mem-per-cpu") && !own.contains("--gres"), "{own}");
+    script("--sbatch=--gres=disk:10").says("--gres=disk:10,gpu:1\n");
 }
 
 #[test]

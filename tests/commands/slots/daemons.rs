@@ -31,7 +31,7 @@ fn start_waiting_jobs(sandbox: &Sandbox, mps: &StandIn) -> Child {
 }
 
 #[test]
-fn daemons_and_clients_are_given_uuids() {
+fn daemons_and_clients_are_given_names_that_cannot_mean_another_gpu() {
     let sandbox = Sandbox::new();
     let mps = StandIn::install(&sandbox);
     // Neither job ends before both have begun, so they cannot use the same slot.
@@ -49,7 +49,8 @@ fn daemons_and_clients_are_given_uuids() {
         [0, 2].map(|at| format!("start {} percent=unset", uuid(at)))
     );
     let seen = sorted(vec![sandbox.read("seen-0"), sandbox.read("seen-1")]);
-    assert_eq!(seen, [0, 2].map(|at| format!("{} 25 0=2048M\n", uuid(at))));
+    // The first GPU is number 0 both to its daemon and to a client that fails to attach.
+    assert_eq!(seen, ["0".into(), uuid(2)].map(|name| format!("{name} 25 0=2048M\n")));
     assert!(mps.told("quit").len() >= 2);
     assert!(mps.directories().is_empty());
     wait_until("every process ended", || sandbox.processes().is_empty());

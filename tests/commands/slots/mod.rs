@@ -3,4 +3,5 @@
 mod daemons;
 mod doctor;
 pub mod driver;
+mod missing;
 mod plan;

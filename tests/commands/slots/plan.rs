@@ -124,12 +124,34 @@ fn a_shard_is_marked_as_shared() {
 #[test]
 fn impossible_shares_are_refused() {
     let sandbox = Sandbox::new();
-    for share in ["0", "101", "2", "half"] {
+    for share in ["0", "101", "1", "half"] {
         sandbox.run(&format!("plan --mps-share {share}")).expect(2).says("--mps-share");
     }
-    sandbox.run("plan --partition green --jobs-per-gpu 49").expect(2).says("lower --jobs-per-gpu");
+    sandbox.run("plan --partition green --jobs-per-gpu 61").expect(2).says("lower --jobs-per-gpu");
     sandbox.run("plan --mps-share 25 --mps-memory 10").expect(2).says("give its unit");
     sandbox.run("plan --mps-share 25 --partition green").expect(2).says("spread beyond");
+}
+
+#[test]
+fn fifty_mps_clients_need_the_driver_of_cuda_13_1() {
+    for (version, is_refused) in [("13000", true), ("13010", false)] {
+        let sandbox = Sandbox::new();
+        let source = include_str!("driver.c").replace("13000", version);
+        let mut command = StandIn::install(&sandbox).command(&uuid(0), "plan --mps-share 2");
+        command.env("LD_LIBRARY_PATH", driver::install_from(&sandbox, &source));
+        let shown = Finished::of(&mut command).expect(0);
+        shown.says(if is_refused { "--mps-share 3" } else { "50 slots" });
+    }
+}
+
+#[test]
+fn a_job_sees_numbers_where_the_allocation_lists_uuids() {
+    let sandbox = Sandbox::new();
+    let job = "run --gpus 2 -o out -- printenv CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER";
+    let mut command = sandbox.command(job);
+    command.env("CUDA_VISIBLE_DEVICES", format!("{},{}", uuid(5), uuid(2)));
+    Finished::of(command.env("LD_LIBRARY_PATH", driver::install(&sandbox))).expect(0);
+    assert_eq!(sandbox.read("out/logs/0.out"), "5,2\nPCI_BUS_ID\n");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The `doctor` command.
 
+mod cluster;
+
 use std::collections::BTreeMap;
 
 use comfy_table::{CellAlignment, Table, presets};
@@ -8,22 +10,29 @@ use serde_json::json;
 use super::rank::{is_first_of_step, is_first_on_node, node_name};
 use super::{Exit, Options, output};
 use crate::backend::build;
+use crate::doctor::cluster::{ClusterReport, NodeReport};
 use crate::doctor::sharing::{self, PARTIES, Study};
 use crate::doctor::{self, Check, Status};
 use crate::gpu::Share;
+use crate::launch;
+use crate::report::text::counted;
+use crate::slurm::Place;
 
-/// Check this machine, and say how to cure what is missing or broken
+/// Check this machine and its cluster, and say how to cure what is missing or broken
 ///
-/// It exits with 1 only if something is there and does not work.
+/// On a login node it also runs a short job, and checks each of that job's nodes. It exits with 1 only if something is there and does not work.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   ktune-slurm doctor
+  ktune-slurm doctor -p gpu --wait 5m
   srun -N4 --gres=gpu:4 ktune-slurm doctor
   srun --gres=gpu:1 -c8 ktune-slurm doctor --sharing")]
 pub struct Args {
     /// Time a kernel beside seven busy neighbours, under each way of sharing the first GPU
     #[arg(long)]
     sharing: bool,
+    #[command(flatten)]
+    job: cluster::Args,
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
@@ -31,24 +40,52 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     if !is_first_on_node() {
         return Ok(Exit::Done);
     }
-    let share = Share::of_process();
-    if args.sharing { measure(options, &share) } else { examine(options, &share) }
+    let place = Place::of_process().unwrap_or(Place::Outside);
+    let share = launch::share(&place);
+    if args.sharing {
+        return measure(options, &share);
+    }
+    let cache = options.cache_dir.clone().or_else(build::default_cache_dir);
+    let examine = || doctor::examine(&share, cache.as_deref());
+    if let Some(login_node) = &args.job.report_to {
+        cluster::report_node(options, login_node, &place, &share, examine)?;
+        return Ok(Exit::Done);
+    }
+
+    let (node, checks) = (node_name(), examine());
+    show(options, &node, &node, &checks);
+    let cluster = cluster::try_cluster(options, &args.job)?;
+    if let Some(cluster) = &cluster {
+        show(options, "the cluster", "\nThe cluster", &cluster.checks);
+        for report in &cluster.nodes {
+            show(options, &report.node, &heading(report), &report.checks);
+        }
+    }
+    if options.json && is_first_of_step() {
+        output::json(&json!({"node": node, "checks": checks, "cluster": cluster}))?;
+    }
+    let is_broken = checks.iter().any(|check| check.status == Status::Broken)
+        || cluster.as_ref().is_some_and(ClusterReport::is_broken);
+    Ok(if is_broken { Exit::Failed } else { Exit::Done })
 }
 
-fn examine(options: &Options, share: &Share) -> anyhow::Result<Exit> {
-    let cache = options.cache_dir.clone().or_else(build::default_cache_dir);
-    let checks = doctor::examine(share, cache.as_deref());
-    let node = node_name();
+/// With `--json` only the faults are shown, on stderr.
+fn show(options: &Options, place: &str, heading: &str, checks: &[Check]) {
     if !options.json {
-        output::result(format_args!("{node}\n{}", check_table(&checks)));
-    } else if is_first_of_step() {
-        output::json(&json!({"node": node, "checks": checks}))?;
+        return output::result(format_args!("{heading}\n{}", check_table(checks)));
     }
-    let broken: Vec<_> = checks.iter().filter(|check| check.status == Status::Broken).collect();
-    for check in broken.iter().filter(|_| options.json) {
-        output::warning(format_args!("{node}: {}: {}", check.subject, check.finding));
+    for check in checks.iter().filter(|check| check.status == Status::Broken) {
+        output::warning(format_args!("{place}: {}: {}", check.subject, check.finding));
     }
-    Ok(if broken.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+fn heading(report: &NodeReport) -> String {
+    let mut cores = counted(report.cores as u64, "core");
+    if let Some(allocated) = report.allocated_cores.filter(|&count| count != report.cores) {
+        cores += &format!(" usable of {allocated} allocated");
+    }
+    let gpus = counted(report.gpus.len() as u64, "GPU");
+    format!("\n{}: {cores}, {gpus}, {}", report.node, doctor::describe_memory(report.memory))
 }
 
 fn check_table(checks: &[Check]) -> String {
@@ -61,7 +98,7 @@ fn check_table(checks: &[Check]) -> String {
             Status::Broken => "BROKEN",
         };
         let cure = check.cure.as_ref().map_or(String::new(), |cure| format!("\ncure: {cure}"));
-        table.add_row([status, check.subject, &format!("{}{cure}", check.finding)]);
+        table.add_row([status, &check.subject, &format!("{}{cure}", check.finding)]);
     }
     table.trim_fmt()
 }
