@@ -22,8 +22,8 @@ pub use error::JournalError;
 pub use past::Past;
 pub use reader::{Reader, read};
 pub use record::{
-    AgentChange, AgentEvent, Best, Compromise, End, Ending, Entry, Finalist, JobEntry, Note,
-    ParameterValues, Parameters, Progress, Purpose, Record, SizeEntry, Start, Subject, Tally,
+    AgentChange, AgentEvent, Best, BuiltWith, Compromise, End, Ending, Entry, Finalist, JobEntry,
+    Note, ParameterValues, Parameters, Progress, Purpose, Record, SizeEntry, Start, Subject, Tally,
     TuningSubject, Verdict, Verification,
 };
 pub use survey::{Conditions, Location, Stamp, Survey};

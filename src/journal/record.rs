@@ -22,6 +22,7 @@ pub enum Record {
     Result(Box<Entry>),
     Verdict(Box<Verdict>),
     Compromise(Compromise),
+    Recipe(Box<BuiltWith>),
     Note(Note),
     Progress(Progress),
     End(End),
@@ -253,6 +254,20 @@ pub struct Compromise {
     pub parameters: Parameters,
     /// By size, how much worse than that size's best it is: 0.02 is 2%.
     pub losses: IndexMap<String, f64>,
+}
+
+/// How a kernel was compiled. There is one for each winner, each compromise at each size, and each
+/// result that was the best so far.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BuiltWith {
+    pub class: DeviceClass,
+    pub size: String,
+    pub parameters: Parameters,
+    /// The macros that were put before the source, with their text, in order.
+    pub defines: IndexMap<String, String>,
+    pub options: Vec<String>,
+    /// The kernels' names, with their template arguments.
+    pub kernels: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -122,7 +122,7 @@ impl Overview {
             Record::Note(note) if note.warning && self.warnings.len() < WARNINGS_KEPT => {
                 self.warnings.push(note.clone());
             }
-            Record::Note(_) => {}
+            Record::Note(_) | Record::Recipe(_) => {}
             Record::Progress(progress) => {
                 self.tally = progress.tally.clone();
                 self.total = progress.total;

@@ -2,8 +2,8 @@
 //!
 //! `agents` follows who is there. `dealing` hands out a campaign's orders as `leases`, to the pools
 //! that an `index` keeps in order; `relay` has some built on other nodes, and `twins` spares some
-//! from being measured. `health` retires devices that fail everything, `progress` reports, and
-//! `closing` ends the run.
+//! from being measured. `health` retires devices that fail everything, `progress` reports,
+//! `recipes` records how the best were built, and `closing` ends the run.
 
 mod agents;
 mod closing;
@@ -13,6 +13,7 @@ mod health;
 mod index;
 mod leases;
 mod progress;
+mod recipes;
 mod relay;
 mod twins;
 
@@ -31,6 +32,7 @@ use dealing::Line;
 use health::Health;
 use leases::Leases;
 use progress::Pulse;
+use recipes::Recipes;
 use relay::Relay;
 use twins::Twins;
 
@@ -85,6 +87,7 @@ pub struct Scheduler {
     lines: BTreeMap<Lane, Line>,
     /// The agents whose pools may be misplaced in `lines` and `relay`.
     stale: BTreeSet<AgentId>,
+    recipes: Option<Recipes>,
     relay: Relay,
     twins: Twins,
     health: Health,
@@ -101,6 +104,7 @@ impl Scheduler {
     pub fn new(campaign: Box<dyn Campaign>, briefing: Option<Briefing>, policy: Policy) -> Self {
         Self {
             campaign,
+            recipes: briefing.as_ref().and_then(Recipes::new),
             briefing,
             fleet: Fleet::new(policy.mixed_nodes, policy.gpu_need == GpuNeed::Required),
             fleet_changed: false,
@@ -201,7 +205,11 @@ impl Scheduler {
     }
 
     pub fn take_records(&mut self) -> Vec<Record> {
-        std::mem::take(&mut self.ledger.records)
+        let records = std::mem::take(&mut self.ledger.records);
+        match &mut self.recipes {
+            Some(recipes) => recipes.add_to(records),
+            None => records,
+        }
     }
 
     pub fn end(&self) -> Option<&End> {

@@ -1,13 +1,13 @@
-//! A C header that defines the winner's parameters for the device and size chosen at compile time.
+//! A C header that defines the winner's macros for the device and size chosen at compile time.
 
 use std::collections::HashMap;
 use std::fmt::Write as _;
 use std::io::Write;
 
+use super::build::{Build, identifier};
 use super::searches::{Search, Searches};
 use super::{ExportError, Selection};
-use crate::backend::build::is_unroll_factor;
-use crate::journal::{Parameters, Reader, TuningSubject};
+use crate::journal::{BuiltWith, Parameters, Reader, Record, TuningSubject};
 use crate::report::{evidence, text};
 use crate::spec::BackendKind;
 
@@ -16,6 +16,28 @@ struct Choice<'a> {
     condition: String,
     comment: String,
     parameters: &'a Parameters,
+    build: Build,
+}
+
+/// The journal's recipes, and whether one was asked for that it lacks.
+#[derive(Default)]
+struct Recipes {
+    all: Vec<BuiltWith>,
+    any_missing: bool,
+}
+
+impl Recipes {
+    /// What the configuration's builds for these searches have in common.
+    fn build(&mut self, searches: &[&Search], parameters: &Parameters) -> Build {
+        let each = searches.iter().filter_map(|search| {
+            let mut all = self.all.iter().filter(|recipe| recipe.parameters == *parameters);
+            all.rfind(|recipe| recipe.class == search.class && recipe.size == search.size)
+        });
+        each.map(Build::of_recipe).reduce(Build::shared_with).unwrap_or_else(|| {
+            self.any_missing = true;
+            Build::of_parameters(parameters)
+        })
+    }
 }
 
 pub fn write(
@@ -29,6 +51,17 @@ pub fn write(
     if won.is_empty() {
         return Err(ExportError::NothingToExport("no configuration worked, so none has won"));
     }
+    let winners = won.iter().filter_map(|search| Some(winner(search)?.0));
+    let wanted: Vec<_> =
+        winners.chain(searches.compromises.iter().map(|each| &each.parameters)).collect();
+    let mut recipes = Recipes::default();
+    reader.records(|record, _| {
+        if let Record::Recipe(recipe) = record
+            && wanted.contains(&&recipe.parameters)
+        {
+            recipes.all.push(*recipe);
+        }
+    })?;
     let mut macros = Macros::default();
     let devices: Vec<_> = won.chunk_by(|a, b| a.class == b.class).collect();
     let (mut choices, mut device_macros) = (Vec::new(), Vec::new());
@@ -41,7 +74,8 @@ pub fn write(
         device_macros.insert(if position == 0 { 0 } else { device_macros.len() }, target);
         for search in device.iter().filter(|_| device.len() > 1) {
             let size = format!("defined({})", macros.name("TARGET_SIZE_", &search.size));
-            choices.extend(choice(tuning, search, [&tests[..], &[size]].concat().join(" && ")));
+            let condition = [&tests[..], &[size]].concat().join(" && ");
+            choices.extend(choice(tuning, search, condition, &mut recipes));
         }
         let compromise = searches.compromises.iter().find(|each| each.class == first.class);
         choices.extend(match compromise.filter(|_| device.len() > 1) {
@@ -53,14 +87,22 @@ pub fn write(
                     evidence::losses(compromise)
                 ),
                 parameters: &compromise.parameters,
+                build: recipes.build(device, &compromise.parameters),
             }),
-            None => choice(tuning, first, tests.concat()),
+            None => choice(tuning, first, tests.concat(), &mut recipes),
         });
     }
     out.write_all(render(tuning, &device_macros, &choices)?.as_bytes())?;
     let unfinished = won.iter().any(|search| search.winner().is_none());
-    let remark = "the run has not named its winners, so these are the best so far";
-    Ok(unfinished.then(|| remark.to_owned()).into_iter().collect())
+    let remarks = [
+        unfinished.then_some("the run has not named its winners, so these are the best so far"),
+        (recipes.any_missing && tuning.backend != BackendKind::Command).then_some(
+            "the journal does not say how the winner was compiled, so the header has only its \
+             parameters. For a run of an earlier version, run the same command again to add \
+             the other macros; its results are reused",
+        ),
+    ];
+    Ok(remarks.into_iter().flatten().map(String::from).collect())
 }
 
 fn winner(search: &Search) -> Option<(&Parameters, f64)> {
@@ -70,11 +112,16 @@ fn winner(search: &Search) -> Option<(&Parameters, f64)> {
     }
 }
 
-fn choice<'a>(tuning: &TuningSubject, search: &'a Search, condition: String) -> Option<Choice<'a>> {
+fn choice<'a>(
+    tuning: &TuningSubject,
+    search: &'a Search,
+    condition: String,
+    recipes: &mut Recipes,
+) -> Option<Choice<'a>> {
     let (parameters, value) = winner(search)?;
     let score = text::score(tuning.objectives.first()?, value);
     let comment = format!("{}: {score}", text::search(&search.class, &search.size));
-    Some(Choice { condition, comment, parameters })
+    Some(Choice { condition, comment, parameters, build: recipes.build(&[search], parameters) })
 }
 
 fn render(
@@ -98,46 +145,32 @@ fn render(
             (0, condition) => format!("#if {condition}\n"),
             (_, condition) => format!("#elif {condition}\n"),
         };
-        header += &comment(&choice.comment);
-        for (name, value) in choice.parameters {
-            header += &definition(tuning.backend, name, value)?;
-            header.push('\n');
-        }
+        header += &body(tuning, choice)?;
     }
     header += if choices.len() > 1 { "#endif\n\n#endif\n" } else { "\n#endif\n" };
     Ok(header)
 }
 
-/// A parameter as the kernel saw it while it was tuned.
-pub fn definition(
-    backend: BackendKind,
-    name: &str,
-    value: &serde_json::Value,
-) -> Result<String, ExportError> {
-    let text = text::c_value(value);
-    if text.contains(char::is_control) || text.trim_end().ends_with('\\') || text.contains("/*") {
-        return Err(ExportError::Unsuitable(format!(
-            "the winner's {name} is {text:?}, which cannot stand in a #define; use --format json"
-        )));
+fn body(tuning: &TuningSubject, choice: &Choice) -> Result<String, ExportError> {
+    let Choice { build, parameters, .. } = choice;
+    let mut body = comment(&choice.comment) + &comment(&text::assignments(parameters));
+    if !build.options.is_empty() {
+        body += &comment(&format!("Compile with: {}", text::command_line(&build.options)));
     }
-    let name = identifier(name);
-    let name = if name.starts_with(char::is_numeric) { format!("_{name}") } else { name };
-    // `#pragma unroll` takes a constant, but does not expand a macro. At 0 it is ignored, which
-    // gives the code that tuning got by removing it.
-    Ok(match backend == BackendKind::Cuda && is_unroll_factor(&name) {
-        true => format!("constexpr int {name} = {text};"),
-        false => format!("#define {name} {text}"),
-    })
+    for instance in &build.instances {
+        body += &comment(&format!("Call: {instance}"));
+    }
+    if !build.varying.is_empty() {
+        body += &comment(&format!("Define these for your size: {}", build.varying.join(", ")));
+    }
+    for line in build.definitions(tuning.backend)? {
+        let _ = writeln!(body, "{line}");
+    }
+    Ok(body)
 }
 
 fn comment(text: &str) -> String {
-    format!("/* {} */\n", text::one_line(text, 2000).replace("*/", "* /").replace("/*", "/ *"))
-}
-
-fn identifier(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-    if name.is_empty() { "_".into() } else { name }
+    format!("/* {} */\n", text::one_line(text, 20_000).replace("*/", "* /").replace("/*", "/ *"))
 }
 
 /// Gives unlike texts unlike names.

@@ -1,5 +1,6 @@
 //! A run's results in other programs' formats. Each is streamed from the journal.
 
+mod build;
 mod header;
 mod kernel_tuner;
 mod searches;
@@ -12,7 +13,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::journal::{JournalError, Reader};
-pub(super) use header::definition;
+pub(super) use build::Build;
 pub use searches::Selection;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::rows::{Placed, Rows};
 use super::timeline::Timeline;
-use crate::journal::{Finalist, JournalError, Reader, Record, TuningSubject, Verdict};
+use crate::journal::{BuiltWith, Finalist, JournalError, Reader, Record, TuningSubject, Verdict};
 use crate::report::course::Course;
 use crate::report::failures::Failures;
 use crate::report::status::{self, NodeStatus, State};
@@ -26,6 +26,9 @@ pub struct Page {
     rows: Rows,
     timeline: Timeline,
     failures: Failures,
+    /// The latest recipe, until a verdict takes it.
+    recipe: Option<BuiltWith>,
+    winners_recipes: Vec<BuiltWith>,
     live: bool,
     damage: Option<String>,
     logs: PathBuf,
@@ -44,6 +47,8 @@ impl Page {
             course: Course::default(),
             timeline: Timeline::default(),
             failures: Failures::default(),
+            recipe: None,
+            winners_recipes: Vec::new(),
             live: reader.is_live(),
             damage: reader.damage(),
             logs: reader.logs(),
@@ -63,6 +68,11 @@ impl Page {
             if self.latest.tally.evaluated > most {
                 self.busiest = Some(std::mem::take(&mut self.latest));
             }
+        }
+        match &record {
+            Record::Recipe(recipe) => self.recipe = Some((**recipe).clone()),
+            Record::Verdict(_) => self.winners_recipes.extend(self.recipe.take()),
+            _ => {}
         }
         self.latest.see(&record);
         let host = self.course.see(&record);
@@ -141,7 +151,9 @@ impl Page {
             let verdicts = &self.latest.verdicts;
             let verdict = verdicts.iter().rfind(|verdict| verdict.is_for(class, size));
             let twins = verdict.and_then(|verdict| self.latest.twins_of(verdict));
-            let verdict = verdict.zip(tuning).and_then(|(it, tuning)| describe(it, tuning, twins));
+            let verdict = verdict
+                .zip(tuning)
+                .and_then(|(it, tuning)| describe(it, tuning, twins, &self.winners_recipes));
             let sizes = tuning.map_or(&[][..], |tuning| &tuning.sizes);
             let place = sizes.iter().position(|each| each.label == *size);
             json!({
@@ -184,8 +196,15 @@ impl Page {
     }
 }
 
-fn describe(verdict: &Verdict, tuning: &TuningSubject, twins: Option<&Twins>) -> Option<Value> {
+fn describe(
+    verdict: &Verdict,
+    tuning: &TuningSubject,
+    twins: Option<&Twins>,
+    recipes: &[BuiltWith],
+) -> Option<Value> {
     let (winner, objective) = (verdict.ranking.first()?, tuning.objectives.first()?);
+    let mut recipes = recipes.iter().filter(|recipe| recipe.parameters == winner.parameters);
+    let recipe = recipes.rfind(|recipe| verdict.is_for(&recipe.class, &recipe.size));
     let finalist = |finalist: &Finalist| {
         let values = finalist.parameters.iter().map(|(name, value)| (name, text::value(value)));
         let figures = tuning.objectives.iter();
@@ -205,21 +224,24 @@ fn describe(verdict: &Verdict, tuning: &TuningSubject, twins: Option<&Twins>) ->
         "front": verdict.pareto.iter().take(FRONT_KEPT).map(finalist).collect::<Vec<_>>(),
         "gain": evidence::gain(verdict, objective),
         "evidence": evidence::sentences(verdict, objective, twins),
-        "snippets": snippets(winner, tuning.backend),
+        "snippets": snippets(winner, recipe, tuning.backend),
     }))
 }
 
 /// The winner, ready to paste.
-fn snippets(winner: &Finalist, backend: BackendKind) -> Vec<(&'static str, String)> {
+fn snippets(
+    winner: &Finalist,
+    recipe: Option<&BuiltWith>,
+    backend: BackendKind,
+) -> Vec<(&'static str, String)> {
     let parameters = || winner.parameters.iter();
     let mut snippets = Vec::new();
     if backend != BackendKind::Command {
-        let defines = parameters().map(|(name, value)| export::definition(backend, name, value));
-        let defines = defines.collect::<Result<Vec<_>, _>>().ok();
+        let of_parameters = || export::Build::of_parameters(&winner.parameters);
+        let build = recipe.map_or_else(of_parameters, export::Build::of_recipe);
+        let defines = build.definitions(backend).ok();
         snippets.extend(defines.map(|lines| ("C defines", lines.join("\n"))));
-        let flags = parameters().map(|(name, value)| format!("-D{name}={}", text::c_value(value)));
-        let flags: Vec<_> = flags.collect();
-        snippets.push(("Compiler flags", text::command_line(&flags)));
+        snippets.push(("Compiler flags", text::command_line(&build.flags())));
     }
     snippets.push(("JSON", serde_json::to_string_pretty(&winner.parameters).unwrap_or_default()));
     let settings = parameters().map(|(name, value)| format!("{name}={}", text::value(value)));

@@ -2,6 +2,7 @@
 
 mod browser;
 mod exports;
+mod headers;
 mod manual;
 mod page;
 mod runs;
