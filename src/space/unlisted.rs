@@ -211,10 +211,14 @@ impl Unlisted {
             if is_last
                 && cursor.next == 0
                 && let Some(sieve) = sieve.get_or_insert_with(|| Sieve::new(level))
-                && let Some(mut passing) = sieve.passing(&machine)
             {
-                *work += level.work * choices;
-                cursor.next = passing.next().map_or(choices, u64::from);
+                *work += level.work * SLOWNESS;
+                if sieve.rules_out_all(&machine) {
+                    cursor.next = choices;
+                } else if let Some(mut passing) = sieve.passing(&machine) {
+                    *work += level.work * choices;
+                    cursor.next = passing.next().map_or(choices, u64::from);
+                }
             }
             if cursor.next == choices {
                 let Some(above) = cursor.level.checked_sub(1) else { return Advance::End };

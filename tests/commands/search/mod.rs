@@ -123,3 +123,17 @@ fn a_public_cache_and_its_t4_twin_replay_alike() {
     assert_eq!(cache["evaluated"], 4362);
     assert_eq!((&cache["best"], &cache["outcomes"]), (&t4["best"], &t4["outcomes"]));
 }
+
+#[test]
+fn brute_force_is_complete_in_a_sparse_space_too_large_to_list() {
+    let sandbox = Sandbox::new();
+    let spec = "
+command: ['true', '{a}', '{b}', '{c}']
+parameters: {a: range(1000), b: range(1000), c: range(1000)}
+restrictions: ['a + b + c == 1 or a + b + c == 2996']
+strategy: brute_force";
+    sandbox.write("spec.yaml", spec);
+    assert!(sandbox.run("check spec.yaml --json").expect(0).json()["valid"].is_null());
+    let run = sandbox.run("tune spec.yaml --json").expect(0);
+    assert_eq!(run.says("every configuration was evaluated").json()["evaluated"], 6);
+}
