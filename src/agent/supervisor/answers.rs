@@ -204,7 +204,10 @@ impl Supervisor {
             (held.trial(), measurement.time, measurement.outcome, is_usual)
             && matches!(trial.effort, Effort::Screen { may_cut_short: true, .. })
         {
-            let best = self.best_times.entry((trial.size, seat.class)).or_insert(time);
+            let best = self
+                .best_times
+                .entry((trial.size, seat.class, measurement.baseline.clone()))
+                .or_insert(time);
             *best = best.min(time);
         }
         if let Some(identity) = held.leads {

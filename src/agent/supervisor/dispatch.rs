@@ -213,7 +213,8 @@ impl Supervisor {
             _ => {
                 let mut trial = held.trial().ok_or(UNFIT)?.clone();
                 if let Effort::Screen { may_cut_short: true, best_time } = &mut trial.effort {
-                    let ours = self.best_times.get(&(trial.size, self.seats[seat].class));
+                    let baseline = trial.baseline.as_ref().map(|baseline| baseline.config.clone());
+                    let ours = self.best_times.get(&(trial.size, self.seats[seat].class, baseline));
                     *best_time = best_time.iter().chain(ours).copied().reduce(f64::min);
                 }
                 let reference = held.reference.and_then(|at| self.references[at].built());

@@ -46,7 +46,7 @@ use self::twins::Twins;
 use crate::backend::build::Visibility;
 use crate::protocol::ToDriver;
 use crate::protocol::child::DeviceFacts;
-use crate::spec::Spec;
+use crate::spec::{Config, Spec};
 use crate::task::TaskId;
 
 /// Seconds that running kernels get to finish after INT or TERM.
@@ -95,8 +95,8 @@ pub struct Supervisor {
     /// By class, and by whether the worker had the whole device.
     facts: FxHashMap<(usize, bool), DeviceFacts>,
     twins: Twins,
-    /// In ms, by problem size and class.
-    best_times: FxHashMap<(usize, usize), f64>,
+    /// In ms, by problem size, class and baseline.
+    best_times: FxHashMap<(usize, usize, Option<Config>), f64>,
     /// Some worker has got as far as judging a configuration.
     has_judged: bool,
     draining: bool,

@@ -83,7 +83,8 @@ fn a_static_variable_starts_anew_for_a_kernel_with_no_buffer() {
 
 #[test]
 fn fast_math_stays_with_its_own_configuration() {
-    let source = "void k(int *kept, float tiny) { volatile float x = tiny; x /= 1024; *kept = x * 1e30f > 0; }";
+    let source =
+        "void k(int *kept, float tiny) { volatile float v = tiny; v /= 1024; *kept = v > 0; }";
     let spec = "
 kernel: {name: k, file: k.c, options: ['-f{math}']}
 parameters: {x: range(4), math: [fast-math, no-fast-math]}

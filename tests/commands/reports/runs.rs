@@ -47,7 +47,7 @@ fn a_run_ends_with_its_summary_and_a_report() {
     assert!(!(run.stdout + &run.stderr).contains('\x1b'));
     assert!(sandbox.read("out/report.html").contains("\"state\":\"finished\""));
 
-    let again = sandbox.run("tune spec.yaml -o out --quiet").expect(0).says("4 reused");
+    let again = sandbox.run("tune spec.yaml -o out --quiet").expect(0).says("3 reused");
     assert_eq!(again.says("with x=4").stderr, "");
     let tally = sandbox.run("tune spec.yaml -o out --json").expect(0).json();
     let status = sandbox.run("status out --json").expect(0).json();

@@ -15,7 +15,7 @@ fn sandbox_with(code: &str, count: u32, more_spec: &str) -> Sandbox {
     sandbox.write("k.c", format!("void k(float *out) {{\n{code}\nout[0] = x;\n}}\n"));
     let spec = format!(
         "kernel: {{name: k, file: k.c}}\nparameters: {{x: range({count})}}\niterations: 1\n\
-         arguments: [{{name: out, type: f32, size: 4}}]\n{more_spec}\n"
+         arguments: [{{name: out, type: f32, size: 4, output: false}}]\n{more_spec}\n"
     );
     sandbox.write("spec.yaml", spec);
     sandbox

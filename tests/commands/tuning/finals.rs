@@ -1,8 +1,14 @@
 use super::*;
 
-/// Each call is off by up to 8.7%, which is a standard deviation of 5%.
-const NOISE: &str = "static unsigned seed = 12345 + 977 * x;
-    float noise = 1 + 0.174f * (rand_r(&seed) / (float)RAND_MAX - 0.5f);";
+/// Each call is off by up to 8.7%, which is a standard deviation of 5%. The seed is kept in a file,
+/// since each trial has a new process.
+const NOISE: &str = r#"unsigned seed = 12345 + 977 * x;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/seed%d", getenv("KTUNE_TEST_SANDBOX"), x);
+    FILE *file = fopen(path, "r+") ?: fopen(path, "w+");
+    fread(&seed, sizeof seed, 1, file), rewind(file);
+    float noise = 1 + 0.174f * (rand_r(&seed) / (float)RAND_MAX - 0.5f);
+    fwrite(&seed, sizeof seed, 1, file), fclose(file);"#;
 
 fn ties(verdict: &Value) -> usize {
     verdict["ranking"].as_array().unwrap().iter().filter(|rival| rival["tied"] == true).count()

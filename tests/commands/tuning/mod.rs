@@ -6,6 +6,7 @@ mod conditions;
 mod examples;
 mod finals;
 mod numbers;
+mod released;
 mod replay;
 mod resuming;
 mod stopping;

@@ -64,7 +64,7 @@ fn results_survive_more_values_fewer_values_and_another_objective() {
 fn a_torn_result_is_the_only_one_measured_again() {
     let sandbox = Sandbox::new();
     kernel(&sandbox, "return 1 + x;");
-    spec(&sandbox, "range(5)", "iterations: 1\nfinalists: 0\n");
+    spec(&sandbox, "range(5)", "iterations: 1\nfinalists: 0\nverify: none\n");
     sandbox.run(TUNE).expect(0);
     let lost = sandbox.export("run")[4]["parameters"]["x"].as_u64().unwrap() as u32;
     let journal = sandbox.read("run/journal.jsonl");

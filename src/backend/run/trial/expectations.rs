@@ -1,13 +1,23 @@
 //! Gets what a configuration's outputs should hold: from the spec, the reference or the baseline.
 
 use super::{Candidate, Runner};
-use crate::backend::run::buffers::{Places, Use, bytes_of};
+use crate::backend::run::buffers::{Place, Places, Use, bytes_of};
 use crate::backend::run::fill::Origin;
 use crate::backend::run::programs::Program;
 use crate::backend::run::progress::Progress;
 use crate::backend::run::{Device, Fault};
 use crate::protocol::child::RunRequest;
-use crate::spec::{Argument, ArgumentData, Digest, Expected, LaunchPlan, Point, Role};
+use crate::spec::{Argument, ArgumentData, Config, Digest, Expected, LaunchPlan, Point, Role};
+
+use crate::task::Binary;
+
+/// The buffers for the outputs of a reference or a baseline.
+pub struct Answers {
+    question: Digest,
+    places: Places,
+    /// Those that are still to be written, with the positions of their arguments.
+    missing: Vec<(usize, Place)>,
+}
 
 impl<D: Device> Runner<D> {
     /// For each argument that is checked, a buffer that holds what it should.
@@ -100,28 +110,10 @@ impl<D: Device> Runner<D> {
     ) -> Result<Places, Fault> {
         let Some((binary, config)) = &request.reference else { return Ok(Vec::new()) };
         let program = self.programs.get(&mut self.device, binary)?;
-        let launch = request.trial.baseline.as_ref().map(|_| config);
-        let question = Digest::of(&(binary.digest, launch, point.size, &plan.arguments));
-        let (mut places, mut missing) = (Vec::new(), Vec::new());
-        for (position, argument) in plan.arguments.iter().enumerate() {
-            let bytes =
-                bytes_of(argument).filter(|_| is_answer(&program, plan, position, argument));
-            let Some(bytes) = bytes else {
-                places.push(None);
-                continue;
-            };
-            let place = match self.buffers.find(&Use::Answer(position, question), bytes) {
-                Some(place) => place,
-                None => {
-                    let place = self.buffers.reserve(&mut self.device, bytes)?;
-                    missing.push((position, place));
-                    place
-                }
-            };
-            places.push(Some(place));
-        }
-        if missing.is_empty() {
-            return Ok(places);
+        let baseline = request.trial.baseline.as_ref().map(|_| config);
+        let answers = self.reserve_answers((binary, baseline), &program, point, plan)?;
+        if answers.missing.is_empty() {
+            return Ok(answers.places);
         }
         progress.set_preparing(true);
         if D::FORKS {
@@ -131,20 +123,55 @@ impl<D: Device> Runner<D> {
         self.with_loaded(&program, plan, |runner, loaded| {
             let outputs = runner.restore(point, plan, progress)?;
             runner.launch_once(loaded, plan, &outputs)?;
-            if let Some(name) = runner.find_overrun(plan, &outputs)? {
-                return Err(Fault::Launch(format!(
+            match runner.find_overrun(plan, &outputs)? {
+                None => runner.write_answers(&answers, &outputs),
+                Some(name) => Err(Fault::Launch(format!(
                     "it wrote outside the buffer `{name}`; check its bounds and the buffer's size"
-                )));
+                ))),
             }
-            missing.iter().try_for_each(|&(position, answer)| match outputs[position] {
-                Some(output) => runner.buffers.copy(&mut runner.device, output, answer),
-                None => Ok(()),
-            })
         })?;
-        for (position, place) in missing {
-            self.buffers.confirm(place, Use::Answer(position, question));
+        self.confirm_answers(&answers);
+        Ok(answers.places)
+    }
+
+    /// Finds the outputs that are kept of a reference or a baseline, and makes room for the rest.
+    pub(super) fn reserve_answers(
+        &mut self,
+        (binary, baseline): (&Binary, Option<&Config>),
+        program: &Program<D>,
+        point: Point,
+        plan: &LaunchPlan,
+    ) -> Result<Answers, Fault> {
+        let question = Digest::of(&(binary.digest, baseline, point.size, &plan.arguments));
+        let mut answers = Answers { question, places: Vec::new(), missing: Vec::new() };
+        for (position, argument) in plan.arguments.iter().enumerate() {
+            let bytes = bytes_of(argument).filter(|_| is_answer(program, plan, position, argument));
+            let mut place =
+                bytes.and_then(|n| self.buffers.find(&Use::Answer(position, question), n));
+            if let (None, Some(bytes)) = (place, bytes) {
+                let reserved = *place.insert(self.buffers.reserve(&mut self.device, bytes)?);
+                answers.missing.push((position, reserved));
+            }
+            answers.places.push(place);
         }
-        Ok(places)
+        Ok(answers)
+    }
+
+    pub(super) fn write_answers(
+        &mut self,
+        answers: &Answers,
+        outputs: &Places,
+    ) -> Result<(), Fault> {
+        answers.missing.iter().try_for_each(|&(position, answer)| match outputs[position] {
+            Some(output) => self.buffers.copy(&mut self.device, output, answer),
+            None => Ok(()),
+        })
+    }
+
+    pub(super) fn confirm_answers(&mut self, answers: &Answers) {
+        for &(position, place) in &answers.missing {
+            self.buffers.confirm(place, Use::Answer(position, answers.question));
+        }
     }
 }
 

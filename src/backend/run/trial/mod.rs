@@ -9,6 +9,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::expectations::Answers;
 use self::sampling::{Launched, Sensors};
 use super::buffers::{Buffers, Places, bytes_of};
 use super::fill::Origin;
@@ -43,10 +44,12 @@ struct Candidate<'a, D: Device> {
     program: Rc<Program<D>>,
 }
 
-/// The buffers that a trial only reads, by argument.
+/// The buffers of a trial besides its arguments.
 struct Prepared {
     expected: Places,
     originals: Places,
+    /// Where its outputs are kept, if it may become the baseline.
+    kept: Option<Answers>,
 }
 
 impl<D: Device> Runner<D> {
@@ -89,7 +92,7 @@ impl<D: Device> Runner<D> {
             Err(Fault::OutOfMemory(why) | Fault::Load(why)) => {
                 Measurement::failure(Outcome::LaunchFailed, why)
             }
-            // The device itself may be at fault.
+            // The device itself may be at fault, so a resumed run tries it again.
             Err(Fault::Crash(why)) => Measurement::failure(Outcome::Crashed, why),
             Err(Fault::BadSpec(why)) => return FromWorker::BadSpec(why),
             Err(Fault::Unable(why)) => return FromWorker::Unable(why),
@@ -116,8 +119,7 @@ impl<D: Device> Runner<D> {
         let expected = self.expectations(request, &candidate, progress)?;
         progress.seconds.verify += progress.lap();
         let is_updated = |position| D::FORKS || program.access(plan, position) == Access::ANY;
-        let prepared =
-            Prepared { expected, originals: self.originals(point, plan, is_updated, progress)? };
+        let originals = self.originals(point, plan, is_updated, progress)?;
         progress.set_preparing(false);
 
         let baseline = trial.baseline.as_ref().map(|baseline| baseline.config.clone());
@@ -126,6 +128,13 @@ impl<D: Device> Runner<D> {
             *best_time =
                 best_time.iter().chain(self.best_times.get(&key)).copied().reduce(f64::min);
         }
+        // The first configuration that works is likely to become the baseline.
+        let is_first = request.reference.is_none()
+            && matches!(trial.effort, Effort::Screen { .. })
+            && !self.best_times.contains_key(&key);
+        let own = (&request.binary, Some(point.config));
+        let kept = is_first.then(|| self.reserve_answers(own, program, point, plan)).transpose()?;
+        let prepared = Prepared { expected, originals, kept };
         let (mut measurement, seconds) = self.with_loaded(program, plan, |runner, loaded| {
             let measurement = runner.evaluate(&trial, &candidate, loaded, &prepared, progress);
             progress.set_preparing(false);
@@ -138,6 +147,7 @@ impl<D: Device> Runner<D> {
         {
             let best = self.best_times.entry(key).or_insert(time);
             *best = best.min(time);
+            prepared.kept.iter().for_each(|answers| self.confirm_answers(answers));
         }
         // The driver knows more than the compiler said.
         for (name, &value) in &program.artifact.readings {
@@ -153,7 +163,7 @@ impl<D: Device> Runner<D> {
         trial: &Trial,
         candidate: &Candidate<D>,
         loaded: &D::Program,
-        Prepared { expected, originals }: &Prepared,
+        Prepared { expected, originals, kept }: &Prepared,
         progress: &mut Progress,
     ) -> Result<Measurement, Fault> {
         let Candidate { point, plan, .. } = candidate;
@@ -171,6 +181,7 @@ impl<D: Device> Runner<D> {
             return Ok(Measurement::lasting_failure(Outcome::Crashed, why));
         }
         let Verdict { complaints, differences, readings } = self.verify(plan, places, expected)?;
+        kept.iter().try_for_each(|answers| self.write_answers(answers, places))?;
         progress.seconds.verify += progress.lap();
 
         let is_outvoted = trial.baseline.as_ref().is_some_and(|baseline| baseline.is_confirmed)
