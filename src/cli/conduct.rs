@@ -23,6 +23,8 @@ pub struct Conductor<'a> {
     options: &'a Options,
     lead: Box<Lead>,
     began: Instant,
+    /// The most slots to use.
+    parallel: Option<u32>,
 }
 
 /// All that is needed to start a run.
@@ -50,7 +52,9 @@ pub fn take_part_with(
     let began = Instant::now();
     output::never_block();
     match launch::take_part(settings).map_err(launch_error)? {
-        Part::Lead(part) => lead(Conductor { options, lead: part, began }),
+        Part::Lead(part) => {
+            lead(Conductor { options, lead: part, began, parallel: options.parallel })
+        }
         Part::Done(code) => Ok(Exit::Passed(code)),
         // Any other code would fail a completed run, and under `srun -K` end one in progress.
         Part::Absent(why) => {
@@ -124,6 +128,10 @@ impl Conductor<'_> {
         let others = of_job.into_iter().chain((2..1000).map(|n| suffixed(&own, &n.to_string())));
         let others = others.filter(|path| work.claim(path));
         Store::open_free(&first, others, fresh)
+    }
+
+    pub fn use_one_slot(&mut self) {
+        self.parallel = Some(1);
     }
 
     /// How long the other ranks wait for the run to start, if there are any.
@@ -205,7 +213,7 @@ impl Conductor<'_> {
             // Other ways of asking for GPUs give some to every node.
             mixed_nodes: in_slurm && (is_set("SLURM_HET_SIZE") || is_set("SLURM_GPUS")),
             gpu_need: workload.gpu_need(),
-            parallel: self.options.parallel,
+            parallel: self.parallel,
             patience: self.options.connect_timeout.as_secs_f64(),
             time_limit,
             job_end: (self.lead.end_time().and_then(seconds_to))

@@ -1,7 +1,7 @@
 //! Finds out which earlier results still hold, and tells the user before the run starts.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ pub struct Inspected<'a> {
     path: &'a Path,
     /// Only for a command.
     programs: Option<(Programs, Outputs)>,
+    /// The file that every configuration's command compiles, so that only one may run at a time.
+    pub shared_file: Option<PathBuf>,
 }
 
 pub fn inspect<'a>(
@@ -34,10 +36,23 @@ pub fn inspect<'a>(
     spaces: &[Arc<Space>],
     path: &'a Path,
 ) -> anyhow::Result<Inspected<'a>> {
-    let mut inspected = Inspected { spec, path, programs: None };
+    let mut inspected = Inspected { spec, path, programs: None, shared_file: None };
     if spec.backend == BackendKind::Command {
         let programs = Programs::new(spec, spaces);
         let mut programs = programs.context("cannot create a temporary directory")?;
+        if let Some((file, is_reused)) = programs.compiled_by_command() {
+            let file = file.strip_prefix(&spec.directory).unwrap_or(&file);
+            if is_reused {
+                let cause = format!(
+                    "make would keep {} from the configuration before, so one configuration would \
+                     run another's code\nwrite `make -B`, or move it to a `build` step that writes \
+                     under {{build_dir}}",
+                    file.display()
+                );
+                return Err(bad_input(spec::error_at(path, "command", &cause)));
+            }
+            inspected.shared_file = Some(file.into());
+        }
         match programs.outputs() {
             Outputs::Shared(file) => return Err(inspected.shared_output(&file)),
             outputs => inspected.programs = Some((programs, outputs)),

@@ -44,7 +44,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     conduct::take_part(options, |conductor| lead(conductor, options, &args.spec))
 }
 
-fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Result<Exit> {
+fn lead(mut conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Result<Exit> {
     let vetted = Vetted::of(load(options, path)?)?;
     let spec = vetted.spec.clone();
     let prior = load_prior(options, &spec.parameters, &spec.objectives)?;
@@ -53,6 +53,14 @@ fn lead(conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Res
     let mut tuning = Tuning::new(vetted.problem(), vetted.settings(options), prior, timings);
     let mut start = vetted.start_record();
     let inspected = staleness::inspect(&vetted.spec, &vetted.spaces, path)?;
+    if let Some(file) = &inspected.shared_file {
+        output::remark(format_args!(
+            "Every configuration compiles {}, so they run one at a time. A `build` step that writes \
+             under {{build_dir}} would let them run side by side.",
+            file.display()
+        ));
+        conductor.use_one_slot();
+    }
     let mut store = conductor.open_store(&work(path))?;
     start.inputs.extend(compiler_input(&spec, &store.directory));
     staleness::check_tuning(

@@ -66,3 +66,21 @@ fn builds_with_outputs_of_their_own_each_run_their_own_code() {
         assert_eq!(counts(&tune()), (0, 3), "{build}");
     }
 }
+
+#[test]
+fn a_command_that_compiles_to_one_file_never_runs_anothers_code() {
+    let sandbox = project("true", "true");
+    let tune = |line: &str| {
+        sandbox.write(
+            "spec.yaml",
+            format!("command: [sh, -c, '{line}']\nparameters: {{n: [1, 2, 3]}}\n{RATE}"),
+        );
+        sandbox.run("tune spec.yaml -o run --parallel 3")
+    };
+    tune("make N={n} OUT=x && ./x").expect(2).says("k.o").says("make -B");
+    // The lock fails any configuration that runs beside another.
+    tune("mkdir lock && make -B N={n} OUT=x && ./x && rmdir lock").expect(0).says("one at a time");
+    let is_own =
+        |task: &&serde_json::Value| task["objective"].as_f64() == task["parameters"]["n"].as_f64();
+    assert_eq!(sandbox.export("run").iter().filter(is_own).count(), 3);
+}
