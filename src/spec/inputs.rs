@@ -104,9 +104,6 @@ impl Inputs<'_> {
         self.add("kernel", &(self.spec.backend, self.calls(kernel, &kernel.candidate)));
         self.add("launch geometry", &self.geometry(&kernel.candidate));
         self.add("compiler options", &self.templates(&kernel.stated_options));
-        for file in kernel.embedded.iter().filter(|file| !file.name.starts_with('/')) {
-            self.add(&format!("embedded file {}", file.name), &Digest::of_bytes(&file.bytes));
-        }
 
         let defines = kernel.defines.iter().map(|(name, define)| {
             let digest = match define {

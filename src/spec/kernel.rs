@@ -1,5 +1,7 @@
 //! A kernel spec, and its recipe and launch plan at a point.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::argument::{ArgumentSpec, Place};
@@ -22,6 +24,7 @@ pub struct KernelSpec {
     pub options: Vec<Template>,
     /// Without those that come from a file of options, and those that find embedded files.
     pub stated_options: Vec<Template>,
+    pub options_files: Vec<PathBuf>,
     pub embedded: Vec<EmbeddedFile>,
     pub defines: Vec<(String, Define)>,
     pub arguments: Vec<ArgumentSpec>,
@@ -64,6 +67,11 @@ impl Spec {
             Role::Reference => kernel.reference.as_ref(),
         };
         Ok((kernel, program.ok_or_else(|| EvalError("the spec has no reference".into()))?))
+    }
+
+    /// The files whose options are among the kernel's.
+    pub fn options_files(&self) -> &[PathBuf] {
+        self.kernel().map_or(&[], |kernel| &kernel.options_files)
     }
 
     pub fn embedded_files(&self) -> &[EmbeddedFile] {

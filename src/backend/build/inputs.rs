@@ -24,11 +24,24 @@ pub struct Inputs {
     pub digests: BTreeMap<String, Digest>,
 }
 
-/// Empty if this machine has no compiler for the spec.
-///
 /// Options that hold a parameter are left out, so that adding a value repeats nothing. The nodes
 /// report the files that those options name: see `ReportedFiles`.
 pub fn inputs(spec: &Spec) -> Inputs {
+    let mut inputs = found_by_compiler(spec);
+    inputs.files.extend_from_slice(spec.options_files());
+    for file in spec.embedded_files() {
+        if file.name.starts_with('/') {
+            inputs.files.push(file.name.clone().into());
+        } else {
+            let name = format!("embedded file {}", file.name);
+            inputs.digests.insert(name, Digest::of_bytes(&file.bytes));
+        }
+    }
+    inputs
+}
+
+/// Empty if this machine has no compiler for the spec.
+fn found_by_compiler(spec: &Spec) -> Inputs {
     let Ok(toolchain) = Toolchain::find(spec.backend) else { return Inputs::default() };
     let Ok(root) = tempfile::tempdir() else { return Inputs::default() };
     if write_sources(spec, root.path()).is_err() {

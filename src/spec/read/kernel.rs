@@ -1,6 +1,6 @@
 //! Reads a kernel spec: its language, its sources and how it is verified.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::reader::Reader;
 use super::stages::Stages;
@@ -85,6 +85,7 @@ pub fn read(
         reference: reference.map(|stages| program(&files.reference, stages, false)),
         options: files.options,
         stated_options: files.stated_options,
+        options_files: files.options_files,
         embedded: files.embedded,
         defines,
         tolerance: tolerance(verify)?,
@@ -116,6 +117,7 @@ struct Files {
     reference: String,
     options: Vec<Template>,
     stated_options: Vec<Template>,
+    options_files: Vec<PathBuf>,
     embedded: Vec<EmbeddedFile>,
 }
 
@@ -146,12 +148,14 @@ fn read_files(reader: &mut Reader, kernel: &Yaml, verify: &Yaml) -> Checked<File
             .push(flaw.help("list the files that it can name under `kernel: {headers: [...]}`"));
     }
     let root = sources.common_root();
+    let options_files = options.files.clone();
     let (options, stated_options) = options::finish(options, &sources);
     Ok(Files {
         main: name_within(&root, &main).unwrap_or_default(),
         reference: name_within(&root, &reference).unwrap_or_default(),
         options,
         stated_options,
+        options_files,
         embedded: sources.embedded_files(),
         sources: sources.into_files(),
     })

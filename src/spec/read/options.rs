@@ -19,8 +19,12 @@ enum CompilerOption {
     Expanded(String),
 }
 
-/// Each with whether the spec itself states it.
-pub struct Options(Vec<(CompilerOption, bool)>);
+pub struct Options {
+    /// Each with whether the spec itself states it.
+    all: Vec<(CompilerOption, bool)>,
+    /// Those that the others come from.
+    pub files: Vec<PathBuf>,
+}
 
 struct Word<'a> {
     node: &'a Yaml,
@@ -47,7 +51,8 @@ pub fn read(
 ) -> Checked<Options> {
     let (mut options, mut forced) = (Vec::new(), Vec::new());
     let (mut own_library_directories, mut libraries) = (Vec::new(), Vec::new());
-    let mut words = words(reader, list)?.into_iter();
+    let mut files = Vec::new();
+    let mut words = words(reader, list, &mut files)?.into_iter();
     while let Some(Word { node, text: word, is_stated, is_expanded }) = words.next() {
         let mut push = |option| options.push((option, is_stated));
         let mut paths = |reader: &mut Reader, flags: &[&str]| {
@@ -118,11 +123,15 @@ pub fn read(
         };
         options.extend(found.into_iter().map(|option| (option, is_stated)));
     }
-    Ok(Options(options))
+    Ok(Options { all: options, files })
 }
 
 /// The list's words. Each that names a file of options is followed by the words in that file.
-fn words<'a>(reader: &mut Reader, list: &'a [Yaml]) -> Checked<Vec<Word<'a>>> {
+fn words<'a>(
+    reader: &mut Reader,
+    list: &'a [Yaml],
+    files: &mut Vec<PathBuf>,
+) -> Checked<Vec<Word<'a>>> {
     let mut pending = VecDeque::new();
     for node in list {
         // Every option in this item is for ptxas.
@@ -131,7 +140,7 @@ fn words<'a>(reader: &mut Reader, list: &'a [Yaml]) -> Checked<Vec<Word<'a>>> {
         let word = |text| Word { node, text, is_stated: true, is_expanded: false };
         pending.extend(texts.into_iter().map(word));
     }
-    let (mut words, mut files_read) = (Vec::new(), 0);
+    let mut words = Vec::new();
     while let Some(mut word) = pending.pop_front() {
         let node = word.node;
         // A file that a parameter chooses is left to the compiler.
@@ -139,12 +148,14 @@ fn words<'a>(reader: &mut Reader, list: &'a [Yaml]) -> Checked<Vec<Word<'a>>> {
             if word.text.contains('{') && word.text.starts_with('@') { &[] } else { OPTIONS_FILE };
         let next = || pending.pop_front().map(|next: Word| next.text);
         for name in operand(reader, node, &word.text, flags, next)?.into_iter().flatten().rev() {
-            files_read += 1;
-            if files_read > MOST_OPTIONS_FILES {
+            if files.len() >= MOST_OPTIONS_FILES {
                 return Err(node.flaw(format!("`{name}` names itself, or too many other files")));
             }
             let path = normalize(&reader.directory.join(&name));
-            reader.watch(node, &path)?;
+            if !path.is_file() {
+                return Err(node.flaw(format!("there is no file of options {}", path.display())));
+            }
+            files.push(path.clone());
             let fault = |cause: &str| node.flaw(format!("{name}: {cause}"));
             let text = read_source(&path, 1).map_err(|cause| fault(&cause))?.replace('\r', "");
             let texts = shlex::split(&text).ok_or_else(|| fault("a quote is never closed"))?;
@@ -215,7 +226,7 @@ pub fn finish(options: Options, sources: &Sources) -> (Vec<Template>, Vec<Templa
         name_within(&root, directory).map(|name| Template::text(format!("-I{name}")))
     };
     let (mut all, mut stated) = (Vec::new(), Vec::new());
-    for (option, is_stated) in options.0 {
+    for (option, is_stated) in options.all {
         let words = match option {
             CompilerOption::Word(word) => vec![word],
             // One outside the root gave no header.

@@ -197,3 +197,18 @@ parameters: {TILE: [2, 3]}
 arguments: [{name: out, type: f32, size: 1, expected: 2 * TILE}]";
     Tuning::new("k.cu", source, spec).results().are("ok ok");
 }
+
+#[test]
+fn code_for_an_older_architecture_runs() {
+    if !has_gpu() {
+        return;
+    }
+    let source = "__global__ void k(int *out) { *out = __CUDA_ARCH__ + tile; }";
+    let spec = "
+kernel: {name: k, file: k.cu, options: [-arch=sm_75]}
+parameters: {tile: [1]}
+grid: [1]
+block: [1]
+arguments: [{name: out, type: i32, size: 1, expected: 751}]";
+    Tuning::new("k.cu", source, spec).results().are("ok");
+}

@@ -38,3 +38,27 @@ fn a_faulting_kernel_is_survived() {
     let summary = sandbox.run("tune spec.yaml --finalists 0 --json").expect(0).json();
     assert_eq!(summary["outcomes"], json!({"ok": 2, "crashed": 1}));
 }
+
+#[test]
+fn odd_options_work_whether_a_compiler_or_the_worker_builds() {
+    let sandbox = Sandbox::new();
+    let Some(_) = opencl_gpu(&sandbox) else { return };
+    sandbox.write("my headers/two.h", "#define TWO 2\n");
+    sandbox.write(
+        "k.cl",
+        "#include <two.h>\n#if x == 1\n#error not one\n#endif\n\
+         __kernel void k(__global int *out) { out[get_global_id(0)] = (T)TWO; }",
+    );
+    sandbox.write(
+        "spec.yaml",
+        "kernel: {name: k, file: k.cl, options: [-I, my headers, -DT=unsigned int]}\n\
+         parameters: {x: [1, 2], block_size_x: [32]}\nproblem_size: [32]\n\
+         arguments: [{name: out, type: i32, size: 32, expected: 2}]\n",
+    );
+    // The agent sets this variable for a GPU in exclusive-process mode.
+    for setting in [None, Some(("KTUNE_OPENCL_BUILD_IN_WORKER", "1"))] {
+        let mut command = sandbox.command("tune spec.yaml --fresh --finalists 0 --json");
+        let summary = crate::support::Finished::of(command.envs(setting)).expect(0).json();
+        assert_eq!(summary["outcomes"], json!({"ok": 1, "compile_failed": 1}), "{setting:?}");
+    }
+}
