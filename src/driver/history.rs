@@ -72,13 +72,12 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let history = History::new(cache.path(), "jobs.txt");
         fs::create_dir_all(history.0.parent().unwrap()).unwrap();
-        let version_1 = r#"{"version":1,"timings":[
-            {"parameters":{"x":2},"subject":"","model":"H100","compile":1.5,"run":null}]}"#;
-        fs::write(&history.0, version_1).unwrap();
+        let version_1 = fs::read("tests/fixtures/timings-v1.json").unwrap();
+        fs::write(&history.0, &version_1).unwrap();
         let timings = history.load();
-        assert_eq!(timings[0].compile, Some(1.5));
+        assert_eq!(timings[0].compile, Some(0.420254844));
         history.add(timings).unwrap();
-        assert_eq!(history.load().len(), 2);
+        assert_eq!(history.load().len(), 8);
         fs::write(&history.0, &version_1[..40]).unwrap();
         assert_eq!(history.load(), []);
     }

@@ -13,7 +13,7 @@ const PATTERN: &str = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
 const MAGIC: &[u8] = b"ktune-slurm";
 /// Messages do not describe themselves, so both sides must match exactly. Raise the last number
 /// when a message changes between releases.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 3)");
 const HEADER_BYTES: usize = 56;
 /// An ephemeral key, eight bytes of payload and a tag.
 const NOISE_BYTES: usize = 32 + 8 + 16;

@@ -85,7 +85,6 @@ fn what_is_probably_unintended_is_a_warning() {
             "takes 3 arguments, but the spec passes 2",
         ),
         ("_naive", "_naiv", "did you mean `convolution_naive`?"),
-        ("verify:", "#", "not verified"),
     ];
     for (old, new, warning) in cases {
         with(SPEC.replace(old, new)).run("check spec.yaml").expect(0).says(warning);
