@@ -25,7 +25,7 @@ fn used_by(command: &str) -> &'static [&'static [&'static str]] {
         "check" => &[JSON, STRATEGY],
         "plan" => &[&["compile_jobs"], JSON, SHARING],
         "agent" => &[&["cache_dir", "key_file", "connect_timeout"]],
-        "doctor" => &[&["cache_dir"], JSON],
+        "doctor" => &[&["cache_dir", "key_file", "connect_timeout"], JSON],
         "report" => &[&["output"], JSON],
         "completions" | "man" => &[],
         _ => &[JSON],

@@ -102,7 +102,8 @@ impl Trial {
         let mut srun = Command::new("srun");
         srun.args([format!("--job-name={name}"), format!("--time={JOB_MINUTES}")]);
         srun.arg(format!("--immediate={}", self.wait.as_secs().max(1)));
-        srun.args(["--ntasks-per-node=1", "--export=ALL", "--mpi=none", "--input=none"]);
+        // One task a node is the default. Asking for it would shrink the job to the fewest nodes.
+        srun.args(["--export=ALL", "--mpi=none", "--input=none"]);
         srun.args(["--kill-on-bad-exit=0", "--wait=0"]).env_remove("SLURM_LABELIO");
         srun.args(&self.options).arg(std::env::current_exe()?).args(arguments);
         // On TERM srun cancels its job, so none is left if this process is interrupted or killed.

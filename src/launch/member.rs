@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, thread};
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::invitation::{self, Invitation};
 use super::muster::Muster;
@@ -55,7 +55,11 @@ impl Call {
         let Some((ranks, share)) = muster.seat.take() else {
             // Slurm signals every task, and a bystander's death could end the step.
             let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
-            let _ = SigSet::from_iter(drains).thread_block();
+            let has_driver = self.same_step && place.step().is_none_or(|step| step.rank == 0);
+            for drain in drains.into_iter().filter(|_| !has_driver) {
+                // SAFETY: no handler is installed, and none is replaced.
+                let _ = unsafe { signal(drain, SigHandler::SigIgn) };
+            }
             muster.stand_by();
             return Ok(AgentEnd::Stopped);
         };
@@ -76,11 +80,7 @@ impl Call {
 pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(), LaunchError> {
     if settings.reads_input {
         // srun copies its input to every rank, and stalls rank 0's if another leaves it unread.
-        let _ = thread::Builder::new().spawn(|| {
-            // A bystander blocks signals, which this thread would then take.
-            let _ = SigSet::all().thread_block();
-            io::copy(&mut io::stdin(), &mut io::sink())
-        });
+        let _ = thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
     }
     let (places, limit) = (Places::of(step), settings.connect_timeout);
     let note = places.wait::<Invitation>(limit);

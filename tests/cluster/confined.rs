@@ -32,7 +32,8 @@ fn a_job_a_command_and_a_kernel_that_run_out_of_memory_are_reported_as_that() {
     let Some(lab) = Lab::confined(1, 1) else { return };
     let run = |work: &str| lab.run(&format!("salloc --mem=200 --gres=gpu:1 ktune-slurm {work}"));
     let blamed = |directory| -> Vec<_> {
-        let results = lab.sandbox.export(directory);
+        let mut results = lab.sandbox.export(directory);
+        results.sort_by_key(|result| result["job"]["number"].as_u64());
         results.iter().map(|result| result.to_string().contains(REASON)).collect()
     };
     lab.sandbox.write("jobs", "tail /dev/zero\nkill -KILL $$\ntail /dev/zero; exit $?\ntrue\n");
