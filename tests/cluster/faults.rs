@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use rand::{RngExt, SeedableRng};
 
 use crate::lab::Lab;
-use crate::workload::{KINDS, Workload, assert_no_process_is_left, send};
+use crate::workload::{KINDS, Kind, Workload, assert_no_process_is_left, send};
 
 fn count(nodes: Vec<String>, node: &str) -> usize {
     nodes.iter().filter(|other| *other == node).count()
@@ -81,6 +81,23 @@ fn a_stopped_agents_work_moves_and_its_late_results_count_once() {
         work.assert_one_result_each();
     }
     lab.assert_clean(3);
+}
+
+#[test]
+fn a_job_that_slurm_suspends_for_longer_than_the_lease_repeats_nothing() {
+    let Some(lab) = Lab::up(2, 1, &[]) else { return };
+    let work = Workload::new(&lab.sandbox, Kind::Batch, 4, 0);
+    let mut run = lab.launch("KTUNE_LEASE=5s srun -N2 --gres=gpu:1", &work);
+    run.runs_until("both nodes work", || work.held_nodes().len() == 2);
+    let job = work.records("start")[0]["slurm_job"].as_str().unwrap().to_owned();
+    lab.run(&format!("scontrol suspend {job}")).expect(0);
+    // Slurm takes 2 s to stop the processes.
+    std::thread::sleep(Duration::from_secs(9));
+    lab.run(&format!("scontrol resume {job}")).expect(0);
+    work.open_gate();
+    run.finish().expect(0);
+    work.assert_each_ran_once();
+    lab.assert_clean(2);
 }
 
 #[test]
