@@ -4,7 +4,8 @@
 //! times show which tasks started before the change, and whether a task made the change itself.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::io;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::stamp::{self, at_latest, same_content};
 use super::{Dependency, Role};
@@ -13,7 +14,8 @@ use crate::journal::{Conditions, Ending, Journal, JournalError, Past, Stamp, Sta
 /// How long a survey may spend on reading files. Later files are known by size and time.
 const READING_BEFORE: Duration = Duration::from_secs(10);
 const READING_AFTER: Duration = Duration::from_secs(2);
-/// A journal that was modified this many seconds after its last record is a copy.
+/// The seconds that copying a project may take. A journal that was created after its last record,
+/// or modified this long after it, is a copy.
 const COPYING: f64 = 5.0;
 
 /// The usage of a file that the command of every configuration names, and no build writes.
@@ -98,9 +100,18 @@ impl History {
         let mut history = Self::default();
         journal.past(|past| history.add(past))?;
         history.survey = 2 * history.invocations.len();
-        if history.invocations.last().is_some_and(|last| last.conditions.is_none()) {
-            let modified = journal.modified().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-            history.unsurveyed_until = modified.map(|time| time.as_secs_f64());
+        if let Some(last) = history.invocations.last().filter(|last| last.conditions.is_none()) {
+            let unix = |time: io::Result<SystemTime>| {
+                Some(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())
+            };
+            let metadata = journal.metadata().ok();
+            let created = metadata.as_ref().and_then(|it| unix(it.created()));
+            let with_copying = |modified: f64| {
+                let is_new = created.is_some_and(|it| last.end < it && it <= modified);
+                if is_new || modified > last.end + COPYING { modified + COPYING } else { modified }
+            };
+            history.unsurveyed_until =
+                metadata.as_ref().and_then(|it| unix(it.modified())).map(with_copying);
         }
         Ok(history)
     }
@@ -326,7 +337,7 @@ impl History {
         let last = self.invocations.iter().rfind(|invocation| invocation.conditions.is_none());
         let is_copy = last.is_some_and(|last| until > last.end + COPYING);
         let was_running = first.mtime <= until.min(self.invocations[span.invocation].end + COPYING);
-        if first.mtime < span.start || (is_copy && first.mtime <= until + COPYING) {
+        if first.mtime < span.start || (is_copy && first.mtime <= until) {
             Basis::Content(Some(first))
         } else if file.role == Role::Named && was_running {
             Basis::Nothing

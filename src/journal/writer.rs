@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::line::{self, InputsTag, Kind, Line, TaskKey};
 use super::lock::Lock;
@@ -119,8 +119,8 @@ impl Journal {
         past::results(&self.path, is_wanted, visit)
     }
 
-    pub fn modified(&self) -> Option<SystemTime> {
-        self.file.metadata().ok()?.modified().ok()
+    pub fn metadata(&self) -> io::Result<fs::Metadata> {
+        self.file.metadata()
     }
 
     fn describe(&self, mut damage: Damage) -> Option<String> {

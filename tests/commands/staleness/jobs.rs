@@ -128,3 +128,24 @@ fn jobs_with_no_survey_resume_unless_a_file_is_newer() {
     assert_eq!(counts(&run(&sandbox).says(": b.sh.")), (1, 2));
     assert_eq!(counts(&run(&sandbox)), (0, 3));
 }
+
+#[test]
+fn a_copy_of_jobs_with_no_survey_resumes_although_every_file_is_newer() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs.txt", "sh a.sh\n");
+    sandbox.write("a.sh", "true");
+    run(&sandbox);
+    drop_surveys(&sandbox);
+    let ended = sandbox.path("run/journal.jsonl").metadata().unwrap().modified().unwrap();
+    wait_until("the files' clock has moved on", || ended.elapsed().unwrap().as_millis() > 50);
+    let copy = Sandbox::new();
+    for name in ["run/journal.jsonl", "jobs.txt", "a.sh"] {
+        copy.write(name, sandbox.read(name));
+    }
+    if copy.path("a.sh").metadata().unwrap().created().is_err() {
+        return crate::support::announce_skip("this file system keeps no creation times");
+    }
+    assert_eq!(counts(&run(&copy)), (0, 1));
+    copy.write("a.sh", "true # edited");
+    assert_eq!(counts(&run(&copy)), (1, 0));
+}
