@@ -105,7 +105,7 @@ pub fn watchdog_main(args: &WatchdogArgs) -> io::Result<()> {
         }
     };
 
-    let mut signaller = Signaller::new(args.mps_directories.iter().map(|path| Control::at(path)));
+    let mut signaller = Signaller::new(args.mps_directories.iter().map(Control::at));
     // After a suspension a second copy may be running already, so there is no time to save state.
     let has_grace = !lease.is_overdue_after_suspension();
     if !is_revoked {
