@@ -29,10 +29,12 @@ const WITH_OUTPUT: &[&str] = &["-o", "-MF", "-MT", "-MQ"];
 const QUESTIONS_FOR_EACH_SOURCE: usize = 8;
 const ALL_QUESTIONS_WITHIN: Duration = Duration::from_secs(10);
 
+type Answer = (Vec<String>, Rc<[PathBuf]>);
+
 #[derive(Default)]
 pub struct Answers {
     /// By directory and sources: each command that was asked, and its headers.
-    asked: HashMap<String, Vec<(Vec<String>, Rc<[PathBuf]>)>>,
+    asked: HashMap<String, Vec<Answer>>,
     spent: Duration,
 }
 

@@ -31,10 +31,12 @@ struct Plan {
     goes_by_times: bool,
 }
 
+type Answer = (String, Option<Rc<Plan>>);
+
 #[derive(Default)]
 pub struct Answers {
     /// By the question without its digits: each question, and its answer.
-    asked: HashMap<String, Vec<(String, Option<Rc<Plan>>)>>,
+    asked: HashMap<String, Vec<Answer>>,
     spent: Duration,
 }
 
