@@ -5,6 +5,7 @@
 //! file that differs between the driver's machine and the nodes does not look changed.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -31,10 +32,10 @@ impl ReportedFiles {
     pub fn add(&mut self, files: Vec<PathBuf>) -> io::Result<()> {
         let mut lines = Vec::new();
         for file in files {
-            if !self.first.contains_key(&file) {
-                let digest = content_digest(&file).to_string();
-                write!(lines, "\n{}", serde_json::to_string(&(&file, &digest))?)?;
-                self.first.insert(file, digest);
+            if let Entry::Vacant(entry) = self.first.entry(file) {
+                let digest = content_digest(entry.key()).to_string();
+                write!(lines, "\n{}", serde_json::to_string(&(entry.key(), &digest))?)?;
+                entry.insert(digest);
             }
         }
         if lines.is_empty() {

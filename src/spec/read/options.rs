@@ -15,6 +15,8 @@ enum CompilerOption {
     /// Its headers travel with the sources.
     HeaderDirectory(PathBuf),
     ForcedHeader(PathBuf),
+    /// Where `#embed` looks.
+    EmbedDirectory(PathBuf),
     /// It names a file of options, and gives way to them.
     Expanded(String),
 }
@@ -75,6 +77,11 @@ pub fn read(
                     reader.warnings.push(node.flaw(warning));
                     push(absolute("-I", &directory));
                 }
+            }
+        } else if let Some(names) = paths(reader, &["--embed-dir"])? {
+            for directory in names.iter().map(|name| reader.directory.join(name)) {
+                sources.search_in(&directory);
+                push(CompilerOption::EmbedDirectory(directory));
             }
         } else if let Some(names) = paths(reader, FORCED_HEADER)? {
             forced.extend(names.into_iter().map(|name| (node, name, is_stated)));
@@ -234,6 +241,10 @@ pub fn finish(options: Options, sources: &Sources) -> (Vec<Template>, Vec<Templa
             CompilerOption::ForcedHeader(path) => {
                 let name = name_within(&root, &path).unwrap_or_default();
                 vec![Template::text("-include"), Template::text(name)]
+            }
+            CompilerOption::EmbedDirectory(directory) => {
+                let name = name_within(&root, &directory);
+                Vec::from_iter(name.map(|name| Template::text(format!("--embed-dir={name}"))))
             }
             CompilerOption::Expanded(word) => {
                 stated.extend(is_stated.then(|| Template::text(word)));

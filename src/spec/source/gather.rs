@@ -22,7 +22,7 @@ pub struct Sources {
     /// By absolute path too, each with the directory from which its directive finds it.
     embedded: IndexMap<PathBuf, (PathBuf, Vec<u8>)>,
     /// Embedded by an absolute path.
-    embedded_in_place: Vec<String>,
+    embedded_in_place: IndexSet<String>,
     bytes: u64,
     /// Where headers are looked for after the directory of the file that includes them.
     directories: Vec<PathBuf>,
@@ -135,15 +135,13 @@ impl Sources {
             if names.is_empty() {
                 return Ok(());
             }
-            for name in &names {
-                let mut found =
-                    bases.iter().map(|base| (base, embedded::files(base, name, &names)));
-                let Some((base, files)) = found.find(|(_, files)| !files.is_empty()) else {
-                    continue;
-                };
-                for file in files {
+            // Every match is taken, since the compiler and the assembler search differently.
+            for (name, base) in
+                names.iter().flat_map(|name| bases.iter().map(move |base| (name, base)))
+            {
+                for file in embedded::files(base, name, &names) {
                     if name.starts_with('/') {
-                        self.embedded_in_place.push(file.to_string_lossy().into());
+                        self.embedded_in_place.insert(file.to_string_lossy().into());
                     } else {
                         self.embed(base, &file)?;
                     }

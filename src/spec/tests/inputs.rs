@@ -110,3 +110,15 @@ fn a_raw_string_hides_no_header() {
     files.write("a.h", "");
     assert_eq!(files.spec(&cuda("problem_size: 1\nparameters: {t: 1}")).sources[1].name, "a.h");
 }
+
+#[test]
+fn a_file_for_embed_is_sent_as_bytes_from_its_directory() {
+    let files = Files::new();
+    files.write("k.c", "char table[] = {\n#embed <table.bin>\n};");
+    files.write("data/table.bin", "\0\r\n");
+    let spec =
+        files.spec("kernel: {name: k, file: k.c, options: [--embed-dir=data]}\nparameters: {t: 1}");
+    let [file] = spec.embedded_files() else { panic!("{:?}", spec.embedded_files()) };
+    assert_eq!((file.name.as_str(), &file.bytes[..]), ("data/table.bin", &b"\0\r\n"[..]));
+    assert_eq!(recipe(&spec).options[0], "--embed-dir=data");
+}

@@ -28,7 +28,7 @@ impl Case<'_> {
     fn build(&self) -> Result<Artifact, String> {
         let root = tempfile::tempdir().unwrap();
         let sources = root.path().join("sources");
-        write_below(&sources, "kernel", &format!("{}\n", self.source)).unwrap();
+        write_below(&sources, "kernel", format!("{}\n", self.source)).unwrap();
         let recipe = Recipe {
             main: "kernel".into(),
             defines: self.defines.iter().map(|&(name, text)| (name.into(), text.into())).collect(),

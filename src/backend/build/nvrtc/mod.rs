@@ -88,7 +88,7 @@ fn sources_for(job: &Job) -> io::Result<PathBuf> {
             write_below(
                 &root,
                 &source.name,
-                &format!("#line 1 \"{}\"\n{text}", original.display()),
+                format!("#line 1 \"{}\"\n{text}", original.display()),
             )?;
         }
     }

@@ -28,7 +28,7 @@ pub fn write(directory: &Path) -> io::Result<()> {
         if name.contains('/') {
             return Ok(());
         }
-        write_below(directory, &format!("c{name}"), &format!("#include \"{name}.h\"\n"))
+        write_below(directory, &format!("c{name}"), format!("#include \"{name}.h\"\n"))
     })
 }
 
