@@ -66,6 +66,16 @@ impl Survey {
         })?;
         let (slots, warning) = describe_slots(&plan, backend, used, share.first_gpu)?;
         plan.warnings.extend(warning);
+        let compiles =
+            spec.is_some_and(|it| backend != BackendKind::Command || it.has_build_step());
+        if compiles && briefing.slots.compilers.is_none() && share.compilers() < share.core_count {
+            plan.warnings.push(format!(
+                "there is memory to compile on only {} of the {} cores; more, as with \
+                 --mem-per-cpu=2G, would be faster",
+                share.compilers(),
+                share.core_count
+            ));
+        }
         let cores = share.core_count as u32;
         let capacity = Capacity { slots, compilers: plan.compilers, cores, software };
         Ok(Self { plan, daemons, capacity })

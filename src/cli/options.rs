@@ -75,7 +75,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", env = "KERNEL_TUNER_PARALLEL",
           value_parser = value_parser!(u32).range(1..), help_heading = SLOTS)]
     pub parallel: Option<u32>,
-    /// Compilers on each node [default: the cores that we may use]
+    /// Compilers on each node [default: one for each core, as far as they fit in the memory]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=4096),
           help_heading = SLOTS)]
     pub compile_jobs: Option<u32>,

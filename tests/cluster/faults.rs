@@ -16,8 +16,9 @@ fn count(nodes: Vec<String>, node: &str) -> usize {
 fn the_run_completes_when_a_node_loses_power() {
     let Some(lab) = Lab::up(3, 2, &[]) else { return };
     let works = KINDS.map(|kind| Workload::new(&lab.sandbox, kind, 30, 6));
-    let launcher = "KTUNE_LEASE=3s srun -N3 --no-kill --gres=gpu:1";
-    let mut runs = works.each_ref().map(|work| lab.launch(launcher, work));
+    let mut runs = [("srun", &works[0]), ("salloc", &works[1])].map(|(launcher, work)| {
+        lab.launch(&format!("KTUNE_LEASE=3s {launcher} -N3 --no-kill --gres=gpu:1"), work)
+    });
     for (run, work) in runs.iter_mut().zip(&works) {
         run.runs_until("all nodes work", || work.held_nodes().len() == 3);
     }
@@ -28,8 +29,10 @@ fn the_run_completes_when_a_node_loses_power() {
     }
     // Slurm would notice by itself after SlurmdTimeout.
     lab.run("scontrol update node=node3 state=down reason=power").expect(0);
-    for (run, work) in runs.into_iter().zip(&works) {
-        assert_eq!(run.finish().expect(0).json()["evaluated"], 30);
+    // A newer srun takes the lost task for a failure. The one that we start does not decide.
+    let codes = [i32::from(Lab::slurm_version() >= (24, 11)), 0];
+    for ((run, work), code) in runs.into_iter().zip(&works).zip(codes) {
+        assert_eq!(run.finish().expect(code).json()["evaluated"], 30);
         work.assert_one_result_each();
         assert_eq!(count(work.agents("lost"), "node3"), 1);
     }

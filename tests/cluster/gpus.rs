@@ -47,4 +47,10 @@ fn a_cluster_without_gres_has_its_gpus_used() {
         lab.wait_for_empty_queue();
         assert_eq!(lab.run("sort -u seen | grep -c 'node. [0-7]$'").stdout, "16\n", "{launcher}");
     }
+
+    // Only the second node has GPUs, and it is the last to be ready.
+    let mixed = format!("((SLURM_PROCID)) && sleep 1 && export {library}; exec \"$@\"");
+    let run = "ktune-slurm run -o mixed -- printenv SLURMD_NODENAME";
+    lab.run(&format!("srun -N2 bash -c '{mixed}' - {run}")).expect(0);
+    assert_eq!(lab.sandbox.read("mixed/logs/0.out"), "node2\n");
 }

@@ -41,7 +41,11 @@ fn check_resume(lab: &Lab, work: &Workload, resume: impl FnOnce()) {
 }
 
 fn check_rerun(lab: &Lab, work: &Workload) {
-    check_resume(lab, work, || drop(lab.launch("srun -N2 --gres=gpu:1", work).finish().expect(0)));
+    check_rerun_with(lab, work, "srun -N2 --gres=gpu:1");
+}
+
+fn check_rerun_with(lab: &Lab, work: &Workload, launcher: &str) {
+    check_resume(lab, work, || drop(lab.launch(launcher, work).finish().expect(0)));
 }
 
 #[test]
@@ -58,7 +62,8 @@ fn scancel_and_its_signals_stop_a_step_that_then_resumes() {
                 work.open_gate();
             }
             run.finish().expect(3);
-            check_rerun(&lab, &work);
+            // With other cores, a host kernel would be measured again.
+            check_rerun_with(&lab, &work, "srun -N2 -c2 --gres=gpu:1");
         }
     }
     lab.assert_clean(2);

@@ -145,7 +145,9 @@ impl Scheduler {
             let complete = self.missing_ranks.is_empty() && !self.someone_is_preparing();
             let before = (self.gathering, self.fleet.awaits_gpus);
             self.gathering &= !complete && now < GATHERING_SECONDS;
-            self.fleet.awaits_gpus &= !complete && now < self.policy.patience;
+            let may_bring_gpus =
+                self.policy.mixed_nodes || self.gathering || self.someone_is_preparing();
+            self.fleet.awaits_gpus &= !complete && may_bring_gpus && now < self.policy.patience;
             self.fleet_changed |= before != (self.gathering, self.fleet.awaits_gpus);
         }
         if now >= self.policy.patience {

@@ -102,11 +102,14 @@ pub struct Scheduler {
 impl Scheduler {
     /// Pretend agents need no briefing.
     pub fn new(campaign: Box<dyn Campaign>, briefing: Option<Briefing>, policy: Policy) -> Self {
+        // Where GPUs are not configured as GRES, nothing says in advance that the nodes differ.
+        let awaits_gpus =
+            policy.mixed_nodes || (policy.gpu_need == GpuNeed::Preferred && policy.agents > 1);
         Self {
             campaign,
             recipes: briefing.as_ref().and_then(Recipes::new),
             briefing,
-            fleet: Fleet::new(policy.mixed_nodes, policy.gpu_need == GpuNeed::Required),
+            fleet: Fleet::new(awaits_gpus, policy.gpu_need == GpuNeed::Required),
             fleet_changed: false,
             links: BTreeMap::new(),
             missing_ranks: policy.ranks.iter().copied().collect(),
