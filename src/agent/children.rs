@@ -19,9 +19,9 @@ use tokio::time::timeout;
 
 use super::exit::Exit;
 use super::framing::Reader;
-use super::placing::{self, Surroundings};
+use super::placing::{self, ChildEnvironment};
 use super::processes::{self, MARK, Signaller};
-use super::supervisor::{ChildId, Departure, Event, Post};
+use super::supervisor::{ChildExit, ChildId, Event, WorkerKind};
 use super::tail::Tail;
 use crate::gpu::mps::Control;
 use crate::protocol::child::{FromCompiler, encode};
@@ -30,7 +30,7 @@ use crate::{process, slurm};
 /// How long an idle compiler or worker gets to exit by itself.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// How long a shepherd gets to end its program, which may involve an MPS server.
-const SHEPHERD_PATIENCE: Duration = Duration::from_secs(30);
+const PROGRAM_RUNNER_PATIENCE: Duration = Duration::from_secs(30);
 /// How long the last words of a child that has ended may take to arrive.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
@@ -48,7 +48,7 @@ pub struct Children {
 
 struct Handle {
     pid: u32,
-    post: Post,
+    post: WorkerKind,
     /// Requests since the last flush, which go in one write.
     unsent: Vec<u8>,
     /// For the first write, which must not wait until the agent is idle.
@@ -67,24 +67,29 @@ impl Children {
     }
 
     /// A child that cannot be started is gone at once, and what is said to it is dropped.
-    pub fn start(&mut self, id: ChildId, post: Post, surroundings: &Surroundings) {
+    pub fn start(&mut self, id: ChildId, post: WorkerKind, surroundings: &ChildEnvironment) {
         // Starting a whole pool takes a while, and those before this one can already be at work.
         self.flush();
         match self.spawn(id, post, surroundings) {
             Ok(handle) => drop(self.all.insert(id, handle)),
             Err(error) => {
                 let exit = Err(error.to_string());
-                let departure = Departure { exit, output: String::new(), spoilt_server: false };
-                let _ = self.events.send(Event::Gone(id, departure));
+                let child_exit = ChildExit { exit, output: String::new(), spoilt_server: false };
+                let _ = self.events.send(Event::Gone(id, child_exit));
             }
         }
     }
 
-    fn spawn(&self, id: ChildId, post: Post, surroundings: &Surroundings) -> io::Result<Handle> {
+    fn spawn(
+        &self,
+        id: ChildId,
+        post: WorkerKind,
+        surroundings: &ChildEnvironment,
+    ) -> io::Result<Handle> {
         let mut command = process::internal(match post {
-            Post::Compiler => "compiler",
-            Post::Worker { .. } => "runner",
-            Post::Builder | Post::Shepherd { .. } => "shepherd",
+            WorkerKind::Compiler => "compiler",
+            WorkerKind::Worker { .. } => "runner",
+            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => "program-runner",
         });
         let (socket, far_end) = std::os::unix::net::UnixStream::pair()?;
         socket.set_nonblocking(true)?;
@@ -98,7 +103,7 @@ impl Children {
         process::apply(&slurm::environment::without_step(), &mut command);
         process::apply(&surroundings.environment, &mut command);
         // Out of reach of the terminal's INT. A shepherd makes a session, which a leader cannot.
-        if !matches!(post, Post::Shepherd { .. }) {
+        if !matches!(post, WorkerKind::ProgramRunner { .. }) {
             command.process_group(0);
         }
         let child = Command::from(command).spawn()?;
@@ -107,7 +112,7 @@ impl Children {
         // It starts no thread or process until it is spoken to, so doing this from outside is
         // enough, and spares the cost of a fork.
         placing::confine(pid, &surroundings.cores);
-        if matches!(post, Post::Compiler | Post::Builder) {
+        if matches!(post, WorkerKind::Compiler | WorkerKind::Builder) {
             placing::lower_priority(pid);
             placing::kill_first_for_memory(pid);
         }
@@ -115,7 +120,7 @@ impl Children {
         let (requests, queue) = mpsc::unbounded_channel();
         let (end, order_to_end) = oneshot::channel();
         tokio::spawn(write_requests(socket, queue));
-        let keeper = Keeper {
+        let waiter = ChildWaiter {
             child,
             pid,
             mark,
@@ -130,7 +135,7 @@ impl Children {
         };
         let events = self.events.clone();
         tokio::spawn(async move {
-            let _ = events.send(Event::Gone(id, keeper.see_out(order_to_end).await));
+            let _ = events.send(Event::Gone(id, waiter.wait_for_exit(order_to_end).await));
         });
         Ok(Handle { pid, post, unsent: Vec::new(), shortcut, requests, end })
     }
@@ -163,7 +168,7 @@ impl Children {
     pub fn end(&mut self, id: ChildId, patiently: bool) {
         let Some(handle) = self.all.remove(&id) else { return };
         let _ = handle.end.send(match handle.post {
-            Post::Builder | Post::Shepherd { .. } => SHEPHERD_PATIENCE,
+            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => PROGRAM_RUNNER_PATIENCE,
             _ if patiently => PATIENCE,
             _ => Duration::ZERO,
         });
@@ -174,7 +179,7 @@ impl Children {
     }
 }
 
-struct Keeper {
+struct ChildWaiter {
     child: Child,
     pid: u32,
     mark: String,
@@ -183,8 +188,8 @@ struct Keeper {
     output: JoinHandle<Tail>,
 }
 
-impl Keeper {
-    async fn see_out(mut self, order_to_end: oneshot::Receiver<Duration>) -> Departure {
+impl ChildWaiter {
+    async fn wait_for_exit(mut self, order_to_end: oneshot::Receiver<Duration>) -> ChildExit {
         let (patience, was_told) = tokio::select! {
             biased;
             patience = order_to_end => (patience.unwrap_or_default(), true),
@@ -214,7 +219,7 @@ impl Keeper {
         }
         let output = timeout(LAST_WORDS, self.output).await.ok().and_then(Result::ok);
         tracing::debug!("process {} has ended: {exit:?}", self.pid);
-        Departure { exit: Ok(exit), output: output.unwrap_or_default().text(), spoilt_server }
+        ChildExit { exit: Ok(exit), output: output.unwrap_or_default().text(), spoilt_server }
     }
 }
 
@@ -227,14 +232,16 @@ async fn write_requests(mut socket: OwnedWriteHalf, mut queue: mpsc::UnboundedRe
     }
 }
 
-async fn read_answers(mut reader: Reader, id: ChildId, post: Post, events: Events) {
+async fn read_answers(mut reader: Reader, id: ChildId, post: WorkerKind, events: Events) {
     loop {
         let event = match post {
-            Post::Worker { .. } => reader.receive().await.map(|answer| Event::Worker(id, answer)),
-            Post::Builder | Post::Shepherd { .. } => {
-                reader.receive().await.map(|answer| Event::Shepherd(id, answer))
+            WorkerKind::Worker { .. } => {
+                reader.receive().await.map(|answer| Event::Worker(id, answer))
             }
-            Post::Compiler => reader.receive().await.map(|answer| {
+            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => {
+                reader.receive().await.map(|answer| Event::ProgramRunner(id, answer))
+            }
+            WorkerKind::Compiler => reader.receive().await.map(|answer| {
                 let bytes = match &answer {
                     FromCompiler::Built { binary, .. } => {
                         binary.path.metadata().map_or(0, |file| file.len())

@@ -18,7 +18,7 @@ pub struct Part {
 }
 
 /// The way to the driver while the node is being set up.
-pub struct Courier {
+pub struct FileFetcher {
     pub requests: mpsc::UnboundedSender<ToDriver>,
     pub parts: mpsc::UnboundedReceiver<Part>,
 }
@@ -27,7 +27,7 @@ pub struct Courier {
 pub async fn gather(
     files: &[DataFile],
     directory: &Path,
-    mut courier: Courier,
+    mut fetcher: FileFetcher,
 ) -> Result<Vec<PathBuf>, String> {
     let check = |file: &DataFile| {
         let file = file.clone();
@@ -41,7 +41,7 @@ pub async fn gather(
             continue;
         }
         let path = directory.join(number.to_string());
-        fetch(number, file, &path, &mut courier).await.map_err(|error| {
+        fetch(number, file, &path, &mut fetcher).await.map_err(|error| {
             format!("cannot copy {} to {}: {error}", file.origin.display(), path.display())
         })?;
         paths.push(path);
@@ -58,13 +58,18 @@ fn is_in_place(file: &DataFile) -> io::Result<bool> {
     Ok(Digest::from(digest) == file.digest)
 }
 
-async fn fetch(number: usize, file: &DataFile, to: &Path, courier: &mut Courier) -> io::Result<()> {
+async fn fetch(
+    number: usize,
+    file: &DataFile,
+    to: &Path,
+    fetcher: &mut FileFetcher,
+) -> io::Result<()> {
     let changed = || io::Error::other("it has changed since the run began");
     let (mut copy, mut hasher) = (File::create(to)?, blake3::Hasher::new());
     while hasher.count() < file.bytes {
         let offset = hasher.count();
-        let _ = courier.requests.send(ToDriver::Fetch { file: number, offset });
-        let part = courier.parts.recv().await.ok_or(io::ErrorKind::BrokenPipe)?;
+        let _ = fetcher.requests.send(ToDriver::Fetch { file: number, offset });
+        let part = fetcher.parts.recv().await.ok_or(io::ErrorKind::BrokenPipe)?;
         if (part.file, part.offset) != (number, offset) || part.bytes.is_empty() {
             return Err(changed());
         }
@@ -91,7 +96,7 @@ mod tests {
         let file =
             DataFile { origin: origin.into(), bytes: 8, digest: Digest::of_bytes(b"expected") };
         let scratch = tempfile::tempdir().unwrap();
-        let paths = gather(&[file], scratch.path(), Courier { requests, parts }).await?;
+        let paths = gather(&[file], scratch.path(), FileFetcher { requests, parts }).await?;
         Ok(std::fs::read(&paths[0]).unwrap())
     }
 

@@ -5,8 +5,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::errand::FromShepherd;
 use super::exit::Exit;
+use super::program_messages::FromProgramRunner;
 use super::supervisor::{ChildId, Event};
 use crate::gpu::KillCounter;
 use crate::protocol::child::FromCompiler;
@@ -44,17 +44,19 @@ impl MemoryWatch {
     /// If the event is a failure for lack of memory, adds that to its message and gives the child.
     pub fn explain(&mut self, event: &mut Event) -> Option<ChildId> {
         let (child, message, was_killed) = match event {
-            Event::Gone(child, departure) if departure.exit == Ok(Exit::Signal(libc::SIGKILL)) => {
+            Event::Gone(child, child_exit)
+                if child_exit.exit == Ok(Exit::Signal(libc::SIGKILL)) =>
+            {
                 self.read();
                 self.unmatched = self.unmatched.checked_sub(1)?;
-                departure.exit = Ok(Exit::OutOfMemory);
-                departure.output = format!("{}\n{}", self.cure, departure.output);
+                child_exit.exit = Ok(Exit::OutOfMemory);
+                child_exit.output = format!("{}\n{}", self.cure, child_exit.output);
                 return Some(*child);
             }
             Event::Compiler(child, FromCompiler::Rejected { log, lasting: false }, _) => {
                 (*child, log, false)
             }
-            Event::Shepherd(child, FromShepherd::Done(done))
+            Event::ProgramRunner(child, FromProgramRunner::Done(done))
                 if done.measurement.outcome != Outcome::Ok =>
             {
                 let measurement = &mut done.measurement;

@@ -1,28 +1,28 @@
 //! Supervises one node: its compilers, its workers and its sub-jobs.
 //!
 //! `session` joins the driver and sets up a `node`: its `survey` of devices, `scratch` directory
-//! and `data_files`. `supervisor` then makes every decision and does no I/O. `shell` carries them
-//! out, through `children` and `placing` on the node and through `mail` to the driver.
+//! and `data_files`. `supervisor` then makes every decision and does no I/O. `event_loop` carries them
+//! out, through `children` and `placing` on the node and through `outgoing` to the driver.
 //!
-//! Three kinds of child have their code here too. A `shepherd` runs users' programs, one `errand`
-//! at a time, the `watchdog` ends them if the agent's lease runs out, and the `janitor` cleans up
+//! Three kinds of child have their code here too. A `program_runner` runs users' programs, one `program_messages`
+//! at a time, the `watchdog` ends them if the agent's lease runs out, and the `cleanup` cleans up
 //! after an agent that was killed.
 
 mod children;
+mod cleanup;
 mod data_files;
-mod errand;
+mod event_loop;
 mod exit;
 mod framing;
-mod janitor;
-mod mail;
 mod memory;
 mod node;
+mod outgoing;
 mod placing;
 mod processes;
+mod program_messages;
+mod program_runner;
 mod scratch;
 mod session;
-mod shell;
-mod shepherd;
 mod supervisor;
 mod survey;
 mod tail;
@@ -32,10 +32,10 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use janitor::janitor_main;
+pub use cleanup::cleanup_main;
 pub use placing::confine;
 pub use processes::ignore_slurms_warning;
-pub use shepherd::shepherd_main;
+pub use program_runner::program_runner_main;
 pub use watchdog::{WatchdogArgs, watchdog_main};
 
 use crate::gpu::Share;
@@ -78,7 +78,7 @@ pub enum AgentError {
 /// Works for the driver until the run ends, and leaves no process or file behind.
 pub fn run(settings: AgentSettings) -> Result<AgentEnd, AgentError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let end = runtime.block_on(session::attend(&settings));
+    let end = runtime.block_on(session::join(&settings));
     runtime.shutdown_timeout(STRAGGLERS);
     end
 }

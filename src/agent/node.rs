@@ -7,22 +7,22 @@ use std::sync::Arc;
 use tokio::task::spawn_blocking;
 
 use super::AgentSettings;
-use super::data_files::{self, Courier};
-use super::errand::{self, Induction};
-use super::janitor::{Duty, Janitor};
+use super::cleanup::{Cleanup, CleanupItem};
+use super::data_files::{self, FileFetcher};
+use super::program_messages::{self, ProgramSetup};
 use super::scratch::Scratch;
 use super::supervisor::{Layout, SlotLayout, Subject};
 use super::survey::Survey;
 use crate::backend::build::{self, Visibility};
 use crate::gpu::Share;
 use crate::protocol::child::Setup;
-use crate::protocol::{Briefing, LogStream, Stage, Workload};
+use crate::protocol::{LogStream, RunSetup, Stage, Workload};
 use crate::slurm;
 use crate::spec::{BackendKind, Point, Role, Spec};
 use crate::task::Sharing;
 
 pub struct Node {
-    pub briefing: Briefing,
+    pub run_setup: RunSetup,
     pub share: Share,
     /// Begins the mark of every process that the agent starts.
     pub mark: String,
@@ -34,7 +34,7 @@ pub struct Node {
     warning_reaches_programs: bool,
     // These three are dropped, and so cleaned up, in this order.
     pub survey: Survey,
-    pub janitor: Arc<Janitor>,
+    pub cleanup: Arc<Cleanup>,
     scratch: Scratch,
 }
 
@@ -42,39 +42,39 @@ impl Node {
     /// The error is for the user.
     pub async fn set_up(
         settings: &AgentSettings,
-        briefing: Briefing,
+        run_setup: RunSetup,
         mark: String,
-        courier: Courier,
+        fetcher: FileFetcher,
     ) -> Result<Self, String> {
-        let spec = spec_of(&briefing).cloned();
+        let spec = spec_of(&run_setup).cloned();
         // Otherwise this node would fail its tasks so quickly that it was given most of them.
-        let directory = directory_of(&briefing);
+        let directory = directory_of(&run_setup);
         let runs_programs = spec.as_ref().is_none_or(|spec| spec.backend == BackendKind::Command);
         if runs_programs && !directory.is_dir() {
-            return Err(errand::missing_directory(directory));
+            return Err(program_messages::missing_directory(directory));
         }
         let holds_programs = spec.as_ref().is_some_and(|spec| match spec.backend {
             BackendKind::Command => spec.has_build_step(),
             backend => backend != BackendKind::Cuda,
         });
-        let janitor =
-            Janitor::hire().map_err(|error| format!("cannot start a process: {error}"))?;
-        let janitor = Arc::new(janitor);
+        let cleanup =
+            Cleanup::start().map_err(|error| format!("cannot start a process: {error}"))?;
+        let cleanup = Arc::new(cleanup);
         let scratch = Scratch::create(holds_programs)?;
-        janitor.entrust(&Duty::Scratch(scratch.root().into()));
-        janitor.entrust(&Duty::Processes(mark.clone()));
+        cleanup.register(&CleanupItem::Scratch(scratch.root().into()));
+        cleanup.register(&CleanupItem::Processes(mark.clone()));
 
         let survey = spawn_blocking({
-            let (briefing, share) = (briefing.clone(), settings.share.clone());
-            let janitor = janitor.clone();
-            move || Survey::take(&briefing, &share, &janitor)
+            let (run_setup, share) = (run_setup.clone(), settings.share.clone());
+            let cleanup = cleanup.clone();
+            move || Survey::take(&run_setup, &share, &cleanup)
         });
         let setup = match spec.filter(|spec| spec.backend != BackendKind::Command) {
-            Some(spec) => unpack(spec, settings, &briefing, &scratch, courier).await.map(Some),
+            Some(spec) => unpack(spec, settings, &run_setup, &scratch, fetcher).await.map(Some),
             None => Ok(None),
         };
         let survey = survey.await.map_err(|error| error.to_string())??;
-        let shared_logs = match &briefing.workload {
+        let shared_logs = match &run_setup.workload {
             Workload::Batch(batch) if batch.output.join(&batch.marker).exists() => {
                 Some(batch.output.join(LogStream::DIRECTORY))
                     .filter(|logs| fs::create_dir_all(logs).is_ok())
@@ -82,7 +82,7 @@ impl Node {
             _ => None,
         };
         Ok(Self {
-            briefing,
+            run_setup,
             share: settings.share.clone(),
             mark,
             setup: setup?,
@@ -92,13 +92,13 @@ impl Node {
                 && settings.share.under_slurm
                 && slurm::signals_descendants(),
             survey,
-            janitor,
+            cleanup,
             scratch,
         })
     }
 
     pub fn spec(&self) -> Option<&Arc<Spec>> {
-        spec_of(&self.briefing)
+        spec_of(&self.run_setup)
     }
 
     pub fn subject(&self) -> Subject {
@@ -119,7 +119,7 @@ impl Node {
             class: info.class.clone(),
             target: info.target.clone(),
         });
-        let parallel = self.briefing.slots.parallel.map_or(usize::MAX, |slots| slots as usize);
+        let parallel = self.run_setup.slots.parallel.map_or(usize::MAX, |slots| slots as usize);
         Ok(Layout {
             slots: slots.collect(),
             compilers: plan.compilers as usize,
@@ -142,10 +142,10 @@ impl Node {
         Some(setup)
     }
 
-    pub fn induction(&self, is_builder: bool) -> Induction {
-        let directory = directory_of(&self.briefing).into();
+    pub fn program_setup(&self, is_builder: bool) -> ProgramSetup {
+        let directory = directory_of(&self.run_setup).into();
         let (logs, spec) = (self.logs.clone(), self.spec().cloned());
-        Induction {
+        ProgramSetup {
             directory,
             logs,
             spec,
@@ -155,16 +155,16 @@ impl Node {
     }
 }
 
-pub fn spec_of(briefing: &Briefing) -> Option<&Arc<Spec>> {
-    match &briefing.workload {
+pub fn spec_of(run_setup: &RunSetup) -> Option<&Arc<Spec>> {
+    match &run_setup.workload {
         Workload::Tuning { spec, .. } => Some(spec),
         Workload::Batch(_) => None,
     }
 }
 
 /// Where users' programs run.
-fn directory_of(briefing: &Briefing) -> &Path {
-    match &briefing.workload {
+fn directory_of(run_setup: &RunSetup) -> &Path {
+    match &run_setup.workload {
         Workload::Tuning { spec, .. } => &spec.directory,
         Workload::Batch(batch) => &batch.directory,
     }
@@ -174,9 +174,9 @@ fn directory_of(briefing: &Briefing) -> &Path {
 async fn unpack(
     spec: Arc<Spec>,
     settings: &AgentSettings,
-    briefing: &Briefing,
+    run_setup: &RunSetup,
     scratch: &Scratch,
-    courier: Courier,
+    fetcher: FileFetcher,
 ) -> Result<(Setup, Arc<Visibility>), String> {
     let source_dir = scratch.fresh("sources")?;
     build::write_sources(&spec, &source_dir).map_err(|error| {
@@ -194,20 +194,20 @@ async fn unpack(
             Arc::new(visibility)
         }
     });
-    let needed = match briefing.workload {
+    let needed = match run_setup.workload {
         Workload::Tuning { stage: Stage::Measure, .. } => &spec.data_files[..],
         _ => &[],
     };
-    let data_files = data_files::gather(needed, &scratch.fresh("data")?, courier).await?;
-    let chosen = settings.cache_dir.clone().or_else(|| briefing.cache_dir.clone());
-    let cache_dir = chosen.or_else(build::default_cache_dir).filter(|_| briefing.cache_bytes > 0);
+    let data_files = data_files::gather(needed, &scratch.fresh("data")?, fetcher).await?;
+    let chosen = settings.cache_dir.clone().or_else(|| run_setup.cache_dir.clone());
+    let cache_dir = chosen.or_else(build::default_cache_dir).filter(|_| run_setup.cache_bytes > 0);
     let setup = Setup {
         spec,
         source_dir,
         data_files,
         scratch_dir: scratch.fresh("tmp")?,
         cache_dir,
-        cache_bytes: briefing.cache_bytes,
+        cache_bytes: run_setup.cache_bytes,
         uuid: None,
         partition: None,
         has_neighbours: false,

@@ -6,7 +6,7 @@ use nix::sched::{CpuSet, sched_setaffinity};
 
 use super::node::Node;
 use super::processes::pid;
-use super::supervisor::Place;
+use super::supervisor::Resources;
 use super::survey::gpus_in_use;
 use crate::backend::build::BUILD_IN_WORKER;
 use crate::gpu::mps::{self, Daemon};
@@ -17,7 +17,7 @@ use crate::spec::BackendKind;
 /// others are using too.
 const COMPILER_NICENESS: i32 = 5;
 
-pub struct Surroundings {
+pub struct ChildEnvironment {
     pub environment: Environment,
     pub cores: Vec<usize>,
     /// The daemon that it is a client of.
@@ -25,21 +25,21 @@ pub struct Surroundings {
 }
 
 impl Node {
-    pub fn surroundings(&self, place: &Place) -> Surroundings {
+    pub fn surroundings(&self, place: &Resources) -> ChildEnvironment {
         let plan = &self.survey.plan;
         let (mut surroundings, seat) = match place {
-            Place::Share(slot) => (self.in_slots(&[*slot], false), *slot),
-            Place::Whole(slots) => (self.in_slots(slots, true), slots[0]),
-            Place::Core(core) => {
+            Resources::Share(slot) => (self.in_slots(&[*slot], false), *slot),
+            Resources::Whole(slots) => (self.in_slots(slots, true), slots[0]),
+            Resources::Core(core) => {
                 // From the far end, where the fewest slots are. Under a quota, any core is ours.
                 let all = &self.share.cores;
                 let own =
                     all.iter().rev().nth(*core).filter(|_| self.share.core_count == all.len());
                 let cores = own.map_or_else(|| all.clone(), |&core| vec![core]);
                 let environment = plan.environment(&[], true);
-                (Surroundings { environment, cores, daemon: None }, plan.slots.len() + core)
+                (ChildEnvironment { environment, cores, daemon: None }, plan.slots.len() + core)
             }
-            Place::CompilePool => return self.in_compile_pool(),
+            Resources::CompilePool => return self.in_compile_pool(),
         };
         surroundings.environment.push(("KTUNE_SLOT".into(), Some(seat.to_string())));
         if self.share.under_slurm {
@@ -50,7 +50,7 @@ impl Node {
         surroundings
     }
 
-    fn in_slots(&self, slots: &[usize], whole: bool) -> Surroundings {
+    fn in_slots(&self, slots: &[usize], whole: bool) -> ChildEnvironment {
         let plan = &self.survey.plan;
         let mut gpus: Vec<_> = slots.iter().filter_map(|&slot| plan.slots[slot].gpu).collect();
         gpus.sort_unstable();
@@ -69,16 +69,16 @@ impl Node {
         if let Some(daemon) = &daemon {
             let percent = environment.iter().find(|(name, _)| name == mps::THREAD_PERCENTAGE);
             let percent = percent.and_then(|(_, value)| value.as_ref()?.parse().ok());
-            let memory = self.briefing.slots.memory_limit.filter(|_| !whole);
+            let memory = self.run_setup.slots.memory_limit.filter(|_| !whole);
             environment.extend(daemon.client_environment(percent, memory));
         } else if plan.needs_mps() {
             // Each of our daemons serves one GPU, so a job on several does without.
             environment.push(mps::bypass());
         }
-        Surroundings { environment, cores, daemon }
+        ChildEnvironment { environment, cores, daemon }
     }
 
-    fn in_compile_pool(&self) -> Surroundings {
+    fn in_compile_pool(&self) -> ChildEnvironment {
         let plan = &self.survey.plan;
         // OpenCL compiles only for a device that it can see.
         let needs_devices = self.spec().is_some_and(|spec| spec.backend == BackendKind::OpenCl);
@@ -90,7 +90,7 @@ impl Node {
         if plan.needs_mps() {
             environment.push(mps::bypass());
         }
-        Surroundings { environment, cores: self.share.cores.clone(), daemon: None }
+        ChildEnvironment { environment, cores: self.share.cores.clone(), daemon: None }
     }
 }
 

@@ -7,18 +7,18 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use super::data_files::{Courier, Part};
+use super::data_files::{FileFetcher, Part};
+use super::event_loop::EventLoop;
 use super::node::Node;
-use super::shell::Shell;
 use super::{AgentEnd, AgentError, AgentSettings};
-use crate::protocol::{Briefing, ConnectError, Hello, ToAgent, ToDriver, Uplink};
+use crate::protocol::{ConnectError, Hello, RunSetup, ToAgent, ToDriver, Uplink};
 use crate::slurm::Signals;
 
 /// Keeps an agent from spinning against a driver that drops it at once.
 const REJOIN_PAUSE: Duration = Duration::from_millis(100);
 
 /// Why one link's work is over.
-pub enum Parting {
+pub enum SessionEnd {
     Ended(AgentEnd),
     Lost(String),
 }
@@ -49,7 +49,7 @@ struct Attendance<'a> {
     rejoin: Option<Duration>,
 }
 
-pub async fn attend(settings: &AgentSettings) -> Result<AgentEnd, AgentError> {
+pub async fn join(settings: &AgentSettings) -> Result<AgentEnd, AgentError> {
     let instance = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
     let hello = Hello { node: settings.node.clone(), ranks: settings.ranks.clone(), instance };
     let signals = Signals::listen()?;
@@ -72,13 +72,13 @@ pub async fn attend(settings: &AgentSettings) -> Result<AgentEnd, AgentError> {
             (Err(error), None) => return Err(AgentError::Connect(error)),
             (Err(rejoining), Some(why)) => return Err(AgentError::Lost { why, rejoining }),
         };
-        let (Ok(parting) | Err(parting)) = attendance.serve(&mut uplink).await;
-        match parting {
-            Parting::Ended(end) => {
+        let (Ok(session_end) | Err(session_end)) = attendance.serve(&mut uplink).await;
+        match session_end {
+            SessionEnd::Ended(end) => {
                 uplink.close().await;
                 return Ok(end);
             }
-            Parting::Lost(why) => {
+            SessionEnd::Lost(why) => {
                 tracing::debug!("lost the driver: {why}");
                 loss = Some(why);
             }
@@ -92,22 +92,22 @@ pub async fn attend(settings: &AgentSettings) -> Result<AgentEnd, AgentError> {
 }
 
 impl Attendance<'_> {
-    async fn serve(&mut self, uplink: &mut Uplink) -> Result<Parting, Parting> {
-        let briefing = loop {
-            if let ToAgent::Briefing(briefing) = listen(uplink, &mut self.signals).await? {
-                break *briefing;
+    async fn serve(&mut self, uplink: &mut Uplink) -> Result<SessionEnd, SessionEnd> {
+        let run_setup = loop {
+            if let ToAgent::RunSetup(run_setup) = listen(uplink, &mut self.signals).await? {
+                break *run_setup;
             }
         };
-        let clock = Clock { set_at: Instant::now(), set_to: briefing.clock };
-        self.rejoin = Some(Duration::try_from_secs_f64(briefing.rejoin).unwrap_or_default());
+        let clock = Clock { set_at: Instant::now(), set_to: run_setup.clock };
+        self.rejoin = Some(Duration::try_from_secs_f64(run_setup.rejoin).unwrap_or_default());
         let mut early = Vec::new();
-        let node = match self.node.take().filter(|node| node.briefing.run == briefing.run) {
+        let node = match self.node.take().filter(|node| node.run_setup.run == run_setup.run) {
             Some(node) => Ok(node),
-            None => self.set_up(briefing, uplink, &mut early).await?,
+            None => self.set_up(run_setup, uplink, &mut early).await?,
         };
         // Rank 0's agent is a thread of the driver, so neither can be stopped without the other.
         let leased = (!self.settings.ranks.contains(&0)).then_some(&*uplink);
-        match node.and_then(|node| Shell::new(self.node.insert(node), clock, leased)) {
+        match node.and_then(|node| EventLoop::new(self.node.insert(node), clock, leased)) {
             Ok(shell) => Ok(shell.work(uplink, &mut self.signals, early).await),
             Err(why) => {
                 uplink.send(ToDriver::Unable(why));
@@ -121,15 +121,15 @@ impl Attendance<'_> {
     /// What the driver says meanwhile, other than parts of files, goes to `early`.
     async fn set_up(
         &mut self,
-        briefing: Briefing,
+        run_setup: RunSetup,
         uplink: &mut Uplink,
         early: &mut Vec<ToAgent>,
-    ) -> Result<Result<Node, String>, Parting> {
+    ) -> Result<Result<Node, String>, SessionEnd> {
         let (requests, mut to_send) = mpsc::unbounded_channel();
         let (deliveries, parts) = mpsc::unbounded_channel();
         let mark = format!("{:x}.", self.instance);
-        let courier = Courier { requests, parts };
-        let mut node = pin!(Node::set_up(self.settings, briefing, mark, courier));
+        let fetcher = FileFetcher { requests, parts };
+        let mut node = pin!(Node::set_up(self.settings, run_setup, mark, fetcher));
         loop {
             tokio::select! {
                 node = &mut node => return Ok(node),
@@ -146,16 +146,16 @@ impl Attendance<'_> {
 }
 
 /// The driver's next message, while there is no work that an end would have to wait for.
-async fn listen(uplink: &mut Uplink, signals: &mut Signals) -> Result<ToAgent, Parting> {
+async fn listen(uplink: &mut Uplink, signals: &mut Signals) -> Result<ToAgent, SessionEnd> {
     tokio::select! {
         message = uplink.recv() => match message {
-            Ok(ToAgent::Stop) => Err(Parting::Ended(AgentEnd::Stopped)),
+            Ok(ToAgent::Stop) => Err(SessionEnd::Ended(AgentEnd::Stopped)),
             Ok(message) => Ok(message),
-            Err(error) => Err(Parting::Lost(error.to_string())),
+            Err(error) => Err(SessionEnd::Lost(error.to_string())),
         },
         _ = signals.next() => {
             uplink.send(ToDriver::Leaving);
-            Err(Parting::Ended(AgentEnd::Signalled))
+            Err(SessionEnd::Ended(AgentEnd::Signalled))
         }
     }
 }

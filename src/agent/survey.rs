@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::thread;
 
-use super::janitor::{Duty, Janitor};
+use super::cleanup::{Cleanup, CleanupItem};
 use super::node::spec_of;
 use crate::backend::{build, opencl};
 use crate::gpu::mps::{self, Daemon};
 use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan};
-use crate::protocol::{Briefing, Stage, Workload};
+use crate::protocol::{RunSetup, Stage, Workload};
 use crate::spec::{BackendKind, Spec};
 use crate::task::{Capacity, DeviceClass, GpuNeed, NO_GPU, SlotInfo, Target};
 
@@ -20,11 +20,11 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn take(briefing: &Briefing, share: &Share, janitor: &Janitor) -> Result<Self, String> {
-        let spec = spec_of(briefing).map(Arc::as_ref);
+    pub fn take(run_setup: &RunSetup, share: &Share, cleanup: &Cleanup) -> Result<Self, String> {
+        let spec = spec_of(run_setup).map(Arc::as_ref);
         let (survey, toolchain) = thread::scope(|scope| {
             let toolchain = scope.spawn(|| spec.map_or(Ok(Vec::new()), build::toolchain));
-            (Self::of_devices(briefing, spec, share, janitor), toolchain.join())
+            (Self::of_devices(run_setup, spec, share, cleanup), toolchain.join())
         });
         let mut survey = survey?;
         let software = &mut survey.capacity.software;
@@ -45,30 +45,30 @@ impl Survey {
     }
 
     fn of_devices(
-        briefing: &Briefing,
+        run_setup: &RunSetup,
         spec: Option<&Spec>,
         share: &Share,
-        janitor: &Janitor,
+        cleanup: &Cleanup,
     ) -> Result<Self, String> {
         let mut software = Vec::new();
-        let plan = match briefing.workload {
+        let plan = match run_setup.workload {
             Workload::Tuning { stage: Stage::CompileOnly, .. } => None,
-            _ => plan_slots(briefing, spec.map_or(Need::Jobs, Need::of), share, &mut software)?,
+            _ => plan_slots(run_setup, spec.map_or(Need::Jobs, Need::of), share, &mut software)?,
         };
-        let mut plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &briefing.slots));
+        let mut plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &run_setup.slots));
         let backend = spec.map_or(BackendKind::Command, |spec| spec.backend);
         let used = gpus_in_use(&plan);
         let served = if plan.needs_mps() { &plan.gpus[..used] } else { &[] };
         let daemons = for_each_at_once(served, |gpu| {
             let daemon = Daemon::start(gpu).map_err(|error| error.to_string())?;
-            janitor.entrust(&Duty::Daemon(daemon.directory().into(), daemon.pid()));
+            cleanup.register(&CleanupItem::Daemon(daemon.directory().into(), daemon.pid()));
             Ok(Arc::new(daemon))
         })?;
         let (slots, warning) = describe_slots(&plan, backend, used, share.first_gpu)?;
         plan.warnings.extend(warning);
         let compiles =
             spec.is_some_and(|it| backend != BackendKind::Command || it.has_build_step());
-        if compiles && briefing.slots.compilers.is_none() && share.compilers() < share.core_count {
+        if compiles && run_setup.slots.compilers.is_none() && share.compilers() < share.core_count {
             plan.warnings.push(format!(
                 "there is memory to compile on only {} of the {} cores; more, as with \
                  --mem-per-cpu=2G, would be faster",
@@ -98,7 +98,7 @@ pub fn gpus_in_use(plan: &SlotPlan) -> usize {
 
 /// None where the node can only compile for others.
 fn plan_slots(
-    briefing: &Briefing,
+    run_setup: &RunSetup,
     need: Need,
     share: &Share,
     software: &mut Vec<(String, String)>,
@@ -110,9 +110,9 @@ fn plan_slots(
     if let Ok(version) = &inventory.driver {
         software.push(("NVIDIA driver".into(), version.clone()));
     }
-    match SlotPlan::new(share, &inventory, &briefing.slots, need) {
+    match SlotPlan::new(share, &inventory, &run_setup.slots, need) {
         Ok(plan) => {
-            check_gpus(briefing.workload.gpu_need(), share, &inventory, software)?;
+            check_gpus(run_setup.workload.gpu_need(), share, &inventory, software)?;
             Ok(Some(plan))
         }
         Err(error @ PlanError::NoGpuForKernel { .. }) => {

@@ -1,6 +1,6 @@
 //! The `agent` command.
 
-use super::conduct::{launch_error, launch_settings};
+use super::session::{launch_error, launch_settings};
 use super::{Exit, Options, output};
 use crate::agent::AgentEnd;
 use crate::launch::{self, Joined};

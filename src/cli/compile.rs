@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 
-use super::conduct::{self, Programme};
-use super::tune::{self, Vetted};
+use super::session::{self, RunPlan};
+use super::tune::{self, CheckedSpec};
 use super::{Exit, Options, bad_input, output};
 use crate::backend::build::host_target;
 use crate::driver::Precompile;
@@ -32,24 +32,24 @@ pub struct Args {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    conduct::take_part(options, |conductor| {
+    session::take_part(options, |session| {
         if options.cache_size == 0 {
             return Err(bad_input(anyhow!("--cache-size 0 leaves nowhere to keep the binaries")));
         }
-        let vetted = Vetted::of(tune::load(options, &args.spec)?)?;
-        let spec = vetted.spec.clone();
+        let checked_spec = CheckedSpec::of(tune::load(options, &args.spec)?)?;
+        let spec = checked_spec.spec.clone();
         let target = target(&spec, args).map_err(bad_input)?;
-        let searches = searches(&vetted).map_err(bad_input)?;
-        let campaign = Precompile::new(spec.parameters.clone(), searches, target, args.sm_count);
-        let programme = Programme {
-            campaign: Box::new(campaign),
+        let searches = searches(&checked_spec).map_err(bad_input)?;
+        let task_source = Precompile::new(spec.parameters.clone(), searches, target, args.sm_count);
+        let plan = RunPlan {
+            task_source: Box::new(task_source),
             workload: Workload::Tuning { spec, stage: Stage::CompileOnly },
-            start: vetted.start_record(),
+            start: checked_spec.start_record(),
             store: None,
             history: None,
         };
-        let end = conductor.perform(programme, options.time_limit.map(|t| t.as_secs_f64()))?;
-        Ok(conduct::exit(&end, end.tally.outcomes.contains_key(&Outcome::Ok)))
+        let end = session.perform(plan, options.time_limit.map(|t| t.as_secs_f64()))?;
+        Ok(session::exit(&end, end.tally.outcomes.contains_key(&Outcome::Ok)))
     })
 }
 
@@ -76,13 +76,13 @@ fn target(spec: &Spec, args: &Args) -> anyhow::Result<Target> {
 }
 
 /// The configurations that tuning will ask for: the search's own if it needs no results, else all.
-fn searches(vetted: &Vetted) -> anyhow::Result<Vec<Search>> {
+fn searches(checked_spec: &CheckedSpec) -> anyhow::Result<Vec<Search>> {
     /// Beyond this, compiling all that a search might ask for is not what anyone means.
     const MOST: f64 = 200_000.0;
-    let spec = &vetted.spec;
+    let spec = &checked_spec.spec;
     let everything = StrategySpec { name: Some("brute_force".into()), ..StrategySpec::default() };
     let mut searches = Vec::new();
-    for space in &vetted.spaces {
+    for space in &checked_spec.spaces {
         let mut search = Search::new(space.clone(), &spec.strategy, &spec.objectives, None)?;
         if search.is_adaptive() {
             let name = search::choose(space, &spec.strategy, &spec.objectives)?.name;

@@ -15,8 +15,8 @@ enum Child {
     OpenclDevices,
     Runner,
     Probe,
-    Shepherd,
-    Janitor,
+    ProgramRunner,
+    Cleanup,
     Watchdog(crate::agent::WatchdogArgs),
     Sharing { arguments: Vec<String> },
 }
@@ -30,8 +30,8 @@ pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
         Child::OpenclDevices => crate::backend::opencl::devices_main(),
         Child::Runner => crate::worker::runner::serve(),
         Child::Probe => crate::gpu::probe_main(),
-        Child::Shepherd => crate::agent::shepherd_main(),
-        Child::Janitor => crate::agent::janitor_main(),
+        Child::ProgramRunner => crate::agent::program_runner_main(),
+        Child::Cleanup => crate::agent::cleanup_main(),
         Child::Watchdog(args) => crate::agent::watchdog_main(args),
         Child::Sharing { arguments } => crate::doctor::sharing_main(arguments),
     }?;

@@ -1,14 +1,13 @@
 //! The commands. Only this module prints or picks an exit code.
 //!
 //! Each command has the file of its name. The others serve several: `options` and `help` read the
-//! command line, `conduct` drives a run and `progress` shows it, `runs` opens one for reading,
+//! command line, `session` drives a run and `progress` shows it, `runs` opens one for reading,
 //! `rank` says which task speaks, and `output` and `exit` are the way out.
 
 mod agent;
 mod check;
 mod compile;
 mod completions;
-mod conduct;
 mod convert;
 mod directory;
 mod doctor;
@@ -29,6 +28,7 @@ mod report;
 mod run;
 mod runs;
 mod schema;
+mod session;
 mod staleness;
 mod status;
 mod store;

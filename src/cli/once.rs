@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 
-use super::conduct::{self, Programme};
+use super::session::{self, RunPlan};
 use super::store::Store;
-use super::tune::{self, Vetted};
+use super::tune::{self, CheckedSpec};
 use super::{Exit, Options, bad_input};
 use crate::driver::{Tuning, TuningSettings};
 use crate::expr::{self, Value};
@@ -34,32 +34,32 @@ pub struct Args {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    conduct::take_part(options, |conductor| {
+    session::take_part(options, |session| {
         let mut spec = tune::load(options, &args.spec)?;
         spec.strategy = StrategySpec { name: Some("brute_force".into()), ..Default::default() };
         let config = choose(&mut spec, &args.set).map_err(bad_input)?;
         let spaces = (0..spec.sizes().len()).map(|size| only(&spec, size, &config).map(Arc::new));
         let spaces = spaces.collect::<anyhow::Result<_>>().map_err(bad_input)?;
-        let vetted = Vetted { spec: Arc::new(spec), spaces, choices: Vec::new() };
+        let checked_spec = CheckedSpec { spec: Arc::new(spec), spaces, choices: Vec::new() };
         let settings = TuningSettings {
             finalists: Some(0),
             default: None,
             careful: true,
             calibrate: false,
             builds_travel: false,
-            ..vetted.settings(options)
+            ..checked_spec.settings(options)
         };
-        let mut start = vetted.start_record();
+        let mut start = checked_spec.start_record();
         start.inputs.insert(MARK.into(), String::new());
-        let programme = Programme {
-            campaign: Box::new(Tuning::new(vetted.problem(), settings, None, Vec::new())),
+        let plan = RunPlan {
+            task_source: Box::new(Tuning::new(checked_spec.problem(), settings, None, Vec::new())),
             start,
             store: options.output.as_deref().map(|path| store(path, options.fresh)).transpose()?,
-            workload: Workload::Tuning { spec: vetted.spec, stage: Stage::Measure },
+            workload: Workload::Tuning { spec: checked_spec.spec, stage: Stage::Measure },
             history: None,
         };
-        let end = conductor.perform(programme, None)?;
-        Ok(conduct::exit(&end, end.tally.best.is_some()))
+        let end = session.perform(plan, None)?;
+        Ok(session::exit(&end, end.tally.best.is_some()))
     })
 }
 

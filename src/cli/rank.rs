@@ -3,7 +3,7 @@
 use std::env;
 
 use crate::launch;
-use crate::slurm::Place;
+use crate::slurm::SlurmContext;
 
 pub fn is_first_of_step() -> bool {
     is_first("SLURM_PROCID")
@@ -19,5 +19,5 @@ fn is_first(count: &str) -> bool {
 }
 
 pub fn node_name() -> String {
-    launch::node_name(&Place::of_process().unwrap_or(Place::Outside))
+    launch::node_name(&SlurmContext::of_process().unwrap_or(SlurmContext::Outside))
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use nix::time::{ClockId, clock_gettime};
 
-use super::conduct;
 use super::options::Scheduler as SchedulerKind;
 use super::progress::{Watcher, save_report};
+use super::session;
 use super::store::Store;
 use super::{Exit, Options, bad_input, output, tune};
 use crate::driver::{Policy, Problem, Replay, Scheduler, Simulation, Size, Tuning, TuningSettings};
@@ -117,7 +117,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
             }
         }
     }
-    Ok(conduct::exit(&end, end.tally.best.is_some()))
+    Ok(session::exit(&end, end.tally.best.is_some()))
 }
 
 fn cpu_seconds() -> f64 {
@@ -199,5 +199,5 @@ fn start_record(
         seed: strategy.seed.unwrap_or(0),
         method: "replayed from a recording, on a virtual clock".into(),
     };
-    conduct::start_record(inputs, Subject::Tuning(subject))
+    session::start_record(inputs, Subject::Tuning(subject))
 }

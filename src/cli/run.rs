@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 
-use super::conduct::{self, Conductor, Programme};
 use super::directory::Work;
 use super::options::{self, Scheduler};
+use super::session::{self, RunPlan, RunSession};
 use super::{Exit, Options, bad_input, staleness};
 use crate::driver::{Batch, BatchSettings};
 use crate::gpu::Division;
@@ -55,8 +55,8 @@ pub struct Args {
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let settings =
-        launch::Settings { reads_input: args.reads_input(), ..conduct::launch_settings(options) };
-    conduct::take_part_with(options, &settings, |conductor| lead(conductor, options, args))
+        launch::Settings { reads_input: args.reads_input(), ..session::launch_settings(options) };
+    session::take_part_with(options, &settings, |session| lead(session, options, args))
 }
 
 /// Makes every check that a run makes before it starts. Returns what the run is named after, and the most
@@ -72,11 +72,11 @@ pub fn vet(options: &Options, args: &Args) -> anyhow::Result<(Work, u32)> {
     Ok((args.work(&jobs), gpus.unwrap_or(0)))
 }
 
-fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Result<Exit> {
+fn lead(session: RunSession<'_>, options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let jobs = read_jobs(options, args)?;
     let work = args.work(&jobs);
     let directory = std::env::current_dir().context("cannot find the current directory")?;
-    let history = conduct::history(options, &directory.join(&work.name).to_string_lossy());
+    let history = session::history(options, &directory.join(&work.name).to_string_lossy());
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
     let gpu_need = args.gpu_need(&jobs);
     let settings = BatchSettings {
@@ -87,8 +87,8 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
         predict: options.scheduler == Scheduler::Predictive,
     };
     let count = jobs.count() as u64 * u64::from(args.repeat);
-    let mut start = conduct::start_record(BTreeMap::new(), Subject::Batch { jobs: count });
-    let mut store = conductor.open_store(&work)?;
+    let mut start = session::start_record(BTreeMap::new(), Subject::Batch { jobs: count });
+    let mut store = session.open_store(&work)?;
     let repeats = staleness::check_jobs(&mut store, &mut start, &jobs, &directory, options)?;
     let mut batch = Batch::new(jobs, args.repeat as usize, settings, &timings);
     repeats.resume(&mut store, &start, |entry| batch.restore(entry))?;
@@ -99,10 +99,10 @@ fn lead(conductor: Conductor<'_>, options: &Options, args: &Args) -> anyhow::Res
         .with_context(|| format!("cannot write in {}", output.display()))?;
     let marker_name = marker.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
     let workload = Workload::Batch(BatchKind { directory, output, marker: marker_name, gpu_need });
-    let programme =
-        Programme { campaign: Box::new(batch), workload, start, store: Some(store), history };
-    let end = conductor.perform(programme, options.time_limit.map(|limit| limit.as_secs_f64()))?;
-    Ok(conduct::exit(&end, end.tally.outcomes.keys().all(|&outcome| outcome == Outcome::Ok)))
+    let plan =
+        RunPlan { task_source: Box::new(batch), workload, start, store: Some(store), history };
+    let end = session.perform(plan, options.time_limit.map(|limit| limit.as_secs_f64()))?;
+    Ok(session::exit(&end, end.tally.outcomes.keys().all(|&outcome| outcome == Outcome::Ok)))
 }
 
 fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<JobList> {

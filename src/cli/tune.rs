@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 
-use super::conduct::{self, Conductor, Programme};
 use super::directory::Work;
 use super::options::{Scheduler, WinnerFor};
+use super::session::{self, RunPlan, RunSession};
 use super::{Exit, Options, bad_input, output, staleness};
 use crate::backend::build;
 use crate::driver::{Problem, Size, Tuning, TuningSettings, UsesCores};
@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 /// A spec with the command line's overrides, and its spaces.
-pub struct Vetted {
+pub struct CheckedSpec {
     pub spec: Arc<Spec>,
     /// One for each problem size.
     pub spaces: Vec<Arc<Space>>,
@@ -41,45 +41,40 @@ pub struct Vetted {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    conduct::take_part(options, |conductor| lead(conductor, options, &args.spec))
+    session::take_part(options, |session| lead(session, options, &args.spec))
 }
 
-fn lead(mut conductor: Conductor<'_>, options: &Options, path: &Path) -> anyhow::Result<Exit> {
-    let vetted = Vetted::of(load(options, path)?)?;
-    let spec = vetted.spec.clone();
+fn lead(mut session: RunSession<'_>, options: &Options, path: &Path) -> anyhow::Result<Exit> {
+    let checked_spec = CheckedSpec::of(load(options, path)?)?;
+    let spec = checked_spec.spec.clone();
     let prior = load_prior(options, &spec.parameters, &spec.objectives)?;
-    let history = conduct::history(options, &std::path::absolute(path)?.to_string_lossy());
+    let history = session::history(options, &std::path::absolute(path)?.to_string_lossy());
     let timings = history.as_ref().map(|history| history.load()).unwrap_or_default();
-    let mut tuning = Tuning::new(vetted.problem(), vetted.settings(options), prior, timings);
-    let mut start = vetted.start_record();
-    let inspected = staleness::inspect(&vetted.spec, &vetted.spaces, path)?;
+    let mut tuning =
+        Tuning::new(checked_spec.problem(), checked_spec.settings(options), prior, timings);
+    let mut start = checked_spec.start_record();
+    let inspected = staleness::inspect(&checked_spec.spec, &checked_spec.spaces, path)?;
     if let Some(file) = &inspected.shared_file {
         output::remark(format_args!(
             "Every configuration compiles {}, so they run one at a time. A `build` step that writes \
              under {{build_dir}} would let them run side by side.",
             file.display()
         ));
-        conductor.use_one_slot();
+        session.use_one_slot();
     }
-    let mut store = conductor.open_store(&work(path))?;
+    let mut store = session.open_store(&work(path))?;
     start.inputs.extend(compiler_input(&spec, &store.directory));
-    staleness::check_tuning(
-        &mut store,
-        &mut start,
-        Some(inspected),
-        conductor.patience(),
-        options,
-    )?;
+    staleness::check_tuning(&mut store, &mut start, Some(inspected), session.patience(), options)?;
     store.resume(&start.inputs, |entry| tuning.restore(entry))?;
-    if let Some(choice) = vetted.choices.first() {
+    if let Some(choice) = checked_spec.choices.first() {
         output::remark(&choice.sentence);
     }
     let time_limit = spec.strategy.time_limit.map(|limit| limit.as_secs_f64());
     let workload = Workload::Tuning { spec, stage: Stage::Measure };
-    let programme =
-        Programme { campaign: Box::new(tuning), workload, start, store: Some(store), history };
-    let end = conductor.perform(programme, time_limit)?;
-    Ok(conduct::exit(&end, end.tally.best.is_some()))
+    let plan =
+        RunPlan { task_source: Box::new(tuning), workload, start, store: Some(store), history };
+    let end = session.perform(plan, time_limit)?;
+    Ok(session::exit(&end, end.tally.best.is_some()))
 }
 
 /// The compiler's version changes results too. A machine that has none, such as a login node,
@@ -96,7 +91,7 @@ fn compiler_input(spec: &Spec, directory: &Path) -> Option<(String, String)> {
 
 /// Makes every check that a run makes before it starts.
 pub fn vet(options: &Options, path: &Path) -> anyhow::Result<Arc<Spec>> {
-    let Vetted { spec, spaces, .. } = Vetted::of(load(options, path)?)?;
+    let CheckedSpec { spec, spaces, .. } = CheckedSpec::of(load(options, path)?)?;
     staleness::inspect(&spec, &spaces, path)?;
     load_prior(options, &spec.parameters, &spec.objectives)?;
     Ok(spec)
@@ -197,7 +192,7 @@ pub fn goes_longest_first(options: &Options, strategy: &spec::StrategySpec) -> b
         && strategy.patience.is_none()
 }
 
-impl Vetted {
+impl CheckedSpec {
     pub fn of(spec: Spec) -> anyhow::Result<Self> {
         let spaces = (0..spec.sizes().len()).map(|size| Space::new(spec.space(size)).map(Arc::new));
         let spaces: Vec<_> = spaces.collect::<Result<_, _>>().map_err(bad_input)?;
@@ -272,7 +267,7 @@ impl Vetted {
             seed: spec.strategy.seed.unwrap_or(0),
             method: method(spec),
         };
-        conduct::start_record(spec.inputs(), Subject::Tuning(subject))
+        session::start_record(spec.inputs(), Subject::Tuning(subject))
     }
 }
 

@@ -9,7 +9,7 @@ use nix::sys::statvfs::statvfs;
 use super::{Verdict, broken, missing, ok};
 use crate::gpu::{self, Share};
 use crate::process::{deadline, find_program};
-use crate::slurm::Place;
+use crate::slurm::SlurmContext;
 
 pub const MORE_CORES: &str = "ask for more with --cpus-per-task=N, --cpus-per-gpu=N or --exclusive";
 
@@ -43,7 +43,7 @@ pub fn describe_memory(bytes: Option<u64>) -> String {
 }
 
 pub fn slurm() -> Verdict {
-    let place = match Place::of_process() {
+    let place = match SlurmContext::of_process() {
         Ok(place) => place,
         Err(error) => {
             return broken(error.to_string(), "start from a shell without SLURM_ variables");

@@ -1,30 +1,30 @@
 //! Hands out tasks and records their results.
 //!
-//! A [`Campaign`] is a source of tasks: a tuning run, a batch of jobs, or filling the cache. The
-//! scheduler leases them to agents, and does no I/O. `shell` connects it to sockets, signals and
+//! A [`TaskSource`] is a source of tasks: a tuning run, a batch of jobs, or filling the cache. The
+//! scheduler leases them to agents, and does no I/O. `event_loop` connects it to sockets, signals and
 //! the journal, and `simulation` to pretend agents on a virtual clock.
 //!
-//! The `fleet` is the agents and their slots, and the `ledger` gathers what is to be journaled.
+//! The `cluster` is the agents and their slots, and the `recorder` gathers what is to be journaled.
 //! `cost`, `pace` and `history` learn how long tasks take.
 
 mod batch;
-mod campaign;
+mod cluster;
 mod cost;
-mod fleet;
+mod event_loop;
 mod history;
-mod ledger;
 mod pace;
 mod precompile;
+mod recorder;
 mod scheduler;
-mod shell;
 mod simulation;
+mod task_source;
 mod tuning;
 
 pub use batch::{Batch, BatchSettings};
-pub use campaign::Campaign;
+pub use event_loop::{EventLoop, Inbox};
 pub use history::History;
 pub use precompile::Precompile;
 pub use scheduler::{Policy, Scheduler};
-pub use shell::{Inbox, Shell};
 pub use simulation::{Replay, Simulation};
+pub use task_source::TaskSource;
 pub use tuning::{Problem, Size, Tuning, TuningSettings, UsesCores};

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::campaign::{Campaign, Offer, Opening, Order, Outlook, Returned, Status, Urgency};
+use super::cluster::{Cluster, Location, PoolKind};
 use super::cost::Cost;
-use super::fleet::{Fleet, Lane, Place};
-use super::ledger::{self, Ledger};
+use super::recorder::{self, Recorder};
+use super::task_source::{
+    FreeResources, Offer, Outlook, PendingTask, Returned, Status, TaskSource, Urgency,
+};
 use crate::journal::Purpose;
 use crate::search::Search;
 use crate::spec::Parameter;
@@ -52,7 +54,7 @@ impl Precompile {
         }
     }
 
-    fn new_order(&mut self) -> Option<Order> {
+    fn new_order(&mut self) -> Option<PendingTask> {
         loop {
             let (size, search) = self.searches.front_mut()?;
             let Some(config) = search.ask() else {
@@ -72,7 +74,7 @@ impl Precompile {
             };
             self.started += 1;
             let (target, sm_count) = (self.target.clone(), self.sm_count);
-            return Some(Order::new(Work::Build { trial, target, sm_count, ship: false }, 0));
+            return Some(PendingTask::new(Work::Build { trial, target, sm_count, ship: false }, 0));
         }
     }
 
@@ -81,14 +83,14 @@ impl Precompile {
     }
 }
 
-impl Campaign for Precompile {
-    fn fleet_changed(&mut self, _fleet: &Fleet, _ledger: &mut Ledger) {}
+impl TaskSource for Precompile {
+    fn cluster_changed(&mut self, _cluster: &Cluster, _ledger: &mut Recorder) {}
 
-    fn uses(&self, lane: Lane) -> bool {
-        lane == Lane::Compilers
+    fn uses(&self, lane: PoolKind) -> bool {
+        lane == PoolKind::Compilers
     }
 
-    fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
+    fn next(&mut self, opening: &FreeResources<'_>, _cluster: &Cluster) -> Offer {
         if self.is_stopping {
             return Offer::Nothing;
         }
@@ -96,47 +98,47 @@ impl Campaign for Precompile {
             return if self.returned.is_empty() { Offer::Nothing } else { Offer::NotHere };
         };
         self.in_flight += 1;
-        Offer::Order(order)
+        Offer::PendingTask(order)
     }
 
     fn finished(
         &mut self,
-        order: &Order,
+        order: &PendingTask,
         report: Report,
-        place: &Place<'_>,
-        ledger: &mut Ledger,
+        place: &Location<'_>,
+        recorder: &mut Recorder,
     ) -> bool {
         self.in_flight -= 1;
         self.finished += 1;
         self.spent = self.spent + Cost::of(&report.timeline);
-        let mut entry = ledger.entry(order, report, place);
+        let mut entry = recorder.entry(order, report, place);
         if let Work::Build { trial, .. } = &order.work {
-            entry.parameters = ledger::parameters(trial.config.values(&self.parameters));
+            entry.parameters = recorder::parameters(trial.config.values(&self.parameters));
         }
         if entry.outcome != Outcome::Ok && !std::mem::replace(&mut self.has_failed, true) {
             let log = entry.message.as_deref().unwrap_or_default().trim_end();
             let values = entry.parameters.iter().map(|(name, value)| format!("{name}={value}"));
             let values = values.collect::<Vec<_>>().join(" ");
-            ledger.warn(format!("the first that does not compile is {values}:\n{log}"));
+            recorder.warn(format!("the first that does not compile is {values}:\n{log}"));
         }
         match entry.timeline.cached
             || (entry.outcome == Outcome::Ok && entry.timeline.compile.is_none())
         {
-            true => ledger.reuse(entry.outcome, 1),
-            false => ledger.count(entry.outcome),
+            true => recorder.reuse(entry.outcome, 1),
+            false => recorder.count(entry.outcome),
         }
         entry.purpose = Purpose::Build;
-        ledger.record(entry);
+        recorder.record(entry);
         true
     }
 
-    fn put_back(&mut self, order: Order) {
+    fn put_back(&mut self, order: PendingTask) {
         self.in_flight -= 1;
         self.returned.push(order);
     }
 
-    fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger) {
-        ledger.uncount(failure);
+    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder) {
+        recorder.uncount(failure);
         self.returned.push(order);
     }
 
@@ -144,7 +146,7 @@ impl Campaign for Precompile {
         self.is_stopping = true;
     }
 
-    fn give_up(&mut self, _ledger: &mut Ledger) -> Option<String> {
+    fn give_up(&mut self, _ledger: &mut Recorder) -> Option<String> {
         Some("no compiler is left".into())
     }
 
@@ -155,7 +157,7 @@ impl Campaign for Precompile {
         }
     }
 
-    fn conclude(&mut self, _ledger: &mut Ledger) -> bool {
+    fn conclude(&mut self, _ledger: &mut Recorder) -> bool {
         self.has_work()
     }
 

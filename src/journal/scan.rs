@@ -52,7 +52,7 @@ impl Damage {
 
 /// Where a line is.
 #[derive(Debug, Clone, Copy)]
-pub struct Place {
+pub struct LinePosition {
     pub offset: u64,
     /// From 1.
     pub number: u64,
@@ -93,10 +93,10 @@ impl Scanner {
     pub fn scan(
         &mut self,
         from: u64,
-        mut visit: impl FnMut(Place, Line),
+        mut visit: impl FnMut(LinePosition, Line),
     ) -> Result<Damage, JournalError> {
         let mut damage = Damage::default();
-        let mut place = Place { offset: from, number: 1 };
+        let mut place = LinePosition { offset: from, number: 1 };
         while self.load(place.offset)? {
             let ended = self.text.ends_with(b"\n");
             match Line::check(&self.text) {
@@ -107,7 +107,7 @@ impl Scanner {
                 }
                 None => damage.add_line(place.number),
             }
-            place = Place { offset: self.position, number: place.number + u64::from(ended) };
+            place = LinePosition { offset: self.position, number: place.number + u64::from(ended) };
         }
         Ok(damage)
     }

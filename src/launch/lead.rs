@@ -7,12 +7,12 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use super::invitation::{self, Invitation};
+use super::connect_info::{self, ConnectInfo};
 use super::member::Call;
 use super::{LaunchError, Settings, host_name};
 use crate::protocol::{Hub, Key, LinkEvent};
 use crate::slurm::rendezvous::{AllCame, Publication};
-use crate::slurm::{self, Place};
+use crate::slurm::{self, SlurmContext};
 
 /// How long the local agent gets to clean up once the hub has finished.
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
@@ -20,7 +20,7 @@ const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
 /// The other ranks are invited at once, so that they connect while the spec loads. If this is
 /// dropped unopened they find the port closed, and exit.
 pub struct Lead {
-    place: Place,
+    place: SlurmContext,
     key: Key,
     lease: Duration,
     listener: Option<TcpListener>,
@@ -36,16 +36,16 @@ struct LocalAgent {
 }
 
 impl Lead {
-    pub(super) fn new(place: Place, settings: &Settings) -> Result<Self, LaunchError> {
+    pub(super) fn new(place: SlurmContext, settings: &Settings) -> Result<Self, LaunchError> {
         let peers = place.job().zip(place.step()).filter(|(_, step)| step.tasks > 1);
         let other_nodes =
             peers.is_some_and(|(_, step)| step.local_ranks.len() < step.tasks as usize);
         let listener = match &settings.listen {
             Some(address) => {
-                invitation::check_address(address)?;
+                connect_info::check_address(address)?;
                 TcpListener::bind(address).map_err(|e| LaunchError::Listen(address.clone(), e))?
             }
-            None if other_nodes => invitation::listen_everywhere().map_err(cannot_listen)?,
+            None if other_nodes => connect_info::listen_everywhere().map_err(cannot_listen)?,
             None => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(cannot_listen)?,
         };
         let bound = listener.local_addr().map_err(cannot_listen)?;
@@ -59,23 +59,23 @@ impl Lead {
             Key::random()
         };
 
-        let invitation = Invitation::new(bound);
+        let connect_info = ConnectInfo::new(bound);
         let all_came = AllCame::default();
         let publication = peers.map(|(job, step)| {
             // A lasting key never travels.
             let key = (!from_file).then(|| serde_json::to_vec(&key)).transpose()?;
-            Publication::start(job, step, invitation.clone(), key, all_came.clone())
+            Publication::start(job, step, connect_info.clone(), key, all_came.clone())
         });
         let publication =
             publication.transpose().map_err(|e| LaunchError::Io("invite the other ranks", e))?;
         let works_here = settings.listen.is_none() || settings.local_agent || peers.is_some();
         let local = works_here.then(|| {
             LocalAgent::prepare(
-                Call::within_step(&invitation, &key, &place, settings),
+                Call::within_step(&connect_info, &key, &place, settings),
                 place.clone(),
             )
         });
-        if matches!(&place, Place::Job(_)) && works_here {
+        if matches!(&place, SlurmContext::Job(_)) && works_here {
             remarks.push("srun is not on the PATH, so only this machine is used".into());
         }
         Ok(Self {
@@ -130,7 +130,7 @@ impl Lead {
     pub fn expected_agents(&self) -> usize {
         match (&self.local, &self.place) {
             (None, _) => 0,
-            (Some(_), Place::Step(job, _)) => job.nodes.len().max(1),
+            (Some(_), SlurmContext::Step(job, _)) => job.nodes.len().max(1),
             (Some(_), _) => 1,
         }
     }
@@ -174,12 +174,12 @@ impl Drop for Lead {
 
 impl LocalAgent {
     /// The node's other tasks are met at once, for they wait only briefly.
-    fn prepare(call: Call, place: Place) -> Result<Self, LaunchError> {
+    fn prepare(call: Call, place: SlurmContext) -> Result<Self, LaunchError> {
         let (start, started) = mpsc::channel();
         let (end, ended) = mpsc::channel();
         let thread = thread::Builder::new().name("agent".into()).spawn(move || {
-            let outcome = call.muster(&place).and_then(|muster| match started.recv() {
-                Ok(()) => call.answer(&place, muster).map(drop),
+            let outcome = call.local_ranks(&place).and_then(|local_ranks| match started.recv() {
+                Ok(()) => call.answer(&place, local_ranks).map(drop),
                 Err(_) => Ok(()),
             });
             if let Err(error) = outcome {

@@ -6,13 +6,13 @@ use std::{io, thread};
 
 use nix::sys::signal::{SigHandler, Signal, signal};
 
-use super::invitation::{self, Invitation};
-use super::muster::Muster;
+use super::connect_info::{self, ConnectInfo};
+use super::local_ranks::LocalRanks;
 use super::{LaunchError, Settings, node_name};
 use crate::agent::{self, AgentEnd, AgentSettings};
 use crate::protocol::{Key, KeyError};
 use crate::slurm::rendezvous::{NoKey, Note, Places};
-use crate::slurm::{Place, Step};
+use crate::slurm::{SlurmContext, Step};
 
 /// A driver and what an agent needs to work for it.
 pub struct Call {
@@ -26,14 +26,14 @@ pub struct Call {
 
 impl Call {
     pub fn within_step(
-        invitation: &Invitation,
+        connect_info: &ConnectInfo,
         key: &Key,
-        place: &Place,
+        place: &SlurmContext,
         settings: &Settings,
     ) -> Self {
         let beside_driver = place.step().is_none_or(|step| step.local_ranks.contains(&0));
         Self {
-            addresses: invitation.addresses(beside_driver),
+            addresses: connect_info.addresses(beside_driver),
             key: key.for_this_driver(),
             same_step: true,
             cache_dir: None,
@@ -41,18 +41,22 @@ impl Call {
         }
     }
 
-    pub fn muster(&self, place: &Place) -> Result<Muster, LaunchError> {
-        let muster = Muster::gather(place, &self.key)
+    pub fn local_ranks(&self, place: &SlurmContext) -> Result<LocalRanks, LaunchError> {
+        let local_ranks = LocalRanks::gather(place, &self.key)
             .map_err(|error| LaunchError::Io("meet the other tasks on this node", error))?;
-        if let Some(step) = place.step().filter(|_| self.same_step && muster.all_came) {
+        if let Some(step) = place.step().filter(|_| self.same_step && local_ranks.all_came) {
             Places::of(step).clear_node();
         }
-        Ok(muster)
+        Ok(local_ranks)
     }
 
     /// Returns when this node has no more to do.
-    pub fn answer(self, place: &Place, mut muster: Muster) -> Result<AgentEnd, LaunchError> {
-        let Some((ranks, share)) = muster.seat.take() else {
+    pub fn answer(
+        self,
+        place: &SlurmContext,
+        mut local_ranks: LocalRanks,
+    ) -> Result<AgentEnd, LaunchError> {
+        let Some((ranks, share)) = local_ranks.resources.take() else {
             // Slurm signals every task, and a bystander's death could end the step.
             let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
             let has_driver = self.same_step && place.step().is_none_or(|step| step.rank == 0);
@@ -60,7 +64,7 @@ impl Call {
                 // SAFETY: no handler is installed, and none is replaced.
                 let _ = unsafe { signal(drain, SigHandler::SigIgn) };
             }
-            muster.stand_by();
+            local_ranks.stand_by();
             return Ok(AgentEnd::Stopped);
         };
         let node = node_name(place);
@@ -77,17 +81,21 @@ impl Call {
     }
 }
 
-pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(), LaunchError> {
+pub fn serve_step(
+    place: &SlurmContext,
+    step: &Step,
+    settings: &Settings,
+) -> Result<(), LaunchError> {
     if settings.reads_input {
         // srun copies its input to every rank, and stalls rank 0's if another leaves it unread.
         let _ = thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
     }
     let (places, limit) = (Places::of(step), settings.connect_timeout);
-    let note = places.wait::<Invitation>(limit);
-    let Note { body: invitation, key } =
+    let note = places.wait::<ConnectInfo>(limit);
+    let Note { body: connect_info, key } =
         note.map_err(|error| LaunchError::NoWord(node_name(place), error))?;
-    let addresses = invitation.addresses(step.local_ranks.contains(&0));
-    let key = match places.key(key, step.rank, limit, || invitation::is_closed(&addresses)) {
+    let addresses = connect_info.addresses(step.local_ranks.contains(&0));
+    let key = match places.key(key, step.rank, limit, || connect_info::is_closed(&addresses)) {
         Ok(Some(key)) => serde_json::from_slice(&key)
             .map_err(|error| LaunchError::Io("read the key from rank 0", error.into()))?,
         Ok(None) => lasting_key(&settings.key_path()?)?,
@@ -99,13 +107,13 @@ pub fn serve_step(place: &Place, step: &Step, settings: &Settings) -> Result<(),
             };
         }
     };
-    let call = Call::within_step(&invitation, &key, place, settings);
-    let muster = call.muster(place)?;
-    call.answer(place, muster).map(drop)
+    let call = Call::within_step(&connect_info, &key, place, settings);
+    let local_ranks = call.local_ranks(place)?;
+    call.answer(place, local_ranks).map(drop)
 }
 
 pub fn serve_remote(
-    place: &Place,
+    place: &SlurmContext,
     addresses: &[String],
     key: Key,
     cache_dir: Option<PathBuf>,
@@ -114,8 +122,8 @@ pub fn serve_remote(
     let connect_timeout = settings.connect_timeout;
     let call =
         Call { addresses: addresses.into(), key, same_step: false, cache_dir, connect_timeout };
-    let muster = call.muster(place)?;
-    call.answer(place, muster)
+    let local_ranks = call.local_ranks(place)?;
+    call.answer(place, local_ranks)
 }
 
 /// Waits a little for the file, which a driver started just before may be about to make.

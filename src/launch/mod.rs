@@ -1,21 +1,21 @@
 //! Decides this process's role in a run, and starts it.
 //!
 //! In a job with no step, `srun` starts one. Rank 0, or a process outside Slurm, is the `lead`, and
-//! sends the other ranks its `invitation`. Every process is also a `member`: the tasks of a node
-//! `muster`, `seats` says which of them run an agent, and the rest stand by.
+//! sends the other ranks its `connect_info`. Every process is also a `member`: the tasks of a node
+//! `local_ranks`, `resources` says which of them run an agent, and the rest stand by.
 
-mod invitation;
+mod connect_info;
 mod lead;
+mod local_ranks;
 mod member;
-mod muster;
-mod seats;
+mod resources;
 mod srun;
 
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use invitation::{Invitation, listen_everywhere};
+pub use connect_info::{ConnectInfo, listen_everywhere};
 pub use lead::Lead;
 pub use srun::leave_exit_code;
 
@@ -24,7 +24,7 @@ use crate::agent::{AgentEnd, AgentError};
 use crate::gpu::{self, Share};
 use crate::protocol::KeyError;
 use crate::slurm::rendezvous::{NoKey, NoWord};
-use crate::slurm::{self, AllocationError, Place};
+use crate::slurm::{self, AllocationError, SlurmContext};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -76,16 +76,16 @@ impl LaunchError {
 
 /// Every process of a run calls this first; only the one that is to drive comes back at once.
 pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
-    let place = Place::of_process()?;
+    let place = SlurmContext::of_process()?;
     let works_here = settings.listen.is_none() || settings.local_agent;
-    if let Place::Job(job) = &place
+    if let SlurmContext::Job(job) = &place
         && works_here
         && let Some(code) = srun::run_as_step(job, Role::Run { reads_input: settings.reads_input })?
     {
         return Ok(Part::Done(code));
     }
     match &place {
-        Place::Step(_, step) if step.rank != 0 => {
+        SlurmContext::Step(_, step) if step.rank != 0 => {
             match member::serve_step(&place, step, settings) {
                 Err(error @ (LaunchError::Agent(..) | LaunchError::NoKey(..))) => {
                     Ok(Part::Absent(error))
@@ -110,10 +110,10 @@ pub fn join(
     cache_dir: Option<PathBuf>,
     settings: &Settings,
 ) -> Result<Joined, LaunchError> {
-    addresses.iter().try_for_each(|address| invitation::check_address(address))?;
+    addresses.iter().try_for_each(|address| connect_info::check_address(address))?;
     let key = member::lasting_key(&settings.key_path()?)?;
-    let place = Place::of_process()?;
-    if let Place::Job(job) = &place
+    let place = SlurmContext::of_process()?;
+    if let SlurmContext::Job(job) = &place
         && let Some(code) = srun::run_as_step(job, Role::Agents)?
     {
         return Ok(Joined::AsStep(code));
@@ -123,13 +123,13 @@ pub fn join(
 
 /// The nodes that a run would use, and what it would use of this one. It starts nothing.
 pub fn survey() -> Result<(Vec<String>, Share), LaunchError> {
-    let place = Place::of_process()?;
+    let place = SlurmContext::of_process()?;
     let nodes = place.job().map(|job| job.nodes.clone()).filter(|nodes| !nodes.is_empty());
     Ok((nodes.unwrap_or_else(|| vec![node_name(&place)]), share(&place)))
 }
 
 /// What this process may use of its node, by its variables and by what Slurm says.
-pub fn share(place: &Place) -> Share {
+pub fn share(place: &SlurmContext) -> Share {
     let mut share = Share::of_process();
     let Some((job, node)) = place.job().and_then(|job| Some((job, job.node.as_ref()?))) else {
         return share;
@@ -152,7 +152,7 @@ impl Settings {
 }
 
 /// Slurm's name for this node, or else its own.
-pub fn node_name(place: &Place) -> String {
+pub fn node_name(place: &SlurmContext) -> String {
     place.job().and_then(|job| job.node.clone()).unwrap_or_else(host_name)
 }
 

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::LaunchError;
 use crate::slurm::environment::EXIT_FILE;
-use crate::slurm::{self, Job, Notice, Place, Signals, rendezvous};
+use crate::slurm::{self, Job, Notice, Signals, SlurmContext, rendezvous};
 
 /// srun passes this on to its tasks. On TERM or HUP, or a second INT, it kills them unwarned.
 const DRAIN: Signal = Signal::SIGUSR1;
@@ -31,7 +31,8 @@ pub enum Role {
 /// any process of the step was killed for lack of memory, even if the run recovered.
 pub fn leave_exit_code(code: u8) {
     let Some(path) = std::env::var_os(EXIT_FILE) else { return };
-    if Place::of_process().is_ok_and(|place| place.step().is_some_and(|step| step.rank == 0)) {
+    if SlurmContext::of_process().is_ok_and(|place| place.step().is_some_and(|step| step.rank == 0))
+    {
         // The file is not there if this node does not share the directory.
         let file = OpenOptions::new().write(true).open(path);
         let _ = file.and_then(|mut file| write!(file, "{code}"));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gpu::SlotRequest;
 use crate::spec::{BackendKind, Spec};
-use crate::task::{Capacity, Claim, GpuNeed, Report, Task, TaskId};
+use crate::task::{BuiltTrial, Capacity, GpuNeed, Report, Task, TaskId};
 
 /// The first message on a link.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ pub struct BatchKind {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Briefing {
+pub struct RunSetup {
     /// Random, and the same for all that one driver process briefs.
     pub run: u64,
     pub workload: Workload,
@@ -119,7 +119,7 @@ pub enum LogMessage {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum ToAgent {
-    Briefing(Box<Briefing>),
+    RunSetup(Box<RunSetup>),
     /// Answers `Fetch`.
     FilePart {
         file: usize,
@@ -137,8 +137,8 @@ pub enum ToAgent {
         #[serde(with = "serde_bytes")]
         binary: Vec<u8>,
     },
-    /// Answers `Claims`. The driver has taken over those to `forget`, and expects no more of them.
-    Rulings {
+    /// Answers `BuiltTrials`. The driver has taken over those to `forget`, and expects no more of them.
+    Decisions {
         measure: Vec<TaskId>,
         forget: Vec<TaskId>,
     },
@@ -167,7 +167,7 @@ pub enum ToDriver {
     /// No configuration can be judged as the spec is written, for instance because its arguments
     /// do not fit the kernel or its reference fails. This ends the run.
     BadSpec(String),
-    Claims(Vec<Claim>),
+    BuiltTrials(Vec<BuiltTrial>),
     Finished(Vec<Report>),
     /// Not done, through no fault of their own.
     Returned(Vec<TaskId>),

@@ -22,6 +22,6 @@ pub use hub::{Hub, LinkEvent, LinkId};
 pub use key::{Key, KeyError};
 pub use link::{KILL_AFTER, LinkError};
 pub use messages::{
-    BatchKind, Briefing, Hello, LogMessage, LogStream, Stage, ToAgent, ToDriver, Workload,
+    BatchKind, Hello, LogMessage, LogStream, RunSetup, Stage, ToAgent, ToDriver, Workload,
 };
 pub use uplink::Uplink;

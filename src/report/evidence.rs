@@ -1,7 +1,7 @@
 //! What a verdict shows, in the words that the summary, the report and the header share.
 
+use super::duplicates::Duplicates;
 use super::text::{self, counted, one_line, percent};
-use super::twins::Twins;
 use crate::journal::{Compromise, Finalist, Verdict};
 use crate::spec::Objective;
 use crate::task::Sharing;
@@ -42,7 +42,11 @@ pub fn gain(verdict: &Verdict, objective: &Objective) -> Option<String> {
 }
 
 /// Sentences on how far the winner can be trusted.
-pub fn sentences(verdict: &Verdict, objective: &Objective, twins: Option<&Twins>) -> Vec<String> {
+pub fn sentences(
+    verdict: &Verdict,
+    objective: &Objective,
+    duplicates: Option<&Duplicates>,
+) -> Vec<String> {
     let Some((winner, rivals)) = verdict.ranking.split_first() else { return vec![] };
     let mut sentences = Vec::new();
     let tied = rivals.iter().filter(|rival| rival.tied).count() as u64;
@@ -66,7 +70,7 @@ pub fn sentences(verdict: &Verdict, objective: &Objective, twins: Option<&Twins>
         _ => format!("{rounds}: it is tied with {}, within the noise.", counted(tied, "other")),
     });
     sentences.extend(verification(verdict));
-    sentences.extend(twins.and_then(Twins::sentence));
+    sentences.extend(duplicates.and_then(Duplicates::sentence));
     sentences.extend(verdict.rank_agreement.map(|agreement| {
         let fact = format!("a rank agreement of {agreement:.2} with times taken alone");
         match agreement < POOR_AGREEMENT {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::duplicates::Duplicates;
 use super::failures::Failures;
-use super::twins::Twins;
 use super::usage::Usage;
 use crate::journal::{
     AgentChange, AgentEvent, Best, Compromise, Ending, Entry, JournalError, Note, Purpose, Reader,
@@ -26,7 +26,7 @@ pub struct Overview {
     pub nodes: BTreeMap<u32, Node>,
     pub verdicts: Vec<Verdict>,
     /// One for each verdict, once they have been recalled.
-    twins: Vec<Twins>,
+    duplicates: Vec<Duplicates>,
     pub compromises: Vec<Compromise>,
     pub warnings: Vec<Note>,
     pub failures: Failures,
@@ -97,17 +97,18 @@ impl Overview {
                 self.failures.add(&entry?);
             }
         }
-        self.recall_twins(reader)
+        self.recall_duplicates(reader)
     }
 
-    pub(super) fn recall_twins(&mut self, reader: &mut Reader) -> Result<(), JournalError> {
-        self.twins = Twins::find(reader, &self.verdicts)?;
+    pub(super) fn recall_duplicates(&mut self, reader: &mut Reader) -> Result<(), JournalError> {
+        self.duplicates = Duplicates::find(reader, &self.verdicts)?;
         Ok(())
     }
 
-    pub(super) fn twins_of(&self, verdict: &Verdict) -> Option<&Twins> {
-        let mut each = self.verdicts.iter().zip(&self.twins);
-        each.rfind(|(other, _)| other.is_for(&verdict.class, &verdict.size)).map(|(_, twins)| twins)
+    pub(super) fn duplicates_of(&self, verdict: &Verdict) -> Option<&Duplicates> {
+        let mut each = self.verdicts.iter().zip(&self.duplicates);
+        each.rfind(|(other, _)| other.is_for(&verdict.class, &verdict.size))
+            .map(|(_, duplicates)| duplicates)
     }
 
     pub fn see(&mut self, record: &Record) {

@@ -7,7 +7,7 @@ use std::f64::consts::LN_2;
 
 use rand::SeedableRng;
 
-use super::ledger::Random;
+use super::evaluations::Random;
 use crate::expr::{BinaryOp, Node, Value};
 use crate::space::Space;
 use crate::spec::{Config, Parameter, SpaceSpec};

@@ -1,16 +1,16 @@
 //! Chooses which configurations to evaluate.
 //!
 //! [`Search`] owns budgets, repeats and stop conditions, so a strategy holds only its algorithm.
-//! The `catalogue` builds one of the `strategies` from its `options`. They share the `ledger` of what
+//! The `catalogue` builds one of the `strategies` from its `options`. They share the `evaluations` of what
 //! is taken and `moves` between valid configurations, and are of three kinds: sequential `walkers`
 //! (`climbing`, `minimizers`), a `population`, or a `model` of the space's `features`.
 
 mod catalogue;
 mod climbing;
 mod error;
+mod evaluations;
 mod features;
 mod front;
-mod ledger;
 mod minimizers;
 mod model;
 mod moves;
@@ -29,9 +29,9 @@ use rustc_hash::FxHashMap;
 
 pub use catalogue::{Choice, choose, validate};
 pub use error::SearchError;
+use evaluations::{Evaluations, FAILED, Status};
 pub use features::Features;
 use front::Front;
-use ledger::{FAILED, Ledger, Status};
 pub use stop::Stop;
 use strategy::{Origin, Proposal, Strategy, Ticket};
 
@@ -47,7 +47,7 @@ pub struct Prior(pub Vec<(Config, Option<f64>)>);
 
 pub struct Search {
     strategy: Box<dyn Strategy>,
-    ledger: Ledger,
+    evaluations: Evaluations,
     front: Front,
     objectives: usize,
     /// The proposals that wait for each configuration in flight.
@@ -70,7 +70,7 @@ impl Search {
         let plan = catalogue::plan(&space, spec, objectives)?;
         let mut search = Self {
             strategy: plan.strategy,
-            ledger: Ledger::new(space, spec.seed.unwrap_or(0), plan.choice.budget),
+            evaluations: Evaluations::new(space, spec.seed.unwrap_or(0), plan.choice.budget),
             front: Front::default(),
             objectives: objectives.len().max(1),
             waiting: FxHashMap::default(),
@@ -81,7 +81,7 @@ impl Search {
             empty_steps: 0,
         };
         if let Some(start) = plan.start {
-            search.ledger.start_at(start);
+            search.evaluations.start_at(start);
         }
         for (config, cost) in prior.unwrap_or_default().0 {
             search.take_hint(Origin::Prior, &config, cost);
@@ -100,36 +100,36 @@ impl Search {
         if self.stopped().is_some() || self.is_out_of_patience() {
             return None;
         }
-        if std::mem::take(&mut self.ledger.sweep_is_paused) {
-            let found = self.ledger.sweep_fresh();
+        if std::mem::take(&mut self.evaluations.sweep_is_paused) {
+            let found = self.evaluations.sweep_fresh();
             return self.hand_out_or_end(found);
         }
         // With one configuration there is no axis for a strategy to move along.
-        let has_choice = self.ledger.space.cartesian() > 1;
+        let has_choice = self.evaluations.space.cartesian() > 1;
         for _ in (0..MAX_REPEATS).filter(|_| has_choice) {
-            let (config, ticket) = match self.strategy.propose(&mut self.ledger) {
+            let (config, ticket) = match self.strategy.propose(&mut self.evaluations) {
                 Proposal::Try(config, ticket) => (config, ticket),
                 Proposal::Pass => continue,
                 Proposal::Stalled => break,
             };
-            match (self.ledger.status(&config), ticket) {
+            match (self.evaluations.status(&config), ticket) {
                 (Status::Fresh, _) => return Some(self.hand_out(config, ticket)),
                 (Status::InFlight, Some(ticket)) => {
                     self.waiting.entry(config).or_default().push(ticket);
                 }
                 (Status::Known(cost), Some(ticket)) => {
-                    self.strategy.answer(&mut self.ledger, ticket, &config, cost);
+                    self.strategy.answer(&mut self.evaluations, ticket, &config, cost);
                 }
                 (_, None) => {}
             }
         }
         // A strategy that circles among known configurations must not leave a slot idle.
-        let found = self.ledger.draw_fresh();
+        let found = self.evaluations.draw_fresh();
         self.hand_out_or_end(found)
     }
 
     fn hand_out_or_end(&mut self, found: Option<Config>) -> Option<Config> {
-        match (found, self.ledger.sweep_state()) {
+        match (found, self.evaluations.sweep_state()) {
             (Some(config), _) => return Some(self.hand_out(config, None)),
             (None, SweepState::Unfinished) => self.empty_steps += 1,
             (None, SweepState::Complete) => self.ended = Some(Stop::Exhausted),
@@ -150,7 +150,7 @@ impl Search {
             .filter(|costs| costs.iter().all(|cost| cost.is_finite()));
         // Adding zero turns -0 into 0, so that equal costs also sort as equal.
         let cost = costs.and_then(|costs| costs.first()).map_or(FAILED, |cost| cost + 0.0);
-        if !self.ledger.settle(config, cost) {
+        if !self.evaluations.settle(config, cost) {
             return;
         }
         let improved = costs.is_some_and(|costs| self.front.offer(costs));
@@ -158,27 +158,27 @@ impl Search {
         if let Some((value, _)) = self.target.filter(|&(_, target)| cost <= target) {
             self.ended = Some(Stop::Target(value));
         }
-        self.strategy.record(&mut self.ledger, config, costs);
+        self.strategy.record(&mut self.evaluations, config, costs);
         for ticket in self.waiting.remove(config).unwrap_or_default() {
-            self.strategy.answer(&mut self.ledger, ticket, config, cost);
+            self.strategy.answer(&mut self.evaluations, ticket, config, cost);
         }
     }
 
     /// Every result so far was wrong. They still count against the budget, and the strategy starts
     /// over.
     pub fn forget_successes(&mut self, spec: &StrategySpec, objectives: &[Objective]) {
-        if let Ok(plan) = catalogue::plan(&self.ledger.space, spec, objectives) {
+        if let Ok(plan) = catalogue::plan(&self.evaluations.space, spec, objectives) {
             self.strategy = plan.strategy;
             self.waiting.clear();
         }
-        self.ledger.forget_successes();
+        self.evaluations.forget_successes();
         (self.front, self.since_improvement) = (Front::default(), 0);
         self.ended.take_if(|stop| matches!(stop, Stop::Target(_)));
     }
 
     /// Takes the seconds that an evaluation took, compiling included.
     pub fn took(&mut self, config: &Config, seconds: f64) {
-        self.strategy.timed(&self.ledger, config, seconds);
+        self.strategy.timed(&self.evaluations, config, seconds);
     }
 
     /// Takes a result from a search on another GPU or problem size, which only guides this one.
@@ -189,19 +189,19 @@ impl Search {
 
     /// Says how many configurations can be in flight at once.
     pub fn set_width(&mut self, width: usize) {
-        self.ledger.width = width.max(1);
+        self.evaluations.width = width.max(1);
     }
 
     /// Why `ask` will never give more, once that is so.
     pub fn stopped(&self) -> Option<Stop> {
-        let taken = self.ledger.taken();
+        let taken = self.evaluations.taken();
         if let Some(target @ Stop::Target(_)) = self.ended {
             Some(target)
-        } else if self.ledger.space.valid().is_some_and(|valid| taken >= valid) {
+        } else if self.evaluations.space.valid().is_some_and(|valid| taken >= valid) {
             Some(Stop::Exhausted)
-        } else if let Some(budget) = self.ledger.budget.filter(|&budget| taken >= budget) {
+        } else if let Some(budget) = self.evaluations.budget.filter(|&budget| taken >= budget) {
             Some(Stop::Budget(budget))
-        } else if self.is_out_of_patience() && self.ledger.in_flight() == 0 {
+        } else if self.is_out_of_patience() && self.evaluations.in_flight() == 0 {
             // Until then a late result may still improve on the best.
             self.patience.map(Stop::Patience)
         } else {
@@ -211,8 +211,8 @@ impl Search {
 
     /// The evaluations expected in all, restored ones included.
     pub fn planned(&self) -> Option<u64> {
-        let taken = self.ledger.taken();
-        if self.stopped().is_some() { Some(taken) } else { self.ledger.horizon() }
+        let taken = self.evaluations.taken();
+        if self.stopped().is_some() { Some(taken) } else { self.evaluations.horizon() }
     }
 
     /// Whether results change what is asked for, or when asking stops.
@@ -221,15 +221,15 @@ impl Search {
     }
 
     fn take_hint(&mut self, origin: Origin, config: &Config, cost: Option<f64>) {
-        if !self.ledger.space.holds_values_of(config) {
+        if !self.evaluations.space.holds_values_of(config) {
             return;
         }
         let cost = cost.filter(|cost| cost.is_finite()).map_or(FAILED, |cost| cost + 0.0);
         // A sibling's best so far may be no more than its first result.
         if origin == Origin::Prior {
-            self.ledger.suggest(config, cost);
+            self.evaluations.suggest(config, cost);
         }
-        self.strategy.hint(&mut self.ledger, origin, config, cost);
+        self.strategy.hint(&mut self.evaluations, origin, config, cost);
     }
 
     fn is_out_of_patience(&self) -> bool {
@@ -239,7 +239,7 @@ impl Search {
     }
 
     fn hand_out(&mut self, config: Config, ticket: Option<Ticket>) -> Config {
-        self.ledger.launch(&config);
+        self.evaluations.launch(&config);
         if let Some(ticket) = ticket {
             self.waiting.insert(config.clone(), vec![ticket]);
         }

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::SearchError;
-use super::ledger::Random;
+use super::evaluations::Random;
 use super::options::Options;
 use crate::space::Space;
 use crate::spec::Config;

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::SearchError;
-use super::ledger::{Ledger, Random};
+use super::evaluations::{Evaluations, Random};
 use super::moves;
 use super::options::Options;
 use crate::space::Space;
@@ -69,12 +69,12 @@ impl Crossover {
 }
 
 /// Mutates a child for as long as it repeats an earlier one, within reason.
-pub fn make_novel(ledger: &mut Ledger, mut child: Config) -> Config {
+pub fn make_novel(evaluations: &mut Evaluations, mut child: Config) -> Config {
     for _ in 0..4 {
-        if ledger.is_fresh(&child) {
+        if evaluations.is_fresh(&child) {
             break;
         }
-        child = moves::mutate(&ledger.space, &child, &mut ledger.random);
+        child = moves::mutate(&evaluations.space, &child, &mut evaluations.random);
     }
     child
 }

@@ -1,7 +1,7 @@
 //! What every strategy implements.
 
 use super::SearchError;
-use super::ledger::Ledger;
+use super::evaluations::Evaluations;
 use crate::space::Space;
 use crate::spec::Config;
 
@@ -31,19 +31,20 @@ impl Proposal {
 }
 
 pub trait Strategy {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal;
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal;
 
     /// The cost of a proposal that had a ticket. A failure costs infinity.
-    fn answer(&mut self, _ledger: &mut Ledger, _ticket: Ticket, _config: &Config, _cost: f64) {}
+    fn answer(&mut self, _ledger: &mut Evaluations, _ticket: Ticket, _config: &Config, _cost: f64) {
+    }
 
     /// Every result, once, whoever asked for it. A failure has no costs.
-    fn record(&mut self, _ledger: &mut Ledger, _config: &Config, _costs: Option<&[f64]>) {}
+    fn record(&mut self, _ledger: &mut Evaluations, _config: &Config, _costs: Option<&[f64]>) {}
 
     /// How long an evaluation took, compiling included.
-    fn timed(&mut self, _ledger: &Ledger, _config: &Config, _seconds: f64) {}
+    fn timed(&mut self, _ledger: &Evaluations, _config: &Config, _seconds: f64) {}
 
     /// A result from another run. The configuration may break this space's restrictions.
-    fn hint(&mut self, _ledger: &mut Ledger, _origin: Origin, _config: &Config, _cost: f64) {}
+    fn hint(&mut self, _ledger: &mut Evaluations, _origin: Origin, _config: &Config, _cost: f64) {}
 
     /// The budget where the user sets neither evaluations nor time.
     fn default_budget(&self, space: &Space) -> Option<u64>;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 
-use super::ledger::Random;
+use super::evaluations::Random;
 use super::strategies::ALL;
 use super::{Features, Prior, Search, Stop, choose, validate};
 use crate::expr::Value;
@@ -54,7 +54,7 @@ fn drive(search: &mut Search, slots: usize, costs: impl Fn(&Config) -> Vec<f64>)
     loop {
         while in_flight.len() < slots {
             let Some(config) = search.ask() else { break };
-            assert!(search.ledger.space.contains(&config));
+            assert!(search.evaluations.space.contains(&config));
             asked.push(config.clone());
             in_flight.push(config);
         }

@@ -14,7 +14,7 @@ use std::task::{Context, Poll, Waker};
 use rustc_hash::FxHashMap;
 
 use super::SearchError;
-use super::ledger::{FAILED, Ledger, Random};
+use super::evaluations::{Evaluations, FAILED, Random};
 use super::moves;
 use super::strategy::{Proposal, Strategy, Ticket};
 use crate::space::Space;
@@ -118,14 +118,14 @@ impl<W: Walk> Walkers<W> {
         Box::new(Self { walk, running: FxHashMap::default(), ready: BTreeSet::new(), started: 0 })
     }
 
-    fn start(&mut self, ledger: &mut Ledger) -> u64 {
+    fn start(&mut self, evaluations: &mut Evaluations) -> u64 {
         let desk = Rc::new(RefCell::new(Desk::default()));
         let walker = Walker {
-            space: ledger.space.clone(),
-            random: ledger.fork_random(),
+            space: evaluations.space.clone(),
+            random: evaluations.fork_random(),
             desk: desk.clone(),
         };
-        let future = Box::pin(self.walk.clone().walk(walker, ledger.starting_point()));
+        let future = Box::pin(self.walk.clone().walk(walker, evaluations.starting_point()));
         self.started += 1;
         self.running.insert(self.started, Running { future, desk, stale: 0 });
         self.ready.insert(self.started);
@@ -135,12 +135,12 @@ impl<W: Walk> Walkers<W> {
 
 impl Running {
     /// Runs the walker up to its next request. Returns whether it goes on.
-    fn resume(&mut self, ledger: &Ledger) -> bool {
+    fn resume(&mut self, evaluations: &Evaluations) -> bool {
         {
             let mut desk = self.desk.borrow_mut();
-            desk.width = ledger.width;
-            let horizon = ledger.budget.and(ledger.horizon());
-            desk.progress = horizon.map(|horizon| ledger.taken() as f64 / horizon as f64);
+            desk.width = evaluations.width;
+            let horizon = evaluations.budget.and(evaluations.horizon());
+            desk.progress = horizon.map(|horizon| evaluations.taken() as f64 / horizon as f64);
         }
         self.stale < MAX_STALE
             && self.future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()
@@ -148,11 +148,11 @@ impl Running {
 }
 
 impl<W: Walk> Strategy for Walkers<W> {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
-        let id = self.ready.first().copied().unwrap_or_else(|| self.start(ledger));
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        let id = self.ready.first().copied().unwrap_or_else(|| self.start(evaluations));
         let Some(running) = self.running.get_mut(&id) else { return Proposal::Stalled };
         let is_answered = running.desk.borrow().unanswered == 0;
-        if is_answered && !running.resume(ledger) {
+        if is_answered && !running.resume(evaluations) {
             self.running.remove(&id);
             self.ready.remove(&id);
             return Proposal::Pass;
@@ -165,11 +165,11 @@ impl<W: Walk> Strategy for Walkers<W> {
         if desk.wanted.is_empty() {
             self.ready.remove(&id);
         }
-        running.stale = if ledger.is_fresh(&config) { 0 } else { running.stale + 1 };
+        running.stale = if evaluations.is_fresh(&config) { 0 } else { running.stale + 1 };
         Proposal::Try(config, Some(id << BATCH_BITS | place as u64))
     }
 
-    fn answer(&mut self, _: &mut Ledger, ticket: Ticket, _: &Config, cost: f64) {
+    fn answer(&mut self, _: &mut Evaluations, ticket: Ticket, _: &Config, cost: f64) {
         let (id, place) = (ticket >> BATCH_BITS, ticket as usize % (1 << BATCH_BITS));
         let Some(running) = self.running.get(&id) else { return };
         let mut desk = running.desk.borrow_mut();

@@ -20,7 +20,7 @@ pub struct AllocationError {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Place {
+pub enum SlurmContext {
     Outside,
     /// In a batch script or salloc's shell, where no other rank has been started.
     Job(Job),
@@ -56,7 +56,7 @@ pub struct Step {
     pub name: String,
 }
 
-impl Place {
+impl SlurmContext {
     pub fn of_process() -> Result<Self, AllocationError> {
         // A job that was submitted from a step has that step's variables too.
         let is_stale = |name: &str| name == "SLURM_STEP_ID" && is_in_batch_script();
@@ -197,11 +197,11 @@ mod tests {
     const RECORDED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/slurm/env");
 
     /// Each recorded process's role and place.
-    fn shape(name: &str) -> Vec<(String, Place)> {
+    fn shape(name: &str) -> Vec<(String, SlurmContext)> {
         let text = fs::read(format!("{RECORDED}/{name}.json")).unwrap();
         let shape: Value = serde_json::from_slice(&text).unwrap();
         let processes = shape["tasks"].as_array().unwrap().iter().map(|task| {
-            let place = Place::read(&|name| task["env"][name].as_str().map(String::from));
+            let place = SlurmContext::read(&|name| task["env"][name].as_str().map(String::from));
             (task["role"].as_str().unwrap().to_string(), place.unwrap())
         });
         processes.collect()
@@ -211,7 +211,7 @@ mod tests {
         let mut steps = BTreeMap::<_, Vec<_>>::new();
         for (role, place) in shape(name) {
             match place {
-                Place::Step(job, step) => {
+                SlurmContext::Step(job, step) => {
                     assert!(role != "batch" && role != "shell", "{name}");
                     steps.entry(step.name.clone()).or_default().push((job, step));
                 }
@@ -221,10 +221,10 @@ mod tests {
         steps
     }
 
-    fn place(variables: &str) -> Result<Place, AllocationError> {
+    fn place(variables: &str) -> Result<SlurmContext, AllocationError> {
         let pairs: BTreeMap<_, _> =
             variables.split(' ').filter_map(|v| v.split_once('=')).collect();
-        Place::read(&|name| pairs.get(name).map(|value| value.to_string()))
+        SlurmContext::read(&|name| pairs.get(name).map(|value| value.to_string()))
     }
 
     #[test]
@@ -256,7 +256,7 @@ mod tests {
             ("salloc-interactive-step", 2),
         ];
         for (name, nodes) in cases {
-            let (_, Place::Job(job)) = &shape(name)[0] else { panic!("{name}") };
+            let (_, SlurmContext::Job(job)) = &shape(name)[0] else { panic!("{name}") };
             assert_eq!(job.nodes.len(), nodes, "{name}");
         }
     }
@@ -272,15 +272,18 @@ mod tests {
 
     #[test]
     fn a_sub_job_and_a_stray_job_id_are_outside() {
-        assert_eq!(place("SLURM_JOB_ID=1").unwrap(), Place::Outside);
-        assert_eq!(place("SLURM_JOB_ID=1 SLURM_STEP_ID=0 KTUNE_TASK=3").unwrap(), Place::Outside);
+        assert_eq!(place("SLURM_JOB_ID=1").unwrap(), SlurmContext::Outside);
+        assert_eq!(
+            place("SLURM_JOB_ID=1 SLURM_STEP_ID=0 KTUNE_TASK=3").unwrap(),
+            SlurmContext::Outside
+        );
     }
 
     #[test]
     fn slurms_own_steps_are_not_steps_however_their_id_is_written() {
         for id in ["-5", "-6", "4294967291"] {
             let batch = format!("SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_STEP_ID={id}");
-            assert!(matches!(place(&batch), Ok(Place::Job(_))), "{id}");
+            assert!(matches!(place(&batch), Ok(SlurmContext::Job(_))), "{id}");
         }
     }
 

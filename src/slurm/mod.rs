@@ -16,7 +16,7 @@ pub mod script;
 mod signals;
 mod step;
 
-pub use allocation::{AllocationError, Job, Place, Step};
+pub use allocation::{AllocationError, Job, SlurmContext, Step};
 pub use client::{cancel_named, end_time, manages_gpus, memory_on_node};
 pub use partition::{Gpus, Partition};
 pub use signals::{Notice, Signals, signals_descendants};

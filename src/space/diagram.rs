@@ -99,10 +99,10 @@ impl Builder {
     pub fn node(&mut self, edges: &[(u32, NodeId)]) -> Option<NodeId> {
         let diagram = &mut self.diagram;
         let hash = FxBuildHasher.hash_one(edges);
-        if let Some(&twin) = self.by_hash.get(&hash) {
-            let stored = diagram.edges_of(twin).iter().map(|edge| (edge.choice, edge.child));
+        if let Some(&duplicate) = self.by_hash.get(&hash) {
+            let stored = diagram.edges_of(duplicate).iter().map(|edge| (edge.choice, edge.child));
             if stored.eq(edges.iter().copied()) {
-                return Some(twin);
+                return Some(duplicate);
             }
         }
         let mut count = 0;

@@ -28,12 +28,12 @@ pub struct BufferSpec {
     /// The elements in each unit of `size`: more than one for a vector type.
     pub lanes: u64,
     pub fill: FillSpec,
-    pub place: Place,
+    pub place: Storage,
     pub check: Check,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Place {
+pub enum Storage {
     Global,
     Symbol(String),
     Local,
@@ -97,10 +97,10 @@ impl ArgumentSpec {
         let elements = bindings.count("size", &buffer.size, 1..=MOST_ELEMENTS)? * buffer.lanes;
         let fill = |fill: &FillSpec| fill.at(self.element, elements, bindings, generators);
         let memory = match &buffer.place {
-            Place::Global => Memory::Global,
-            Place::Local => Memory::Local,
+            Storage::Global => Memory::Global,
+            Storage::Local => Memory::Local,
             // A reference in a file of its own need not declare the symbol.
-            Place::Symbol(name) => symbols
+            Storage::Symbol(name) => symbols
                 .iter()
                 .position(|symbol| symbol == name)
                 .map_or(Memory::Global, |symbol| Memory::Constant { symbol }),

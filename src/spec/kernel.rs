@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::argument::{ArgumentSpec, Place};
+use super::argument::{ArgumentSpec, Storage};
 use super::bindings::{Bindings, fault};
 use super::geometry::Geometry;
 use super::source::embedded::EmbeddedFile;
@@ -140,7 +140,7 @@ impl Spec {
         let (kernel, program) = self.program(role)?;
         let arguments = kernel.arguments.iter().map(|argument| {
             // Local memory is scratch space, whose size goes with the block's.
-            let is_local = argument.buffer().is_some_and(|buffer| buffer.place == Place::Local);
+            let is_local = argument.buffer().is_some_and(|buffer| buffer.place == Storage::Local);
             argument.at(
                 if is_local { built } else { problem },
                 &program.symbols,

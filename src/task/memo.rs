@@ -9,16 +9,16 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
-pub struct Memo<Identity, Loan, Follower> {
+pub struct Memo<Identity, CachedResult, Follower> {
     /// At least this many loans are remembered, and at most twice as many.
     generation: usize,
-    recent: FxHashMap<Identity, Loan>,
-    older: FxHashMap<Identity, Loan>,
+    recent: FxHashMap<Identity, CachedResult>,
+    older: FxHashMap<Identity, CachedResult>,
     /// Has an entry for each identity that is being measured.
     followers: FxHashMap<Identity, Vec<Follower>>,
 }
 
-impl<Identity: Eq + Hash, Loan, Follower> Memo<Identity, Loan, Follower> {
+impl<Identity: Eq + Hash, CachedResult, Follower> Memo<Identity, CachedResult, Follower> {
     pub fn new(generation: usize) -> Self {
         Self {
             generation,
@@ -28,14 +28,14 @@ impl<Identity: Eq + Hash, Loan, Follower> Memo<Identity, Loan, Follower> {
         }
     }
 
-    pub fn remember(&mut self, identity: Identity, loan: Loan) {
+    pub fn remember(&mut self, identity: Identity, cached_result: CachedResult) {
         if self.recent.len() >= self.generation {
             self.older = mem::take(&mut self.recent);
         }
-        self.recent.insert(identity, loan);
+        self.recent.insert(identity, cached_result);
     }
 
-    pub fn loan(&self, identity: &Identity) -> Option<&Loan> {
+    pub fn cached_result(&self, identity: &Identity) -> Option<&CachedResult> {
         self.recent.get(identity).or_else(|| self.older.get(identity))
     }
 
@@ -78,7 +78,8 @@ mod tests {
     fn the_last_generation_is_kept_and_no_more_than_two() {
         let mut memo = Memo::<u32, u32, ()>::new(4);
         (0..9).for_each(|identity| memo.remember(identity, 10 * identity));
-        let kept: Vec<u32> = (0..9).filter_map(|identity| memo.loan(&identity).copied()).collect();
+        let kept: Vec<u32> =
+            (0..9).filter_map(|identity| memo.cached_result(&identity).copied()).collect();
         assert_eq!(kept, [40, 50, 60, 70, 80]);
     }
 }

@@ -10,6 +10,6 @@ mod time_model;
 pub use binary::{Binary, Target};
 pub use capacity::{Capacity, DeviceClass, GpuNeed, NO_GPU, Sharing, SlotInfo};
 pub use memo::Memo;
-pub use order::{Baseline, Effort, Placement, Solitude, SubJob, Task, TaskId, Trial, Work};
-pub use result::{Claim, Measurement, Outcome, Readings, Report, Span, Timeline};
+pub use order::{Baseline, Effort, Isolation, Placement, SubJob, Task, TaskId, Trial, Work};
+pub use result::{BuiltTrial, Measurement, Outcome, Readings, Report, Span, Timeline};
 pub use time_model::TimeModel;

@@ -86,13 +86,13 @@ pub struct SubJob {
 pub struct Placement {
     /// Positions in the agent's slots; empty allows any.
     pub slots: Vec<u32>,
-    pub solitude: Solitude,
+    pub isolation: Isolation,
     /// Another node may have a twin, so the trial is claimed before it is measured.
     pub must_claim: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Solitude {
+pub enum Isolation {
     /// Beside whatever the device's other slots run.
     #[default]
     Shared,

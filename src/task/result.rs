@@ -113,7 +113,7 @@ pub struct Timeline {
 
 /// A trial has been built, and its agent asks whether to measure it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct BuiltTrial {
     pub task: TaskId,
     /// As in its report.
     pub fingerprint: Digest,

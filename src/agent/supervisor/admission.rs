@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use super::builds::{Order, Product, Waiter};
-use super::outbox::Suspicion;
+use super::builds::{BuildInput, Product, Waiter};
+use super::duplicates::Identity;
+use super::outbox::SignalChance;
 use super::queue::Need;
-use super::references::Audience;
-use super::twins::Identity;
+use super::references::ReferenceKey;
 use super::{Action, Subject, Supervisor};
 use crate::backend::build::Visibility;
 use crate::spec::{Digest, Point, Role, Spec};
 use crate::task::{
-    Binary, Effort, Measurement, Outcome, Solitude, Task, TaskId, Timeline, Trial, Work,
+    Binary, Effort, Isolation, Measurement, Outcome, Task, TaskId, Timeline, Trial, Work,
 };
 
 /// Only a faulty driver could cause this.
@@ -32,7 +32,7 @@ pub enum Stage {
 }
 
 /// A task that the driver has had no answer for.
-pub struct Held {
+pub struct TaskState {
     pub task: Task,
     pub order: u64,
     pub stage: Stage,
@@ -54,7 +54,7 @@ pub struct Held {
     pub other_slots: Vec<u32>,
 }
 
-impl Held {
+impl TaskState {
     pub fn trial(&self) -> Option<&Trial> {
         match &self.task.work {
             Work::Trial(trial) | Work::Build { trial, .. } => Some(trial),
@@ -86,7 +86,7 @@ impl Supervisor {
         if self.tasks.contains_key(&id) {
             return;
         }
-        let mut held = Held {
+        let mut held = TaskState {
             task,
             order: self.next_serial(),
             stage: Stage::Building,
@@ -116,7 +116,7 @@ impl Supervisor {
     }
 
     /// A kernel is built for one class of slot, and so keeps to that class.
-    fn settle_home(&self, held: &mut Held) {
+    fn settle_home(&self, held: &mut TaskState) {
         let need = self.need(held);
         if need.gpus == 0 {
             return;
@@ -131,24 +131,24 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn need(&self, held: &Held) -> Need {
+    pub(super) fn need(&self, held: &TaskState) -> Need {
         let gpus = match (&held.task.work, &self.subject) {
             (Work::Build { .. }, _) => 0,
             (Work::Job(job), _) => job.gpus,
             (Work::Trial(_), Subject::Commands(spec)) => spec.command_gpus().max(1),
             (Work::Trial(_), _) => 1,
         };
-        let solitude = match held.task.placement.solitude {
-            _ if gpus > 1 => Solitude::WholeDevice,
-            Solitude::Shared if held.quarantined => Solitude::AloneOnShare,
-            solitude => solitude,
+        let isolation = match held.task.placement.isolation {
+            _ if gpus > 1 => Isolation::WholeDevice,
+            Isolation::Shared if held.quarantined => Isolation::AloneOnShare,
+            isolation => isolation,
         };
         let stackable =
-            self.subject.is_kernels() && solitude == Solitude::Shared && held.is_screening();
-        Need { slots: held.task.placement.slots.clone(), solitude, gpus, stackable }
+            self.subject.is_kernels() && isolation == Isolation::Shared && held.is_screening();
+        Need { slots: held.task.placement.slots.clone(), isolation, gpus, stackable }
     }
 
-    pub(super) fn has_seats_for(&self, held: &Held) -> bool {
+    pub(super) fn has_seats_for(&self, held: &TaskState) -> bool {
         let need = self.need(held);
         let usable = |slot: &usize| need.admits(*slot) && !self.seats[*slot].retired;
         let devices = self.devices.iter().filter(|device| device.slots.iter().any(usable));
@@ -181,7 +181,7 @@ impl Supervisor {
             Work::Build { target, sm_count, ship, .. } => (target.clone(), *sm_count, !ship),
             _ => {
                 let home = held.home.ok_or(UNFIT)?;
-                let whole = self.takes_whole(home, held.task.placement.solitude);
+                let whole = self.takes_whole(home, held.task.placement.isolation);
                 let sm_count = match self.facts.get(&(self.seats[home].class, whole)) {
                     _ if !spec.uses_sm_count() => None,
                     Some(facts) => facts.sm_count_for(spec, &trial.config),
@@ -197,18 +197,18 @@ impl Supervisor {
         let facts = held.home.and_then(|home| {
             self.facts.get(&(
                 self.seats[home].class,
-                self.takes_whole(home, held.task.placement.solitude),
+                self.takes_whole(home, held.task.placement.isolation),
             ))
         });
         let granted = sm_count.and(facts.zip(baseline.as_ref()));
         let reference_sms = granted.map_or(sm_count, |(facts, it)| facts.sm_count_for(spec, it));
-        let audience = Audience {
+        let reference_key = ReferenceKey {
             target: target.clone(),
             size: trial.size,
             sm_count: reference_sms,
             baseline,
         };
-        let reference = if is_verified_here { self.reference_for(audience) } else { None };
+        let reference = if is_verified_here { self.reference_for(reference_key) } else { None };
         let held = self.tasks.get_mut(&id).ok_or(UNFIT)?;
         (held.sm_count, held.reference, held.stage) = (sm_count, reference, Stage::Building);
         let product = match held.binary.clone() {
@@ -217,7 +217,7 @@ impl Supervisor {
                 let recipe = spec.recipe(held.point().ok_or(UNFIT)?, Role::Candidate);
                 let recipe = visibility.narrow(recipe.map_err(|error| error.to_string())?);
                 let key = *held.build.insert(Digest::of(&(&recipe, &target)));
-                self.builds.demand(key, Waiter::Task(id), |_| Order::Kernel(recipe, target))
+                self.builds.demand(key, Waiter::Task(id), |_| BuildInput::Kernel(recipe, target))
             }
         };
         if let Some(product) = product {
@@ -237,7 +237,7 @@ impl Supervisor {
         // The directory is only text to the command, so what worked without it works with it.
         let order = |directory: &Path| {
             let placed = spec.build_command(point, &directory.to_string_lossy());
-            Order::Step(placed.ok().flatten().unwrap_or(step))
+            BuildInput::Step(placed.ok().flatten().unwrap_or(step))
         };
         let product = self.builds.demand(key, Waiter::Task(id), order);
         held.build = Some(key);
@@ -272,7 +272,7 @@ impl Supervisor {
             };
             match shipment {
                 Some(binary) => self.actions.push(Action::Ship(Box::new(report), binary.path)),
-                None => self.outbox.report(report, Suspicion::None, self.now),
+                None => self.outbox.report(report, SignalChance::None, self.now),
             }
             return;
         }

@@ -3,20 +3,20 @@
 use std::time::Duration;
 
 use super::admission::Stage;
-use super::outbox::Suspicion;
+use super::outbox::SignalChance;
 use super::seats::{Cause, ChildState};
 use super::{ChildId, Supervisor};
-use crate::agent::errand::{Done, FromShepherd};
+use crate::agent::program_messages::{Done, FromProgramRunner};
 use crate::protocol::ToDriver;
 use crate::protocol::child::{DeviceFacts, FromWorker};
-use crate::task::{Effort, Measurement, Outcome, Solitude, Span, Work};
+use crate::task::{Effort, Isolation, Measurement, Outcome, Span, Work};
 
 /// A plain reference may be far slower than the kernels that the spec's timeout is meant for.
 const REFERENCE_FACTOR: u32 = 10;
 const LEAST_PREPARATION: Duration = Duration::from_secs(120);
 /// A shepherd says when its program is overdue, since it knows of suspensions. In case it is stuck
 /// itself, it gets twice the timeout and this much more.
-const SHEPHERD_MARGIN: Duration = Duration::from_secs(120);
+const PROGRAM_RUNNER_MARGIN: Duration = Duration::from_secs(120);
 /// While draining, trials sent behind one that took longer than this are given back. In seconds.
 const NOT_TINY: f64 = 0.05;
 
@@ -35,7 +35,7 @@ impl Supervisor {
     pub(super) fn restart_timeout(&mut self, at: usize) {
         let limit = self.time_limit(at).map(|limit| match self.subject.is_kernels() {
             true => limit,
-            false => limit.saturating_mul(2).saturating_add(SHEPHERD_MARGIN),
+            false => limit.saturating_mul(2).saturating_add(PROGRAM_RUNNER_MARGIN),
         });
         self.seats[at].deadline = limit.map(|limit| self.now + limit.as_secs_f64());
     }
@@ -73,10 +73,10 @@ impl Supervisor {
                     timeline.measure = measure;
                 }
                 if poisoned {
-                    self.fault(at, Cause::Failed(Box::new(measurement), Suspicion::None));
+                    self.fault(at, Cause::Failed(Box::new(measurement), SignalChance::None));
                 } else {
                     let under_mps = self.seats[at].child.as_ref().is_some_and(|it| it.under_mps);
-                    self.answered(at, measurement, under_mps, Suspicion::None);
+                    self.answered(at, measurement, under_mps, SignalChance::None);
                 }
             }
             FromWorker::Warning(text) => self.warn(text),
@@ -103,22 +103,22 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn hear_shepherd(&mut self, at: usize, answer: FromShepherd) {
+    pub(super) fn hear_program_runner(&mut self, at: usize, answer: FromProgramRunner) {
         let is_ending = self.seats[at].is_ending();
         match answer {
-            FromShepherd::Alive | FromShepherd::Overdue if is_ending => {}
-            FromShepherd::Overdue => {
+            FromProgramRunner::Alive | FromProgramRunner::Overdue if is_ending => {}
+            FromProgramRunner::Overdue => {
                 self.seats[at].deadline = Some(self.now);
                 self.expire_seats();
             }
-            FromShepherd::Warning(_) => {}
-            FromShepherd::Alive => self.restart_timeout(at),
-            FromShepherd::Done(done) if is_ending => self.hear_last_words(at, done),
-            FromShepherd::Done(done) => self.errand_is_done(at, done),
+            FromProgramRunner::Warning(_) => {}
+            FromProgramRunner::Alive => self.restart_timeout(at),
+            FromProgramRunner::Done(done) if is_ending => self.hear_last_words(at, done),
+            FromProgramRunner::Done(done) => self.program_is_done(at, done),
         }
     }
 
-    fn errand_is_done(&mut self, at: usize, done: Done) {
+    fn program_is_done(&mut self, at: usize, done: Done) {
         if let Some(why) = done.bad_spec {
             self.dismiss(at, Cause::Unneeded);
             return self.give_up(ToDriver::BadSpec(why));
@@ -126,9 +126,9 @@ impl Supervisor {
         let first = self.seats[at].running.front();
         let Some(held) = first.and_then(|id| self.tasks.get_mut(id)) else { return };
         held.timeline.measure = done.measurement.samples.iter().sum::<f64>() / 1e3;
-        let suspicion = Suspicion::of_exit(done.may_be_interruption);
+        let signal_chance = SignalChance::of_exit(done.may_be_interruption);
         if done.server_faulted {
-            return self.fault(at, Cause::Failed(Box::new(done.measurement), suspicion));
+            return self.fault(at, Cause::Failed(Box::new(done.measurement), signal_chance));
         }
         if done.never_attached {
             self.warn(
@@ -138,7 +138,7 @@ impl Supervisor {
             );
         }
         let under_mps = self.has_server(at) && !done.never_attached;
-        self.answered(at, done.measurement, under_mps, suspicion);
+        self.answered(at, done.measurement, under_mps, signal_chance);
     }
 
     /// The answer of a shepherd that was told to end its program.
@@ -154,16 +154,22 @@ impl Supervisor {
             }
             // It had succeeded before the order reached it.
             ChildState::Ending(Cause::Unneeded) if done.measurement.outcome == Outcome::Ok => {
-                self.errand_is_done(at, done);
+                self.program_is_done(at, done);
             }
             _ => {}
         }
     }
 
     /// The seat's child has finished its first task, and goes on to the next.
-    fn answered(&mut self, at: usize, result: Measurement, under_mps: bool, suspicion: Suspicion) {
+    fn answered(
+        &mut self,
+        at: usize,
+        result: Measurement,
+        under_mps: bool,
+        signal_chance: SignalChance,
+    ) {
         let seconds = self.now - self.seats[at].since;
-        self.report_first(at, result, under_mps, suspicion);
+        self.report_first(at, result, under_mps, signal_chance);
         let seat = &mut self.seats[at];
         seat.pace = Some(seat.pace.map_or(seconds, |pace| 0.75 * pace + 0.25 * seconds));
         seat.false_starts = 0;
@@ -183,7 +189,7 @@ impl Supervisor {
         at: usize,
         measurement: Measurement,
         under_mps: bool,
-        suspicion: Suspicion,
+        signal_chance: SignalChance,
     ) {
         let sharing = self.sharing_in(at, under_mps);
         let seat = &mut self.seats[at];
@@ -199,7 +205,7 @@ impl Supervisor {
         let seconds = parts.max(self.now - seat.since);
         held.timeline.run = Some(Span { lane: at as u32, start: seat.since, seconds });
         // Only times taken under the same conditions are a fair mark to beat.
-        let is_usual = held.task.placement.solitude == Solitude::Shared && !held.quarantined;
+        let is_usual = held.task.placement.isolation == Isolation::Shared && !held.quarantined;
         if let (Some(trial), Some(time), Outcome::Ok, true) =
             (held.trial(), measurement.time, measurement.outcome, is_usual)
             && matches!(trial.effort, Effort::Screen { may_cut_short: true, .. })
@@ -211,8 +217,8 @@ impl Supervisor {
             *best = best.min(time);
         }
         if let Some(identity) = held.leads {
-            self.offer_loan(identity, &measurement, (at, sharing));
+            self.offer_cached_result(identity, &measurement, (at, sharing));
         }
-        self.conclude(id, measurement, Some((at, sharing)), suspicion);
+        self.conclude(id, measurement, Some((at, sharing)), signal_chance);
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::outbox::Suspicion;
+use super::outbox::SignalChance;
 use crate::spec::{CommandLine, Digest, Recipe};
 use crate::task::{Binary, Measurement, Target, TaskId};
 
@@ -16,7 +16,7 @@ pub const KEPT_BYTES: u64 = 256 << 20;
 const LEAST_BYTES: u64 = 32 << 10;
 
 #[derive(Debug, Clone)]
-pub enum Order {
+pub enum BuildInput {
     Kernel(Recipe, Target),
     /// A command spec's build step.
     Step(CommandLine),
@@ -29,12 +29,12 @@ pub enum Waiter {
     Reference(usize),
 }
 
-pub type Product = Result<Binary, Box<(Measurement, Suspicion)>>;
+pub type Product = Result<Binary, Box<(Measurement, SignalChance)>>;
 
 enum State {
-    Queued(Order),
-    Running { order: Order, is_retry: bool },
-    Retrying(Order),
+    Queued(BuildInput),
+    Running { order: BuildInput, is_retry: bool },
+    Retrying(BuildInput),
     Done { product: Product, bytes: u64 },
 }
 
@@ -56,7 +56,7 @@ pub struct Builds {
     unused: BTreeMap<u64, (Digest, u64)>,
     unused_bytes: u64,
     serial: u64,
-    litter: Vec<PathBuf>,
+    obsolete_files: Vec<PathBuf>,
 }
 
 impl Builds {
@@ -68,7 +68,7 @@ impl Builds {
             unused: BTreeMap::new(),
             unused_bytes: 0,
             serial: 0,
-            litter: Vec::new(),
+            obsolete_files: Vec::new(),
         }
     }
 
@@ -78,7 +78,7 @@ impl Builds {
         &mut self,
         key: Digest,
         waiter: Waiter,
-        order: impl FnOnce(&Path) -> Order,
+        order: impl FnOnce(&Path) -> BuildInput,
     ) -> Option<Product> {
         if !self.all.contains_key(&key) {
             self.serial += 1;
@@ -114,7 +114,7 @@ impl Builds {
     }
 
     /// Marks the next build as running, and gives what to do and where its product goes.
-    pub fn start_next(&mut self) -> Option<(Digest, Order, PathBuf)> {
+    pub fn start_next(&mut self) -> Option<(Digest, BuildInput, PathBuf)> {
         while let Some(key) = self.queue.pop_front() {
             let Some(build) = self.all.get_mut(&key) else { continue };
             if let State::Queued(order) | State::Retrying(order) = &build.state {
@@ -163,8 +163,8 @@ impl Builds {
     }
 
     /// The files and directories of the builds that were dropped.
-    pub fn take_litter(&mut self) -> impl Iterator<Item = PathBuf> {
-        self.litter.drain(..)
+    pub fn take_obsolete_files(&mut self) -> impl Iterator<Item = PathBuf> {
+        self.obsolete_files.drain(..)
     }
 
     #[cfg(test)]
@@ -203,7 +203,7 @@ impl Builds {
         while self.unused_bytes > KEPT_BYTES && self.unused.len() > 1 {
             let Some((_, (oldest, bytes))) = self.unused.pop_first() else { break };
             self.unused_bytes -= bytes;
-            self.litter.extend(self.all.remove(&oldest).map(|build| build.location));
+            self.obsolete_files.extend(self.all.remove(&oldest).map(|build| build.location));
         }
     }
 }

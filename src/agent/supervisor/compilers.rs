@@ -1,9 +1,9 @@
 //! The compile pool.
 
-use super::builds::{Order, Product, Waiter};
-use super::outbox::Suspicion;
-use super::{Action, ChildId, Departure, Place, Post, Supervisor};
-use crate::agent::errand::{Chore, FromShepherd};
+use super::builds::{BuildInput, Product, Waiter};
+use super::outbox::SignalChance;
+use super::{Action, ChildExit, ChildId, Resources, Supervisor, WorkerKind};
+use crate::agent::program_messages::{FromProgramRunner, ProgramKind};
 use crate::protocol::ToDriver;
 use crate::protocol::child::{BuildRequest, FromCompiler};
 use crate::spec::Digest;
@@ -11,7 +11,7 @@ use crate::task::{Binary, Measurement, Outcome, Span};
 
 /// The place of one compiler, which is started when it is first needed.
 #[derive(Default)]
-pub struct Lane {
+pub struct CompilerState {
     pub child: Option<ChildId>,
     /// Its child has been told to end.
     pub closing: bool,
@@ -28,7 +28,7 @@ pub struct Compiling {
     pub most_at_once: usize,
 }
 
-impl Lane {
+impl CompilerState {
     pub fn deadline(&self) -> Option<f64> {
         let work = self.work.as_ref().filter(|work| work.paused_at.is_none() && !self.closing);
         work.map(|work| work.deadline)
@@ -57,21 +57,23 @@ impl Supervisor {
                 break;
             }
             let Some((key, order, destination)) = self.builds.start_next() else { break };
-            let post = if self.subject.is_kernels() { Post::Compiler } else { Post::Builder };
+            let post =
+                if self.subject.is_kernels() { WorkerKind::Compiler } else { WorkerKind::Builder };
             let child = self.lanes[lane].child.unwrap_or_else(|| self.start_child(post));
             self.actions.push(match order {
-                Order::Kernel(recipe, target) => {
+                BuildInput::Kernel(recipe, target) => {
                     Action::Build(child, BuildRequest { recipe, target, destination })
                 }
-                Order::Step(command) => {
-                    let chore = Chore::Build { directory: destination };
-                    Action::Errand(child, chore, command, Place::CompilePool)
+                BuildInput::Step(command) => {
+                    let kind = ProgramKind::Build { directory: destination };
+                    Action::ProgramRequest(child, kind, command, Resources::CompilePool)
                 }
             });
             let deadline = self.now + limit.as_secs_f64();
             let work =
                 Compiling { key, start: self.now, deadline, paused_at: None, most_at_once: 1 };
-            self.lanes[lane] = Lane { child: Some(child), closing: false, work: Some(work) };
+            self.lanes[lane] =
+                CompilerState { child: Some(child), closing: false, work: Some(work) };
             for work in self.lanes.iter_mut().filter_map(|lane| lane.work.as_mut()) {
                 work.most_at_once = work.most_at_once.max(at_once);
             }
@@ -116,7 +118,7 @@ impl Supervisor {
                 let limit = humantime::format_duration(limit.unwrap_or_default());
                 let message = format!("it had not compiled after {limit} (compile_timeout)");
                 let failure = Measurement::failure(Outcome::TimedOut, message);
-                self.finish_build(lane, Err(Box::new((failure, Suspicion::None))), 0, false);
+                self.finish_build(lane, Err(Box::new((failure, SignalChance::None))), 0, false);
             }
         }
     }
@@ -162,7 +164,7 @@ impl Supervisor {
             FromCompiler::Rejected { log, lasting } => {
                 let failure = Measurement::failure(Outcome::CompileFailed, log);
                 let failure = Measurement { is_lasting: lasting, ..failure };
-                self.finish_build(lane, Err(Box::new((failure, Suspicion::Slight))), 0, false);
+                self.finish_build(lane, Err(Box::new((failure, SignalChance::Slight))), 0, false);
             }
             FromCompiler::Unable(why) => self.give_up(ToDriver::Unable(why)),
             FromCompiler::FilesRead(files) => self.send(ToDriver::FilesRead(files)),
@@ -170,9 +172,9 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn hear_builder(&mut self, child: ChildId, answer: FromShepherd) {
+    pub(super) fn hear_builder(&mut self, child: ChildId, answer: FromProgramRunner) {
         let Some(lane) = self.lane_of(child) else { return };
-        let FromShepherd::Done(done) = answer else { return };
+        let FromProgramRunner::Done(done) = answer else { return };
         let Some(digest) = self.lanes[lane].work.as_ref().map(|work| work.key) else { return };
         let product = match self.builds.location(&digest) {
             Some(path) if done.measurement.outcome == Outcome::Ok => {
@@ -180,13 +182,13 @@ impl Supervisor {
             }
             _ => rejection(
                 done.measurement.message.unwrap_or_default(),
-                Suspicion::of_exit(done.may_be_interruption),
+                SignalChance::of_exit(done.may_be_interruption),
             ),
         };
         self.finish_build(lane, product, done.bytes_built, false);
     }
 
-    pub(super) fn vacate_lane(&mut self, child: ChildId, departure: &Departure) {
+    pub(super) fn vacate_lane(&mut self, child: ChildId, child_exit: &ChildExit) {
         let Some(lane) = self.lane_of(child) else { return };
         self.lanes[lane].child = None;
         self.lanes[lane].closing = false;
@@ -196,12 +198,12 @@ impl Supervisor {
             self.lanes[lane].work = None;
             return;
         }
-        let message = departure.describe("the compiler");
-        if departure.exit.is_err() {
+        let message = child_exit.describe("the compiler");
+        if child_exit.exit.is_err() {
             self.give_up(ToDriver::Unable(message.clone()));
         }
-        let suspicion = Suspicion::of_exit(departure.may_be_interruption());
-        self.finish_build(lane, rejection(message, suspicion), 0, false);
+        let signal_chance = SignalChance::of_exit(child_exit.may_be_interruption());
+        self.finish_build(lane, rejection(message, signal_chance), 0, false);
     }
 
     fn finish_build(&mut self, lane: usize, product: Product, bytes: u64, cached: bool) {
@@ -228,6 +230,6 @@ impl Supervisor {
     }
 }
 
-fn rejection(log: String, suspicion: Suspicion) -> Product {
-    Err(Box::new((Measurement::failure(Outcome::CompileFailed, log), suspicion)))
+fn rejection(log: String, signal_chance: SignalChance) -> Product {
+    Err(Box::new((Measurement::failure(Outcome::CompileFailed, log), signal_chance)))
 }

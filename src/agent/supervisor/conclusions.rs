@@ -1,9 +1,9 @@
 //! The ways in which a task leaves the supervisor.
 
 use super::Supervisor;
-use super::admission::{Held, Stage};
+use super::admission::{Stage, TaskState};
 use super::builds::Waiter;
-use super::outbox::Suspicion;
+use super::outbox::SignalChance;
 use crate::protocol::ToDriver;
 use crate::task::{Measurement, Outcome, Report, Sharing, TaskId};
 
@@ -16,7 +16,7 @@ impl Supervisor {
 
     pub(super) fn refuse(&mut self, id: TaskId, message: String) {
         let failure = Measurement::lasting_failure(Outcome::LaunchFailed, message);
-        self.conclude(id, failure, None, Suspicion::None);
+        self.conclude(id, failure, None, SignalChance::None);
     }
 
     /// Reports the task, unless it failed in a way that the agent's own signal explains.
@@ -25,14 +25,18 @@ impl Supervisor {
         id: TaskId,
         measurement: Measurement,
         seat: Option<(usize, Sharing)>,
-        suspicion: Suspicion,
+        signal_chance: SignalChance,
     ) {
         let failed = measurement.outcome != Outcome::Ok;
-        if failed && self.notice.is_some_and(|notice| suspicion.is_pardoned_by(notice)) {
+        if failed && self.notice.is_some_and(|notice| signal_chance.is_explained_by(notice)) {
             return self.give_back(id);
         }
         if let Some(report) = self.release(id, measurement, seat) {
-            self.outbox.report(report, if failed { suspicion } else { Suspicion::None }, self.now);
+            self.outbox.report(
+                report,
+                if failed { signal_chance } else { SignalChance::None },
+                self.now,
+            );
         }
     }
 
@@ -58,7 +62,7 @@ impl Supervisor {
         })
     }
 
-    pub(super) fn remove(&mut self, id: TaskId) -> Option<Held> {
+    pub(super) fn remove(&mut self, id: TaskId) -> Option<TaskState> {
         let held = self.tasks.remove(&id)?;
         if matches!(held.stage, Stage::Queued | Stage::AwaitingFacts) {
             self.queue.remove(held.order);

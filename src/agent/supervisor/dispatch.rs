@@ -3,10 +3,10 @@
 use super::admission::{Stage, UNFIT};
 use super::queue::Need;
 use super::seats::{Cause, ChildState, Health};
-use super::{Action, Place, Post, SlotLayout, Subject, Supervisor};
-use crate::agent::errand::Chore;
+use super::{Action, Resources, SlotLayout, Subject, Supervisor, WorkerKind};
+use crate::agent::program_messages::ProgramKind;
 use crate::protocol::child::RunRequest;
-use crate::task::{Effort, Sharing, Solitude, TaskId, Work};
+use crate::task::{Effort, Isolation, Sharing, TaskId, Work};
 
 /// Seconds of trials that a worker is sent ahead, so that it never waits for the agent.
 const STACKED_SECONDS: f64 = 0.004;
@@ -27,9 +27,9 @@ impl Supervisor {
         let mut reserved = Reserved { devices: claims.collect(), seats: Vec::new() };
         while let Some((need, id)) = self.queue.first(&unmet) {
             let need = need.clone();
-            let seats = match (need.gpus, need.solitude) {
+            let seats = match (need.gpus, need.isolation) {
                 (0, _) => self.find_core(),
-                (_, Solitude::Shared) => self.find_share(&need, &mut reserved),
+                (_, Isolation::Shared) => self.find_share(&need, &mut reserved),
                 _ => self.find_devices(&need, &mut reserved),
             };
             match seats {
@@ -125,7 +125,7 @@ impl Supervisor {
     /// One slot on each of as many idle devices as the task needs.
     fn find_devices(&mut self, need: &Need, reserved: &mut Reserved) -> Option<Vec<usize>> {
         let mut open = self.open_slots(need, reserved);
-        let is_ready = |slot: usize| self.is_ready(slot, self.takes_whole(slot, need.solitude));
+        let is_ready = |slot: usize| self.is_ready(slot, self.takes_whole(slot, need.isolation));
         open.sort_by_key(|&slot| (self.busy_neighbours(slot), !is_ready(slot)));
         let mut chosen = Vec::new();
         for slot in open {
@@ -137,7 +137,7 @@ impl Supervisor {
         }
         let first = *chosen.first()?;
         if !is_ready(first) {
-            self.convert(first, self.takes_whole(first, need.solitude));
+            self.convert(first, self.takes_whole(first, need.isolation));
             return None;
         }
         let are_idle = chosen.iter().all(|&slot| self.busy_neighbours(slot) == 0);
@@ -148,14 +148,14 @@ impl Supervisor {
     /// Starts the task in the first of `seats`.
     fn start(&mut self, id: TaskId, need: &Need, seats: Vec<usize>) {
         let at = seats[0];
-        let claims = match need.solitude {
-            Solitude::Shared => Vec::new(),
+        let claims = match need.isolation {
+            Isolation::Shared => Vec::new(),
             _ => seats.iter().filter_map(|&seat| self.seats[seat].device).collect(),
         };
         let place = match at.checked_sub(self.layout.slots.len()) {
-            Some(core) => Place::Core(core),
-            None if need.solitude == Solitude::WholeDevice => Place::Whole(seats),
-            None => Place::Share(at),
+            Some(core) => Resources::Core(core),
+            None if need.isolation == Isolation::WholeDevice => Resources::Whole(seats),
+            None => Resources::Share(at),
         };
         let request = match self.request(id, at, place) {
             Ok(request) => request,
@@ -182,33 +182,34 @@ impl Supervisor {
         self.actions.push(request);
     }
 
-    fn request(&mut self, id: TaskId, seat: usize, place: Place) -> Result<Action, String> {
+    fn request(&mut self, id: TaskId, seat: usize, place: Resources) -> Result<Action, String> {
         let child = match &self.seats[seat].child {
             Some(child) => child.id,
             None => {
                 let slot = (seat < self.layout.slots.len()).then_some(seat);
-                self.occupy(seat, Post::Shepherd { slot })
+                self.occupy(seat, WorkerKind::ProgramRunner { slot })
             }
         };
         let held = self.tasks.get(&id).ok_or(UNFIT)?;
         match (&held.task.work, &self.subject) {
             (Work::Job(job), _) => {
-                let chore = Chore::Job {
+                let kind = ProgramKind::Job {
                     number: job.number,
                     attempt: job.attempt,
                     is_line: job.is_line,
                     background: job.background,
                     timeout: job.timeout,
                 };
-                Ok(Action::Errand(child, chore, job.command.clone(), place))
+                Ok(Action::ProgramRequest(child, kind, job.command.clone(), place))
             }
             (Work::Trial(trial), Subject::Commands(spec)) => {
                 let directory = held.binary.as_ref().map(|built| built.path.to_string_lossy());
                 let command =
                     spec.command(held.point().ok_or(UNFIT)?, &directory.unwrap_or_default());
-                let chore = Chore::Trial { number: trial.number };
-                let errand = command.map(|command| Action::Errand(child, chore, command, place));
-                errand.map_err(|error| error.to_string())
+                let kind = ProgramKind::Trial { number: trial.number };
+                let request =
+                    command.map(|command| Action::ProgramRequest(child, kind, command, place));
+                request.map_err(|error| error.to_string())
             }
             _ => {
                 let mut trial = held.trial().ok_or(UNFIT)?.clone();

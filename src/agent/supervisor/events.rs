@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::agent::errand::{Chore, FromShepherd};
 use crate::agent::exit::Exit;
+use crate::agent::program_messages::{FromProgramRunner, ProgramKind};
 use crate::protocol::ToDriver;
 use crate::protocol::child::{BuildRequest, FromCompiler, FromWorker, RunRequest};
 pub use crate::slurm::Notice;
@@ -38,7 +38,7 @@ pub enum Event {
     /// A trial whose binary came from another node and is now a file of so many bytes.
     Delivered(Box<Task>, Binary, u64),
     Allow(u32),
-    Rulings {
+    Decisions {
         measure: Vec<TaskId>,
         forget: Vec<TaskId>,
     },
@@ -52,18 +52,18 @@ pub enum Event {
     /// With the size of the binary that it built, if any.
     Compiler(ChildId, FromCompiler, u64),
     Worker(ChildId, FromWorker),
-    Shepherd(ChildId, FromShepherd),
+    ProgramRunner(ChildId, FromProgramRunner),
     /// The failure that this child reports next was for lack of memory.
     KilledForMemory(ChildId),
     /// The last event of every child, once its whole process tree has ended.
-    Gone(ChildId, Departure),
+    Gone(ChildId, ChildExit),
     /// This GPU's MPS daemon has died.
     ServerDied(usize),
     ServerRestarted(usize, Result<(), String>),
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Departure {
+pub struct ChildExit {
     /// Or why it could not be started.
     pub exit: Result<Exit, String>,
     /// The end of what it printed.
@@ -72,7 +72,7 @@ pub struct Departure {
     pub spoilt_server: bool,
 }
 
-impl Departure {
+impl ChildExit {
     /// A sentence about `subject`, and then its last words.
     pub fn describe(&self, subject: &str) -> String {
         match &self.exit {
@@ -91,10 +91,10 @@ pub enum Action {
     Send(ToDriver),
     /// Send the report with this file as its binary.
     Ship(Box<Report>, PathBuf),
-    Start(ChildId, Post),
+    Start(ChildId, WorkerKind),
     Build(ChildId, BuildRequest),
     Run(ChildId, RunRequest),
-    Errand(ChildId, Chore, CommandLine, Place),
+    ProgramRequest(ChildId, ProgramKind, CommandLine, Resources),
     /// End it and all that it started; `patiently` if it is likely to exit by itself.
     End {
         child: ChildId,
@@ -109,7 +109,7 @@ pub enum Action {
 
 /// What a child is started as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Post {
+pub enum WorkerKind {
     Compiler,
     /// A shepherd in the compile pool, for a command spec's build step.
     Builder,
@@ -118,14 +118,14 @@ pub enum Post {
         whole: bool,
     },
     /// Of a slot, or of a core.
-    Shepherd {
+    ProgramRunner {
         slot: Option<usize>,
     },
 }
 
 /// What a program may use.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Place {
+pub enum Resources {
     /// The slot's share.
     Share(usize),
     /// The whole of the devices of these slots.

@@ -1,9 +1,9 @@
 //! Crashes, hangs and spoilt devices, and who is to blame for them.
 
 use super::admission::Stage;
-use super::outbox::Suspicion;
+use super::outbox::SignalChance;
 use super::seats::{Cause, Child, ChildState, Health, START_LIMIT};
-use super::{Action, Departure, Supervisor};
+use super::{Action, ChildExit, Supervisor};
 use crate::protocol::ToDriver;
 use crate::task::{Measurement, Outcome};
 
@@ -33,8 +33,8 @@ impl Supervisor {
             // The neighbours of a hung trial were timed beside it, whereas those of a job only
             // need to get their work done.
             match self.subject.spec() {
-                Some(_) => self.fault(at, Cause::Failed(failure, Suspicion::None)),
-                None => self.dismiss(at, Cause::Failed(failure, Suspicion::None)),
+                Some(_) => self.fault(at, Cause::Failed(failure, SignalChance::None)),
+                None => self.dismiss(at, Cause::Failed(failure, SignalChance::None)),
             }
         }
     }
@@ -110,16 +110,16 @@ impl Supervisor {
     }
 
     /// The seat's child is gone, whether or not it was told to go.
-    pub(super) fn vacate_seat(&mut self, at: usize, departure: &Departure) {
+    pub(super) fn vacate_seat(&mut self, at: usize, child_exit: &ChildExit) {
         let Some(Child { state, under_mps, has_answered, .. }) = self.seats[at].child.take() else {
             return;
         };
         self.seats[at].deadline = None;
         let cause = match state {
             ChildState::Ending(cause) => cause,
-            _ => self.explain_death(at, departure, has_answered),
+            _ => self.explain_death(at, child_exit, has_answered),
         };
-        if departure.spoilt_server {
+        if child_exit.spoilt_server {
             self.clear_device(at, true);
         }
         let is_cleared = self.device_of(at).is_some_and(|device| device.health != Health::Sound);
@@ -130,10 +130,10 @@ impl Supervisor {
             Cause::Failed(..) | Cause::Unprepared(_) if may_be_innocent => {
                 self.quarantine_first(at);
             }
-            Cause::Failed(failure, suspicion) => {
+            Cause::Failed(failure, signal_chance) => {
                 self.seats[at].false_starts = 0;
                 let under_mps = under_mps || self.has_server(at);
-                self.report_first(at, *failure, under_mps, suspicion);
+                self.report_first(at, *failure, under_mps, signal_chance);
             }
             Cause::Unprepared(why) => self.preparation_failed(at, &why, under_mps),
             Cause::Unable(why) => self.false_start(at, why),
@@ -144,14 +144,14 @@ impl Supervisor {
         }
     }
 
-    fn explain_death(&mut self, at: usize, departure: &Departure, has_answered: bool) -> Cause {
+    fn explain_death(&mut self, at: usize, child_exit: &ChildExit, has_answered: bool) -> Cause {
         let is_worker = self.subject.is_kernels();
-        let message = departure.describe(if is_worker { "the worker" } else { "its supervisor" });
+        let message = child_exit.describe(if is_worker { "the worker" } else { "its supervisor" });
         let first = self.seats[at].running.front().and_then(|id| self.tasks.get_mut(id));
-        let Some(held) = first.filter(|_| departure.exit.is_ok()) else {
+        let Some(held) = first.filter(|_| child_exit.exit.is_ok()) else {
             return Cause::Unable(message);
         };
-        let is_interrupted = departure.may_be_interruption();
+        let is_interrupted = child_exit.may_be_interruption();
         let preparing = self.seats[at].preparing;
         // An earlier kernel may have damaged the worker's memory, so only a death in a new worker,
         // or a second one, is held against a configuration.
@@ -161,13 +161,14 @@ impl Supervisor {
         } else if preparing && !is_interrupted {
             Cause::Unprepared(message)
         } else {
-            let is_lasting = departure.exit.as_ref().is_ok_and(|exit| exit.is_program_fault());
+            let is_lasting = child_exit.exit.as_ref().is_ok_and(|exit| exit.is_program_fault());
             let failure = Box::new(Measurement {
                 is_lasting,
                 ..Measurement::failure(Outcome::Crashed, message)
             });
-            let suspicion = if is_interrupted { Suspicion::Strong } else { Suspicion::None };
-            Cause::Failed(failure, suspicion)
+            let signal_chance =
+                if is_interrupted { SignalChance::Strong } else { SignalChance::None };
+            Cause::Failed(failure, signal_chance)
         };
         self.clear_device(at, !is_worker);
         cause
@@ -184,7 +185,7 @@ impl Supervisor {
         if self.has_judged {
             // It worked for others, so this configuration's arguments made the difference.
             let failure = Measurement::failure(Outcome::LaunchFailed, message);
-            self.report_first(at, failure, under_mps, Suspicion::None);
+            self.report_first(at, failure, under_mps, SignalChance::None);
         } else {
             self.give_up(ToDriver::BadSpec(message));
         }

@@ -5,7 +5,7 @@
 //! driver's clock.
 //!
 //! A task comes in through `admission`, waits for `builds` in the `compilers` and for its
-//! `references`, and may borrow from `twins`. Otherwise it stands in the `queue` until `dispatch`
+//! `references`, and may borrow from `duplicates`. Otherwise it stands in the `queue` until `dispatch`
 //! gives it one of the `seats`. `answers` and `faults` decide what came of it, and `conclusions`
 //! put that in the `outbox`.
 
@@ -15,6 +15,7 @@ mod builds;
 mod compilers;
 mod conclusions;
 mod dispatch;
+mod duplicates;
 mod events;
 mod faults;
 mod outbox;
@@ -24,25 +25,24 @@ mod seats;
 #[cfg(test)]
 mod tests;
 mod throttle;
-mod twins;
 
 use std::mem;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::admission::{Held, Stage};
+use self::admission::{Stage, TaskState};
 use self::builds::Builds;
-use self::compilers::Lane;
+use self::compilers::CompilerState;
+use self::duplicates::Duplicates;
 pub use self::events::{
-    Action, ChildId, Departure, Event, Layout, Notice, Place, Post, SlotLayout,
+    Action, ChildExit, ChildId, Event, Layout, Notice, Resources, SlotLayout, WorkerKind,
 };
 use self::outbox::Outbox;
 use self::queue::Queue;
 use self::references::Reference;
-use self::seats::{Cause, Device, Health, Seat};
+use self::seats::{Cause, Device, Health, SlotState};
 use self::throttle::Throttle;
-use self::twins::Twins;
 use crate::backend::build::Visibility;
 use crate::protocol::ToDriver;
 use crate::protocol::child::DeviceFacts;
@@ -80,21 +80,21 @@ pub struct Supervisor {
     subject: Subject,
     layout: Layout,
     now: f64,
-    tasks: FxHashMap<TaskId, Held>,
+    tasks: FxHashMap<TaskId, TaskState>,
     /// Numbers tasks, starts and children in the order that they come.
     serial: u64,
     builds: Builds,
-    lanes: Vec<Lane>,
+    lanes: Vec<CompilerState>,
     throttle: Throttle,
     references: Vec<Reference>,
     queue: Queue,
     /// The slots, and then the cores for jobs with no GPU.
-    seats: Vec<Seat>,
+    seats: Vec<SlotState>,
     devices: Vec<Device>,
     allowed: usize,
     /// By class, and by whether the worker had the whole device.
     facts: FxHashMap<(usize, bool), DeviceFacts>,
-    twins: Twins,
+    duplicates: Duplicates,
     /// In ms, by problem size, class and baseline.
     best_times: FxHashMap<(usize, usize, Option<Config>), f64>,
     /// Some worker has got as far as judging a configuration.
@@ -112,7 +112,7 @@ impl Supervisor {
         let (seats, devices) = seats::arrange(&layout, matches!(subject, Subject::Jobs));
         Self {
             builds: Builds::new(layout.builds.clone()),
-            lanes: (0..layout.compilers.max(1)).map(|_| Lane::default()).collect(),
+            lanes: (0..layout.compilers.max(1)).map(|_| CompilerState::default()).collect(),
             throttle: Throttle::default(),
             subject,
             layout,
@@ -125,7 +125,7 @@ impl Supervisor {
             devices,
             allowed: 0,
             facts: FxHashMap::default(),
-            twins: Twins::new(twins::REMEMBERED),
+            duplicates: Duplicates::new(duplicates::REMEMBERED),
             best_times: FxHashMap::default(),
             has_judged: false,
             draining: false,
@@ -142,7 +142,7 @@ impl Supervisor {
             Event::Assign(tasks) => tasks.into_iter().for_each(|task| self.admit(task, None)),
             Event::Delivered(task, binary, bytes) => self.admit(*task, Some((binary, bytes))),
             Event::Allow(slots) => self.allowed = self.allowed.max(slots as usize),
-            Event::Rulings { measure, forget } => self.obey_rulings(&measure, &forget),
+            Event::Decisions { measure, forget } => self.obey_rulings(&measure, &forget),
             Event::Doubt(slots) => self.doubt(&slots),
             Event::Recall(tasks) => self.recall(&tasks),
             Event::Retire(slots) => self.retire(&slots),
@@ -154,14 +154,14 @@ impl Supervisor {
             }
             Event::Compiler(child, answer, bytes) => self.hear_compiler(child, answer, bytes),
             Event::Worker(child, answer) => self.hear_worker(child, answer),
-            Event::Shepherd(child, answer) => match self.seat_of(child) {
-                Some(seat) => self.hear_shepherd(seat, answer),
+            Event::ProgramRunner(child, answer) => match self.seat_of(child) {
+                Some(seat) => self.hear_program_runner(seat, answer),
                 None => self.hear_builder(child, answer),
             },
             Event::KilledForMemory(child) => self.killed_for_memory(child),
-            Event::Gone(child, departure) => match self.seat_of(child) {
-                Some(seat) => self.vacate_seat(seat, &departure),
-                None => self.vacate_lane(child, &departure),
+            Event::Gone(child, child_exit) => match self.seat_of(child) {
+                Some(seat) => self.vacate_seat(seat, &child_exit),
+                None => self.vacate_lane(child, &child_exit),
             },
             Event::ServerDied(gpu) => self.server_died(gpu),
             Event::ServerRestarted(gpu, result) => self.server_restarted(gpu, result),
@@ -187,12 +187,12 @@ impl Supervisor {
         let more_is_coming =
             !self.queue.is_empty() || self.seats.iter().any(|seat| seat.running.len() > 1);
         self.outbox.flush(now, more_is_coming, &mut self.actions);
-        self.actions.extend(self.builds.take_litter().map(Action::Delete));
+        self.actions.extend(self.builds.take_obsolete_files().map(Action::Delete));
         mem::take(&mut self.actions)
     }
 
     pub fn next_deadline(&self) -> Option<f64> {
-        let lanes = self.lanes.iter().filter_map(Lane::deadline);
+        let lanes = self.lanes.iter().filter_map(CompilerState::deadline);
         let seats = self.seats.iter().filter_map(|seat| seat.deadline);
         let timeouts = lanes.chain(seats).map(|time| time.min(self.now + TICK));
         timeouts.chain(self.leave_by).chain(self.outbox.deadline()).reduce(f64::min)
@@ -224,7 +224,7 @@ impl Supervisor {
         self.serial
     }
 
-    fn start_child(&mut self, post: Post) -> ChildId {
+    fn start_child(&mut self, post: WorkerKind) -> ChildId {
         let child = ChildId(self.next_serial());
         self.actions.push(Action::Start(child, post));
         child
@@ -291,11 +291,11 @@ impl Supervisor {
                 self.leave_by = Some(self.now + grace);
             }
         }
-        self.outbox.pardon(notice);
+        self.outbox.return_interrupted(notice);
         self.drain();
     }
 
-    fn tasks_in_order(&self, wanted: impl Fn(&Held) -> bool) -> Vec<TaskId> {
+    fn tasks_in_order(&self, wanted: impl Fn(&TaskState) -> bool) -> Vec<TaskId> {
         let chosen = self.tasks.values().filter(|held| wanted(held));
         let mut tasks: Vec<_> = chosen.map(|held| (held.order, held.task.id)).collect();
         tasks.sort_unstable();

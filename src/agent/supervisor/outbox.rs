@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{Action, Notice};
 use crate::protocol::ToDriver;
-use crate::task::{Claim, Report, TaskId};
+use crate::task::{BuiltTrial, Report, TaskId};
 
 /// Seconds between batches while results come faster than that.
 const BATCH: f64 = 0.002;
@@ -14,7 +14,7 @@ const WARNINGS: usize = 50;
 /// How likely a failure is to be the work of a signal meant for the whole Slurm step. Such a
 /// signal reaches the processes one by one, so a child may die of it before the agent hears it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Suspicion {
+pub enum SignalChance {
     None,
     /// A program may have caught it and then exited in any way.
     Slight,
@@ -22,7 +22,7 @@ pub enum Suspicion {
     Strong,
 }
 
-impl Suspicion {
+impl SignalChance {
     pub fn of_exit(may_be_interruption: bool) -> Self {
         if may_be_interruption { Self::Strong } else { Self::Slight }
     }
@@ -35,31 +35,31 @@ impl Suspicion {
         }
     }
 
-    pub fn is_pardoned_by(self, notice: Notice) -> bool {
+    pub fn is_explained_by(self, notice: Notice) -> bool {
         notice == Notice::Terminate || self == Self::Strong
     }
 }
 
 #[derive(Default)]
 pub struct Outbox {
-    claims: Vec<Claim>,
+    claims: Vec<BuiltTrial>,
     reports: Vec<Report>,
     /// With when each is due.
-    suspects: Vec<(f64, Suspicion, Report)>,
+    suspects: Vec<(f64, SignalChance, Report)>,
     returned: Vec<TaskId>,
     next_batch: f64,
     warnings: Vec<String>,
 }
 
 impl Outbox {
-    pub fn claim(&mut self, claim: Claim) {
+    pub fn claim(&mut self, claim: BuiltTrial) {
         self.claims.push(claim);
     }
 
-    pub fn report(&mut self, report: Report, suspicion: Suspicion, now: f64) {
-        match suspicion {
-            Suspicion::None => self.reports.push(report),
-            _ => self.suspects.push((now + suspicion.seconds_to_wait(), suspicion, report)),
+    pub fn report(&mut self, report: Report, signal_chance: SignalChance, now: f64) {
+        match signal_chance {
+            SignalChance::None => self.reports.push(report),
+            _ => self.suspects.push((now + signal_chance.seconds_to_wait(), signal_chance, report)),
         }
     }
 
@@ -77,14 +77,14 @@ impl Outbox {
         is_news
     }
 
-    pub fn pardon(&mut self, notice: Notice) {
-        let pardoned = self.suspects.extract_if(.., |(_, how, _)| how.is_pardoned_by(notice));
-        self.returned.extend(pardoned.map(|(.., report)| report.task));
+    pub fn return_interrupted(&mut self, notice: Notice) {
+        let interrupted = self.suspects.extract_if(.., |(_, how, _)| how.is_explained_by(notice));
+        self.returned.extend(interrupted.map(|(.., report)| report.task));
     }
 
     pub fn flush(&mut self, now: f64, more_is_coming: bool, actions: &mut Vec<Action>) {
         if !self.claims.is_empty() {
-            actions.push(Action::Send(ToDriver::Claims(mem::take(&mut self.claims))));
+            actions.push(Action::Send(ToDriver::BuiltTrials(mem::take(&mut self.claims))));
         }
         let due = self.suspects.extract_if(.., |(time, ..)| *time <= now);
         self.reports.extend(due.map(|(.., report)| report));

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::task::{Solitude, TaskId};
+use crate::task::{Isolation, TaskId};
 
 /// What a task needs of a seat.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Need {
     /// Empty allows any.
     pub slots: Vec<u32>,
-    pub solitude: Solitude,
+    pub isolation: Isolation,
     pub gpus: u32,
     /// It may be sent to a worker that has not yet answered for earlier ones.
     pub stackable: bool,

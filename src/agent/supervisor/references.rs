@@ -7,8 +7,8 @@
 //! built with the baseline's values.
 
 use super::admission::Stage;
-use super::builds::{Order, Product, Waiter};
-use super::outbox::Suspicion;
+use super::builds::{BuildInput, Product, Waiter};
+use super::outbox::SignalChance;
 use super::{Subject, Supervisor};
 use crate::protocol::ToDriver;
 use crate::spec::{Config, Digest, Point, Role};
@@ -19,7 +19,7 @@ const TRIES: usize = 4;
 
 /// What one reference serves.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Audience {
+pub struct ReferenceKey {
     pub target: Target,
     pub size: usize,
     pub sm_count: Option<u32>,
@@ -27,7 +27,7 @@ pub struct Audience {
 }
 
 pub struct Reference {
-    audience: Audience,
+    reference_key: ReferenceKey,
     /// The last is the one that it is being built with, or was.
     tried: Vec<Config>,
     /// The build that it holds a use of.
@@ -44,17 +44,26 @@ impl Reference {
 
 impl Supervisor {
     /// The position of this audience's reference, whose build starts on the first call.
-    pub(super) fn reference_for(&mut self, audience: Audience) -> Option<usize> {
+    pub(super) fn reference_for(&mut self, reference_key: ReferenceKey) -> Option<usize> {
         let spec = self
             .subject
             .spec()
-            .filter(|spec| spec.has_reference() || audience.baseline.is_some())?;
-        if let Some(at) = self.references.iter().position(|other| other.audience == audience) {
+            .filter(|spec| spec.has_reference() || reference_key.baseline.is_some())?;
+        if let Some(at) =
+            self.references.iter().position(|other| other.reference_key == reference_key)
+        {
             return Some(at);
         }
-        let config = audience.baseline.clone().or_else(|| spec.reference_config(audience.size));
+        let config =
+            reference_key.baseline.clone().or_else(|| spec.reference_config(reference_key.size));
         let (tried, complaint) = (Vec::new(), String::new());
-        self.references.push(Reference { audience, tried, build: None, binary: None, complaint });
+        self.references.push(Reference {
+            reference_key,
+            tried,
+            build: None,
+            binary: None,
+            complaint,
+        });
         let at = self.references.len() - 1;
         // Without one, `review_references` takes the first candidate that compiles.
         if let Some(config) = config {
@@ -66,7 +75,7 @@ impl Supervisor {
     fn try_reference(&mut self, at: usize, config: Config) {
         let Subject::Kernels(spec, visibility) = &self.subject else { return };
         let reference = &mut self.references[at];
-        let Audience { target, size, sm_count, baseline } = reference.audience.clone();
+        let ReferenceKey { target, size, sm_count, baseline } = reference.reference_key.clone();
         let role = if baseline.is_some() { Role::Candidate } else { Role::Reference };
         let recipe = spec.recipe(Point { config: &config, size, sm_count }, role);
         reference.tried.push(config);
@@ -76,7 +85,7 @@ impl Supervisor {
         };
         let key = Digest::of(&(&recipe, &target));
         reference.build = Some(key);
-        let order = |_: &_| Order::Kernel(recipe, target);
+        let order = |_: &_| BuildInput::Kernel(recipe, target);
         if let Some(product) = self.builds.demand(key, Waiter::Reference(at), order) {
             self.reference_built(at, product);
         }
@@ -92,7 +101,7 @@ impl Supervisor {
             }
             Err(failure) => {
                 // An interruption says nothing about the reference, and earns it one more try.
-                if failure.1 == Suspicion::Strong && reference.complaint.is_empty() {
+                if failure.1 == SignalChance::Strong && reference.complaint.is_empty() {
                     reference.tried.clear();
                 }
                 reference.complaint = failure.0.message.unwrap_or_default();
@@ -109,7 +118,7 @@ impl Supervisor {
             while self.references[at].build.is_none() && !self.draining {
                 let reference = &self.references[at];
                 let waiting = self.tasks_in_order(|held| held.awaits_reference(at));
-                if let Some(baseline) = reference.audience.baseline.clone() {
+                if let Some(baseline) = reference.reference_key.baseline.clone() {
                     if waiting.is_empty() {
                         break;
                     }

@@ -2,16 +2,16 @@
 
 use std::collections::VecDeque;
 
-use super::outbox::Suspicion;
-use super::{Action, ChildId, Layout, Post, Supervisor};
-use crate::task::{Measurement, Outcome, Sharing, Solitude, TaskId};
+use super::outbox::SignalChance;
+use super::{Action, ChildId, Layout, Supervisor, WorkerKind};
+use crate::task::{Isolation, Measurement, Outcome, Sharing, TaskId};
 
 /// Seconds for a worker to open its device, which may have to wait for another user's MPS server.
 pub const START_LIMIT: f64 = 120.0;
 
 /// A slot, or a core for jobs with no GPU.
 #[derive(Default)]
-pub struct Seat {
+pub struct SlotState {
     /// A position among the supervisor's devices; none for a core.
     pub device: Option<usize>,
     /// The first slot of the same class and target.
@@ -65,7 +65,7 @@ pub enum Cause {
     /// A neighbour's fault may have reached its task.
     Disturbed,
     /// Its first task has failed.
-    Failed(Box<Measurement>, Suspicion),
+    Failed(Box<Measurement>, SignalChance),
     /// Filling buffers or running the reference has failed.
     Unprepared(String),
     /// It cannot use its device.
@@ -95,7 +95,7 @@ pub enum Health {
     Restarting,
 }
 
-pub fn arrange(layout: &Layout, with_cores: bool) -> (Vec<Seat>, Vec<Device>) {
+pub fn arrange(layout: &Layout, with_cores: bool) -> (Vec<SlotState>, Vec<Device>) {
     let mut devices: Vec<Device> = Vec::new();
     let mut seats = Vec::new();
     for (at, slot) in layout.slots.iter().enumerate() {
@@ -118,15 +118,19 @@ pub fn arrange(layout: &Layout, with_cores: bool) -> (Vec<Seat>, Vec<Device>) {
         devices[device].slots.push(at);
         let mut slots = layout.slots.iter();
         let class = slots.position(|it| it.class == slot.class && it.target == slot.target);
-        seats.push(Seat { device: Some(device), class: class.unwrap_or(at), ..Seat::default() });
+        seats.push(SlotState {
+            device: Some(device),
+            class: class.unwrap_or(at),
+            ..SlotState::default()
+        });
     }
     if with_cores {
-        seats.extend((0..layout.cores.max(1)).map(|_| Seat::default()));
+        seats.extend((0..layout.cores.max(1)).map(|_| SlotState::default()));
     }
     (seats, devices)
 }
 
-impl Seat {
+impl SlotState {
     pub fn is_ending(&self) -> bool {
         self.child.as_ref().is_some_and(|child| matches!(child.state, ChildState::Ending(_)))
     }
@@ -150,8 +154,8 @@ impl Supervisor {
     }
 
     /// Whether a task with this solitude gets more in this slot than the slot's share.
-    pub(super) fn takes_whole(&self, slot: usize, solitude: Solitude) -> bool {
-        solitude == Solitude::WholeDevice
+    pub(super) fn takes_whole(&self, slot: usize, isolation: Isolation) -> bool {
+        isolation == Isolation::WholeDevice
             && self.device_of(slot).is_some_and(|it| it.has_server || it.slots.len() > 1)
     }
 
@@ -169,16 +173,16 @@ impl Supervisor {
             };
             let is_vacant = seat.child.is_none() && seat.deadline.is_none() && !seat.retired;
             if is_vacant && self.device_of(slot).is_some_and(is_open) {
-                self.occupy(slot, Post::Worker { slot, whole: seat.wants_whole });
+                self.occupy(slot, WorkerKind::Worker { slot, whole: seat.wants_whole });
                 self.seats[slot].deadline = Some(self.now + START_LIMIT);
             }
         }
     }
 
-    pub(super) fn occupy(&mut self, seat: usize, post: Post) -> ChildId {
+    pub(super) fn occupy(&mut self, seat: usize, post: WorkerKind) -> ChildId {
         let id = self.start_child(post);
         let (state, whole) = match post {
-            Post::Worker { whole, .. } => (ChildState::Starting, whole),
+            WorkerKind::Worker { whole, .. } => (ChildState::Starting, whole),
             _ => (ChildState::Ready, false),
         };
         self.seats[seat].child =
@@ -207,14 +211,14 @@ impl Supervisor {
     pub(super) fn sharing_in(&self, seat: usize, under_mps: bool) -> Sharing {
         let Some(slot) = self.layout.slots.get(seat) else { return Sharing::Alone };
         let first = self.seats[seat].running.front().and_then(|id| self.tasks.get(id));
-        let solitude = first.map_or(Solitude::Shared, |held| self.need(held).solitude);
+        let isolation = first.map_or(Isolation::Shared, |held| self.need(held).isolation);
         let slots = self.device_of(seat).map_or(1, |device| device.slots.len() as u32);
         match slot.class.sharing {
             Sharing::Allocation | Sharing::SiteMps => slot.class.sharing,
             _ if under_mps && !self.has_server(seat) => Sharing::SiteMps,
-            _ if solitude == Solitude::WholeDevice => Sharing::Alone,
+            _ if isolation == Isolation::WholeDevice => Sharing::Alone,
             Sharing::Mps { .. } | Sharing::Green { .. } if under_mps => slot.class.sharing,
-            _ if solitude == Solitude::AloneOnShare || slots == 1 => Sharing::Alone,
+            _ if isolation == Isolation::AloneOnShare || slots == 1 => Sharing::Alone,
             Sharing::Alone => Sharing::Alone,
             _ => Sharing::TimeSliced { slots },
         }

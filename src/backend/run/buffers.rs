@@ -23,10 +23,10 @@ pub enum Use {
 
 /// A buffer's place among those kept. It holds until the next trial begins.
 #[derive(Debug, Clone, Copy)]
-pub struct Place(usize);
+pub struct BufferId(usize);
 
 /// For each argument, its buffer of some kind, if it has one.
-pub type Places = Vec<Option<Place>>;
+pub type BufferIds = Vec<Option<BufferId>>;
 
 struct Kept<B> {
     buffer: B,
@@ -85,23 +85,23 @@ impl<D: Device> Buffers<D> {
         self.kept.clear();
     }
 
-    pub fn get(&self, place: Place) -> &D::Buffer {
+    pub fn get(&self, place: BufferId) -> &D::Buffer {
         &self.kept[place.0].buffer
     }
 
-    pub fn bytes(&self, place: Place) -> usize {
+    pub fn bytes(&self, place: BufferId) -> usize {
         self.kept[place.0].bytes
     }
 
-    pub fn at(&self, places: &Places) -> Vec<Option<&D::Buffer>> {
+    pub fn at(&self, places: &BufferIds) -> Vec<Option<&D::Buffer>> {
         places.iter().map(|place| place.map(|place| self.get(place))).collect()
     }
 
-    pub fn find(&mut self, purpose: &Use, bytes: usize) -> Option<Place> {
+    pub fn find(&mut self, purpose: &Use, bytes: usize) -> Option<BufferId> {
         let at =
             self.kept.iter().position(|kept| kept.bytes == bytes && kept.purpose == *purpose)?;
         self.kept[at].last_trial = self.trial;
-        Some(Place(at))
+        Some(BufferId(at))
     }
 
     /// Gives every buffer of the arguments its fill, and tells where each is. `making` hears of
@@ -112,7 +112,7 @@ impl<D: Device> Buffers<D> {
         origin: Origin,
         arguments: &[Argument],
         making: &mut dyn FnMut(),
-    ) -> Result<Places, Fault> {
+    ) -> Result<BufferIds, Fault> {
         let mut places = Vec::with_capacity(arguments.len());
         for (position, argument) in arguments.iter().enumerate() {
             let (Some(bytes), ArgumentData::Buffer { fill, .. }) =
@@ -147,7 +147,7 @@ impl<D: Device> Buffers<D> {
         argument: &Argument,
         fill: &Fill,
         making: &mut dyn FnMut(),
-    ) -> Result<Place, Fault> {
+    ) -> Result<BufferId, Fault> {
         let (element, bytes) = (argument.element, bytes_of(argument).unwrap_or(0));
         let purpose = Use::Original(element, fill.clone());
         if let Some(place) = self.find(&purpose, bytes) {
@@ -163,24 +163,24 @@ impl<D: Device> Buffers<D> {
     }
 
     /// Makes room for an answer. No later trial finds it until `confirm` says that it is written.
-    pub fn reserve(&mut self, device: &mut D, bytes: usize) -> Result<Place, Fault> {
+    pub fn reserve(&mut self, device: &mut D, bytes: usize) -> Result<BufferId, Fault> {
         let buffer = device.allocate_shared(bytes)?;
         Ok(self.keep(buffer, Use::Reserved, bytes))
     }
 
-    pub fn confirm(&mut self, place: Place, purpose: Use) {
+    pub fn confirm(&mut self, place: BufferId, purpose: Use) {
         self.kept[place.0].purpose = purpose;
     }
 
-    pub fn copy(&mut self, device: &mut D, from: Place, to: Place) -> Result<(), Fault> {
+    pub fn copy(&mut self, device: &mut D, from: BufferId, to: BufferId) -> Result<(), Fault> {
         match self.kept.get_disjoint_mut([from.0, to.0]) {
             Ok([from, to]) if from.bytes > 0 => device.copy(&from.buffer, &mut to.buffer),
             _ => Ok(()),
         }
     }
 
-    fn keep(&mut self, buffer: D::Buffer, purpose: Use, bytes: usize) -> Place {
+    fn keep(&mut self, buffer: D::Buffer, purpose: Use, bytes: usize) -> BufferId {
         self.kept.push(Kept { buffer, purpose, bytes, last_trial: self.trial });
-        Place(self.kept.len() - 1)
+        BufferId(self.kept.len() - 1)
     }
 }

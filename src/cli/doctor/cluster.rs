@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use clap::value_parser;
 
-use crate::cli::{Options, conduct, options, output};
+use crate::cli::{Options, options, output, session};
 use crate::doctor::Check;
 use crate::doctor::cluster::{ClusterReport, NodeReport, Trial, Wish};
 use crate::gpu::{self, Share};
-use crate::launch::{self, Invitation, Lead, Part};
+use crate::launch::{self, ConnectInfo, Lead, Part};
 use crate::protocol::{LinkEvent, ToAgent};
-use crate::slurm::{Gpus, Place};
+use crate::slurm::{Gpus, SlurmContext};
 
 const JOB: &str = "The job, on a login node";
 /// The longest that the driver waits for the nodes.
@@ -88,7 +88,7 @@ pub fn try_cluster(options: &Options, args: &Args) -> anyhow::Result<Option<Clus
         humantime::format_duration(args.wait)
     ));
     let listener = launch::listen_everywhere().context("cannot listen for the nodes")?;
-    let address = serde_json::to_string(&Invitation::new(listener.local_addr()?))?;
+    let address = serde_json::to_string(&ConnectInfo::new(listener.local_addr()?))?;
     thread::Builder::new().spawn(move || {
         listener.incoming().flatten().for_each(|mut caller| drop(caller.write_all(GREETING)));
     })?;
@@ -105,16 +105,16 @@ pub fn try_cluster(options: &Options, args: &Args) -> anyhow::Result<Option<Clus
 pub fn report_node(
     options: &Options,
     login_node: &str,
-    place: &Place,
+    place: &SlurmContext,
     share: &Share,
     examine: impl FnOnce() -> Vec<Check>,
 ) -> anyhow::Result<()> {
-    let (joined, link_error) = match launch::take_part(&conduct::launch_settings(options)) {
+    let (joined, link_error) = match launch::take_part(&session::launch_settings(options)) {
         Ok(Part::Lead(lead)) => (Some(await_agents(*lead, options.connect_timeout)?), None),
         Ok(Part::Done(_)) => (None, None),
         Ok(Part::Absent(error)) | Err(error) => (None, Some(error.to_string())),
     };
-    let login_node: Invitation = serde_json::from_str(login_node)?;
+    let login_node: ConnectInfo = serde_json::from_str(login_node)?;
     let gpus = gpu::discover(share).map(|inventory| inventory.gpus).unwrap_or_default();
     let report = NodeReport {
         node: launch::node_name(place),

@@ -16,7 +16,7 @@ use crate::doctor::{self, Check, Status};
 use crate::gpu::Share;
 use crate::launch;
 use crate::report::text::counted;
-use crate::slurm::Place;
+use crate::slurm::SlurmContext;
 
 /// Check this machine and its cluster, and say how to cure what is missing or broken
 ///
@@ -40,7 +40,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     if !is_first_on_node() {
         return Ok(Exit::Done);
     }
-    let place = Place::of_process().unwrap_or(Place::Outside);
+    let place = SlurmContext::of_process().unwrap_or(SlurmContext::Outside);
     let share = launch::share(&place);
     if args.sharing {
         return measure(options, &share);

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::SharingError;
-use super::child::{Opened, Order, Place, Timing};
+use super::child::{Opened, Order, SmPartition, Timing};
 use crate::backend::build;
 use crate::gpu::mps::{self, Daemon, MpsError};
 use crate::gpu::{Gpu, Inventory, Need, Share, SlotPlan, SlotRequest};
@@ -79,14 +79,14 @@ impl Bench {
 
     pub fn try_launch(&self, route: Route) -> Result<(), SharingError> {
         let (mut loaders, _) = self.start(1, route)?;
-        time(&mut loaders, &[vec![Place::Anywhere]], 1, Duration::ZERO).map(drop)
+        time(&mut loaders, &[vec![SmPartition::Anywhere]], 1, Duration::ZERO).map(drop)
     }
 }
 
 /// Keeps each process busy in its places, all at once, and gives the timings in the same order.
 pub fn time(
     loaders: &mut [Loader],
-    places: &[Vec<Place>],
+    places: &[Vec<SmPartition>],
     blocks: u32,
     window: Duration,
 ) -> Result<Vec<Timing>, SharingError> {

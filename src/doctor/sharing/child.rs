@@ -25,7 +25,7 @@ const BATCH: u32 = 2;
 
 /// Where a party's kernels may run.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Place {
+pub enum SmPartition {
     Anywhere,
     /// In a green context that has all the SMs.
     GreenWhole,
@@ -36,7 +36,7 @@ pub enum Place {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// Warm up, in a thread for each place. Answered with `()`.
-    Prepare { places: Vec<Place>, blocks: u32 },
+    Prepare { places: Vec<SmPartition>, blocks: u32 },
     /// Launch again and again.
     Go,
     /// Answered with a `Timing` for each place.
@@ -115,16 +115,16 @@ fn serve(artifact: &Path, uuid: &str) -> io::Result<()> {
 
 fn keep_busy(
     artifact: &Artifact,
-    place: Place,
+    place: SmPartition,
     blocks: u32,
     signals: &Signals,
     ready: Sender<()>,
 ) -> Result<Timing, Fault> {
     let context = Context::open(None)?;
     let stream = match place {
-        Place::Anywhere => context.stream(),
-        Place::GreenWhole => context.green_stream(100),
-        Place::GreenPart(part) => context.partition_stream(part, PARTIES),
+        SmPartition::Anywhere => context.stream(),
+        SmPartition::GreenWhole => context.green_stream(100),
+        SmPartition::GreenPart(part) => context.partition_stream(part, PARTIES),
     }?;
     let function = context.load(&artifact.image)?.function("load")?;
     let sink = context.allocate(size_of::<f32>())?;

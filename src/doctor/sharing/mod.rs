@@ -11,7 +11,7 @@ use serde::Serialize;
 use bench::Loader;
 pub(super) use bench::{Bench, Route, TidyDaemon};
 pub use child::{PARTIES, sharing_main};
-use child::{Place, Timing};
+use child::{SmPartition, Timing};
 
 use crate::backend::build::BuildError;
 use crate::gpu::{self, DiscoveryError, PlanError, Share};
@@ -128,7 +128,7 @@ pub fn study(share: &Share) -> Result<Study, SharingError> {
     let (mut first, sm_count) = bench.start(1, Route::NoDaemon)?;
     let blocks = sm_count * BLOCKS_AN_SM;
     // This is long enough to bring the clocks up, too.
-    let whole = bench::time(&mut first, &[vec![Place::Anywhere]], blocks, SHARED_WINDOW)?;
+    let whole = bench::time(&mut first, &[vec![SmPartition::Anywhere]], blocks, SHARED_WINDOW)?;
     drop(first);
 
     let daemon = TidyDaemon::start(gpu);
@@ -169,9 +169,9 @@ pub fn study(share: &Share) -> Result<Study, SharingError> {
 
 fn measure(case: &Case, loaders: &mut [Loader], blocks: u32) -> Result<Figures, SharingError> {
     let place = |party: u32| match if party == 0 { case.kernel } else { case.neighbours } {
-        Bound::None => Place::Anywhere,
-        Bound::Eighth => Place::GreenPart(party),
-        Bound::Whole => Place::GreenWhole,
+        Bound::None => SmPartition::Anywhere,
+        Bound::Eighth => SmPartition::GreenPart(party),
+        Bound::Whole => SmPartition::GreenWhole,
     };
     let places = match case.setting {
         Setting::OneProcess => vec![(0..PARTIES).map(place).collect()],

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::BuildHasher;
 
+use crate::driver::cluster::Cluster;
 use crate::driver::cost::TINY_SECONDS;
-use crate::driver::fleet::Fleet;
 use crate::driver::history::{MOST_TIMINGS, Timing};
 use crate::task::TimeModel;
 
@@ -156,8 +156,8 @@ impl Durations {
         queue.make_contiguous().sort_by_cached_key(|&at| (std::cmp::Reverse(length(at)), at));
     }
 
-    fn gpu_paces<'a>(&self, command: &str, fleet: &'a Fleet) -> Vec<GpuPace<'a>> {
-        let gpus = fleet.classes().filter(|(_, class)| class.is_gpu && class.slots > 0);
+    fn gpu_paces<'a>(&self, command: &str, cluster: &'a Cluster) -> Vec<GpuPace<'a>> {
+        let gpus = cluster.classes().filter(|(_, class)| class.is_gpu && class.slots > 0);
         gpus.map(|(_, class)| {
             let model = class.class.model.as_str();
             GpuPace { model, slots: class.slots, seconds: self.predict(command, model) }
@@ -166,11 +166,11 @@ impl Durations {
     }
 
     /// Whether no other GPU is known to be faster. A processor never counts as the fastest.
-    pub fn is_fastest(&self, model: &str, fleet: &Fleet) -> bool {
+    pub fn is_fastest(&self, model: &str, cluster: &Cluster) -> bool {
         let own = self.predict("", model);
         let is_faster =
             |pace: &GpuPace<'_>| pace.seconds.zip(own).is_some_and(|(other, own)| other < own);
-        model != CPU && !self.gpu_paces("", fleet).iter().any(is_faster)
+        model != CPU && !self.gpu_paces("", cluster).iter().any(is_faster)
     }
 
     /// Whether a job is done sooner on this model than at the end of the GPUs' `backlog`.
@@ -179,9 +179,9 @@ impl Durations {
         command: &str,
         model: &str,
         backlog: usize,
-        fleet: &Fleet,
+        cluster: &Cluster,
     ) -> bool {
-        let mut others = self.gpu_paces(command, fleet);
+        let mut others = self.gpu_paces(command, cluster);
         others.retain(|pace| pace.model != model);
         let Some(own) = self.predict(command, model) else {
             // One try finds out, while the GPUs have enough to do for it to cost little.

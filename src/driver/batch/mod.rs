@@ -1,29 +1,29 @@
 //! A batch of sub-jobs.
 //!
-//! The `roster` names and numbers them, `seat` says which fit an opening, and `durations` predicts
+//! The `job_table` names and numbers them, `job_filter` says which fit an opening, and `durations` predicts
 //! their times, which decide their order and their kind of device.
 
 mod durations;
-mod roster;
-mod seat;
+mod job_filter;
+mod job_table;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::campaign::{
-    Campaign, DEADLY_TRIES, Offer, Opening, Order, Outlook, Returned, Status, Urgency,
-};
+use super::cluster::{AgentId, Cluster, Location, PoolKind};
 use super::cost::Cost;
-use super::fleet::{AgentId, Fleet, Lane, Place};
 use super::history::Timing;
-use super::ledger::{self, Ledger};
+use super::recorder::{self, Recorder};
+use super::task_source::{
+    DEADLY_TRIES, FreeResources, Offer, Outlook, PendingTask, Returned, Status, TaskSource, Urgency,
+};
 use crate::journal::{Entry, JobEntry, Purpose};
 use crate::spec::Background;
 use crate::spec::jobs::{Demand, JobList, JobSpec};
 use crate::task::{DeviceClass, Measurement, Outcome, Report, Sharing, SubJob, TaskId, Work};
 use durations::Durations;
-use roster::Roster;
-use seat::{Need, Seat};
+use job_filter::{JobFilter, Need};
+use job_table::JobTable;
 
 /// When more jobs than this can run nowhere, the run stops and records no failure for each.
 const MOST_REFUSED: usize = 10_000;
@@ -49,7 +49,7 @@ impl BatchSettings {
 }
 
 pub struct Batch {
-    roster: Roster,
+    job_table: JobTable,
     settings: BatchSettings,
     /// Positions in the roster. The next to go is first, and so the shortest is last.
     waiting: BTreeMap<Need, VecDeque<u32>>,
@@ -68,7 +68,7 @@ impl Batch {
         let mut needs = jobs.demands().iter().map(|&job| settings.need(job));
         Self {
             uses_cores: needs.any(|need| need.gpus == 0 || need.has_cpu_alternative),
-            roster: Roster::new(jobs, repeats),
+            job_table: JobTable::new(jobs, repeats),
             durations: Durations::new(history),
             settings,
             waiting: BTreeMap::new(),
@@ -80,12 +80,12 @@ impl Batch {
     }
 
     pub fn job_count(&self) -> u64 {
-        self.roster.job_count() as u64
+        self.job_table.job_count() as u64
     }
 
     /// Takes in an earlier invocation's result. Returns whether its job is still listed.
     pub fn restore(&mut self, entry: &Entry) -> bool {
-        self.roster.restore(entry)
+        self.job_table.restore(entry)
     }
 
     fn waiting_count(&self) -> usize {
@@ -93,13 +93,13 @@ impl Batch {
     }
 
     fn need(&self, at: usize) -> Need {
-        self.settings.need(self.roster.demand(at))
+        self.settings.need(self.job_table.demand(at))
     }
 
-    fn order(&self, at: usize, attempt: u32) -> Order {
-        let job = self.roster.job(at);
+    fn order(&self, at: usize, attempt: u32) -> PendingTask {
+        let job = self.job_table.job(at);
         let sub_job = SubJob {
-            number: self.roster.number(at),
+            number: self.job_table.number(at),
             attempt,
             command: job.command,
             is_line: job.is_line,
@@ -107,12 +107,12 @@ impl Batch {
             gpus: self.need(at).gpus,
             timeout: job.timeout.or(self.settings.timeout),
         };
-        Order::new(Work::Job(Box::new(sub_job)), at)
+        PendingTask::new(Work::Job(Box::new(sub_job)), at)
     }
 
     /// Shapes an order for the pool that takes it.
-    fn fit(&self, mut order: Order, seat: &Seat<'_>) -> Order {
-        let job = self.roster.job(order.tag);
+    fn fit(&self, mut order: PendingTask, seat: &JobFilter<'_>) -> PendingTask {
+        let job = self.job_table.job(order.tag);
         let gpus = self.need(order.tag).gpus;
         let alternative = job.cpu_alternative.as_ref().filter(|_| !seat.has_gpu);
         if let Work::Job(sub_job) = &mut order.work {
@@ -120,7 +120,7 @@ impl Batch {
             // To an agent, a CPU slot is a slot like any other.
             sub_job.gpus = match (seat.has_gpu, seat.opening.lane) {
                 (true, _) => gpus,
-                (false, Lane::Slots(_)) => 1,
+                (false, PoolKind::Slots(_)) => 1,
                 (false, _) => 0,
             };
         }
@@ -129,11 +129,11 @@ impl Batch {
         order
     }
 
-    fn take_waiting(&mut self, seat: &Seat<'_>, fleet: &Fleet) -> Option<usize> {
-        let (roster, durations) = (&self.roster, &mut self.durations);
+    fn take_waiting(&mut self, seat: &JobFilter<'_>, cluster: &Cluster) -> Option<usize> {
+        let (job_table, durations) = (&self.job_table, &mut self.durations);
         if self.settings.predict && durations.take_news() {
             for queue in self.waiting.values_mut() {
-                durations.sort_longest_first(queue, |at| roster.job(at as usize).display);
+                durations.sort_longest_first(queue, |at| job_table.job(at as usize).display);
             }
         }
         let for_gpus = self.waiting.iter().filter(|(need, _)| need.gpus > 0);
@@ -141,12 +141,12 @@ impl Batch {
         let mut suitable = self.waiting.iter_mut().filter(|(need, _)| seat.suits(**need));
         let taken = suitable.find_map(|(need, queue)| {
             let has_choice = need.gpus == 1 && self.settings.predict && !seat.is_only_kind;
-            if !has_choice || durations.is_fastest(seat.model, fleet) {
+            if !has_choice || durations.is_fastest(seat.model, cluster) {
                 return queue.pop_front();
             }
-            let shortest = &roster.job(*queue.back()? as usize).display;
+            let shortest = &job_table.job(*queue.back()? as usize).display;
             durations
-                .finishes_sooner(shortest, seat.model, backlog, fleet)
+                .finishes_sooner(shortest, seat.model, backlog, cluster)
                 .then(|| queue.pop_back())?
         });
         taken.map(|at| at as usize)
@@ -154,19 +154,19 @@ impl Batch {
 
     fn entry(
         &self,
-        order: &Order,
+        order: &PendingTask,
         job: &JobSpec,
         report: Report,
-        place: &Place<'_>,
-        ledger: &Ledger,
+        place: &Location<'_>,
+        recorder: &Recorder,
     ) -> Entry {
-        let mut entry = ledger.entry(order, report, place);
+        let mut entry = recorder.entry(order, report, place);
         entry.parameters =
-            ledger::parameters(job.parameters.iter().map(|(name, value)| (name.as_str(), value)));
+            recorder::parameters(job.parameters.iter().map(|(name, value)| (name.as_str(), value)));
         entry.objective = entry.time.filter(|_| entry.outcome == Outcome::Ok);
         entry.job = Some(JobEntry {
-            number: self.roster.number(order.tag),
-            key: self.roster.key(order.tag, job),
+            number: self.job_table.number(order.tag),
+            key: self.job_table.key(order.tag, job),
             command: job.display.clone(),
             attempt: attempt_of(order),
         });
@@ -182,64 +182,64 @@ fn why_unplaced(gpus: u32) -> String {
     }
 }
 
-fn attempt_of(order: &Order) -> u32 {
+fn attempt_of(order: &PendingTask) -> u32 {
     match &order.work {
         Work::Job(job) => job.attempt,
         _ => 1,
     }
 }
 
-impl Campaign for Batch {
-    fn fleet_changed(&mut self, _fleet: &Fleet, ledger: &mut Ledger) {
+impl TaskSource for Batch {
+    fn cluster_changed(&mut self, _cluster: &Cluster, recorder: &mut Recorder) {
         if std::mem::replace(&mut self.is_started, true) {
             return;
         }
-        let to_do = self.roster.number_the_rest();
-        ledger.reuse(Outcome::Ok, self.job_count() - to_do.len() as u64);
+        let to_do = self.job_table.number_the_rest();
+        recorder.reuse(Outcome::Ok, self.job_count() - to_do.len() as u64);
         for at in to_do {
             self.waiting.entry(self.need(at as usize)).or_default().push_back(at);
         }
     }
 
-    fn uses(&self, lane: Lane) -> bool {
+    fn uses(&self, lane: PoolKind) -> bool {
         match lane {
-            Lane::Slots(_) => true,
-            Lane::Cores => self.uses_cores,
-            Lane::Compilers => false,
+            PoolKind::Slots(_) => true,
+            PoolKind::Cores => self.uses_cores,
+            PoolKind::Compilers => false,
         }
     }
 
-    fn next(&mut self, opening: &Opening<'_>, fleet: &Fleet) -> Offer {
-        let seat =
-            Seat::new(opening, fleet).filter(|_| !self.is_stopping && self.waiting_count() > 0);
+    fn next(&mut self, opening: &FreeResources<'_>, cluster: &Cluster) -> Offer {
+        let seat = JobFilter::new(opening, cluster)
+            .filter(|_| !self.is_stopping && self.waiting_count() > 0);
         let Some(seat) = seat else { return Offer::Nothing };
-        let (roster, settings) = (&self.roster, &self.settings);
+        let (job_table, settings) = (&self.job_table, &self.settings);
         let returned = self.returned.take(opening, |order| {
-            let mut need = settings.need(roster.demand(order.tag));
+            let mut need = settings.need(job_table.demand(order.tag));
             // It was meant for a GPU, and nothing says that a processor would be as quick.
             need.has_cpu_alternative &= seat.is_only_kind;
             seat.suits(need)
         });
         let Some(order) =
-            returned.or_else(|| self.take_waiting(&seat, fleet).map(|at| self.order(at, 1)))
+            returned.or_else(|| self.take_waiting(&seat, cluster).map(|at| self.order(at, 1)))
         else {
             return Offer::NotHere;
         };
         self.in_flight += 1;
         self.durations.started(seat.model);
-        Offer::Order(self.fit(order, &seat))
+        Offer::PendingTask(self.fit(order, &seat))
     }
 
     fn finished(
         &mut self,
-        order: &Order,
+        order: &PendingTask,
         report: Report,
-        place: &Place<'_>,
-        ledger: &mut Ledger,
+        place: &Location<'_>,
+        recorder: &mut Recorder,
     ) -> bool {
         self.in_flight -= 1;
-        let job = self.roster.job(order.tag);
-        let mut entry = self.entry(order, &job, report, place, ledger);
+        let job = self.job_table.job(order.tag);
+        let mut entry = self.entry(order, &job, report, place, recorder);
         if entry.outcome == Outcome::Ok {
             let model = if place.gpu.is_some() { &place.class.model } else { durations::CPU };
             self.durations.observe(&job.display, model, Cost::of(&entry.timeline).run);
@@ -252,26 +252,26 @@ impl Campaign for Batch {
             entry.purpose = Purpose::Attempt;
             self.returned.push(self.order(order.tag, attempt_of(order) + 1));
         }
-        ledger.record(entry);
+        recorder.record(entry);
         !is_retried
     }
 
-    fn put_back(&mut self, order: Order) {
+    fn put_back(&mut self, order: PendingTask) {
         self.in_flight -= 1;
         self.returned.push(order);
     }
 
-    fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger) {
-        ledger.uncount(failure);
+    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder) {
+        recorder.uncount(failure);
         let again = self.order(order.tag, attempt_of(&order) + 1);
-        self.returned.push(Order { witness_for: order.witness_for, ..again });
+        self.returned.push(PendingTask { control_run_for: order.control_run_for, ..again });
     }
 
     fn wrap_up(&mut self, _urgency: Urgency) {
         self.is_stopping = true;
     }
 
-    fn give_up(&mut self, ledger: &mut Ledger) -> Option<String> {
+    fn give_up(&mut self, recorder: &mut Recorder) -> Option<String> {
         let count = self.waiting_count();
         if count > MOST_REFUSED {
             let gpus = self.waiting.iter().find(|(_, queue)| !queue.is_empty());
@@ -280,21 +280,22 @@ impl Campaign for Batch {
             return Some(format!("{count} jobs can run nowhere. Of the first: {why}"));
         }
         let waiting = std::mem::take(&mut self.waiting).into_values().flatten();
-        let mut orders: Vec<Order> = self.returned.drain().collect();
+        let mut orders: Vec<PendingTask> = self.returned.drain().collect();
         orders.extend(waiting.map(|at| self.order(at as usize, 1)));
         let class = DeviceClass { model: "none".into(), sharing: Sharing::Alone };
-        let nowhere = Place { agent: AgentId(0), node: "", gpu: None, class: &class, device: None };
+        let nowhere =
+            Location { agent: AgentId(0), node: "", gpu: None, class: &class, device: None };
         for order in orders {
             let message = why_unplaced(self.need(order.tag).gpus);
             let failure = Measurement::failure(Outcome::LaunchFailed, message);
             let entry = self.entry(
                 &order,
-                &self.roster.job(order.tag),
+                &self.job_table.job(order.tag),
                 Report::bare(TaskId(0), failure, class.sharing),
                 &nowhere,
-                ledger,
+                recorder,
             );
-            ledger.record(entry);
+            recorder.record(entry);
         }
         None
     }
@@ -308,14 +309,14 @@ impl Campaign for Batch {
         }
     }
 
-    fn conclude(&mut self, _ledger: &mut Ledger) -> bool {
+    fn conclude(&mut self, _ledger: &mut Recorder) -> bool {
         self.waiting_count() > 0
     }
 
     fn outlook(&self) -> Outlook {
         let jobs = self.waiting_count() as f64 + self.in_flight as f64 / 2.0;
         let middling = self.waiting.values().find_map(|queue| queue.get(queue.len() / 2));
-        let middling = middling.map(|&at| self.roster.job(at as usize).display);
+        let middling = middling.map(|&at| self.job_table.job(at as usize).display);
         let typical = self.durations.typical(middling.as_deref());
         Outlook {
             total: Some(self.job_count()),

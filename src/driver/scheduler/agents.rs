@@ -1,7 +1,7 @@
 //! Agents joining, leaving and being lost.
 
 use super::{Action, Scheduler};
-use crate::driver::fleet::{AgentId, Presence};
+use crate::driver::cluster::{AgentId, AgentStatus};
 use crate::journal::{AgentChange, AgentEvent, Record};
 use crate::protocol::{Hello, LinkId, ToAgent, Workload};
 use crate::spec::BackendKind;
@@ -15,47 +15,47 @@ impl Scheduler {
         for rank in &hello.ranks {
             self.missing_ranks.remove(rank);
         }
-        let agent = match self.fleet.known(&hello) {
+        let agent = match self.cluster.known(&hello) {
             Some(agent) => {
                 // It noticed the broken link before we did.
-                if let Some(stale) = self.fleet.member(agent).link {
+                if let Some(stale) = self.cluster.member(agent).link {
                     self.link_closed(stale, "it connected again");
                     self.actions.push(Action::Close(stale));
                 }
                 // An agent ends all its work before it connects again.
                 self.reclaim(|lost| lost.agent == agent);
-                self.ledger.remark(format!("{} is back", hello.node));
+                self.recorder.remark(format!("{} is back", hello.node));
                 agent
             }
-            None => self.fleet.enrol(hello),
+            None => self.cluster.add_agent(hello),
         };
         self.links.insert(link.0, agent);
-        let member = self.fleet.member_mut(agent);
+        let member = self.cluster.member_mut(agent);
         member.link = Some(link);
-        member.presence = Presence::Preparing;
+        member.presence = AgentStatus::Preparing;
         if self.closing.is_draining() {
             self.send(agent, ToAgent::Stop);
-        } else if let Some(mut briefing) = self.briefing.clone() {
-            briefing.clock = self.ledger.now;
-            self.send(agent, ToAgent::Briefing(Box::new(briefing)));
+        } else if let Some(mut run_setup) = self.run_setup.clone() {
+            run_setup.clock = self.recorder.now;
+            self.send(agent, ToAgent::RunSetup(Box::new(run_setup)));
         }
     }
 
     pub(super) fn ready(&mut self, agent: AgentId, capacity: Capacity) {
-        if self.fleet.member(agent).presence != Presence::Preparing {
+        if self.cluster.member(agent).presence != AgentStatus::Preparing {
             return;
         }
         if self.policy.expects_cores && capacity.cores == 1 && self.is_news("one core") {
-            self.ledger.warn(format!(
+            self.recorder.warn(format!(
                 "Slurm gave {} only one core, and compiling is most of tuning. Ask for more with \
                  -c, such as `srun -c 16`, or with --exclusive",
-                self.fleet.member(agent).hello.node
+                self.cluster.member(agent).hello.node
             ));
         }
         self.note_change(agent, AgentChange::Joined(capacity.clone()));
-        self.fleet.equip(agent, capacity);
+        self.cluster.set_capacity(agent, capacity);
         // An agent that comes back has forgotten both.
-        let member = self.fleet.member(agent);
+        let member = self.cluster.member(agent);
         let [retired, doubted] =
             [&member.retired, &member.doubted].map(|s| Vec::from_iter(s.clone()));
         if !retired.is_empty() {
@@ -68,21 +68,21 @@ impl Scheduler {
 
     pub(super) fn unable(&mut self, agent: AgentId, why: String) {
         if self.policy.agents != 1 {
-            let node = &self.fleet.member(agent).hello.node;
-            self.ledger.warn(format!("{node} cannot take part: {why}"));
+            let node = &self.cluster.member(agent).hello.node;
+            self.recorder.warn(format!("{node} cannot take part: {why}"));
         }
         self.note_change(agent, AgentChange::Unable(why.clone()));
-        self.fleet.member_mut(agent).presence = Presence::Unable(why);
+        self.cluster.member_mut(agent).presence = AgentStatus::Unable(why);
         self.take_back_all(agent);
         // A rank of the step stays, since one that exits may end the others.
-        if self.fleet.member(agent).hello.ranks.is_empty() {
+        if self.cluster.member(agent).hello.ranks.is_empty() {
             self.send(agent, ToAgent::Stop);
         }
     }
 
     pub(super) fn leaving(&mut self, agent: AgentId) {
-        self.fleet.member_mut(agent).presence = Presence::Leaving;
-        self.fleet_changed = true;
+        self.cluster.member_mut(agent).presence = AgentStatus::Leaving;
+        self.cluster_changed = true;
     }
 
     pub(super) fn link_closed(&mut self, link: LinkId, why: &str) {
@@ -90,21 +90,22 @@ impl Scheduler {
         let draining = self.closing.is_draining();
         // Two copies of a program would write the same files. A kernel has none.
         let must_wait = !draining && self.runs_programs();
-        let member = self.fleet.member_mut(agent);
+        let member = self.cluster.member_mut(agent);
         member.link = None;
-        let lost = !draining && matches!(member.presence, Presence::Preparing | Presence::Working);
+        let lost =
+            !draining && matches!(member.presence, AgentStatus::Preparing | AgentStatus::Working);
         if lost {
-            member.presence = Presence::Lost;
+            member.presence = AgentStatus::Lost;
             let when = if must_wait { " once its lease has run out" } else { "" };
             let moved = match member.leases.len() {
                 0 => String::new(),
                 1 => format!("; its task moves to the others{when}"),
                 held => format!("; its {held} tasks move to the others{when}"),
             };
-            self.ledger.warn(format!("lost {} ({why}){moved}", member.hello.node));
+            self.recorder.warn(format!("lost {} ({why}){moved}", member.hello.node));
             self.note_change(agent, AgentChange::Lost(why.to_owned()));
-        } else if !matches!(member.presence, Presence::Unable(_)) {
-            member.presence = Presence::Left;
+        } else if !matches!(member.presence, AgentStatus::Unable(_)) {
+            member.presence = AgentStatus::Left;
             self.note_change(agent, AgentChange::Left);
         }
         self.set_apart(agent, link, lost);
@@ -114,41 +115,41 @@ impl Scheduler {
     }
 
     fn runs_programs(&self) -> bool {
-        self.briefing.as_ref().is_some_and(|briefing| match &briefing.workload {
+        self.run_setup.as_ref().is_some_and(|run_setup| match &run_setup.workload {
             Workload::Tuning { spec, .. } => spec.backend == BackendKind::Command,
             Workload::Batch(_) => true,
         })
     }
 
     pub(super) fn retire(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {
-        let member = self.fleet.member_mut(agent);
+        let member = self.cluster.member_mut(agent);
         member.retired.extend(&slots);
-        self.ledger.warn(format!("{}: {reason}", member.hello.node));
+        self.recorder.warn(format!("{}: {reason}", member.hello.node));
         self.closing.last_retirement = Some(format!("{}: {reason}", member.hello.node));
         self.note_change(agent, AgentChange::SlotsRetired { slots, reason });
     }
 
     fn note_change(&mut self, agent: AgentId, change: AgentChange) {
-        let node = self.fleet.member(agent).hello.node.clone();
-        let event = AgentEvent { at: self.ledger.now, agent: agent.0, node, change };
-        self.ledger.records.push(Record::Agent(event));
-        self.fleet_changed = true;
+        let node = self.cluster.member(agent).hello.node.clone();
+        let event = AgentEvent { at: self.recorder.now, agent: agent.0, node, change };
+        self.recorder.records.push(Record::Agent(event));
+        self.cluster_changed = true;
     }
 
     pub(super) fn someone_is_preparing(&self) -> bool {
-        self.fleet.members().any(|(_, member)| member.presence == Presence::Preparing)
+        self.cluster.members().any(|(_, member)| member.presence == AgentStatus::Preparing)
     }
 
     pub(super) fn watch_gathering(&mut self) {
-        let now = self.ledger.now;
-        if self.gathering || self.fleet.awaits_gpus {
+        let now = self.recorder.now;
+        if self.gathering || self.cluster.awaits_gpus {
             let complete = self.missing_ranks.is_empty() && !self.someone_is_preparing();
-            let before = (self.gathering, self.fleet.awaits_gpus);
+            let before = (self.gathering, self.cluster.awaits_gpus);
             self.gathering &= !complete && now < GATHERING_SECONDS;
             let may_bring_gpus =
                 self.policy.mixed_nodes || self.gathering || self.someone_is_preparing();
-            self.fleet.awaits_gpus &= !complete && may_bring_gpus && now < self.policy.patience;
-            self.fleet_changed |= before != (self.gathering, self.fleet.awaits_gpus);
+            self.cluster.awaits_gpus &= !complete && may_bring_gpus && now < self.policy.patience;
+            self.cluster_changed |= before != (self.gathering, self.cluster.awaits_gpus);
         }
         if now >= self.policy.patience {
             self.report_missing_ranks();
@@ -166,7 +167,7 @@ impl Scheduler {
             ranks.push(format!("and {} more", missing.len() - SHOWN));
         }
         let plural = if missing.len() == 1 { "" } else { "s" };
-        self.ledger.warn(format!("rank{plural} {} never joined the run", ranks.join(", ")));
+        self.recorder.warn(format!("rank{plural} {} never joined the run", ranks.join(", ")));
     }
 
     /// Tells agents how many slots they may use. Under `--parallel` they get equal shares, as far
@@ -180,12 +181,13 @@ impl Scheduler {
             _ => u32::MAX,
         };
         let gpus_first = self.policy.parallel.is_some()
-            && (self.fleet.awaits_gpus || self.fleet.members().any(|(_, m)| has_gpus(&m.capacity)));
-        for (agent, member) in self.fleet.members() {
+            && (self.cluster.awaits_gpus
+                || self.cluster.members().any(|(_, m)| has_gpus(&m.capacity)));
+        for (agent, member) in self.cluster.members() {
             spare = spare.saturating_sub(member.allowed);
             let wanted = most.min(member.capacity.slots.len() as u32);
             let eligible = !gpus_first || has_gpus(&member.capacity);
-            if member.presence == Presence::Working && member.allowed < wanted && eligible {
+            if member.presence == AgentStatus::Working && member.allowed < wanted && eligible {
                 working.push((agent, member.allowed, wanted));
             }
         }
@@ -199,7 +201,7 @@ impl Scheduler {
             }
         }
         for (agent, allowed, _) in working {
-            if std::mem::replace(&mut self.fleet.member_mut(agent).allowed, allowed) != allowed {
+            if std::mem::replace(&mut self.cluster.member_mut(agent).allowed, allowed) != allowed {
                 self.send(agent, ToAgent::Allow(allowed));
             }
         }

@@ -1,8 +1,8 @@
 //! How a run ends: done, out of time, signalled, or with nobody left to work.
 
 use super::Scheduler;
-use crate::driver::campaign::{Status, Urgency};
-use crate::driver::fleet::{AgentId, Presence};
+use crate::driver::cluster::{AgentId, AgentStatus};
+use crate::driver::task_source::{Status, Urgency};
 use crate::journal::{End, Ending, Record};
 use crate::protocol::ToAgent;
 use crate::slurm::Notice;
@@ -43,7 +43,7 @@ impl Closing {
 
 impl Scheduler {
     pub(super) fn signalled(&mut self, notice: Notice) {
-        let now = self.ledger.now;
+        let now = self.recorder.now;
         let until = match (notice, self.policy.job_end) {
             (Notice::Terminate, _) => now + STOP_GRACE,
             (Notice::EndIsNear, Some(end)) => (end - 3.0 * LAST_SECONDS).max(now + STOP_GRACE),
@@ -56,14 +56,14 @@ impl Scheduler {
     fn drain(&mut self, until: f64, cause: &'static str) {
         if !self.closing.is_draining() {
             self.closing.cause = Some(cause);
-            self.ledger.remark(format!("stopping for {cause}; the results so far are saved"));
+            self.recorder.remark(format!("stopping for {cause}; the results so far are saved"));
             self.tell_everyone(&ToAgent::Drain);
         }
         self.closing.drain_until = Some(self.closing.drain_until.map_or(until, |t| t.min(until)));
     }
 
     pub(super) fn watch_clock(&mut self) {
-        let now = self.ledger.now;
+        let now = self.recorder.now;
         if self.policy.time_limit.is_some_and(|limit| now >= limit) {
             self.urge(Urgency::WindDown, OWN_LIMIT);
         }
@@ -87,11 +87,11 @@ impl Scheduler {
         }
         if self.closing.urgency == Urgency::None {
             self.closing.cause.get_or_insert(cause);
-            self.ledger.remark(format!("starting no new tasks, because of {cause}"));
+            self.recorder.remark(format!("starting no new tasks, because of {cause}"));
             self.recall_everything();
         }
         self.closing.urgency = urgency;
-        self.campaign.wrap_up(urgency);
+        self.task_source.wrap_up(urgency);
     }
 
     pub(super) fn reject_spec(&mut self, why: String) {
@@ -104,7 +104,7 @@ impl Scheduler {
     }
 
     pub(super) fn end_if_over(&mut self) {
-        let status = self.campaign.status();
+        let status = self.task_source.status();
         if let Status::Hopeless(why) = status {
             return self.finish(Ending::Unable(why));
         }
@@ -117,7 +117,7 @@ impl Scheduler {
             return self.finish(Ending::Done);
         }
         match self.closing.drain_until {
-            Some(until) if self.leases.is_empty() || self.ledger.now >= until => {
+            Some(until) if self.leases.is_empty() || self.recorder.now >= until => {
                 self.finish(Ending::Interrupted(self.closing.cause.unwrap_or_default().into()));
             }
             None if self.leases.any_lost() && !self.closing.is_wrapping_up() => {
@@ -132,11 +132,12 @@ impl Scheduler {
 
     /// Work remains, and none is in flight.
     fn end_if_stranded(&mut self) {
-        let now = self.ledger.now;
+        let now = self.recorder.now;
         let idle_for = now - *self.closing.idle_since.get_or_insert(now);
-        let any = |presence| self.fleet.members().any(|(_, member)| member.presence == presence);
-        let (lost, left) = (any(Presence::Lost), any(Presence::Left) || any(Presence::Leaving));
-        let has_slots = self.fleet.classes().any(|(_, class)| class.slots > 0);
+        let any = |presence| self.cluster.members().any(|(_, member)| member.presence == presence);
+        let (lost, left) =
+            (any(AgentStatus::Lost), any(AgentStatus::Left) || any(AgentStatus::Leaving));
+        let has_slots = self.cluster.classes().any(|(_, class)| class.slots > 0);
         let wait = if self.closing.is_wrapping_up() {
             0.0
         } else if self.policy.is_open || self.someone_is_preparing() {
@@ -148,11 +149,11 @@ impl Scheduler {
         } else {
             0.0
         };
-        if idle_for < wait || self.fleet_changed || self.relay.holds_binaries() {
+        if idle_for < wait || self.cluster_changed || self.relay.holds_binaries() {
             return;
         }
         if has_slots && self.closing.incomplete.is_none() && idle_for < wait + SIGNAL_SKEW {
-            self.closing.incomplete = self.campaign.give_up(&mut self.ledger);
+            self.closing.incomplete = self.task_source.give_up(&mut self.recorder);
         } else if let Some(cause) = self.closing.cause {
             self.finish(Ending::Interrupted(cause.into()));
         } else if left && !lost {
@@ -164,11 +165,11 @@ impl Scheduler {
 
     fn why_nobody_works(&self) -> String {
         let mut reasons: Vec<String> = Vec::new();
-        for (_, member) in self.fleet.members() {
+        for (_, member) in self.cluster.members() {
             let no_gpu = member.capacity.software.iter().find(|(name, _)| name == NO_GPU);
             let reason = match (&member.presence, no_gpu) {
-                (Presence::Unable(why), _) => why.clone(),
-                (Presence::Lost, _) => {
+                (AgentStatus::Unable(why), _) => why.clone(),
+                (AgentStatus::Lost, _) => {
                     format!("lost agents did not come back within {:.0} s", self.policy.patience)
                 }
                 (_, Some((_, why))) => format!("this spec needs a GPU, and no node has one: {why}"),
@@ -195,7 +196,7 @@ impl Scheduler {
         if matches!(ending, Ending::Done) {
             self.report_missing_ranks();
         }
-        let left_undone = self.campaign.conclude(&mut self.ledger);
+        let left_undone = self.task_source.conclude(&mut self.recorder);
         let ending = match (ending, self.closing.incomplete.take(), self.closing.cause) {
             (Ending::Done, Some(why), _) => Ending::Unable(why),
             (Ending::Done, None, Some(cause)) if left_undone && self.is_interruption(cause) => {
@@ -203,16 +204,16 @@ impl Scheduler {
             }
             (ending, ..) => ending,
         };
-        self.ledger.tally.seconds.wall = self.ledger.now;
-        let end = End { tally: self.ledger.tally.clone(), ending };
-        self.ledger.records.push(Record::End(end.clone()));
+        self.recorder.tally.seconds.wall = self.recorder.now;
+        let end = End { tally: self.recorder.tally.clone(), ending };
+        self.recorder.records.push(Record::End(end.clone()));
         self.closing.end = Some(end);
         self.tell_everyone(&ToAgent::Stop);
     }
 
     /// To a search, the user's own time limit is a budget like any other.
     fn is_interruption(&self, cause: &str) -> bool {
-        cause != OWN_LIMIT || !self.campaign.has_budget()
+        cause != OWN_LIMIT || !self.task_source.has_budget()
     }
 
     fn tell_everyone(&mut self, message: &ToAgent) {

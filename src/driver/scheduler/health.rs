@@ -7,14 +7,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Scheduler;
-use crate::driver::campaign::Order;
-use crate::driver::fleet::{AgentId, DeviceId, Lane};
+use crate::driver::cluster::{AgentId, DeviceId, PoolKind};
+use crate::driver::task_source::PendingTask;
 use crate::protocol::ToAgent;
 use crate::task::Outcome;
 
 const SHORTEST_STREAK: u64 = 3;
 const IMPLAUSIBLE: f64 = 0.01;
-const WITNESSES: u32 = 2;
+const CONTROL_RUNS: u32 = 2;
 const MOST_REMEMBERED: usize = 100_000;
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -28,19 +28,19 @@ struct DeviceRecord {
     score: Score,
     /// Failures since its last success, and those of them that nothing else will repeat.
     streak: u64,
-    failed: Vec<(Order, Outcome)>,
+    failed: Vec<(PendingTask, Outcome)>,
     /// Its failures before that. They run again too if it is retired, since a device that is
     /// breaking down may fail only some tasks at first.
-    failed_earlier: Vec<(Order, Outcome)>,
-    acquittals: u32,
-    hearing: Option<Hearing>,
+    failed_earlier: Vec<(PendingTask, Outcome)>,
+    passed_checks: u32,
+    health_check: Option<HealthCheck>,
     retired: bool,
 }
 
 /// The case against an accused device.
 #[derive(Debug, Default)]
-struct Hearing {
-    awaits_witness: bool,
+struct HealthCheck {
+    awaits_control_run: bool,
     /// Witnesses that succeeded elsewhere.
     against: u32,
     cleared: bool,
@@ -70,18 +70,18 @@ impl Health {
         } else if !record.retired {
             record.streak = 0;
             record.failed_earlier.append(&mut record.failed);
-            if let Some(hearing) = &mut record.hearing {
-                hearing.cleared = true;
+            if let Some(health_check) = &mut record.health_check {
+                health_check.cleared = true;
             }
         }
     }
 
     /// Notes an order that is to run again if the device is convicted: one that failed there, or
     /// that borrowed such a failure.
-    pub fn charge(&mut self, device: DeviceId, order: Order, failure: Outcome) {
+    pub fn charge(&mut self, device: DeviceId, order: PendingTask, failure: Outcome) {
         let Some(record) = self.devices.get_mut(&device) else { return };
         if record.streak > 0
-            && order.witness_for.is_none()
+            && order.control_run_for.is_none()
             && record.failed.len() + record.failed_earlier.len() < MOST_REMEMBERED
         {
             record.failed.push((order, failure));
@@ -92,11 +92,13 @@ impl Health {
         }
     }
 
-    pub fn testify(&mut self, accused: DeviceId, succeeded: bool) {
-        if let Some(hearing) = self.devices.get_mut(&accused).and_then(|r| r.hearing.as_mut()) {
-            hearing.awaits_witness = false;
-            hearing.against += u32::from(succeeded);
-            hearing.cleared |= !succeeded;
+    pub fn take_control_run(&mut self, suspect_device: DeviceId, succeeded: bool) {
+        if let Some(health_check) =
+            self.devices.get_mut(&suspect_device).and_then(|r| r.health_check.as_mut())
+        {
+            health_check.awaits_control_run = false;
+            health_check.against += u32::from(succeeded);
+            health_check.cleared |= !succeeded;
         }
     }
 }
@@ -106,7 +108,7 @@ impl DeviceRecord {
         let results = overall.results - self.score.results;
         let failures = overall.failures - self.score.failures;
         let rate = (failures + 1) as f64 / (results + 2) as f64;
-        let long_enough = self.streak >= SHORTEST_STREAK << self.acquittals.min(20);
+        let long_enough = self.streak >= SHORTEST_STREAK << self.passed_checks.min(20);
         long_enough && failures < results && rate.powf(self.streak as f64) < IMPLAUSIBLE
     }
 }
@@ -119,7 +121,8 @@ impl Scheduler {
         for device in self.health.watched.clone() {
             let Some(mut record) = self.health.devices.remove(&device) else { continue };
             self.judge(device, &mut record);
-            if record.retired || (record.hearing.is_none() && record.streak < SHORTEST_STREAK) {
+            if record.retired || (record.health_check.is_none() && record.streak < SHORTEST_STREAK)
+            {
                 self.health.watched.remove(&device);
             }
             self.health.devices.insert(device, record);
@@ -130,63 +133,64 @@ impl Scheduler {
         if record.retired {
             return self.reopen_failures(record);
         }
-        if record.hearing.is_none() {
-            let has_witness = !record.failed.is_empty();
-            if !(has_witness
+        if record.health_check.is_none() {
+            let has_control_run = !record.failed.is_empty();
+            if !(has_control_run
                 && record.is_implausible(self.health.overall)
-                && self.has_stand_in(device))
+                && self.has_alternative(device))
             {
                 return;
             }
-            record.hearing = Some(Hearing::default());
+            record.health_check = Some(HealthCheck::default());
             self.pause(device, true);
         }
-        let Some(hearing) = &mut record.hearing else { return };
-        if hearing.cleared || !self.has_stand_in(device) {
+        let Some(health_check) = &mut record.health_check else { return };
+        if health_check.cleared || !self.has_alternative(device) {
             record.failed_earlier.append(&mut record.failed);
             *record = DeviceRecord {
                 failed_earlier: std::mem::take(&mut record.failed_earlier),
                 score: record.score,
-                acquittals: record.acquittals + 1,
+                passed_checks: record.passed_checks + 1,
                 ..DeviceRecord::default()
             };
             self.pause(device, false);
-        } else if !hearing.awaits_witness {
-            let witness = if hearing.against < WITNESSES { record.failed.pop() } else { None };
-            match witness {
+        } else if !health_check.awaits_control_run {
+            let control_run =
+                if health_check.against < CONTROL_RUNS { record.failed.pop() } else { None };
+            match control_run {
                 Some((mut order, outcome)) => {
-                    order.witness_for = Some(device);
-                    hearing.awaits_witness = true;
-                    self.campaign.reopen(order, outcome, &mut self.ledger);
+                    order.control_run_for = Some(device);
+                    health_check.awaits_control_run = true;
+                    self.task_source.reopen(order, outcome, &mut self.recorder);
                 }
-                None => self.convict(device, record),
+                None => self.retire_device(device, record),
             }
         }
     }
 
-    fn convict(&mut self, device: DeviceId, record: &mut DeviceRecord) {
+    fn retire_device(&mut self, device: DeviceId, record: &mut DeviceRecord) {
         let reason = format!(
             "{} failed {} tasks in a row, which succeed elsewhere; it is out of use, and they run \
              again",
-            self.fleet.describe(device),
+            self.cluster.describe(device),
             record.streak
         );
-        let slots = self.fleet.slots_of(device);
+        let slots = self.cluster.slots_of(device);
         self.send(device.agent, ToAgent::Retire(slots.clone()));
         self.retire(device.agent, slots, reason);
         record.retired = true;
-        record.hearing = None;
+        record.health_check = None;
         self.reopen_failures(record);
     }
 
     /// An agent has taken slots out of use. If that leaves a device none, its failures run again.
     pub(super) fn slots_lost(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {
         self.retire(agent, slots, reason);
-        let retired = &self.fleet.member(agent).retired;
+        let retired = &self.cluster.member(agent).retired;
         let is_gone = |device: &DeviceId| {
             device.agent == agent
-                && self.fleet.slots_of(*device).iter().all(|slot| retired.contains(slot))
-                && self.has_stand_in(*device)
+                && self.cluster.slots_of(*device).iter().all(|slot| retired.contains(slot))
+                && self.has_alternative(*device)
         };
         for device in Vec::from_iter(self.health.devices.keys().copied().filter(is_gone)) {
             self.health.devices.entry(device).or_default().retired = true;
@@ -196,26 +200,26 @@ impl Scheduler {
 
     fn reopen_failures(&mut self, record: &mut DeviceRecord) {
         for (order, outcome) in record.failed_earlier.drain(..).chain(record.failed.drain(..)) {
-            self.campaign.reopen(order, outcome, &mut self.ledger);
+            self.task_source.reopen(order, outcome, &mut self.recorder);
         }
     }
 
     /// Whether another device of its class is in use.
-    fn has_stand_in(&self, device: DeviceId) -> bool {
-        let lane = self.fleet.pool_with(device).map(|pool| self.fleet.pool(pool).lane);
-        let Some(Lane::Slots(class)) = lane else { return false };
+    fn has_alternative(&self, device: DeviceId) -> bool {
+        let lane = self.cluster.pool_with(device).map(|pool| self.cluster.pool(pool).lane);
+        let Some(PoolKind::Slots(class)) = lane else { return false };
         let is_paused =
-            |other: &DeviceId| self.fleet.member(other.agent).paused.contains(&other.slot);
-        self.fleet.class(class).devices.iter().any(|other| *other != device && !is_paused(other))
+            |other: &DeviceId| self.cluster.member(other.agent).paused.contains(&other.slot);
+        self.cluster.class(class).devices.iter().any(|other| *other != device && !is_paused(other))
     }
 
     fn pause(&mut self, device: DeviceId, paused: bool) {
-        let slots = self.fleet.slots_of(device);
-        let member = self.fleet.member_mut(device.agent);
+        let slots = self.cluster.slots_of(device);
+        let member = self.cluster.member_mut(device.agent);
         match paused {
             true => member.paused.extend(slots),
             false => member.paused.retain(|slot| !slots.contains(slot)),
         }
-        self.fleet_changed = true;
+        self.cluster_changed = true;
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::Scheduler;
-use crate::driver::fleet::PoolId;
+use crate::driver::cluster::PoolId;
 
 /// Pools in the order of a key that changes.
 #[derive(Debug)]
@@ -41,7 +41,7 @@ impl Scheduler {
     pub(super) fn reindex(&mut self) {
         for agent in mem::take(&mut self.stale) {
             self.index_openings(agent);
-            if self.campaign.builds_travel() {
+            if self.task_source.builds_travel() {
                 self.index_relay(agent);
             }
         }

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::Scheduler;
-use super::twins::Grant;
-use crate::driver::campaign::{DEADLY_TRIES, Order};
+use super::duplicates::Grant;
+use crate::driver::cluster::{AgentId, AgentStatus, ClassId, PoolId};
 use crate::driver::cost::Cost;
-use crate::driver::fleet::{AgentId, ClassId, PoolId, Presence};
+use crate::driver::task_source::{DEADLY_TRIES, PendingTask};
 use crate::journal::{Entry, Purpose};
 use crate::protocol::LinkId;
 use crate::task::{Measurement, Outcome, Placement, Report, Task, TaskId, Timeline, Work};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Terms {
+pub enum LeaseKind {
     Ordinary,
     /// For this one slot.
-    Errand(u32),
+    PinnedTask(u32),
     /// Only to be built, for slots of this class elsewhere.
     BuildFor(ClassId),
     /// Its binary was sent with it.
@@ -24,16 +24,16 @@ pub enum Terms {
 
 #[derive(Debug)]
 pub struct Lease {
-    pub order: Order,
+    pub order: PendingTask,
     pub pool: PoolId,
-    pub terms: Terms,
+    pub terms: LeaseKind,
     pub grant: Option<Grant>,
     since: f64,
 }
 
 impl Lease {
     pub fn load(&self) -> u32 {
-        if self.terms == Terms::Prebuilt { 0 } else { self.order.weight }
+        if self.terms == LeaseKind::Prebuilt { 0 } else { self.order.weight }
     }
 }
 
@@ -80,17 +80,17 @@ impl Leases {
 }
 
 impl Scheduler {
-    pub(super) fn lease(&mut self, pool: PoolId, order: Order, terms: Terms) -> Task {
+    pub(super) fn lease(&mut self, pool: PoolId, order: PendingTask, terms: LeaseKind) -> Task {
         let id = TaskId(self.leases.granted);
         self.leases.granted += 1;
-        let lease = Lease { order, pool, terms, grant: None, since: self.ledger.now };
+        let lease = Lease { order, pool, terms, grant: None, since: self.recorder.now };
         let task = Task { id, work: self.work_of(&lease), placement: self.placement_of(&lease) };
-        let pool = self.fleet.pool_mut(pool);
+        let pool = self.cluster.pool_mut(pool);
         pool.load += lease.load();
-        pool.prebuilt += u32::from(terms == Terms::Prebuilt);
+        pool.prebuilt += u32::from(terms == LeaseKind::Prebuilt);
         let agent = pool.agent;
         self.stale.insert(agent);
-        let member = self.fleet.member_mut(agent);
+        let member = self.cluster.member_mut(agent);
         member.leases.insert(id);
         member.suspects += u32::from(lease.order.suspect);
         self.leases.held.insert(id, lease);
@@ -99,9 +99,9 @@ impl Scheduler {
 
     fn work_of(&self, lease: &Lease) -> Work {
         match (&lease.order.work, lease.terms) {
-            (Work::Trial(trial), Terms::BuildFor(class)) => Work::Build {
+            (Work::Trial(trial), LeaseKind::BuildFor(class)) => Work::Build {
                 trial: trial.clone(),
-                target: self.fleet.class(class).target.clone(),
+                target: self.cluster.class(class).target.clone(),
                 sm_count: None,
                 ship: true,
             },
@@ -110,26 +110,26 @@ impl Scheduler {
     }
 
     fn placement_of(&self, lease: &Lease) -> Placement {
-        let pool = self.fleet.pool(lease.pool);
-        let is_every_slot = pool.slots.len() == self.fleet.member(pool.agent).allowed as usize;
+        let pool = self.cluster.pool(lease.pool);
+        let is_every_slot = pool.slots.len() == self.cluster.member(pool.agent).allowed as usize;
         let slots = match lease.terms {
-            Terms::Errand(slot) => vec![slot],
+            LeaseKind::PinnedTask(slot) => vec![slot],
             _ if is_every_slot => Vec::new(),
             _ => pool.slots.clone(),
         };
-        let must_claim = self.twins.wants_claim(&lease.order.work);
-        Placement { slots, solitude: lease.order.solitude, must_claim }
+        let must_claim = self.duplicates.wants_claim(&lease.order.work);
+        Placement { slots, isolation: lease.order.isolation, must_claim }
     }
 
     pub(super) fn release(&mut self, agent: AgentId, task: TaskId) -> Option<Lease> {
-        if !self.fleet.member_mut(agent).leases.remove(&task) {
+        if !self.cluster.member_mut(agent).leases.remove(&task) {
             return None;
         }
         let lease = self.leases.held.remove(&task)?;
-        self.fleet.member_mut(agent).suspects -= u32::from(lease.order.suspect);
-        let pool = self.fleet.pool_mut(lease.pool);
+        self.cluster.member_mut(agent).suspects -= u32::from(lease.order.suspect);
+        let pool = self.cluster.pool_mut(lease.pool);
         pool.load -= lease.load();
-        pool.prebuilt -= u32::from(lease.terms == Terms::Prebuilt);
+        pool.prebuilt -= u32::from(lease.terms == LeaseKind::Prebuilt);
         self.stale.insert(agent);
         Some(lease)
     }
@@ -138,12 +138,12 @@ impl Scheduler {
         let Some(lease) = self.release(agent, report.task) else { return };
         self.note_cost(&lease, &report.timeline);
         match (lease.terms, report.binary.take()) {
-            (Terms::BuildFor(class), Some(binary)) => {
+            (LeaseKind::BuildFor(class), Some(binary)) => {
                 let order = self.record_build(lease, report.timeline);
                 self.relay.receive(class, order, binary);
             }
-            (Terms::BuildFor(_), None) if report.measurement.outcome == Outcome::Ok => {
-                self.campaign.put_back(lease.order);
+            (LeaseKind::BuildFor(_), None) if report.measurement.outcome == Outcome::Ok => {
+                self.task_source.put_back(lease.order);
             }
             _ => self.close(lease, report),
         }
@@ -151,47 +151,54 @@ impl Scheduler {
 
     pub(super) fn note_cost(&mut self, lease: &Lease, timeline: &Timeline) {
         let cost = Cost::of(timeline);
-        self.pulse.work_done = self.pulse.work_done + cost;
-        if matches!(lease.terms, Terms::Ordinary | Terms::BuildFor(_)) {
-            self.fleet.pool_mut(lease.pool).pace.observe(cost, self.ledger.now - lease.since);
+        self.progress_timer.work_done = self.progress_timer.work_done + cost;
+        if matches!(lease.terms, LeaseKind::Ordinary | LeaseKind::BuildFor(_)) {
+            self.cluster.pool_mut(lease.pool).pace.observe(cost, self.recorder.now - lease.since);
         }
     }
 
     /// Records the compiling of a trial whose result will come from another node.
-    pub(super) fn record_build(&mut self, lease: Lease, timeline: Timeline) -> Order {
+    pub(super) fn record_build(&mut self, lease: Lease, timeline: Timeline) -> PendingTask {
         if timeline.compile.is_none() {
             return lease.order;
         }
-        let place = self.fleet.place(lease.pool, None);
+        let place = self.cluster.place(lease.pool, None);
         let built = Report::bare(TaskId(0), Measurement::new(Outcome::Ok), place.class.sharing);
-        let entry = self.ledger.entry(&lease.order, Report { timeline, ..built }, &place);
-        self.ledger.record(Entry { purpose: Purpose::Build, ..entry });
-        Order { build: Some(Box::new(timeline)), ..lease.order }
+        let entry = self.recorder.entry(&lease.order, Report { timeline, ..built }, &place);
+        self.recorder.record(Entry { purpose: Purpose::Build, ..entry });
+        PendingTask { build: Some(Box::new(timeline)), ..lease.order }
     }
 
     fn close(&mut self, lease: Lease, report: Report) {
-        self.offer_loan(&lease, &report);
+        self.offer_cached_result(&lease, &report);
         self.settle(lease.order, lease.pool, lease.terms, report);
         self.release_followers(lease.grant);
     }
 
     /// Gives the campaign an order's result, and counts it for or against its device.
-    pub(super) fn settle(&mut self, order: Order, pool: PoolId, terms: Terms, report: Report) {
-        self.twins.observe(&report);
+    pub(super) fn settle(
+        &mut self,
+        order: PendingTask,
+        pool: PoolId,
+        terms: LeaseKind,
+        report: Report,
+    ) {
+        self.duplicates.observe(&report);
         let (outcome, borrowed) = (report.measurement.outcome, report.borrowed);
         let slot = match terms {
-            Terms::Errand(slot) => Some(slot),
+            LeaseKind::PinnedTask(slot) => Some(slot),
             _ => report.slot,
         };
-        let mut place = self.fleet.place(pool, slot);
-        if let Terms::BuildFor(class) = terms {
-            place.class = &self.fleet.class(class).class;
+        let mut place = self.cluster.place(pool, slot);
+        if let LeaseKind::BuildFor(class) = terms {
+            place.class = &self.cluster.class(class).class;
         }
-        let is_final = self.campaign.finished(&order, report, &place, &mut self.ledger);
-        if let Some(accused) = order.witness_for {
-            self.health.testify(accused, outcome == Outcome::Ok);
+        let is_final = self.task_source.finished(&order, report, &place, &mut self.recorder);
+        if let Some(suspect_device) = order.control_run_for {
+            self.health.take_control_run(suspect_device, outcome == Outcome::Ok);
         }
-        let (Some(device), Terms::Ordinary | Terms::Prebuilt) = (place.device, terms) else {
+        let (Some(device), LeaseKind::Ordinary | LeaseKind::Prebuilt) = (place.device, terms)
+        else {
             return;
         };
         if outcome != Outcome::CompileFailed {
@@ -211,7 +218,7 @@ impl Scheduler {
     }
 
     fn put_back(&mut self, lease: Lease) {
-        self.campaign.put_back(lease.order);
+        self.task_source.put_back(lease.order);
         self.release_followers(lease.grant);
     }
 
@@ -222,8 +229,8 @@ impl Scheduler {
     }
 
     fn release_all(&mut self, agent: AgentId) -> Vec<(TaskId, Lease)> {
-        self.fleet.member_mut(agent).allowed = 0;
-        let tasks = self.fleet.member(agent).leases.clone().into_iter();
+        self.cluster.member_mut(agent).allowed = 0;
+        let tasks = self.cluster.member(agent).leases.clone().into_iter();
         tasks.filter_map(|task| Some((task, self.release(agent, task)?))).collect()
     }
 
@@ -240,7 +247,7 @@ impl Scheduler {
             let lost_with = &mut lease.order.lost_with;
             // An agent that came back was only cut off.
             lost_with.retain(|&other| {
-                other != agent && self.fleet.member(other).presence == Presence::Lost
+                other != agent && self.cluster.member(other).presence == AgentStatus::Lost
             });
             lost_with.extend(died.then_some(agent));
             lease.order.suspect = lost_with.len() + 1 >= DEADLY_TRIES;
@@ -254,14 +261,14 @@ impl Scheduler {
 
     fn set_aside(&mut self, task: TaskId, lease: Lease) {
         let nodes: Vec<&str> = (lease.order.lost_with.iter())
-            .map(|&agent| self.fleet.member(agent).hello.node.as_str())
+            .map(|&agent| self.cluster.member(agent).hello.node.as_str())
             .collect();
         let message = format!(
             "set aside after {DEADLY_TRIES} tries: the agents on {} each died while they held it",
             nodes.join(", ")
         );
-        self.ledger.warn(format!("a task was {message}"));
-        let sharing = self.fleet.place(lease.pool, None).class.sharing;
+        self.recorder.warn(format!("a task was {message}"));
+        let sharing = self.cluster.place(lease.pool, None).class.sharing;
         let report = Report::bare(task, Measurement::failure(Outcome::Crashed, message), sharing);
         self.close(lease, report);
     }

@@ -1,13 +1,14 @@
 //! Decides which task runs where. It takes events and the time, returns actions, and does no I/O.
 //!
-//! `agents` follows who is there. `dealing` hands out a campaign's orders as `leases`, to the pools
-//! that an `index` keeps in order; `relay` has some built on other nodes, and `twins` spares some
+//! `agents` follows who is there. `assigning` hands out a campaign's orders as `leases`, to the pools
+//! that an `index` keeps in order; `relay` has some built on other nodes, and `duplicates` spares some
 //! from being measured. `health` retires devices that fail everything, `progress` reports,
 //! `recipes` records how the best were built, and `closing` ends the run.
 
 mod agents;
+mod assigning;
 mod closing;
-mod dealing;
+mod duplicates;
 mod gpus;
 mod health;
 mod index;
@@ -15,26 +16,25 @@ mod leases;
 mod progress;
 mod recipes;
 mod relay;
-mod twins;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::campaign::Campaign;
-use super::fleet::{AgentId, Fleet, Lane};
+use super::cluster::{AgentId, Cluster, PoolKind};
 use super::history::Timing;
-use super::ledger::Ledger;
+use super::recorder::Recorder;
+use super::task_source::TaskSource;
 use crate::journal::{End, Record};
-use crate::protocol::{Briefing, LinkEvent, LinkId, ToAgent, ToDriver};
+use crate::protocol::{LinkEvent, LinkId, RunSetup, ToAgent, ToDriver};
 use crate::slurm::Notice;
 use crate::task::GpuNeed;
+use assigning::Line;
 use closing::Closing;
-use dealing::Line;
+use duplicates::Duplicates;
 use health::Health;
 use leases::Leases;
-use progress::Pulse;
+use progress::ProgressTimer;
 use recipes::Recipes;
 use relay::Relay;
-use twins::Twins;
 
 /// Times are in seconds since the driver started.
 #[derive(Debug, Clone, Default)]
@@ -72,11 +72,11 @@ pub enum Action {
 }
 
 pub struct Scheduler {
-    campaign: Box<dyn Campaign>,
-    briefing: Option<Briefing>,
+    task_source: Box<dyn TaskSource>,
+    run_setup: Option<RunSetup>,
     policy: Policy,
-    fleet: Fleet,
-    fleet_changed: bool,
+    cluster: Cluster,
+    cluster_changed: bool,
     links: BTreeMap<u64, AgentId>,
     missing_ranks: BTreeSet<u32>,
     /// Early agents keep to their share, since the others are about to come.
@@ -84,33 +84,37 @@ pub struct Scheduler {
     /// A search is still looking for its next configuration, and is asked again at once.
     is_looking: bool,
     leases: Leases,
-    lines: BTreeMap<Lane, Line>,
+    lines: BTreeMap<PoolKind, Line>,
     /// The agents whose pools may be misplaced in `lines` and `relay`.
     stale: BTreeSet<AgentId>,
     recipes: Option<Recipes>,
     relay: Relay,
-    twins: Twins,
+    duplicates: Duplicates,
     health: Health,
     closing: Closing,
-    pulse: Pulse,
+    progress_timer: ProgressTimer,
     /// Each warning of the agents is given once, however many of them have it.
     warned: BTreeSet<String>,
-    ledger: Ledger,
+    recorder: Recorder,
     actions: Vec<Action>,
 }
 
 impl Scheduler {
     /// Pretend agents need no briefing.
-    pub fn new(campaign: Box<dyn Campaign>, briefing: Option<Briefing>, policy: Policy) -> Self {
+    pub fn new(
+        task_source: Box<dyn TaskSource>,
+        run_setup: Option<RunSetup>,
+        policy: Policy,
+    ) -> Self {
         // Where GPUs are not configured as GRES, nothing says in advance that the nodes differ.
         let awaits_gpus =
             policy.mixed_nodes || (policy.gpu_need == GpuNeed::Preferred && policy.agents > 1);
         Self {
-            campaign,
-            recipes: briefing.as_ref().and_then(Recipes::new),
-            briefing,
-            fleet: Fleet::new(awaits_gpus, policy.gpu_need == GpuNeed::Required),
-            fleet_changed: false,
+            task_source,
+            recipes: run_setup.as_ref().and_then(Recipes::new),
+            run_setup,
+            cluster: Cluster::new(awaits_gpus, policy.gpu_need == GpuNeed::Required),
+            cluster_changed: false,
             links: BTreeMap::new(),
             missing_ranks: policy.ranks.iter().copied().collect(),
             gathering: !policy.ranks.is_empty(),
@@ -119,12 +123,12 @@ impl Scheduler {
             lines: BTreeMap::new(),
             stale: BTreeSet::new(),
             relay: Relay::default(),
-            twins: Twins::new(policy.agents > 1 || policy.is_open),
+            duplicates: Duplicates::new(policy.agents > 1 || policy.is_open),
             health: Health::default(),
             closing: Closing::default(),
-            pulse: Pulse::default(),
+            progress_timer: ProgressTimer::default(),
             warned: BTreeSet::new(),
-            ledger: Ledger::default(),
+            recorder: Recorder::default(),
             actions: Vec::new(),
             policy,
         }
@@ -134,7 +138,7 @@ impl Scheduler {
         if self.end().is_some() {
             return;
         }
-        self.ledger.now = now;
+        self.recorder.now = now;
         match event {
             Event::Signal(notice) => self.signalled(notice),
             Event::Link(LinkEvent::Opened(link, hello)) => self.greet(link, hello),
@@ -154,7 +158,7 @@ impl Scheduler {
             ToDriver::Ready(capacity) => self.ready(agent, capacity),
             ToDriver::Unable(why) => self.unable(agent, why),
             ToDriver::BadSpec(why) => self.reject_spec(why),
-            ToDriver::Claims(claims) => self.rule_on_claims(agent, claims),
+            ToDriver::BuiltTrials(claims) => self.rule_on_claims(agent, claims),
             ToDriver::Finished(reports) => {
                 reports.into_iter().for_each(|report| self.finished(agent, report));
             }
@@ -164,7 +168,8 @@ impl Scheduler {
             ToDriver::SlotsLost { slots, reason } => self.slots_lost(agent, slots, reason),
             ToDriver::Warning(text) => {
                 if self.is_news(&text) {
-                    self.ledger.warn(format!("{}: {text}", self.fleet.member(agent).hello.node));
+                    self.recorder
+                        .warn(format!("{}: {text}", self.cluster.member(agent).hello.node));
                 }
             }
             ToDriver::Leaving => self.leaving(agent),
@@ -178,21 +183,21 @@ impl Scheduler {
         if self.end().is_some() {
             return;
         }
-        self.ledger.now = now;
+        self.recorder.now = now;
         self.watch_clock();
         self.watch_gathering();
         self.judge_devices();
-        if std::mem::take(&mut self.fleet_changed) {
+        if std::mem::take(&mut self.cluster_changed) {
             self.share_out_slots();
-            self.fleet.refresh(self.policy.parallel.is_some());
-            self.stale = self.fleet.members().map(|(agent, _)| agent).collect();
-            self.campaign.fleet_changed(&self.fleet, &mut self.ledger);
+            self.cluster.refresh(self.policy.parallel.is_some());
+            self.stale = self.cluster.members().map(|(agent, _)| agent).collect();
+            self.task_source.cluster_changed(&self.cluster, &mut self.recorder);
         }
-        let empty_steps = self.campaign.empty_steps();
+        let empty_steps = self.task_source.empty_steps();
         if !self.closing.is_draining() {
-            self.deal();
+            self.assign();
         }
-        self.is_looking = self.campaign.empty_steps() > empty_steps;
+        self.is_looking = self.task_source.empty_steps() > empty_steps;
         self.report_progress();
         self.end_if_over();
     }
@@ -200,7 +205,7 @@ impl Scheduler {
     /// When `advance` is due even if nothing happens.
     pub fn next_deadline(&self) -> f64 {
         let wait = if self.closing.is_draining() { 0.05 } else { 0.25 };
-        self.ledger.now + if self.is_looking { 0.0 } else { wait }
+        self.recorder.now + if self.is_looking { 0.0 } else { wait }
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
@@ -208,7 +213,7 @@ impl Scheduler {
     }
 
     pub fn take_records(&mut self) -> Vec<Record> {
-        let records = std::mem::take(&mut self.ledger.records);
+        let records = std::mem::take(&mut self.recorder.records);
         match &mut self.recipes {
             Some(recipes) => recipes.add_to(records),
             None => records,
@@ -220,11 +225,11 @@ impl Scheduler {
     }
 
     pub fn timings(&self) -> Vec<Timing> {
-        self.campaign.timings()
+        self.task_source.timings()
     }
 
     fn send(&mut self, agent: AgentId, message: ToAgent) {
-        if let Some(link) = self.fleet.member(agent).link {
+        if let Some(link) = self.cluster.member(agent).link {
             self.actions.push(Action::Send(link, message));
         }
     }
@@ -236,7 +241,7 @@ impl Scheduler {
 
     pub fn warn_once(&mut self, text: String) {
         if self.is_news(&text) {
-            self.ledger.warn(text);
+            self.recorder.warn(text);
         }
     }
 
@@ -246,16 +251,16 @@ impl Scheduler {
         let mut loads = BTreeMap::<_, u32>::new();
         for (task, lease) in self.leases.iter() {
             *loads.entry(lease.pool).or_default() += lease.load();
-            let member = self.fleet.member(self.fleet.pool(lease.pool).agent);
+            let member = self.cluster.member(self.cluster.pool(lease.pool).agent);
             assert!(member.link.is_some() && member.leases.contains(task));
         }
-        for (id, pool) in self.fleet.pools() {
+        for (id, pool) in self.cluster.pools() {
             assert_eq!(pool.load, loads.get(&id).copied().unwrap_or(0));
         }
         let leaders = self.leases.iter().filter(|(_, lease)| lease.grant.is_some_and(|g| g.leads));
-        assert_eq!(leaders.count(), self.twins.leaders(), "twins wait for no leader");
-        assert!(self.lines.keys().all(|&lane| self.campaign.uses(lane)));
-        let members = || self.fleet.members().map(|(_, member)| member);
+        assert_eq!(leaders.count(), self.duplicates.leaders(), "twins wait for no leader");
+        assert!(self.lines.keys().all(|&lane| self.task_source.uses(lane)));
+        let members = || self.cluster.members().map(|(_, member)| member);
         assert_eq!(members().map(|member| member.leases.len()).sum::<usize>(), self.leases.len());
         assert!(members().all(|member| member.suspects <= 1));
         let allowed: u32 = members().map(|member| member.allowed).sum();

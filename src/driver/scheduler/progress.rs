@@ -5,7 +5,7 @@ use crate::driver::cost::Cost;
 use crate::journal::{Progress, Record};
 
 #[derive(Debug, Default)]
-pub struct Pulse {
+pub struct ProgressTimer {
     pub work_done: Cost,
     /// When the first task went out.
     began: Option<f64>,
@@ -16,37 +16,37 @@ pub struct Pulse {
 
 impl Scheduler {
     pub(super) fn report_progress(&mut self) {
-        let now = self.ledger.now;
+        let now = self.recorder.now;
         if !self.leases.is_empty() {
-            self.pulse.began.get_or_insert(now);
+            self.progress_timer.began.get_or_insert(now);
         }
-        let (slots, compilers) = (self.fleet.classes())
+        let (slots, compilers) = (self.cluster.classes())
             .fold((0, 0), |sum, (_, class)| (sum.0 + class.slots, sum.1 + class.compilers));
-        let outlook = self.campaign.outlook();
+        let outlook = self.task_source.outlook();
         let phase = match () {
             () if self.closing.is_draining() => "stopping",
             () if slots == 0 && self.leases.is_empty() => "waiting for agents",
             () => outlook.phase,
         };
-        let news = (phase, self.ledger.tally.reused);
-        if now < self.pulse.due && news == self.pulse.said {
+        let news = (phase, self.recorder.tally.reused);
+        if now < self.progress_timer.due && news == self.progress_timer.said {
             return;
         }
-        self.pulse.said = news;
+        self.progress_timer.said = news;
         // Less often as a run goes on, so that a day's journal is not mostly progress.
-        self.pulse.due = now + (now / 60.0).clamp(1.0, 15.0);
-        self.ledger.tally.seconds.wall = now;
+        self.progress_timer.due = now + (now / 60.0).clamp(1.0, 15.0);
+        self.recorder.tally.seconds.wall = now;
         let seconds_left = outlook.remaining.and_then(|remaining| {
-            let elapsed = now - self.pulse.began?;
-            let ideal = self.pulse.work_done.wall_time(slots, compilers);
+            let elapsed = now - self.progress_timer.began?;
+            let ideal = self.progress_timer.work_done.wall_time(slots, compilers);
             // Scaling by the pace so far takes in every overhead.
             let left = remaining.wall_time(slots, compilers) * elapsed / ideal;
             let limits = [self.policy.time_limit, self.policy.job_end];
             let limit = limits.into_iter().flatten().fold(f64::INFINITY, f64::min);
             left.is_finite().then(|| left.min((limit - now).max(0.0)))
         });
-        self.ledger.records.push(Record::Progress(Progress {
-            tally: self.ledger.tally.clone(),
+        self.recorder.records.push(Record::Progress(Progress {
+            tally: self.recorder.tally.clone(),
             total: outlook.total,
             seconds_left,
             phase: phase.into(),

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::Scheduler;
-use super::dealing::Parcels;
+use super::assigning::Assignments;
 use super::index::Index;
-use super::leases::Terms;
-use crate::driver::campaign::{Offer, Opening, Order};
-use crate::driver::fleet::{AgentId, ClassId, Lane, Pool};
+use super::leases::LeaseKind;
+use crate::driver::cluster::{AgentId, ClassId, Pool, PoolKind};
+use crate::driver::task_source::{FreeResources, Offer, PendingTask};
 use crate::protocol::ToAgent;
 
 /// Binaries from other nodes that may wait for each slot.
@@ -15,19 +15,19 @@ const PREBUILT_PER_SLOT: u32 = 4;
 
 /// Why a pool of slots would take a binary. The best reason is the least.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Appetite {
+enum Need {
     /// Its own compilers cannot feed it. It holds so many thousandths of a binary for each slot.
-    Starved(u32),
+    Waiting(u32),
     /// It needs no help, but a binary that has been built must run somewhere.
     Fed,
 }
 
-impl Appetite {
+impl Need {
     fn of(pool: &Pool) -> Option<Self> {
         if pool.prebuilt < pool.places * PREBUILT_PER_SLOT
             && pool.pace.waits_for_compilers(pool.places, pool.compilers)
         {
-            return Some(Self::Starved(pool.prebuilt * 1000 / pool.places));
+            return Some(Self::Waiting(pool.prebuilt * 1000 / pool.places));
         }
         (pool.places > 0 && pool.prebuilt == 0).then_some(Self::Fed)
     }
@@ -35,9 +35,9 @@ impl Appetite {
 
 #[derive(Debug, Default)]
 struct Demand {
-    takers: Index<Appetite>,
+    takers: Index<Need>,
     /// Trials with their binaries, for which no pool has room yet.
-    built: VecDeque<(Order, Vec<u8>)>,
+    built: VecDeque<(PendingTask, Vec<u8>)>,
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +48,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn receive(&mut self, class: ClassId, order: Order, binary: Vec<u8>) {
+    pub fn receive(&mut self, class: ClassId, order: PendingTask, binary: Vec<u8>) {
         self.classes.entry(class).or_default().built.push_back((order, binary));
     }
 
@@ -64,7 +64,7 @@ impl Scheduler {
             return;
         }
         for class in self.relay.classes.keys().copied().collect::<Vec<_>>() {
-            let is_gone = self.fleet.class(class).pools.is_empty();
+            let is_gone = self.cluster.class(class).pools.is_empty();
             loop {
                 self.reindex();
                 let demand = self.relay.classes.entry(class).or_default();
@@ -75,58 +75,60 @@ impl Scheduler {
                 let Some((order, binary)) = demand.built.pop_front() else { break };
                 match taker {
                     Some((_, pool)) => {
-                        let task = self.lease(pool, order, Terms::Prebuilt);
-                        let agent = self.fleet.pool(pool).agent;
+                        let task = self.lease(pool, order, LeaseKind::Prebuilt);
+                        let agent = self.cluster.pool(pool).agent;
                         self.send(agent, ToAgent::AssignBuilt { task, binary });
                     }
-                    None => self.campaign.put_back(order),
+                    None => self.task_source.put_back(order),
                 }
             }
         }
     }
 
     /// Gives idle compilers the trials of the classes that are starved.
-    pub(super) fn employ_helpers(&mut self, parcels: &mut Parcels) {
+    pub(super) fn employ_helpers(&mut self, assignments: &mut Assignments) {
         self.reindex();
-        let is_starved = |demand: &Demand| {
-            demand.built.is_empty()
-                && matches!(demand.takers.first(), Some((Appetite::Starved(_), _)))
+        let is_waiting = |demand: &Demand| {
+            demand.built.is_empty() && matches!(demand.takers.first(), Some((Need::Waiting(_), _)))
         };
-        let starved = self.relay.classes.iter().filter(|(_, demand)| is_starved(demand));
-        for class in starved.map(|(&class, _)| class).collect::<Vec<_>>() {
+        let waiting = self.relay.classes.iter().filter(|(_, demand)| is_waiting(demand));
+        for class in waiting.map(|(&class, _)| class).collect::<Vec<_>>() {
             while let Some((_, helper)) = self.relay.helpers.first() {
                 // A suspect keeps to one agent, so that it is known which it killed.
-                let opening = Opening {
-                    lane: Lane::Slots(class),
+                let opening = FreeResources {
+                    lane: PoolKind::Slots(class),
                     target: None,
                     gpus: 0,
                     slots_per_gpu: 0,
                     room: 1,
                     takes_suspects: false,
                 };
-                let Offer::Order(order) = self.campaign.next(&opening, &self.fleet) else { break };
-                self.hand_out(helper, order, Terms::BuildFor(class), parcels);
+                let Offer::PendingTask(order) = self.task_source.next(&opening, &self.cluster)
+                else {
+                    break;
+                };
+                self.hand_out(helper, order, LeaseKind::BuildFor(class), assignments);
                 self.reindex();
             }
         }
     }
 
     pub(super) fn index_relay(&mut self, agent: AgentId) {
-        let member = self.fleet.member(agent);
-        let pools = || member.pools.iter().map(|&id| (id, self.fleet.pool(id)));
-        let slots = pools().filter(|(_, pool)| matches!(pool.lane, Lane::Slots(_)));
+        let member = self.cluster.member(agent);
+        let pools = || member.pools.iter().map(|&id| (id, self.cluster.pool(id)));
+        let slots = pools().filter(|(_, pool)| matches!(pool.lane, PoolKind::Slots(_)));
         let own_use: u32 = slots.map(|(_, pool)| pool.width() - pool.places).sum();
         for (id, pool) in pools() {
             match pool.lane {
-                Lane::Slots(class) => {
+                PoolKind::Slots(class) => {
                     let demand = self.relay.classes.entry(class).or_default();
-                    demand.takers.set(id, Appetite::of(pool));
+                    demand.takers.set(id, Need::of(pool));
                 }
-                Lane::Compilers => {
+                PoolKind::Compilers => {
                     let is_idle = own_use + pool.load < pool.places && self.is_within_share(agent);
                     self.relay.helpers.set(id, is_idle.then(|| pool.load * 1000 / pool.places));
                 }
-                Lane::Cores => {}
+                PoolKind::Cores => {}
             }
         }
     }

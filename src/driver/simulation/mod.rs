@@ -12,7 +12,7 @@ use super::scheduler::{Action, Event, Scheduler};
 use crate::journal::{End, Record};
 use crate::protocol::{Hello, LinkEvent, LinkId, ToAgent, ToDriver};
 use crate::spec::Digest;
-use crate::task::{Capacity, Claim, Measurement, Report, SlotInfo, Task, Timeline};
+use crate::task::{BuiltTrial, Capacity, Measurement, Report, SlotInfo, Task, Timeline};
 use node::Node;
 pub use replay::Replay;
 
@@ -142,13 +142,13 @@ impl<W: World> Simulation<W> {
             Happening::Built(link, fingerprint, report) => {
                 let Some(agent) = self.holder(link) else { return };
                 let timeline = Timeline { compile: report.timeline.compile, ..Timeline::default() };
-                let claim = Claim { task: report.task, fingerprint, timeline };
+                let claim = BuiltTrial { task: report.task, fingerprint, timeline };
                 self.nodes[agent].claimed.insert(report.task, report);
-                self.tell_driver(LinkEvent::Message(link, ToDriver::Claims(vec![claim])));
+                self.tell_driver(LinkEvent::Message(link, ToDriver::BuiltTrials(vec![claim])));
             }
             Happening::AtAgent(link, message) => {
                 let Some(agent) = self.holder(link) else { return };
-                if let ToAgent::Rulings { measure, .. } = &message {
+                if let ToAgent::Decisions { measure, .. } = &message {
                     for task in measure {
                         let Some(report) = self.nodes[agent].claimed.remove(task) else { continue };
                         let done = self.now + Cost::of(&report.timeline).run;

@@ -54,7 +54,9 @@ impl Node {
                 self.queue.extend(tasks.into_iter().map(|task| (task, false)))
             }
             ToAgent::AssignBuilt { task, .. } => self.queue.push_back((task, true)),
-            ToAgent::Rulings { forget, .. } => forget.into_iter().for_each(|task| self.free(task)),
+            ToAgent::Decisions { forget, .. } => {
+                forget.into_iter().for_each(|task| self.free(task))
+            }
             ToAgent::Recall(tasks) => return self.give_back(|task| tasks.contains(&task.id)),
             ToAgent::Drain => return self.give_back(|_| true),
             ToAgent::Retire(slots) => {

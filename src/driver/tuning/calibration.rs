@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use super::standings::Standing;
-use crate::driver::fleet::{ClassId, DeviceId, Fleet};
-use crate::driver::ledger::Ledger;
+use crate::driver::cluster::{ClassId, Cluster, DeviceId};
+use crate::driver::recorder::Recorder;
 use crate::spec::Config;
 
 const INTERVAL: f64 = 300.0;
@@ -46,17 +46,17 @@ pub enum Finding {
 }
 
 impl Finding {
-    fn tell(self, device: &str, ledger: &mut Ledger) {
+    fn tell(self, device: &str, recorder: &mut Recorder) {
         let how = match self {
             Self::Doubted(Some(by)) if by > 0.0 => format!("is {:.0}% slower than", by * 100.0),
             Self::Doubted(Some(by)) => format!("is {:.0}% faster than", by * -100.0),
             Self::Doubted(None) => "fails a configuration that works on".into(),
             Self::Cleared => {
-                return ledger
+                return recorder
                     .warn(format!("{device} is trusted again: later twins agree with it"));
             }
         };
-        ledger.warn(format!("{device} {how} its twins, so it will not decide the winner"));
+        recorder.warn(format!("{device} {how} its twins, so it will not decide the winner"));
     }
 }
 
@@ -99,36 +99,36 @@ impl Calibration {
         }
     }
 
-    pub fn fleet_changed(&mut self) {
+    pub fn cluster_changed(&mut self) {
         self.due = 0.0;
     }
 
     /// The devices that should time the reference now.
     pub fn poll(
         &mut self,
-        fleet: &Fleet,
+        cluster: &Cluster,
         class: ClassId,
         leader: Option<&Standing>,
-        ledger: &mut Ledger,
+        recorder: &mut Recorder,
     ) -> Vec<(DeviceId, Config)> {
-        let devices = &fleet.class(class).devices;
-        if !self.is_wanted || devices.len() < 2 || self.awaited > 0 || ledger.now < self.due {
+        let devices = &cluster.class(class).devices;
+        if !self.is_wanted || devices.len() < 2 || self.awaited > 0 || recorder.now < self.due {
             return Vec::new();
         }
         let Some(leader) = leader else { return Vec::new() };
         for (device, finding) in self.compare() {
             self.news.push((device, finding != Finding::Cleared));
-            finding.tell(&fleet.describe(device), ledger);
+            finding.tell(&cluster.describe(device), recorder);
         }
-        let reference = self.choose_reference(leader, devices, ledger.now);
+        let reference = self.choose_reference(leader, devices, recorder.now);
         let is_due = |device: &&DeviceId| {
             let last = self.readings.get(device);
-            last.is_none_or(|last| last.disagreements > 0 || last.is_old(ledger.now))
+            last.is_none_or(|last| last.disagreements > 0 || last.is_old(recorder.now))
         };
         let wanted: Vec<_> =
             devices.iter().filter(is_due).map(|&device| (device, reference.clone())).collect();
         self.awaited = wanted.len();
-        self.due = if wanted.is_empty() { ledger.now + INTERVAL / 10.0 } else { 0.0 };
+        self.due = if wanted.is_empty() { recorder.now + INTERVAL / 10.0 } else { 0.0 };
         wanted
     }
 
@@ -212,19 +212,19 @@ impl Calibration {
         self.doubted_before.contains_key(&device) || self.doubted.contains_key(&device)
     }
 
-    /// The device to hold the finals on. `venue` names the one where they began, if they have.
+    /// The device to hold the finals on. `device_name_of_rounds` names the one where they began, if they have.
     pub fn judge(
         &mut self,
-        fleet: &Fleet,
+        cluster: &Cluster,
         class: ClassId,
-        venue: Option<&str>,
+        device_name_of_rounds: Option<&str>,
     ) -> Option<DeviceId> {
-        let devices = &fleet.class(class).devices;
+        let devices = &cluster.class(class).devices;
         if !self.judge.is_some_and(|judge| devices.contains(&judge)) {
             self.judge = devices.iter().copied().min_by_key(|&device| {
-                let name = fleet.describe(device);
+                let name = cluster.describe(device);
                 let was_doubted = self.doubted_before.values().any(|doubted| *doubted == name);
-                (self.doubts(device), was_doubted, venue != Some(&name))
+                (self.doubts(device), was_doubted, device_name_of_rounds != Some(&name))
             });
         }
         self.judge

@@ -52,9 +52,9 @@ fn searched_loss(group: &Group, config: &Config) -> Option<f64> {
 }
 
 fn final_loss(group: &Group, config: &Config) -> Option<f64> {
-    match group.contest.as_ref().filter(|contest| contest.has_winner()) {
-        Some(contest) => {
-            Some(behind(contest.rounds_of(config)?.cost(), contest.ranking().first()?.1.cost()))
+    match group.finals.as_ref().filter(|finals| finals.has_winner()) {
+        Some(finals) => {
+            Some(behind(finals.rounds_of(config)?.cost(), finals.ranking().first()?.1.cost()))
         }
         None => searched_loss(group, config),
     }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::vote::{Ballot, Step, Vote};
-use crate::driver::fleet::DeviceId;
+use crate::driver::cluster::DeviceId;
 use crate::journal::{Entry, Verification};
 use crate::space::Space;
 use crate::spec::{Checks, Config};

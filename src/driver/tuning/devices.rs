@@ -3,9 +3,9 @@
 use super::calibration::Calibration;
 use super::group::Group;
 use super::problem::UsesCores;
-use super::{Team, Tuning, compromise, verdict};
-use crate::driver::fleet::{ClassId, Fleet};
-use crate::driver::ledger::Ledger;
+use super::{ClassSearches, Tuning, compromise, verdict};
+use crate::driver::cluster::{ClassId, Cluster};
+use crate::driver::recorder::Recorder;
 use crate::journal::Record;
 use crate::search::SearchError;
 use crate::task::DeviceClass;
@@ -35,20 +35,20 @@ impl Tuning {
         self.groups.iter().position(|group| group.class == *class && is_free(group))
     }
 
-    pub(super) fn form_team(
+    pub(super) fn start_searches(
         &mut self,
         id: ClassId,
-        fleet: &Fleet,
-        ledger: &mut Ledger,
+        cluster: &Cluster,
+        recorder: &mut Recorder,
     ) -> Result<(), SearchError> {
-        let (class, is_gpu) = (&fleet.class(id).class, fleet.class(id).is_gpu);
+        let (class, is_gpu) = (&cluster.class(id).class, cluster.class(id).is_gpu);
         let uses_cores = match self.settings.uses_cores {
             UsesCores::Never => false,
             UsesCores::WithoutGpu => !is_gpu,
             UsesCores::Always => true,
         };
-        let device = fleet.class(id).devices.first().filter(|_| uses_cores);
-        let cores = device.map(|device| fleet.member(device.agent).capacity.cores);
+        let device = cluster.class(id).devices.first().filter(|_| uses_cores);
+        let cores = device.map(|device| cluster.member(device.agent).capacity.cores);
 
         let latest = self.last_restored.get(&class.model).copied();
         let latest = latest.filter(|&first| !self.groups[first].is_active);
@@ -57,13 +57,14 @@ impl Tuning {
             .or_else(|| self.find_groups(class, cores))
             .or_else(|| self.find_groups(class, None));
         if let (None, Some(latest)) = (stored, latest) {
-            ledger.warn(format!(
+            recorder.warn(format!(
                 "the journal's times from {} are not reused on {}. Run as before to go on with them",
                 describe(&self.groups[latest].class, self.groups[latest].cores),
                 describe(class, cores)
             ));
-        } else if !self.teams.is_empty() || (stored.is_none() && !self.last_restored.is_empty()) {
-            ledger.remark(format!("{} gets a search of its own", class.model));
+        } else if !self.searches.is_empty() || (stored.is_none() && !self.last_restored.is_empty())
+        {
+            recorder.remark(format!("{} gets a search of its own", class.model));
         }
         let first = stored.map_or_else(|| self.groups_of(class, cores), Ok)?;
         let groups = first..first + self.problem.sizes.len();
@@ -72,22 +73,23 @@ impl Tuning {
             group.sharing = class.sharing;
             group.has_other_conditions =
                 group.class != *class || group.cores.is_some_and(|stored| Some(stored) != cores);
-            group.activate(&self.problem, &self.history, ledger);
-            self.carry_out_decisions(at, ledger);
+            group.activate(&self.problem, &self.history, recorder);
+            self.carry_out_decisions(at, recorder);
         }
-        self.explain_reuse(&self.groups[groups.clone()], ledger);
+        self.explain_reuse(&self.groups[groups.clone()], recorder);
 
         let mut calibration = Calibration::new(self.settings.calibrate, is_gpu);
         if let Some(past) = self.pasts.remove(class) {
             calibration.doubted_before = past.into_doubted();
         }
-        self.teams.insert(id, Team { groups, calibration, turn: 0, slots: 0, in_finals: false });
+        self.searches
+            .insert(id, ClassSearches { groups, calibration, turn: 0, slots: 0, in_finals: false });
         Ok(())
     }
 
-    fn explain_reuse(&self, groups: &[Group], ledger: &mut Ledger) {
+    fn explain_reuse(&self, groups: &[Group], recorder: &mut Recorder) {
         if let Some(group) = groups.first().filter(|group| group.has_other_conditions) {
-            ledger.remark(format!(
+            recorder.remark(format!(
                 "the results from {} are kept, because the objective is not a time. If it is a \
                  time or a rate, add `timed: true` to its metric",
                 describe(&group.class, group.cores)
@@ -95,15 +97,15 @@ impl Tuning {
         }
         match groups.iter().map(Group::retries).sum() {
             0 => {}
-            1 => ledger.remark("1 configuration that failed is tried again, since the cause may have passed"),
-            count => ledger.remark(format!(
+            1 => recorder.remark("1 configuration that failed is tried again, since the cause may have passed"),
+            count => recorder.remark(format!(
                 "{count} configurations that failed are tried again, since the cause may have passed"
             )),
         }
     }
 
     /// Names again the winners of the devices that only the journal knows.
-    pub(super) fn conclude_absent_devices(&mut self, ledger: &mut Ledger) {
+    pub(super) fn conclude_absent_devices(&mut self, recorder: &mut Recorder) {
         for (model, first) in std::mem::take(&mut self.last_restored) {
             if self.active().any(|group| group.class.model == model) {
                 continue;
@@ -113,15 +115,15 @@ impl Tuning {
             if let Some(past) = self.pasts.remove(&groups[0].class) {
                 calibration.doubted_before = past.into_doubted();
             }
-            groups.iter_mut().for_each(|group| group.restore_without_device(ledger));
-            let guests = compromise::candidates(groups, &self.problem);
+            groups.iter_mut().for_each(|group| group.restore_without_device(recorder));
+            let extra_finalists = compromise::candidates(groups, &self.problem);
             for group in groups.iter_mut() {
-                group.open_finals(&guests, &calibration, &self.problem, &self.settings);
-                group.contest.iter_mut().for_each(|contest| contest.end_without_device());
+                group.open_finals(&extra_finalists, &calibration, &self.problem, &self.settings);
+                group.finals.iter_mut().for_each(|finals| finals.end_without_device());
                 let verdict = verdict::of(group, &calibration, &self.problem, &self.settings);
-                ledger.records.push(Record::Verdict(Box::new(verdict)));
+                recorder.records.push(Record::Verdict(Box::new(verdict)));
             }
-            ledger
+            recorder
                 .records
                 .extend(compromise::choose(groups, &self.problem).map(Record::Compromise));
         }

@@ -4,19 +4,19 @@ use std::collections::HashMap;
 
 use super::calibration::Calibration;
 use super::consensus::Consensus;
-use super::contest::{Contest, EarlierRound, Entrants};
+use super::finals::{Candidates, EarlierRound, Finals};
 use super::forecast::{Forecast, LOOKAHEAD};
 use super::problem::{Problem, TuningSettings};
 use super::restoring::Restored;
 use super::standings::{Standing, Standings};
-use crate::driver::campaign::{Offer, Opening, Order, Returned, Urgency};
+use crate::driver::cluster::DeviceId;
 use crate::driver::cost::Cost;
-use crate::driver::fleet::DeviceId;
 use crate::driver::history::Timing;
+use crate::driver::task_source::{FreeResources, Offer, PendingTask, Returned, Urgency};
 use crate::journal::Entry;
 use crate::search::{Prior, Search, SearchError};
 use crate::spec::Config;
-use crate::task::{DeviceClass, Effort, Sharing, Solitude, Trial, Work};
+use crate::task::{DeviceClass, Effort, Isolation, Sharing, Trial, Work};
 
 /// A search shorter than this is run in the order that it was written.
 const SHORTEST_REORDERED: u64 = 32;
@@ -37,7 +37,7 @@ pub struct Group {
     pub default: Option<Option<Standing>>,
     /// Every usable result's cost, where there are several sizes to compromise between.
     pub costs: Option<HashMap<Config, f64>>,
-    pub contest: Option<Contest>,
+    pub finals: Option<Finals>,
     pub consensus: Consensus,
     /// The comparisons that the consensus has asked for. They go out before any other task.
     pub checks: Returned,
@@ -83,7 +83,7 @@ impl Group {
             standings: Standings::default(),
             default: None,
             costs: (problem.sizes.len() > 1).then(HashMap::new),
-            contest: None,
+            finals: None,
             default_config: settings.default.clone().filter(|config| space.contains(config)),
             search: Search::new(space.clone(), &settings.strategy, &problem.objectives, prior)?,
             forecast: Forecast::new(space),
@@ -106,7 +106,12 @@ impl Group {
         self.search.set_width(self.width);
     }
 
-    pub fn next(&mut self, opening: &Opening<'_>, tag: usize, settings: &TuningSettings) -> Offer {
+    pub fn next(
+        &mut self,
+        opening: &FreeResources<'_>,
+        tag: usize,
+        settings: &TuningSettings,
+    ) -> Offer {
         if self.is_abandoned || self.consensus.is_in_doubt() {
             return Offer::Nothing;
         }
@@ -116,14 +121,14 @@ impl Group {
                     trial.baseline = self.consensus.baseline_for(&trial.config);
                 }
                 self.in_flight += 1;
-                Offer::Order(order)
+                Offer::PendingTask(order)
             }
             None if self.returned.is_empty() => Offer::Nothing,
             None => Offer::NotHere,
         }
     }
 
-    fn new_order(&mut self, tag: usize, settings: &TuningSettings) -> Option<Order> {
+    fn new_order(&mut self, tag: usize, settings: &TuningSettings) -> Option<PendingTask> {
         let left = self.search.planned().map(|planned| planned.saturating_sub(self.started));
         if settings.longest_first
             && left.is_some_and(|left| (SHORTEST_REORDERED..=LOOKAHEAD).contains(&left))
@@ -150,7 +155,7 @@ impl Group {
         };
         let trial = Trial { number, config, size: self.size, effort, baseline: None };
         self.trials += 1;
-        Some(Order { predicted, ..Order::new(Work::Trial(trial), tag) })
+        Some(PendingTask { predicted, ..PendingTask::new(Work::Trial(trial), tag) })
     }
 
     /// A trial has ended. `take` follows once its outputs have been judged.
@@ -175,7 +180,7 @@ impl Group {
 
     /// Every result so far has turned out to be wrong.
     pub fn discard_results(&mut self, problem: &Problem, settings: &TuningSettings) {
-        (self.standings, self.best_time, self.contest) = (Standings::default(), None, None);
+        (self.standings, self.best_time, self.finals) = (Standings::default(), None, None);
         self.default = self.default.as_ref().map(|_| None);
         self.costs.iter_mut().for_each(HashMap::clear);
         self.search.forget_successes(&settings.strategy, &problem.objectives);
@@ -206,12 +211,12 @@ impl Group {
         }
     }
 
-    pub fn put_back(&mut self, order: Order) {
+    pub fn put_back(&mut self, order: PendingTask) {
         self.in_flight = self.in_flight.saturating_sub(1);
         self.returned.push(order);
     }
 
-    pub fn reopen(&mut self, order: Order) {
+    pub fn reopen(&mut self, order: PendingTask) {
         self.returned.push(order);
     }
 
@@ -272,20 +277,20 @@ impl Group {
         matches!(self.sharing, TimeSliced { .. } | Mps { .. } | Green { .. })
     }
 
-    pub fn quiet_solitude(&self) -> Solitude {
-        if self.can_be_alone() { Solitude::AloneOnShare } else { Solitude::Shared }
+    pub fn quiet_isolation(&self) -> Isolation {
+        if self.can_be_alone() { Isolation::AloneOnShare } else { Isolation::Shared }
     }
 
-    pub fn final_solitude(&self, settings: &TuningSettings) -> Solitude {
+    pub fn final_isolation(&self, settings: &TuningSettings) -> Isolation {
         match self.can_be_alone() && !settings.winner_for_share {
-            true => Solitude::WholeDevice,
-            false => self.quiet_solitude(),
+            true => Isolation::WholeDevice,
+            false => self.quiet_isolation(),
         }
     }
 
     pub fn open_finals(
         &mut self,
-        guests: &[Config],
+        extra_finalists: &[Config],
         calibration: &Calibration,
         problem: &Problem,
         settings: &TuningSettings,
@@ -300,16 +305,20 @@ impl Group {
             Some(result) => result.as_ref().map(|result| (config, Some(result.cost()))),
             None => settings.default_is_named.then_some((config, None)),
         });
-        let entrants = Entrants {
+        let entrants = Candidates {
             trusted,
             doubted,
-            guests: guests.iter().filter(|guest| space.contains(guest)).cloned().collect(),
+            extra_finalists: extra_finalists
+                .iter()
+                .filter(|guest| space.contains(guest))
+                .cloned()
+                .collect(),
             default,
             wanted: settings.finalists.map(|count| count as usize),
             was_shared: self.can_be_alone(),
             one_round: settings.one_round,
         };
-        self.contest = Some(Contest::new(entrants, std::mem::take(&mut self.earlier_rounds)));
+        self.finals = Some(Finals::new(entrants, std::mem::take(&mut self.earlier_rounds)));
     }
 }
 

@@ -3,10 +3,10 @@
 use super::consensus::{Decision, Evaluation};
 use super::restoring::restated;
 use super::standings::Standing;
-use super::{Aim, OTHER_CONDITIONS, Tuning};
-use crate::driver::campaign::Order;
-use crate::driver::fleet::Place;
-use crate::driver::ledger::Ledger;
+use super::{OTHER_CONDITIONS, TaskKind, Tuning};
+use crate::driver::cluster::Location;
+use crate::driver::recorder::Recorder;
+use crate::driver::task_source::PendingTask;
 use crate::journal::{Entry, Purpose, Record};
 use crate::task::{Baseline, Effort, Outcome, Report, Trial, Work};
 
@@ -14,18 +14,20 @@ impl Tuning {
     /// Returns whether the report is a task's result, and has been recorded.
     pub(super) fn take_report(
         &mut self,
-        order: &Order,
+        order: &PendingTask,
         report: Report,
-        place: &Place<'_>,
-        ledger: &mut Ledger,
+        place: &Location<'_>,
+        recorder: &mut Recorder,
     ) -> bool {
         let (Work::Trial(trial) | Work::Build { trial, .. }) = &order.work else { return true };
-        let (aim, at) = Aim::of(order);
+        let (aim, at) = TaskKind::of(order);
         let space = self.problem.sizes[trial.size].space.clone();
         let consensus = &mut self.groups[at].consensus;
         match (aim, &trial.baseline) {
-            (Aim::Check, _) => consensus.take_check(&trial.config, &report.measurement, &space),
-            (Aim::Vote, Some(baseline)) => {
+            (TaskKind::Check, _) => {
+                consensus.take_check(&trial.config, &report.measurement, &space)
+            }
+            (TaskKind::Vote, Some(baseline)) => {
                 let ballot = (trial.config.clone(), baseline.config.clone());
                 consensus.take_ballot(ballot, &report.measurement, &space);
             }
@@ -33,10 +35,10 @@ impl Tuning {
         }
         let (compared_with, disagrees) =
             (report.measurement.baseline.clone(), report.measurement.disagrees);
-        let mut entry = self.entry(order, report, place, ledger);
+        let mut entry = self.entry(order, report, place, recorder);
         let mut is_recorded = true;
         match aim {
-            Aim::Search => {
+            TaskKind::Search => {
                 // What a configuration costs includes its compiling, wherever that was done.
                 let own = entry.timeline;
                 if let Some(build) = order.build.as_ref().filter(|_| own.compile.is_none()) {
@@ -60,54 +62,54 @@ impl Tuning {
                 };
                 is_recorded = self.groups[at].consensus.judge(evaluation, &space);
             }
-            Aim::Check | Aim::Vote => {
-                ledger.record(Entry { purpose: Purpose::Check, ..entry });
+            TaskKind::Check | TaskKind::Vote => {
+                recorder.record(Entry { purpose: Purpose::Check, ..entry });
                 is_recorded = false;
             }
-            Aim::Final => {
+            TaskKind::Final => {
                 let standing = self.problem.score(trial.size, &trial.config, &mut entry);
                 if standing.is_none() {
-                    ledger.warn(format!(
+                    recorder.warn(format!(
                         "{} is out of the finals: measured again, it was {}",
                         self.problem.describe(&trial.config),
                         entry.outcome
                     ));
                 }
-                if let Some(contest) = &mut self.groups[at].contest {
-                    contest.take(trial.config.clone(), standing);
+                if let Some(finals) = &mut self.groups[at].finals {
+                    finals.take(trial.config.clone(), standing);
                 }
-                ledger.record(Entry { purpose: Purpose::Finalist, ..entry });
+                recorder.record(Entry { purpose: Purpose::Finalist, ..entry });
             }
-            Aim::Calibration => {
+            TaskKind::Calibration => {
                 self.problem.score(trial.size, &trial.config, &mut entry);
                 let time = entry.time.filter(|_| entry.outcome == Outcome::Ok);
-                if let Some(team) = self.team_of(at) {
-                    team.calibration.take(place.device, time, ledger.now);
+                if let Some(class_searches) = self.searches_of(at) {
+                    class_searches.calibration.take(place.device, time, recorder.now);
                 }
-                ledger.record(Entry { purpose: Purpose::Calibration, ..entry });
+                recorder.record(Entry { purpose: Purpose::Calibration, ..entry });
             }
-            Aim::Probe => {
+            TaskKind::Probe => {
                 self.sanity.probed(entry.outcome);
-                ledger.record(Entry { purpose: Purpose::Build, ..entry });
+                recorder.record(Entry { purpose: Purpose::Build, ..entry });
             }
         }
-        self.carry_out_decisions(at, ledger);
+        self.carry_out_decisions(at, recorder);
         is_recorded
     }
 
     /// The entry of a trial, under the class and cores of its search.
     pub(super) fn entry(
         &self,
-        order: &Order,
+        order: &PendingTask,
         report: Report,
-        place: &Place<'_>,
-        ledger: &Ledger,
+        place: &Location<'_>,
+        recorder: &Recorder,
     ) -> Entry {
-        let group = &self.groups[Aim::of(order).1];
+        let group = &self.groups[TaskKind::of(order).1];
         // A timeout is tried again only under a longer limit.
         let is_temporary = !report.measurement.is_lasting
             && !matches!(report.measurement.outcome, Outcome::Ok | Outcome::TimedOut);
-        let mut entry = ledger.entry(order, report, &Place { class: &group.class, ..*place });
+        let mut entry = recorder.entry(order, report, &Location { class: &group.class, ..*place });
         if let Work::Trial(trial) | Work::Build { trial, .. } = &order.work {
             entry.parameters = self.problem.parameters_of(&trial.config);
             entry.size.clone_from(&self.problem.sizes[trial.size].label);
@@ -119,51 +121,51 @@ impl Tuning {
         entry
     }
 
-    pub(super) fn carry_out_decisions(&mut self, at: usize, ledger: &mut Ledger) {
+    pub(super) fn carry_out_decisions(&mut self, at: usize, recorder: &mut Recorder) {
         for decision in std::mem::take(&mut self.groups[at].consensus.decisions) {
             let group = &mut self.groups[at];
             let (aim, config, baseline) = match decision {
                 Decision::Check(config) => {
                     let baseline = group.consensus.baseline_for(&config);
-                    (Aim::Check, config, baseline)
+                    (TaskKind::Check, config, baseline)
                 }
                 Decision::Ask((voter, config)) => {
-                    (Aim::Vote, voter, Some(Baseline { config, is_confirmed: false }))
+                    (TaskKind::Vote, voter, Some(Baseline { config, is_confirmed: false }))
                 }
                 Decision::Record(evaluation) => {
-                    self.take_result(at, *evaluation, ledger);
+                    self.take_result(at, *evaluation, recorder);
                     continue;
                 }
                 Decision::DiscardAll => {
                     group.discard_results(&self.problem, &self.settings);
-                    self.update_best(ledger);
+                    self.update_best(recorder);
                     continue;
                 }
                 Decision::Remark(text) => {
-                    ledger.remark(text);
+                    recorder.remark(text);
                     continue;
                 }
             };
             let trial =
                 Trial { number: 0, config, size: group.size, effort: Effort::Check, baseline };
-            group.checks.push(Order::new(Work::Trial(trial), aim.tag(at)));
+            group.checks.push(PendingTask::new(Work::Trial(trial), aim.tag(at)));
         }
     }
 
-    fn take_result(&mut self, at: usize, evaluation: Evaluation, ledger: &mut Ledger) {
+    fn take_result(&mut self, at: usize, evaluation: Evaluation, recorder: &mut Recorder) {
         let Evaluation { config, mut entry, device, is_recorded, .. } = evaluation;
         let standing = self.problem.score(self.groups[at].size, &config, &mut entry);
         let cost = standing.as_ref().map(Standing::cost);
         let siblings = self.groups.iter_mut().enumerate().filter(|(other, _)| *other != at);
         siblings.for_each(|(_, sibling)| sibling.hint(at, &config, cost));
         if self.groups[at].take(&config, standing, device) {
-            self.update_best(ledger);
+            self.update_best(recorder);
         }
         if is_recorded {
-            ledger.recount(Outcome::Ok, entry.outcome);
-            ledger.records.push(Record::Result(Box::new(restated(entry))));
+            recorder.recount(Outcome::Ok, entry.outcome);
+            recorder.records.push(Record::Result(Box::new(restated(entry))));
         } else {
-            ledger.record(entry);
+            recorder.record(entry);
         }
     }
 }

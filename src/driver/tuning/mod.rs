@@ -1,7 +1,7 @@
 //! A tuning run: one search for each class of device and problem size, and then their finals.
 //!
 //! Each search is a `group`, which keeps its best in `standings`; `intake` brings it its results.
-//! `errands` are for one device: `calibration`, and the finals, whose `contest` compares `rounds`
+//! `pinned_tasks` are for one device: `calibration`, and the finals, whose `finals` compares `rounds`
 //! and leads to a `verdict` and a `compromise` between sizes. `past` recalls an earlier invocation's
 //! doubts, and `sanity` ends a run in which nothing compiles. With no reference, the `consensus`
 //! judges outputs. `devices` matches the journal's searches with the devices that join, and
@@ -10,13 +10,13 @@
 mod calibration;
 mod compromise;
 mod consensus;
-mod contest;
 mod devices;
-mod errands;
+mod finals;
 mod forecast;
 mod group;
 mod intake;
 mod past;
+mod pinned_tasks;
 mod problem;
 mod restoring;
 mod rounds;
@@ -27,16 +27,18 @@ mod vote;
 
 use std::collections::BTreeMap;
 
-use super::campaign::{Campaign, Errand, Offer, Opening, Order, Outlook, Status, Urgency};
+use super::cluster::{ClassId, Cluster, DeviceId, Location, PoolKind};
 use super::cost::Cost;
-use super::fleet::{ClassId, DeviceId, Fleet, Lane, Place};
 use super::history::Timing;
-use super::ledger::Ledger;
+use super::recorder::Recorder;
+use super::task_source::{
+    FreeResources, Offer, Outlook, PendingTask, PinnedTask, Status, TaskSource, Urgency,
+};
 use crate::journal::{Entry, Purpose, Record};
 use crate::search::Prior;
 use crate::task::{DeviceClass, Measurement, Outcome, Report, TaskId};
 use calibration::Calibration;
-use contest::Contest;
+use finals::Finals;
 use group::Group;
 use past::Past;
 pub use problem::{Problem, Size, TuningSettings, UsesCores};
@@ -47,7 +49,7 @@ const OTHER_CONDITIONS: &str = "other_conditions";
 
 /// What an order is for. With its group, it travels as the order's tag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Aim {
+enum TaskKind {
     Search,
     Final,
     Calibration,
@@ -57,7 +59,7 @@ enum Aim {
     Vote,
 }
 
-impl Aim {
+impl TaskKind {
     const ALL: [Self; 6] =
         [Self::Search, Self::Final, Self::Calibration, Self::Probe, Self::Check, Self::Vote];
 
@@ -65,13 +67,13 @@ impl Aim {
         group * Self::ALL.len() + self as usize
     }
 
-    fn of(order: &Order) -> (Self, usize) {
+    fn of(order: &PendingTask) -> (Self, usize) {
         (Self::ALL[order.tag % Self::ALL.len()], order.tag / Self::ALL.len())
     }
 }
 
 /// The searches of one class of device.
-struct Team {
+struct ClassSearches {
     /// One for each size.
     groups: std::ops::Range<usize>,
     calibration: Calibration,
@@ -92,7 +94,7 @@ pub struct Tuning {
     pasts: BTreeMap<DeviceClass, Past>,
     /// For each model of device, the first group of its latest search in the journal.
     last_restored: BTreeMap<String, usize>,
-    teams: BTreeMap<ClassId, Team>,
+    searches: BTreeMap<ClassId, ClassSearches>,
     sanity: Sanity,
     urgency: Urgency,
     /// This invocation has handed out a trial. A finished run that is started again has none, and
@@ -117,7 +119,7 @@ impl Tuning {
             groups: Vec::new(),
             pasts: BTreeMap::new(),
             last_restored: BTreeMap::new(),
-            teams: BTreeMap::new(),
+            searches: BTreeMap::new(),
             sanity: Sanity::default(),
             urgency: Urgency::None,
             has_searched: false,
@@ -161,67 +163,76 @@ impl Tuning {
 
     /// The search whose winner `--json` shows: the first size on the commonest device.
     fn principal(&self) -> Option<&Group> {
-        let rank = |team: &&Team| (team.slots, &self.groups[team.groups.start].class);
-        self.teams.values().max_by_key(rank).map(|team| &self.groups[team.groups.start])
+        let rank = |class_searches: &&ClassSearches| {
+            (class_searches.slots, &self.groups[class_searches.groups.start].class)
+        };
+        self.searches
+            .values()
+            .max_by_key(rank)
+            .map(|class_searches| &self.groups[class_searches.groups.start])
     }
 
-    fn update_best(&self, ledger: &mut Ledger) {
+    fn update_best(&self, recorder: &mut Recorder) {
         let leader = self.principal().and_then(|group| group.standings.leader());
-        ledger.tally.best = leader.map(|standing| standing.as_best(&self.problem));
+        recorder.tally.best = leader.map(|standing| standing.as_best(&self.problem));
     }
 
-    fn team_of(&mut self, group: usize) -> Option<&mut Team> {
-        self.teams.values_mut().find(|team| team.groups.contains(&group))
+    fn searches_of(&mut self, group: usize) -> Option<&mut ClassSearches> {
+        self.searches.values_mut().find(|class_searches| class_searches.groups.contains(&group))
     }
 
     fn searches_are_over(&self) -> bool {
-        !self.teams.is_empty() && self.active().all(|group| group.is_searched(self.urgency))
+        !self.searches.is_empty() && self.active().all(|group| group.is_searched(self.urgency))
     }
 }
 
-impl Campaign for Tuning {
-    fn fleet_changed(&mut self, fleet: &Fleet, ledger: &mut Ledger) {
-        for (id, class) in fleet.classes() {
-            let suits = class.is_gpu || !self.settings.prefers_gpus || fleet.lacks_gpus();
-            if !self.teams.contains_key(&id) && class.slots > 0 && suits {
+impl TaskSource for Tuning {
+    fn cluster_changed(&mut self, cluster: &Cluster, recorder: &mut Recorder) {
+        for (id, class) in cluster.classes() {
+            let suits = class.is_gpu || !self.settings.prefers_gpus || cluster.lacks_gpus();
+            if !self.searches.contains_key(&id) && class.slots > 0 && suits {
                 self.broken =
-                    self.form_team(id, fleet, ledger).err().map(|error| error.to_string());
+                    self.start_searches(id, cluster, recorder).err().map(|error| error.to_string());
             }
-            let Some(team) = self.teams.get_mut(&id) else { continue };
-            team.slots = team.slots.max(class.slots);
-            team.calibration.fleet_changed();
-            let width = ((class.slots + class.compilers) as usize).div_ceil(team.groups.len());
-            self.groups[team.groups.clone()].iter_mut().for_each(|group| group.set_width(width));
+            let Some(class_searches) = self.searches.get_mut(&id) else { continue };
+            class_searches.slots = class_searches.slots.max(class.slots);
+            class_searches.calibration.cluster_changed();
+            let width =
+                ((class.slots + class.compilers) as usize).div_ceil(class_searches.groups.len());
+            self.groups[class_searches.groups.clone()]
+                .iter_mut()
+                .for_each(|group| group.set_width(width));
         }
-        self.update_best(ledger);
+        self.update_best(recorder);
     }
 
-    fn uses(&self, lane: Lane) -> bool {
-        matches!(lane, Lane::Slots(_))
+    fn uses(&self, lane: PoolKind) -> bool {
+        matches!(lane, PoolKind::Slots(_))
     }
 
-    fn next(&mut self, opening: &Opening<'_>, _fleet: &Fleet) -> Offer {
-        let Lane::Slots(class) = opening.lane else { return Offer::Nothing };
-        let Some(team) = self.teams.get_mut(&class) else { return Offer::Nothing };
+    fn next(&mut self, opening: &FreeResources<'_>, _cluster: &Cluster) -> Offer {
+        let PoolKind::Slots(class) = opening.lane else { return Offer::Nothing };
+        let Some(class_searches) = self.searches.get_mut(&class) else { return Offer::Nothing };
         // Results that are already measured still need their checks when the time is up.
-        let mut groups = self.groups[team.groups.clone()].iter_mut();
+        let mut groups = self.groups[class_searches.groups.clone()].iter_mut();
         if self.urgency < Urgency::Hurry
             && let Some(check) = groups.find_map(|group| group.checks.take(opening, |_| true))
         {
-            return Offer::Order(check);
+            return Offer::PendingTask(check);
         }
         if self.urgency != Urgency::None {
             return Offer::Nothing;
         }
         if self.sanity.is_probing() {
-            let probe = self.sanity.next_probe(opening, Aim::Probe.tag(team.groups.start));
-            return probe.map_or(Offer::Nothing, Offer::Order);
+            let probe =
+                self.sanity.next_probe(opening, TaskKind::Probe.tag(class_searches.groups.start));
+            return probe.map_or(Offer::Nothing, Offer::PendingTask);
         }
         let mut offer = Offer::Nothing;
-        for _ in team.groups.clone() {
-            let at = team.groups.start + team.turn;
-            team.turn = (team.turn + 1) % team.groups.len();
-            match self.groups[at].next(opening, Aim::Search.tag(at), &self.settings) {
+        for _ in class_searches.groups.clone() {
+            let at = class_searches.groups.start + class_searches.turn;
+            class_searches.turn = (class_searches.turn + 1) % class_searches.groups.len();
+            match self.groups[at].next(opening, TaskKind::Search.tag(at), &self.settings) {
                 Offer::Nothing => {}
                 Offer::NotHere => offer = Offer::NotHere,
                 order => {
@@ -233,56 +244,65 @@ impl Campaign for Tuning {
         offer
     }
 
-    fn errands(&mut self, fleet: &Fleet, ledger: &mut Ledger) -> Vec<Errand> {
-        let mut errands = Vec::new();
+    fn pinned_tasks(&mut self, cluster: &Cluster, recorder: &mut Recorder) -> Vec<PinnedTask> {
+        let mut pinned_tasks = Vec::new();
         let hurried = self.urgency == Urgency::Hurry;
         if self.has_searched && !hurried {
-            self.calibrate(fleet, ledger, &mut errands);
+            self.calibrate(cluster, recorder, &mut pinned_tasks);
         }
-        let calibrated = hurried || self.teams.values().all(|team| team.calibration.is_idle());
+        let calibrated = hurried
+            || self.searches.values().all(|class_searches| class_searches.calibration.is_idle());
         if calibrated && self.searches_are_over() {
-            self.hold_finals(fleet, ledger.now, &mut errands);
+            self.hold_finals(cluster, recorder.now, &mut pinned_tasks);
         }
-        errands
+        pinned_tasks
     }
 
     fn take_doubts(&mut self) -> Vec<(DeviceId, bool)> {
-        self.teams.values_mut().flat_map(|team| team.calibration.news.drain(..)).collect()
+        self.searches
+            .values_mut()
+            .flat_map(|class_searches| class_searches.calibration.news.drain(..))
+            .collect()
     }
 
     fn finished(
         &mut self,
-        order: &Order,
+        order: &PendingTask,
         report: Report,
-        place: &Place<'_>,
-        ledger: &mut Ledger,
+        place: &Location<'_>,
+        recorder: &mut Recorder,
     ) -> bool {
-        self.take_report(order, report, place, ledger)
+        self.take_report(order, report, place, recorder)
     }
 
-    fn put_back(&mut self, order: Order) {
-        let (aim, at) = Aim::of(&order);
+    fn put_back(&mut self, order: PendingTask) {
+        let (aim, at) = TaskKind::of(&order);
         match aim {
-            Aim::Search => self.groups[at].put_back(order),
-            Aim::Probe => self.sanity.put_back(order),
-            Aim::Check | Aim::Vote => self.groups[at].checks.push(order),
-            Aim::Final => self.groups[at].contest.iter_mut().for_each(Contest::missed),
-            Aim::Calibration => self.team_of(at).into_iter().for_each(|t| t.calibration.missed()),
+            TaskKind::Search => self.groups[at].put_back(order),
+            TaskKind::Probe => self.sanity.put_back(order),
+            TaskKind::Check | TaskKind::Vote => self.groups[at].checks.push(order),
+            TaskKind::Final => self.groups[at].finals.iter_mut().for_each(Finals::missed),
+            TaskKind::Calibration => {
+                self.searches_of(at).into_iter().for_each(|t| t.calibration.missed())
+            }
         }
     }
 
-    fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger) {
-        if let (Aim::Search, at) = Aim::of(&order) {
-            ledger.uncount(failure);
+    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder) {
+        if let (TaskKind::Search, at) = TaskKind::of(&order) {
+            recorder.uncount(failure);
             // This entry makes a resumed run try it again too.
             let why = Measurement::failure(failure, "its device may have caused the failure");
             let class = &self.groups[at].class;
-            let place = Place { agent: past::DEPARTED, node: "", gpu: None, class, device: None };
+            let place =
+                Location { agent: past::DEPARTED, node: "", gpu: None, class, device: None };
             let entry =
-                self.entry(&order, Report::bare(TaskId(0), why, class.sharing), &place, ledger);
-            ledger.record(Entry { purpose: Purpose::Attempt, ..entry });
+                self.entry(&order, Report::bare(TaskId(0), why, class.sharing), &place, recorder);
+            recorder.record(Entry { purpose: Purpose::Attempt, ..entry });
             self.groups[at].reopen(order);
-            self.team_of(at).into_iter().for_each(|team| team.in_finals = false);
+            self.searches_of(at)
+                .into_iter()
+                .for_each(|class_searches| class_searches.in_finals = false);
         }
     }
 
@@ -290,12 +310,12 @@ impl Campaign for Tuning {
         self.urgency = urgency;
     }
 
-    fn give_up(&mut self, _ledger: &mut Ledger) -> Option<String> {
+    fn give_up(&mut self, _ledger: &mut Recorder) -> Option<String> {
         let mut models: Vec<String> = Vec::new();
         for group in self.groups.iter_mut().filter(|group| group.is_active) {
             let in_search = !group.is_searched(self.urgency);
             group.is_abandoned |= in_search;
-            if in_search || group.contest.as_mut().is_some_and(Contest::abandon) {
+            if in_search || group.finals.as_mut().is_some_and(Finals::abandon) {
                 models.push(group.class.model.clone());
             }
         }
@@ -311,36 +331,37 @@ impl Campaign for Tuning {
         {
             return Status::Hopeless(why);
         }
-        let judged = self.teams.values().all(|team| team.in_finals)
-            && self.active().all(|group| group.contest.as_ref().is_none_or(Contest::is_over));
+        let judged = self.searches.values().all(|class_searches| class_searches.in_finals)
+            && self.active().all(|group| group.finals.as_ref().is_none_or(Finals::is_over));
         if judged && self.searches_are_over() { Status::Done } else { Status::Working }
     }
 
-    fn conclude(&mut self, ledger: &mut Ledger) -> bool {
+    fn conclude(&mut self, recorder: &mut Recorder) -> bool {
         let principal = self.principal().map(|group| group.class.clone());
-        for team in self.teams.values() {
-            let groups = &self.groups[team.groups.clone()];
+        for class_searches in self.searches.values() {
+            let groups = &self.groups[class_searches.groups.clone()];
             for group in groups {
-                let verdict = verdict::of(group, &team.calibration, &self.problem, &self.settings);
+                let verdict =
+                    verdict::of(group, &class_searches.calibration, &self.problem, &self.settings);
                 if group.size == 0 && principal.as_ref() == Some(&group.class) {
-                    ledger.tally.best = verdict::best(&verdict);
+                    recorder.tally.best = verdict::best(&verdict);
                 }
-                ledger.records.push(Record::Verdict(Box::new(verdict)));
+                recorder.records.push(Record::Verdict(Box::new(verdict)));
             }
             let compromise = compromise::choose(groups, &self.problem);
-            ledger.records.extend(compromise.map(Record::Compromise));
+            recorder.records.extend(compromise.map(Record::Compromise));
         }
-        self.conclude_absent_devices(ledger);
+        self.conclude_absent_devices(recorder);
         self.active().any(|group| !group.is_searched(Urgency::None))
     }
 
     fn outlook(&self) -> Outlook {
-        let started = !self.teams.is_empty();
+        let started = !self.searches.is_empty();
         let remaining = |sum: Cost, group: &Group| Some(sum + group.remaining_cost()?);
         Outlook {
             total: self.active().map(Group::planned).sum::<Option<u64>>().filter(|_| started),
             remaining: self.active().try_fold(Cost::default(), remaining).filter(|_| started),
-            phase: match self.active().any(|group| group.contest.is_some()) {
+            phase: match self.active().any(|group| group.finals.is_some()) {
                 true => "timing the finalists",
                 _ if self.active().any(|group| group.consensus.is_in_doubt()) => {
                     "comparing outputs"

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::calibration::{Calibration, Finding};
-use crate::driver::fleet::{AgentId, DeviceId, device_name};
+use crate::driver::cluster::{AgentId, DeviceId, device_name};
 use crate::journal::{Entry, Parameters};
 use crate::task::Outcome;
 

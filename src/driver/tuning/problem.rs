@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::standings::Standing;
-use crate::driver::ledger;
+use crate::driver::recorder;
 use crate::expr::Value;
 use crate::journal::{Entry, Parameters};
 use crate::space::Space;
@@ -93,7 +93,7 @@ impl Problem {
     }
 
     pub(super) fn parameters_of(&self, config: &Config) -> Parameters {
-        ledger::parameters(config.values(&self.parameters))
+        recorder::parameters(config.values(&self.parameters))
     }
 
     pub(super) fn describe(&self, config: &Config) -> String {

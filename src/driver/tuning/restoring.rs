@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::BuildHasher;
 
 use super::consensus::Evaluation;
-use super::contest::EarlierRound;
+use super::finals::EarlierRound;
 use super::group::{Group, lessons};
 use super::problem::{Problem, TuningSettings};
 use super::standings::Standing;
+use crate::driver::cluster::{DeviceId, device_name};
 use crate::driver::cost::Cost;
-use crate::driver::fleet::{DeviceId, device_name};
 use crate::driver::history::Timing;
-use crate::driver::ledger::Ledger;
+use crate::driver::recorder::Recorder;
 use crate::journal::{Entry, Purpose, Record};
 use crate::spec::Config;
 use crate::task::{Outcome, Timeline};
@@ -60,13 +60,13 @@ impl Group {
         let before = figures(&entry);
         let standing = problem.score(self.size, &config, &mut entry);
         if entry.purpose == Purpose::Finalist {
-            let venue = device_name(&entry.node, entry.gpu.as_deref());
+            let device_name_of_rounds = device_name(&entry.node, entry.gpu.as_deref());
             let is_temporary = standing.is_none() && settings.retries(&entry);
             let is_unverified = settings.checks.is_some() && entry.verification.is_none();
             if std::mem::replace(&mut self.has_unverified_rounds, is_unverified) != is_unverified {
                 self.earlier_rounds.clear();
             }
-            let round = EarlierRound { venue, config, result: standing };
+            let round = EarlierRound { device_name_of_rounds, config, result: standing };
             return self.earlier_rounds.extend((!is_temporary).then_some(round));
         }
         // A borrowed result may have no timeline either, but it has its moment.
@@ -137,15 +137,15 @@ impl Group {
     }
 
     /// For a device that is not in this run: its results stand as they are.
-    pub fn restore_without_device(&mut self, ledger: &mut Ledger) {
+    pub fn restore_without_device(&mut self, recorder: &mut Recorder) {
         self.finish_restoring(true);
-        self.record_rescored(ledger);
+        self.record_rescored(recorder);
     }
 
-    pub fn activate(&mut self, problem: &Problem, history: &[Timing], ledger: &mut Ledger) {
+    pub fn activate(&mut self, problem: &Problem, history: &[Timing], recorder: &mut Recorder) {
         self.is_active = true;
         let unchecked = self.finish_restoring(false);
-        self.record_rescored(ledger);
+        self.record_rescored(recorder);
         // Those finalists may have had wrong outputs, or have been timed on their own outputs.
         if self.has_unverified_rounds {
             self.earlier_rounds.clear();
@@ -153,10 +153,10 @@ impl Group {
         let restored = std::mem::take(&mut self.restored);
         self.started = (restored.successes.len() + restored.failures.len()) as u64;
         self.trials = self.started;
-        ledger.reuse(Outcome::Ok, restored.successes.len() as u64);
+        recorder.reuse(Outcome::Ok, restored.successes.len() as u64);
         for (config, failure) in restored.failures {
             match failure {
-                Failure { is_retried: false, outcome, .. } => ledger.reuse(outcome, 1),
+                Failure { is_retried: false, outcome, .. } => recorder.reuse(outcome, 1),
                 Failure { seconds: ..QUICK_FAILURE, .. } => self.first_retries.push(config),
                 _ => self.last_retries.push(config),
             }
@@ -174,9 +174,9 @@ impl Group {
         }
     }
 
-    fn record_rescored(&mut self, ledger: &mut Ledger) {
+    fn record_rescored(&mut self, recorder: &mut Recorder) {
         let rescored = std::mem::take(&mut self.restored.rescored).into_values();
-        ledger.records.extend(rescored.map(|entry| Record::Result(Box::new(entry))));
+        recorder.records.extend(rescored.map(|entry| Record::Result(Box::new(entry))));
     }
 }
 

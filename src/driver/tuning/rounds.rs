@@ -42,7 +42,7 @@ impl Rounds {
 }
 
 /// Judges differences between the entrants of one contest.
-pub struct Referee {
+pub struct SignificanceTest {
     /// A few rounds can agree by chance, so no entrant is believed to be steadier than this.
     typical_spread: f64,
     /// Standard errors that a real difference exceeds. The best of many equals is ahead by luck,
@@ -50,7 +50,7 @@ pub struct Referee {
     threshold: f64,
 }
 
-impl Referee {
+impl SignificanceTest {
     pub fn new<'a>(entrants: impl Iterator<Item = &'a Rounds>) -> Self {
         let mut freedom = 0;
         let mut spreads: Vec<f64> = entrants

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use rand::SeedableRng;
 
-use crate::driver::campaign::{Opening, Order};
+use crate::driver::task_source::{FreeResources, PendingTask};
 use crate::journal::Entry;
 use crate::space::Space;
 use crate::spec::Config;
@@ -87,14 +87,14 @@ impl Sanity {
         self.probing.is_some()
     }
 
-    pub fn next_probe(&mut self, opening: &Opening<'_>, tag: usize) -> Option<Order> {
+    pub fn next_probe(&mut self, opening: &FreeResources<'_>, tag: usize) -> Option<PendingTask> {
         let (probing, target) = (self.probing.as_mut()?, opening.target?.clone());
         let trial = probing.waiting.pop()?;
         probing.awaited += 1;
-        Some(Order::new(Work::Build { trial, target, sm_count: None, ship: false }, tag))
+        Some(PendingTask::new(Work::Build { trial, target, sm_count: None, ship: false }, tag))
     }
 
-    pub fn put_back(&mut self, order: Order) {
+    pub fn put_back(&mut self, order: PendingTask) {
         if let (Some(probing), Work::Build { trial, .. }) = (&mut self.probing, order.work) {
             probing.awaited = probing.awaited.saturating_sub(1);
             probing.waiting.push(trial);

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::problem::Problem;
-use crate::driver::fleet::DeviceId;
+use crate::driver::cluster::DeviceId;
 use crate::journal::{Best, Finalist};
 use crate::spec::Config;
 
@@ -56,7 +56,7 @@ impl Standing {
         self.cost().total_cmp(&other.cost()).then_with(|| self.config.cmp(&other.config))
     }
 
-    fn is_twin_of(&self, other: &Self) -> bool {
+    fn is_duplicate_of(&self, other: &Self) -> bool {
         self.config == other.config
             || (self.fingerprint.is_some() && self.fingerprint == other.fingerprint)
     }
@@ -82,9 +82,9 @@ impl Board {
         if rank >= size {
             return None;
         }
-        match self.0.iter().position(|(other, _)| other.is_twin_of(standing)) {
-            Some(twin) if twin < rank => return None,
-            Some(twin) => drop(self.0.remove(twin)),
+        match self.0.iter().position(|(other, _)| other.is_duplicate_of(standing)) {
+            Some(duplicate) if duplicate < rank => return None,
+            Some(duplicate) => drop(self.0.remove(duplicate)),
             None => self.0.truncate(size - 1),
         }
         self.0.insert(rank, (standing.clone(), device));
@@ -158,7 +158,7 @@ impl Standings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::driver::fleet::AgentId;
+    use crate::driver::cluster::AgentId;
 
     #[test]
     fn a_doubted_device_neither_joins_the_front_nor_crowds_others_out() {

@@ -1,12 +1,12 @@
 //! Names a search's winner.
 
 use super::calibration::Calibration;
-use super::contest::Contest;
+use super::finals::Finals;
 use super::group::Group;
 use super::problem::{Problem, TuningSettings};
 use super::rounds::Rounds;
 use crate::journal::{Best, Finalist, Verdict};
-use crate::task::{Sharing, Solitude};
+use crate::task::{Isolation, Sharing};
 
 /// A ranking is filled up to this many, and cut to it but for ties.
 const LISTED: usize = 10;
@@ -17,15 +17,15 @@ pub fn of(
     problem: &Problem,
     settings: &TuningSettings,
 ) -> Verdict {
-    let finals = group.contest.as_ref().filter(|contest| contest.has_winner());
-    let mut ranking = finals.map(|contest| finalists(contest, problem)).unwrap_or_default();
+    let finals = group.finals.as_ref().filter(|finals| finals.has_winner());
+    let mut ranking = finals.map(|finals| finalists(finals, problem)).unwrap_or_default();
     let searched_alike = finals.is_none() || !group.can_be_alone();
     if searched_alike && !group.consensus.is_in_doubt() {
         let (trusted, doubted) = group.standings.ranked(|device| calibration.doubts(device));
         let others =
             if trusted.is_empty() { doubted } else { trusted }.into_iter().filter(|other| {
-                finals.is_none_or(|contest| contest.rounds_of(&other.config).is_none())
-                    && group.contest.as_ref().is_none_or(|c| !c.has_disqualified(&other.config))
+                finals.is_none_or(|finals| finals.rounds_of(&other.config).is_none())
+                    && group.finals.as_ref().is_none_or(|c| !c.has_disqualified(&other.config))
             });
         let room = LISTED.saturating_sub(ranking.len());
         ranking.extend(others.take(room).map(|other| other.as_finalist(problem)));
@@ -37,7 +37,7 @@ pub fn of(
     }
     let searched_default = group.default.iter().flatten().next().filter(|_| searched_alike);
     let mut default = finals
-        .and_then(|contest| finalist(contest.rounds_of_default()?, problem))
+        .and_then(|finals| finalist(finals.rounds_of_default()?, problem))
         .or(searched_default.map(|standing| standing.as_finalist(problem)));
     if let Some(default) = &mut default {
         default.tied =
@@ -47,8 +47,8 @@ pub fn of(
         class: group.class.clone(),
         size: problem.sizes[group.size].label.clone(),
         ranking,
-        sharing: match (finals, group.final_solitude(settings)) {
-            (Some(_), Solitude::WholeDevice) => Sharing::Alone,
+        sharing: match (finals, group.final_isolation(settings)) {
+            (Some(_), Isolation::WholeDevice) => Sharing::Alone,
             _ => group.sharing,
         },
         default,
@@ -59,7 +59,7 @@ pub fn of(
             .filter(|_| !group.consensus.is_in_doubt())
             .map(|point| point.as_finalist(problem))
             .collect(),
-        rank_agreement: finals.and_then(Contest::rank_agreement),
+        rank_agreement: finals.and_then(Finals::rank_agreement),
         stopped: group.why_stopped(),
         verification: group.consensus.sentence(),
         cores: group.cores,
@@ -71,10 +71,11 @@ pub fn best(verdict: &Verdict) -> Option<Best> {
     Some(Best { parameters: winner.parameters.clone(), objective: winner.objective })
 }
 
-fn finalists(contest: &Contest, problem: &Problem) -> Vec<Finalist> {
-    let (ranking, referee) = (contest.ranking(), contest.referee());
+fn finalists(finals: &Finals, problem: &Problem) -> Vec<Finalist> {
+    let (ranking, significance) = (finals.ranking(), finals.significance());
     let rivals = ranking.iter().enumerate().filter_map(|(rank, (_, rounds))| {
-        let tied = rank > 0 && ranking[0].1.count() > 1 && referee.is_tie(rounds, ranking[0].1);
+        let tied =
+            rank > 0 && ranking[0].1.count() > 1 && significance.is_tie(rounds, ranking[0].1);
         Some(Finalist { tied, ..finalist(rounds, problem)? }).filter(|_| tied || rank < LISTED)
     });
     rivals.collect()

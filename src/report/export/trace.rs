@@ -103,7 +103,7 @@ impl Trace<'_> {
     }
 
     /// Only the parts' lengths are known. They are laid out so that they end with the task.
-    fn add_parts(&mut self, timeline: &Timeline, mut place: Place) -> Result<(), ExportError> {
+    fn add_parts(&mut self, timeline: &Timeline, mut place: TraceSlice) -> Result<(), ExportError> {
         let start = place.start;
         place.start = place.end;
         let parts = [
@@ -121,7 +121,7 @@ impl Trace<'_> {
         Ok(())
     }
 
-    fn place(&mut self, host: usize, lane: Lane, span: Span) -> Result<Place, ExportError> {
+    fn place(&mut self, host: usize, lane: Lane, span: Span) -> Result<TraceSlice, ExportError> {
         let new_thread = self.lanes.len() + 1_000_000;
         let (thread, last_end) = self.lanes.entry((host, lane)).or_insert((new_thread, 0));
         let mut start = microseconds(self.course.offset + span.start);
@@ -131,7 +131,7 @@ impl Trace<'_> {
             start = end.min(*last_end);
         }
         *last_end = end;
-        let place = Place { process: host + 1, thread: *thread, start, end };
+        let place = TraceSlice { process: host + 1, thread: *thread, start, end };
         if place.thread == new_thread {
             let order = match lane {
                 Lane::Slot(number) => u64::from(number),
@@ -153,7 +153,7 @@ impl Trace<'_> {
         &mut self,
         name: &str,
         category: &str,
-        place: Place,
+        place: TraceSlice,
         args: Option<&Value>,
     ) -> Result<(), ExportError> {
         self.events.add(&json!({
@@ -164,7 +164,7 @@ impl Trace<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct TraceSlice {
     process: usize,
     thread: usize,
     start: u64,

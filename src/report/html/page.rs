@@ -9,9 +9,9 @@ use super::rows::{Placed, Rows};
 use super::timeline::Timeline;
 use crate::journal::{BuiltWith, Finalist, JournalError, Reader, Record, TuningSubject, Verdict};
 use crate::report::course::Course;
+use crate::report::duplicates::Duplicates;
 use crate::report::failures::Failures;
 use crate::report::status::{self, NodeStatus, State};
-use crate::report::twins::Twins;
 use crate::report::{Overview, bottleneck, evidence, export, live, summary, text};
 use crate::spec::{BackendKind, Direction};
 
@@ -56,7 +56,7 @@ impl Page {
         };
         reader.records(|record, counts| page.see(record, counts))?;
         page.rows.finish();
-        page.latest.recall_twins(reader)?;
+        page.latest.recall_duplicates(reader)?;
         page.busiest.take_if(|busiest| busiest.tally.evaluated <= page.latest.tally.evaluated);
         Ok(page)
     }
@@ -150,10 +150,10 @@ impl Page {
         let each = self.rows.searches.iter().map(|((class, size), search)| {
             let verdicts = &self.latest.verdicts;
             let verdict = verdicts.iter().rfind(|verdict| verdict.is_for(class, size));
-            let twins = verdict.and_then(|verdict| self.latest.twins_of(verdict));
+            let duplicates = verdict.and_then(|verdict| self.latest.duplicates_of(verdict));
             let verdict = verdict
                 .zip(tuning)
-                .and_then(|(it, tuning)| describe(it, tuning, twins, &self.winners_recipes));
+                .and_then(|(it, tuning)| describe(it, tuning, duplicates, &self.winners_recipes));
             let sizes = tuning.map_or(&[][..], |tuning| &tuning.sizes);
             let place = sizes.iter().position(|each| each.label == *size);
             json!({
@@ -199,7 +199,7 @@ impl Page {
 fn describe(
     verdict: &Verdict,
     tuning: &TuningSubject,
-    twins: Option<&Twins>,
+    duplicates: Option<&Duplicates>,
     recipes: &[BuiltWith],
 ) -> Option<Value> {
     let (winner, objective) = (verdict.ranking.first()?, tuning.objectives.first()?);
@@ -223,7 +223,7 @@ fn describe(
         "default": verdict.default.as_ref().map(finalist),
         "front": verdict.pareto.iter().take(FRONT_KEPT).map(finalist).collect::<Vec<_>>(),
         "gain": evidence::gain(verdict, objective),
-        "evidence": evidence::sentences(verdict, objective, twins),
+        "evidence": evidence::sentences(verdict, objective, duplicates),
         "snippets": snippets(winner, recipe, tuning.backend),
     }))
 }

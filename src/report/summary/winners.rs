@@ -127,7 +127,7 @@ fn winner(overview: &Overview, verdict: &Verdict, title: &str, palette: Palette)
     figures.extend(winner.spread.map(|spread| format!(" ±{}", percent(spread))));
     figures.extend(gain(verdict, objective).map(|gain| format!(", {gain}")));
     let mut lines = vec![format!("{} {parameters}", palette.good(title)), format!("  {figures}.")];
-    let sentences = evidence::sentences(verdict, objective, overview.twins_of(verdict));
+    let sentences = evidence::sentences(verdict, objective, overview.duplicates_of(verdict));
     lines.extend(sentences.iter().map(|sentence| format!("  {sentence}")));
     lines
 }

@@ -7,7 +7,7 @@ use super::guide::Guide;
 use super::trend::HUNCHES;
 use super::{Covariance, Point, Shape};
 use crate::search::Features;
-use crate::search::ledger::Ledger;
+use crate::search::evaluations::Evaluations;
 use crate::search::moves::{self, Reach};
 use crate::space::{Space, Sweep};
 use crate::spec::Config;
@@ -45,11 +45,11 @@ impl Candidates {
         self.cache.clear();
     }
 
-    pub fn point(&mut self, ledger: &Ledger, config: &Config) -> Point {
+    pub fn point(&mut self, evaluations: &Evaluations, config: &Config) -> Point {
         if self.cache.len() * self.width >= MAX_CACHED {
             self.cache.clear();
         }
-        let point = self.cache.entry(ledger.key(config)).or_insert_with(|| {
+        let point = self.cache.entry(evaluations.key(config)).or_insert_with(|| {
             let mut features = self.features.of(config);
             let opinion = self.guide.as_ref().map_or(0.0, |guide| guide.opinion(&features));
             features.extend([-self.features.roundness(&features) / 2.0, opinion]);
@@ -60,14 +60,18 @@ impl Candidates {
 
     /// Every fresh configuration of a small space. Of a large one: those near the best results,
     /// those that the guide likes, and random ones.
-    pub fn gather(&mut self, ledger: &mut Ledger, best: &[(Config, f64)]) -> Vec<(Config, Point)> {
-        let space = ledger.space.clone();
+    pub fn gather(
+        &mut self,
+        evaluations: &mut Evaluations,
+        best: &[(Config, f64)],
+    ) -> Vec<(Config, Point)> {
+        let space = evaluations.space.clone();
         let mut pool = Vec::new();
         if space.valid().is_some_and(|valid| valid <= POOL as u64) {
             let mut sweep = Sweep::default();
             pool.extend(std::iter::from_fn(|| sweep.advance(&space)));
         } else {
-            let random = &mut ledger.random;
+            let random = &mut evaluations.random;
             let favourites = self.guide.iter().flat_map(|guide| &guide.favourites);
             pool.extend(favourites.filter(|config| space.contains(config)).cloned());
             for (config, _) in best {
@@ -90,7 +94,7 @@ impl Candidates {
             pool.resize_with(POOL, || space.sample(random));
         }
         let mut met = FxHashSet::default();
-        pool.retain(|config| ledger.is_fresh(config) && met.insert(ledger.key(config)));
-        pool.into_iter().map(|config| (config.clone(), self.point(ledger, &config))).collect()
+        pool.retain(|config| evaluations.is_fresh(config) && met.insert(evaluations.key(config)));
+        pool.into_iter().map(|config| (config.clone(), self.point(evaluations, &config))).collect()
     }
 }

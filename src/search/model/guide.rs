@@ -6,7 +6,7 @@ use super::cholesky::dot;
 use super::covariance::columns;
 use super::{Covariance, History, Point};
 use crate::search::Features;
-use crate::search::ledger::Random;
+use crate::search::evaluations::Random;
 use crate::search::strategy::Origin;
 use crate::spec::Config;
 

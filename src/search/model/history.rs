@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 
-use crate::search::ledger::Random;
+use crate::search::evaluations::Random;
 use crate::spec::Config;
 
 /// The model's cost grows with the cube of this.

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::Built;
-use crate::search::ledger::{FAILED, Ledger};
+use crate::search::evaluations::{Evaluations, FAILED};
 use crate::search::model::{
     Acquisition, Candidates, Covariance, Hints, History, Posterior, Prices, Shape, Tariff, Trend,
 };
@@ -120,9 +120,9 @@ pub fn build(options: &mut Options) -> Built {
 impl Bayesian {
     /// Of a few random configurations, the one whose values the design has used least. That makes
     /// a Latin hypercube as far as the restrictions allow.
-    fn design_point(&mut self, ledger: &mut Ledger) -> Option<Config> {
+    fn design_point(&mut self, evaluations: &mut Evaluations) -> Option<Config> {
         const STRATA: u64 = 16;
-        let space = ledger.space.clone();
+        let space = evaluations.space.clone();
         let axes = moves::axes(&space);
         let overuse = |config: &Config| -> u64 {
             let shared = axes.iter().map(|&axis| {
@@ -134,39 +134,39 @@ impl Bayesian {
             shared.sum()
         };
         let is_planned = self.latin && self.design.len() < 64;
-        let draws = (0..if is_planned { 16 } else { 1 }).filter_map(|_| ledger.draw_fresh());
+        let draws = (0..if is_planned { 16 } else { 1 }).filter_map(|_| evaluations.draw_fresh());
         let chosen = draws.min_by_key(overuse)?;
         self.design.extend(is_planned.then(|| chosen.clone()));
         Some(chosen)
     }
 
-    fn start_round(&mut self, ledger: &mut Ledger) -> Round {
+    fn start_round(&mut self, evaluations: &mut Evaluations) -> Round {
         let model = self
             .model
-            .get_or_insert_with(|| Model::new(&ledger.space, self.shape, self.length_scale));
+            .get_or_insert_with(|| Model::new(&evaluations.space, self.shape, self.length_scale));
         if self.hints.seen() >= LEAST_HINTS.max(model.hints_used * 3 / 2) {
             model.hints_used = self.hints.seen();
-            let hints = self.hints.merged(&mut ledger.random);
+            let hints = self.hints.merged(&mut evaluations.random);
             model.candidates.learn_from(&hints, self.shape, self.length_scale);
         }
         let seen = self.results.seen();
-        let results = self.results.select(&mut ledger.random);
+        let results = self.results.select(&mut evaluations.random);
         let costs: Vec<f64> = results.iter().map(|result| result.1).collect();
-        let points: Vec<_> = results.iter().map(|r| model.candidates.point(ledger, &r.0)).collect();
+        let points: Vec<_> =
+            results.iter().map(|r| model.candidates.point(evaluations, &r.0)).collect();
         let scores = History::scores(&costs);
         let scores = Trend::fit(&points, &scores).residuals(&points, &scores);
         model.covariance.fit(&points, &scores, 4);
 
-        let candidates = model.candidates.gather(ledger, results);
+        let candidates = model.candidates.gather(evaluations, results);
         let mut posterior = Posterior::new(model.covariance.clone(), candidates);
         for point in points {
             let place = posterior.add(point);
             posterior.measure(place);
         }
-        let in_flight = self
-            .pending
-            .iter()
-            .map(|config| (config.clone(), posterior.add(model.candidates.point(ledger, config))));
+        let in_flight = self.pending.iter().map(|config| {
+            (config.clone(), posterior.add(model.candidates.point(evaluations, config)))
+        });
         let in_flight = in_flight.collect();
         let length = (seen / 6).clamp(6, LONGEST_ROUND);
         Round {
@@ -188,25 +188,25 @@ impl Bayesian {
         }
     }
 
-    fn choose(&mut self, ledger: &mut Ledger) -> Option<Config> {
-        if let Some(lead) = ledger.lead() {
+    fn choose(&mut self, evaluations: &mut Evaluations) -> Option<Config> {
+        if let Some(lead) = evaluations.lead() {
             return Some(lead);
         }
         // The model's hunches may be wrong, so a part of the start ignores them.
-        let is_starting = ledger.taken() < self.starts || self.results.seen() == 0;
-        if is_starting && ledger.taken() % 4 == 3 {
-            return self.design_point(ledger);
+        let is_starting = evaluations.taken() < self.starts || self.results.seen() == 0;
+        if is_starting && evaluations.taken() % 4 == 3 {
+            return self.design_point(evaluations);
         }
         let seen = self.results.seen();
         let current = self.round.take().filter(|r| r.proposals_left > 0 && seen < r.results_limit);
-        let round = current.unwrap_or_else(|| self.start_round(ledger));
-        let acquisition = self.acquisition(ledger.taken());
+        let round = current.unwrap_or_else(|| self.start_round(evaluations));
+        let acquisition = self.acquisition(evaluations.taken());
         let timed = self.model.as_ref().filter(|_| self.minds_time);
         let tariff = timed.map_or_else(Tariff::default, |model| model.prices.tariff());
         let round = self.round.insert(round);
         round.proposals_left -= 1;
         let scores = History::scores(&round.costs);
-        let refines = seen >= REFINE_AFTER && ledger.taken() % 2 == 1;
+        let refines = seen >= REFINE_AFTER && evaluations.taken() % 2 == 1;
         if let Some((best, _)) = self.best.as_ref().filter(|_| refines) {
             let is_near =
                 |config: &Config| config.0.iter().zip(&best.0).filter(|(a, b)| a != b).count() <= 2;
@@ -219,13 +219,13 @@ impl Bayesian {
 }
 
 impl Strategy for Bayesian {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
-        let Some(config) = self.choose(ledger) else { return Proposal::Stalled };
-        if !ledger.is_fresh(&config) {
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        let Some(config) = self.choose(evaluations) else { return Proposal::Stalled };
+        if !evaluations.is_fresh(&config) {
             return Proposal::Pass;
         }
         if let (Some(round), Some(model)) = (&mut self.round, &mut self.model) {
-            let place = round.posterior.add(model.candidates.point(ledger, &config));
+            let place = round.posterior.add(model.candidates.point(evaluations, &config));
             round.in_flight.push((config.clone(), place));
         }
         self.pending.push_front(config.clone());
@@ -233,9 +233,9 @@ impl Strategy for Bayesian {
         Proposal::Try(config, None)
     }
 
-    fn record(&mut self, ledger: &mut Ledger, config: &Config, costs: Option<&[f64]>) {
+    fn record(&mut self, evaluations: &mut Evaluations, config: &Config, costs: Option<&[f64]>) {
         let cost = costs.map_or(FAILED, |costs| costs[0] + 0.0);
-        self.results.push(config, cost, &mut ledger.random);
+        self.results.push(config, cost, &mut evaluations.random);
         if cost < self.best.as_ref().map_or(FAILED, |best| best.1) {
             self.best = Some((config.clone(), cost));
         }
@@ -248,15 +248,15 @@ impl Strategy for Bayesian {
         }
     }
 
-    fn timed(&mut self, ledger: &Ledger, config: &Config, seconds: f64) {
+    fn timed(&mut self, evaluations: &Evaluations, config: &Config, seconds: f64) {
         let model = self
             .model
-            .get_or_insert_with(|| Model::new(&ledger.space, self.shape, self.length_scale));
+            .get_or_insert_with(|| Model::new(&evaluations.space, self.shape, self.length_scale));
         model.prices.observe(|| model.candidates.features.of(config), seconds);
     }
 
-    fn hint(&mut self, ledger: &mut Ledger, origin: Origin, config: &Config, cost: f64) {
-        self.hints.push(origin, config, cost, &mut ledger.random);
+    fn hint(&mut self, evaluations: &mut Evaluations, origin: Origin, config: &Config, cost: f64) {
+        self.hints.push(origin, config, cost, &mut evaluations.random);
     }
 
     fn default_budget(&self, _: &Space) -> Option<u64> {

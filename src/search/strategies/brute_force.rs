@@ -1,7 +1,7 @@
 //! Every configuration, in the space's order, after those that a prior recommends.
 
 use super::Built;
-use crate::search::ledger::Ledger;
+use crate::search::evaluations::Evaluations;
 use crate::search::options::Options;
 use crate::search::strategy::{Proposal, Strategy};
 use crate::space::Space;
@@ -13,8 +13,8 @@ pub fn build(_: &mut Options) -> Built {
 }
 
 impl Strategy for BruteForce {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
-        Proposal::untracked(ledger.lead().or_else(|| ledger.sweep_fresh()))
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        Proposal::untracked(evaluations.lead().or_else(|| evaluations.sweep_fresh()))
     }
 
     fn default_budget(&self, _: &Space) -> Option<u64> {

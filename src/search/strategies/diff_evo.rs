@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand::seq::index;
 
 use super::Built;
-use crate::search::ledger::{FAILED, Ledger};
+use crate::search::evaluations::{Evaluations, FAILED};
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::population::{DEFAULT_BUDGET, Size, make_novel};
@@ -77,8 +77,8 @@ impl Evolution {
         self.size.times(if self.size_is_per_axis { moves::axes(space).len() } else { 1 })
     }
 
-    fn trial(&self, target: usize, ledger: &mut Ledger) -> Vec<f64> {
-        let random = &mut ledger.random;
+    fn trial(&self, target: usize, evaluations: &mut Evaluations) -> Vec<f64> {
+        let random = &mut evaluations.random;
         let donors = index::sample(random, self.members.len(), DONORS).into_vec();
         let mut trial = self.members[target].0.clone();
         let first = random.random_range(0..trial.len());
@@ -106,23 +106,29 @@ impl Evolution {
 }
 
 impl Strategy for Evolution {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
-        if self.members.len() < self.size(&ledger.space).members.max(DONORS) {
-            let start = ledger.starting_point();
-            self.members.push((moves::point_of(&ledger.space, &start), FAILED));
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        if self.members.len() < self.size(&evaluations.space).members.max(DONORS) {
+            let start = evaluations.starting_point();
+            self.members.push((moves::point_of(&evaluations.space, &start), FAILED));
             return Proposal::Try(start, Some(self.members.len() as Ticket - 1));
         }
         self.turn = (self.turn + 1) % self.members.len();
-        let trial = self.trial(self.turn, ledger);
-        let trial = moves::snap(&ledger.space, &trial, &mut ledger.random);
+        let trial = self.trial(self.turn, evaluations);
+        let trial = moves::snap(&evaluations.space, &trial, &mut evaluations.random);
         // Without this a population that has collapsed to one point could never move again.
-        Proposal::Try(make_novel(ledger, trial), Some(self.turn as Ticket))
+        Proposal::Try(make_novel(evaluations, trial), Some(self.turn as Ticket))
     }
 
-    fn answer(&mut self, ledger: &mut Ledger, ticket: Ticket, config: &Config, cost: f64) {
+    fn answer(
+        &mut self,
+        evaluations: &mut Evaluations,
+        ticket: Ticket,
+        config: &Config,
+        cost: f64,
+    ) {
         let target = ticket as usize;
         if cost <= self.members[target].1 {
-            self.members[target] = (moves::point_of(&ledger.space, config), cost);
+            self.members[target] = (moves::point_of(&evaluations.space, config), cost);
         }
         if cost < self.members[self.best].1 {
             self.best = target;

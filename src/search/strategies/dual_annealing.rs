@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand_distr::{Distribution, StudentT};
 
 use super::Built;
-use crate::search::ledger::Random;
+use crate::search::evaluations::Random;
 use crate::search::minimizers::Minimizer;
 use crate::search::moves;
 use crate::search::options::Options;

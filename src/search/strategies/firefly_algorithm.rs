@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand::seq::IteratorRandom;
 
 use super::Built;
-use crate::search::ledger::{FAILED, Ledger};
+use crate::search::evaluations::{Evaluations, FAILED};
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::population::{DEFAULT_BUDGET, Size};
@@ -46,39 +46,38 @@ pub fn build(options: &mut Options) -> Built {
 }
 
 impl Strategy for Fireflies {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
         let is_complete = self.flies.len() >= self.size.members;
         let Some(number) = is_complete.then(|| self.idle.pop_front()).flatten() else {
-            let start = ledger.starting_point();
-            let point = moves::point_of(&ledger.space, &start);
+            let start = evaluations.starting_point();
+            let point = moves::point_of(&evaluations.space, &start);
             self.flies.push(Firefly { heading: point.clone(), point, cost: FAILED, repeats: 0 });
             return Proposal::Try(start, Some(self.flies.len() as Ticket - 1));
         };
-        let extents = moves::extents(&ledger.space);
+        let extents = moves::extents(&evaluations.space);
         // As in Kernel Tuner, the longest list of values has length 1.
-        let unit = moves::longest_list(&ledger.space);
+        let unit = moves::longest_list(&evaluations.space);
         let fly = &self.flies[number];
         let brighter = self.flies.iter().filter(|other| other.cost < fly.cost);
-        let goal = &brighter.choose(&mut ledger.random).unwrap_or(fly).point;
+        let goal = &brighter.choose(&mut evaluations.random).unwrap_or(fly).point;
         let gaps: Vec<f64> = goal.iter().zip(&fly.point).map(|(goal, here)| goal - here).collect();
         let squared: f64 = gaps.iter().map(|gap| (gap / unit).powi(2)).sum();
         let pull = self.attraction * (-self.absorption * squared).exp();
         // The jitter grows while a firefly finds nothing new, so a settled swarm keeps searching.
         let jitter = self.jitter * unit + f64::from(fly.repeats) / 2.0;
-        let heading =
-            fly.point.iter().zip(&gaps).map(|(here, gap)| {
-                here + pull * gap + jitter * ledger.random.random_range(-0.5..0.5)
-            });
+        let heading = fly.point.iter().zip(&gaps).map(|(here, gap)| {
+            here + pull * gap + jitter * evaluations.random.random_range(-0.5..0.5)
+        });
         let mut heading: Vec<f64> = heading.collect();
         moves::confine(&mut heading, &extents);
-        let config = moves::snap(&ledger.space, &heading, &mut ledger.random);
+        let config = moves::snap(&evaluations.space, &heading, &mut evaluations.random);
         let fly = &mut self.flies[number];
-        fly.repeats = if ledger.is_fresh(&config) { 0 } else { fly.repeats + 1 };
+        fly.repeats = if evaluations.is_fresh(&config) { 0 } else { fly.repeats + 1 };
         fly.heading = heading;
         Proposal::Try(config, Some(number as Ticket))
     }
 
-    fn answer(&mut self, _: &mut Ledger, ticket: Ticket, _: &Config, cost: f64) {
+    fn answer(&mut self, _: &mut Evaluations, ticket: Ticket, _: &Config, cost: f64) {
         let number = ticket as usize;
         let was_brightest = self.flies.iter().all(|other| other.cost >= self.flies[number].cost);
         let fly = &mut self.flies[number];

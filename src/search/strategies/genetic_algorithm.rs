@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::Built;
-use crate::search::ledger::Ledger;
+use crate::search::evaluations::Evaluations;
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::population::{Crossover, DEFAULT_BUDGET, Size, make_novel};
@@ -36,28 +36,28 @@ pub fn build(options: &mut Options) -> Built {
 
 impl Genetic {
     /// Ranks follow a beta distribution with shapes 1 and 2.5, which favours the best.
-    fn parent(&self, ledger: &mut Ledger) -> &Config {
-        let share = 1.0 - ledger.random.random::<f64>().powf(1.0 / 2.5);
+    fn parent(&self, evaluations: &mut Evaluations) -> &Config {
+        let share = 1.0 - evaluations.random.random::<f64>().powf(1.0 / 2.5);
         let rank = (share * self.members.len() as f64) as usize;
         &self.members[rank.min(self.members.len() - 1)].1
     }
 }
 
 impl Strategy for Genetic {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
-        if ledger.taken() < self.size.members as u64 || self.members.len() < 2 {
-            return Proposal::Try(ledger.starting_point(), None);
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        if evaluations.taken() < self.size.members as u64 || self.members.len() < 2 {
+            return Proposal::Try(evaluations.starting_point(), None);
         }
-        let (a, b) = (self.parent(ledger), self.parent(ledger));
-        let child = self.crossover.child(&ledger.space, a, b, &mut ledger.random);
-        let mut child = moves::repair(&ledger.space, child, &mut ledger.random);
-        if ledger.random.random_bool(self.mutation_chance) {
-            child = moves::mutate(&ledger.space, &child, &mut ledger.random);
+        let (a, b) = (self.parent(evaluations), self.parent(evaluations));
+        let child = self.crossover.child(&evaluations.space, a, b, &mut evaluations.random);
+        let mut child = moves::repair(&evaluations.space, child, &mut evaluations.random);
+        if evaluations.random.random_bool(self.mutation_chance) {
+            child = moves::mutate(&evaluations.space, &child, &mut evaluations.random);
         }
-        Proposal::Try(make_novel(ledger, child), None)
+        Proposal::Try(make_novel(evaluations, child), None)
     }
 
-    fn record(&mut self, _: &mut Ledger, config: &Config, costs: Option<&[f64]>) {
+    fn record(&mut self, _: &mut Evaluations, config: &Config, costs: Option<&[f64]>) {
         if let Some(&[cost, ..]) = costs {
             let rank = self.members.partition_point(|member| member.0 <= cost);
             self.members.insert(rank, (cost, config.clone()));

@@ -4,8 +4,8 @@
 use rand::RngExt;
 
 use super::Built;
+use crate::search::evaluations::Evaluations;
 use crate::search::front::covers;
-use crate::search::ledger::Ledger;
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::population::{Crossover, DEFAULT_BUDGET, Size, make_novel};
@@ -47,8 +47,8 @@ pub fn build(options: &mut Options) -> Built {
 
 impl Nsga2 {
     /// The better of two members drawn at random.
-    fn parent(&self, ledger: &mut Ledger) -> &Config {
-        let mut draw = || ledger.random.random_range(0..self.members.len());
+    fn parent(&self, evaluations: &mut Evaluations) -> &Config {
+        let mut draw = || evaluations.random.random_range(0..self.members.len());
         &self.members[draw().min(draw())].config
     }
 
@@ -84,23 +84,24 @@ fn order_by_room(front: &mut [Member]) {
 }
 
 impl Strategy for Nsga2 {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
-        if ledger.taken() < self.size.members as u64 || self.members.len() < 2 {
-            return Proposal::Try(ledger.starting_point(), None);
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        if evaluations.taken() < self.size.members as u64 || self.members.len() < 2 {
+            return Proposal::Try(evaluations.starting_point(), None);
         }
-        let mut child = self.parent(ledger).clone();
-        if ledger.random.random_bool(self.crossover_chance) {
-            let other = self.parent(ledger);
-            child = self.crossover.child(&ledger.space, &child, other, &mut ledger.random);
-            child = moves::repair(&ledger.space, child, &mut ledger.random);
+        let mut child = self.parent(evaluations).clone();
+        if evaluations.random.random_bool(self.crossover_chance) {
+            let other = self.parent(evaluations);
+            child =
+                self.crossover.child(&evaluations.space, &child, other, &mut evaluations.random);
+            child = moves::repair(&evaluations.space, child, &mut evaluations.random);
         }
-        if ledger.random.random_bool(self.mutation_chance) {
-            child = moves::mutate(&ledger.space, &child, &mut ledger.random);
+        if evaluations.random.random_bool(self.mutation_chance) {
+            child = moves::mutate(&evaluations.space, &child, &mut evaluations.random);
         }
-        Proposal::Try(make_novel(ledger, child), None)
+        Proposal::Try(make_novel(evaluations, child), None)
     }
 
-    fn record(&mut self, _: &mut Ledger, config: &Config, costs: Option<&[f64]>) {
+    fn record(&mut self, _: &mut Evaluations, config: &Config, costs: Option<&[f64]>) {
         let Some(costs) = costs else { return };
         let member = Member { config: config.clone(), costs: costs.to_vec(), front: 0, room: 0.0 };
         self.members.push(member);

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rand::RngExt;
 
 use super::Built;
-use crate::search::ledger::{FAILED, Ledger};
+use crate::search::evaluations::{Evaluations, FAILED};
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::population::{DEFAULT_BUDGET, Size};
@@ -47,13 +47,16 @@ pub fn build(options: &mut Options) -> Built {
 }
 
 impl Swarm {
-    fn add_particle(&mut self, ledger: &mut Ledger) -> Proposal {
-        let start = ledger.starting_point();
-        let point = moves::point_of(&ledger.space, &start);
+    fn add_particle(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        let start = evaluations.starting_point();
+        let point = moves::point_of(&evaluations.space, &start);
         // As in Kernel Tuner, speeds are measured against the longest list of values.
-        let unit = moves::longest_list(&ledger.space);
+        let unit = moves::longest_list(&evaluations.space);
         self.particles.push(Particle {
-            velocity: point.iter().map(|_| unit * ledger.random.random_range(-1.0..1.0)).collect(),
+            velocity: point
+                .iter()
+                .map(|_| unit * evaluations.random.random_range(-1.0..1.0))
+                .collect(),
             best_point: point.clone(),
             point,
             best_cost: FAILED,
@@ -64,16 +67,16 @@ impl Swarm {
 }
 
 impl Strategy for Swarm {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
         let is_complete = self.particles.len() >= self.size.members;
         let Some(number) = is_complete.then(|| self.idle.pop_front()).flatten() else {
-            return self.add_particle(ledger);
+            return self.add_particle(evaluations);
         };
-        let extents = moves::extents(&ledger.space);
-        let unit = moves::longest_list(&ledger.space);
+        let extents = moves::extents(&evaluations.space);
+        let unit = moves::longest_list(&evaluations.space);
         let goal = self.particles[self.leader].best_point.clone();
         let particle = &mut self.particles[number];
-        let random = &mut ledger.random;
+        let random = &mut evaluations.random;
         // Turbulence grows while a particle finds nothing new, so a settled swarm keeps searching.
         let turbulence = f64::from(particle.repeats.saturating_sub(1)) / 8.0;
         for (axis, &extent) in extents.iter().enumerate() {
@@ -86,19 +89,25 @@ impl Strategy for Swarm {
             particle.point[axis] += particle.velocity[axis];
         }
         moves::confine(&mut particle.point, &extents);
-        let config = moves::snap(&ledger.space, &particle.point, random);
-        particle.repeats = if ledger.is_fresh(&config) { 0 } else { particle.repeats + 1 };
+        let config = moves::snap(&evaluations.space, &particle.point, random);
+        particle.repeats = if evaluations.is_fresh(&config) { 0 } else { particle.repeats + 1 };
         Proposal::Try(config, Some(number as Ticket))
     }
 
-    fn answer(&mut self, ledger: &mut Ledger, ticket: Ticket, config: &Config, cost: f64) {
+    fn answer(
+        &mut self,
+        evaluations: &mut Evaluations,
+        ticket: Ticket,
+        config: &Config,
+        cost: f64,
+    ) {
         let number = ticket as usize;
         if cost < self.particles[self.leader].best_cost {
             self.leader = number;
         }
         let particle = &mut self.particles[number];
         if cost < particle.best_cost {
-            particle.best_point = moves::point_of(&ledger.space, config);
+            particle.best_point = moves::point_of(&evaluations.space, config);
             particle.best_cost = cost;
         }
         self.idle.push_back(number);

@@ -1,7 +1,7 @@
 //! A uniform sample without repeats, after the configurations that a prior recommends.
 
 use super::Built;
-use crate::search::ledger::Ledger;
+use crate::search::evaluations::Evaluations;
 use crate::search::options::Options;
 use crate::search::strategy::{Proposal, Strategy};
 use crate::space::Space;
@@ -16,8 +16,8 @@ pub fn build(options: &mut Options) -> Built {
 }
 
 impl Strategy for RandomSample {
-    fn propose(&mut self, ledger: &mut Ledger) -> Proposal {
-        Proposal::untracked(ledger.lead().or_else(|| ledger.draw_fresh()))
+    fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal {
+        Proposal::untracked(evaluations.lead().or_else(|| evaluations.draw_fresh()))
     }
 
     fn default_budget(&self, space: &Space) -> Option<u64> {

@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::Built;
-use crate::search::ledger::FAILED;
+use crate::search::evaluations::FAILED;
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::walkers::{Walk, Walker, Walkers};

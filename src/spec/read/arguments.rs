@@ -4,7 +4,7 @@ use super::fills::Fills;
 use super::keys;
 use super::reader::Reader;
 use crate::expr::{Expr, Value};
-use crate::spec::argument::{ArgumentSpec, BufferSpec, Check, FillSpec, Place, Shape};
+use crate::spec::argument::{ArgumentSpec, BufferSpec, Check, FillSpec, Shape, Storage};
 use crate::spec::element::NAMES;
 use crate::spec::error::Checked;
 use crate::spec::words::is_identifier;
@@ -50,12 +50,13 @@ pub fn read(
         }
         let (element, buffer) =
             buffer(reader, node, &name, backend, has_reference, &mut generators)?;
-        let copy = node.optional("symbol", symbol_name)?.filter(|_| buffer.place == Place::Global);
+        let copy =
+            node.optional("symbol", symbol_name)?.filter(|_| buffer.place == Storage::Global);
         let argument =
             |name, buffer| ArgumentSpec { name, element, shape: Shape::Buffer(Box::new(buffer)) };
         let copy = copy.filter(|_| backend == BackendKind::Cuda).map(|symbol| {
             let copy =
-                BufferSpec { place: Place::Symbol(symbol), check: Check::None, ..buffer.clone() };
+                BufferSpec { place: Storage::Symbol(symbol), check: Check::None, ..buffer.clone() };
             argument(format!("{name} (constant copy)"), copy)
         });
         arguments.extend([argument(name, buffer)].into_iter().chain(copy));
@@ -143,13 +144,13 @@ fn buffer(
             .help("a buffer has a `size`, and a scalar a `value`")
     })?;
     let place = place(node, name, backend)?;
-    if place != Place::Global {
+    if place != Storage::Global {
         keys::refuse(node, &["output", "expected"], "is only for global memory")?;
     }
     let check = match (expected, node.optional("output", Yaml::flag)?) {
         (Some(expected), _) => Check::Given(expected),
         (None, Some(true)) if has_reference => Check::Reference,
-        (None, _) if has_reference || place != Place::Global => Check::None,
+        (None, _) if has_reference || place != Storage::Global => Check::None,
         (None, Some(false)) => Check::Scratch,
         (None, output) => Check::Baseline { is_output: output.is_some() },
     };
@@ -157,11 +158,11 @@ fn buffer(
     Ok((element, BufferSpec { size, lanes, fill, place, check }))
 }
 
-fn place(node: &Yaml, name: &str, backend: BackendKind) -> Checked<Place> {
+fn place(node: &Yaml, name: &str, backend: BackendKind) -> Checked<Storage> {
     if !backend.launches_on_device() {
         keys::refuse(node, &["symbol"], "is for CUDA's constant memory")?;
     }
-    let Some(memory) = node.get("memory") else { return Ok(Place::Global) };
+    let Some(memory) = node.get("memory") else { return Ok(Storage::Global) };
     let spaces = [
         ("global", AddressSpace::Global),
         ("constant", AddressSpace::Constant),
@@ -169,12 +170,12 @@ fn place(node: &Yaml, name: &str, backend: BackendKind) -> Checked<Place> {
         ("shared", AddressSpace::Local),
     ];
     match (memory.choice("memory", &spaces)?, backend) {
-        (AddressSpace::Global, _) => Ok(Place::Global),
+        (AddressSpace::Global, _) => Ok(Storage::Global),
         (AddressSpace::Constant, BackendKind::Cuda | BackendKind::OpenCl) => {
             let named = node.get("symbol").or(node.get("name"));
-            Ok(Place::Symbol(named.map(symbol_name).transpose()?.unwrap_or_else(|| name.into())))
+            Ok(Storage::Symbol(named.map(symbol_name).transpose()?.unwrap_or_else(|| name.into())))
         }
-        (AddressSpace::Local, BackendKind::OpenCl) => Ok(Place::Local),
+        (AddressSpace::Local, BackendKind::OpenCl) => Ok(Storage::Local),
         (AddressSpace::Local, BackendKind::Cuda) => Err(memory
             .flaw("in CUDA, shared memory is not an argument")
             .help("write `shared_memory: BYTES` at the top of the spec")),

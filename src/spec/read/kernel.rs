@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::reader::Reader;
 use super::stages::Stages;
 use super::{arguments, defines, keys, options};
-use crate::spec::argument::{ArgumentSpec, Check, Place};
+use crate::spec::argument::{ArgumentSpec, Check, Storage};
 use crate::spec::error::Checked;
 use crate::spec::kernel::{KernelSpec, Program};
 use crate::spec::source::embedded::EmbeddedFile;
@@ -105,7 +105,7 @@ fn symbols(arguments: &[ArgumentSpec], files: &Files, main: &str) -> Vec<String>
         main == files.main || source.is_some_and(|source| has_word(&source.text, name))
     };
     let names = arguments.iter().filter_map(|argument| match &argument.buffer()?.place {
-        Place::Symbol(name) => Some(name.clone()),
+        Storage::Symbol(name) => Some(name.clone()),
         _ => None,
     });
     names.filter(is_declared).collect()

@@ -3,7 +3,7 @@
 use super::reader::Reader;
 use super::{geometry, keys};
 use crate::spec::BackendKind;
-use crate::spec::argument::{ArgumentSpec, Place};
+use crate::spec::argument::{ArgumentSpec, Storage};
 use crate::spec::error::Checked;
 use crate::spec::kernel::Stage;
 use crate::spec::template::Template;
@@ -75,7 +75,9 @@ impl Stages<'_> {
     fn passed(&self, list: Option<&Yaml>) -> Checked<Vec<usize>> {
         let is_passed = |argument: &ArgumentSpec| {
             self.backend != BackendKind::Cuda
-                || !argument.buffer().is_some_and(|buffer| matches!(buffer.place, Place::Symbol(_)))
+                || !argument
+                    .buffer()
+                    .is_some_and(|buffer| matches!(buffer.place, Storage::Symbol(_)))
         };
         let Some(list) = list else {
             return Ok((0..self.arguments.len())

@@ -32,7 +32,7 @@ fn compilers_run_ahead_of_the_gpu() {
     assert_eq!(rig.busy_compilers().len(), 2);
     rig.compile();
     assert_eq!((rig.builds.len(), rig.running()), (6, vec![0]));
-    assert_eq!(rig.started.iter().filter(|post| **post == Post::Compiler).count(), 2);
+    assert_eq!(rig.started.iter().filter(|post| **post == WorkerKind::Compiler).count(), 2);
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn a_spec_that_uses_sm_count_is_built_once_the_right_worker_has_told_it() {
     assert!(report.message.unwrap().contains("zero"));
     rig.measure(1, 1.0);
 
-    rig.assign([careful(65, Solitude::WholeDevice)]);
+    rig.assign([careful(65, Isolation::WholeDevice)]);
     assert!(rig.busy_compilers().is_empty());
     rig.replace_children();
     rig.compile();

@@ -9,7 +9,7 @@ const SEEDS: u64 = 150;
 const STEPS: u64 = 250;
 
 fn random_task(number: u64, rig: &Rig, random: &mut Pcg64) -> Task {
-    let solitudes = [Solitude::Shared, Solitude::AloneOnShare, Solitude::WholeDevice];
+    let solitudes = [Isolation::Shared, Isolation::AloneOnShare, Isolation::WholeDevice];
     // Few values of x, so that builds and measurements are shared.
     let number = number * 100 + random.random_range(0..12);
     let mut task = match (&rig.supervisor.subject, random.random_range(0..8)) {
@@ -33,13 +33,13 @@ fn step(rig: &mut Rig, id: ChildId, is_well: bool, random: &mut Pcg64) {
         return rig.die(id, Exit::Signal(signal));
     }
     match (child.post, number) {
-        (Post::Compiler, _) if !child.is_paused => rig.answer_build(id, is_well, 100 << 20),
-        (Post::Worker { .. }, _) if !child.is_ready => rig.open_device(id),
-        (Post::Worker { .. }, Some(number)) if is_well => rig.measure(number, 1.0),
-        (Post::Worker { .. }, Some(number)) => {
+        (WorkerKind::Compiler, _) if !child.is_paused => rig.answer_build(id, is_well, 100 << 20),
+        (WorkerKind::Worker { .. }, _) if !child.is_ready => rig.open_device(id),
+        (WorkerKind::Worker { .. }, Some(number)) if is_well => rig.measure(number, 1.0),
+        (WorkerKind::Worker { .. }, Some(number)) => {
             rig.answer(number, measured(Measurement::new(Outcome::Crashed), true));
         }
-        (Post::Shepherd { slot }, Some(number)) => {
+        (WorkerKind::ProgramRunner { slot }, Some(number)) => {
             let server_faulted = !is_well && slot.is_some_and(|it| rig.supervisor.has_server(it));
             rig.end_job(number, Done { server_faulted, ..Done::new(took(1.0)) });
         }

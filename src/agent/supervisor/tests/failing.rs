@@ -136,9 +136,9 @@ fn a_job_that_merely_fails_under_mps_disturbs_nobody_but_a_fault_restarts_the_se
     assert_eq!((rig.outcome(0), rig.running()), (Outcome::Failed, vec![1, 2]));
 
     rig.end_job(1, failed_job(true));
-    for shepherd in rig.find(|child| child.is_ending) {
+    for program_runner in rig.find(|child| child.is_ending) {
         assert!(rig.restarting.is_empty(), "it still has clients");
-        rig.die(shepherd, Exit::Code(0));
+        rig.die(program_runner, Exit::Code(0));
     }
     assert!(rig.restarting == [0] && rig.running().is_empty());
     rig.replace_children();

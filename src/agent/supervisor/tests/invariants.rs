@@ -4,7 +4,7 @@ use super::*;
 
 pub fn check(rig: &Rig) {
     every_task_is_in_one_place(rig);
-    solitude_is_kept(rig);
+    isolation_is_kept(rig);
     let supervisor = &rig.supervisor;
     let references = supervisor.references.iter().filter(|reference| reference.build.is_some());
     let users = supervisor.tasks.values().filter(|held| held.build.is_some());
@@ -30,7 +30,7 @@ fn every_task_is_in_one_place(rig: &Rig) {
     let queued = sorted(supervisor.queue.tasks().collect());
     assert_eq!(queued, at_stage(&[Stage::Queued, Stage::AwaitingFacts]));
     let leaders = supervisor.tasks.values().filter(|held| held.leads.is_some());
-    assert_eq!(leaders.count(), supervisor.twins.leaders(), "twins wait for no leader");
+    assert_eq!(leaders.count(), supervisor.duplicates.leaders(), "twins wait for no leader");
     assert!(supervisor.tasks.keys().all(|task| rig.open.contains(task)));
     if supervisor.outbox.is_empty() {
         assert_eq!(supervisor.tasks.len(), rig.open.len(), "a task was lost");
@@ -40,7 +40,7 @@ fn every_task_is_in_one_place(rig: &Rig) {
     }
 }
 
-fn solitude_is_kept(rig: &Rig) {
+fn isolation_is_kept(rig: &Rig) {
     let supervisor = &rig.supervisor;
     for (at, seat) in supervisor.seats.iter().enumerate().filter(|(_, seat)| seat.is_busy()) {
         assert!(seat.child.is_some() && (at < supervisor.allowed || seat.device.is_none()));

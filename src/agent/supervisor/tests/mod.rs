@@ -2,24 +2,24 @@
 
 mod building;
 mod chaos;
+mod duplicates;
 mod failing;
 mod invariants;
 mod placing;
-mod twins;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::PathBuf;
 
 use super::*;
-use crate::agent::errand::{Chore, Done, FromShepherd};
 use crate::agent::exit::Exit;
+use crate::agent::program_messages::{Done, FromProgramRunner, ProgramKind};
 use crate::backend::build;
 use crate::protocol::child::{BuildRequest, FromCompiler, FromWorker, RunRequest};
 use crate::spec::{self, CommandLine, Config, Digest};
 use crate::task::{
-    Binary, Claim, DeviceClass, Effort, Measurement, Outcome, Placement, Report, Sharing, Solitude,
-    SubJob, Target, Task, Trial, Work,
+    Binary, BuiltTrial, DeviceClass, Effort, Isolation, Measurement, Outcome, Placement, Report,
+    Sharing, SubJob, Target, Task, Trial, Work,
 };
 
 const MPS: Sharing = Sharing::Mps { percent: 50 };
@@ -40,11 +40,11 @@ thread_local! {
 enum Request {
     Build(BuildRequest),
     Run(RunRequest),
-    Errand(u64, Place),
+    ProgramRequest(u64, Resources),
 }
 
 struct Pretend {
-    post: Post,
+    post: WorkerKind,
     inbox: VecDeque<Request>,
     is_ready: bool,
     is_ending: bool,
@@ -60,9 +60,9 @@ struct Rig {
     reports: Vec<Report>,
     returned: Vec<u64>,
     /// Those that await a ruling.
-    claims: Vec<Claim>,
+    claims: Vec<BuiltTrial>,
     messages: Vec<ToDriver>,
-    started: Vec<Post>,
+    started: Vec<WorkerKind>,
     builds: Vec<BuildRequest>,
     deleted: Vec<PathBuf>,
     restarting: Vec<usize>,
@@ -100,12 +100,12 @@ fn trial(number: u64) -> Task {
     Task { id: TaskId(number), work, placement: Placement::default() }
 }
 
-fn careful(number: u64, solitude: Solitude) -> Task {
+fn careful(number: u64, isolation: Isolation) -> Task {
     let mut task = trial(number);
     if let Work::Trial(trial) = &mut task.work {
         trial.effort = Effort::Careful;
     }
-    task.placement.solitude = solitude;
+    task.placement.isolation = isolation;
     task
 }
 
@@ -172,7 +172,7 @@ impl Rig {
         let claimed = self.claims.drain(..).map(|claim| claim.task);
         let (measure, forget): (Vec<_>, Vec<_>) = claimed.partition(|task| grants(task.0));
         self.open.retain(|task| !forget.contains(task));
-        self.event(Event::Rulings { measure, forget });
+        self.event(Event::Decisions { measure, forget });
     }
 
     /// Lets time pass, waking the supervisor only when it asked to be woken.
@@ -202,11 +202,12 @@ impl Rig {
                 assert!(tasks.iter().all(|task| self.open.remove(task)), "{tasks:?} twice");
                 self.returned.extend(tasks.iter().map(|task| task.0));
             }
-            Action::Send(ToDriver::Claims(claims)) => self.claims.extend(claims),
+            Action::Send(ToDriver::BuiltTrials(claims)) => self.claims.extend(claims),
             Action::Send(message) => self.messages.push(message),
             Action::Start(child, post) => {
                 self.started.push(post);
-                let (inbox, is_ready) = (VecDeque::new(), !matches!(post, Post::Worker { .. }));
+                let (inbox, is_ready) =
+                    (VecDeque::new(), !matches!(post, WorkerKind::Worker { .. }));
                 let pretend = Pretend { post, inbox, is_ready, is_ending: false, is_paused: false };
                 self.children.insert(child, pretend);
             }
@@ -215,15 +216,20 @@ impl Rig {
                 self.deliver(child, Request::Build(request));
             }
             Action::Run(child, request) => self.deliver(child, Request::Run(request)),
-            Action::Errand(child, Chore::Job { number, .. } | Chore::Trial { number }, _, at) => {
-                self.deliver(child, Request::Errand(number, at));
+            Action::ProgramRequest(
+                child,
+                ProgramKind::Job { number, .. } | ProgramKind::Trial { number },
+                _,
+                at,
+            ) => {
+                self.deliver(child, Request::ProgramRequest(number, at));
             }
             Action::End { child, .. } => self.child(child).is_ending = true,
             Action::Pause(child) => self.child(child).is_paused = true,
             Action::Resume(child) => self.child(child).is_paused = false,
             Action::Delete(path) => self.deleted.push(path),
             Action::RestartServer(gpu) => self.restarting.push(gpu),
-            Action::Errand(..) => {}
+            Action::ProgramRequest(..) => {}
         }
     }
 
@@ -260,7 +266,7 @@ impl Rig {
     }
 
     fn open_device(&mut self, worker: ChildId) {
-        let Post::Worker { slot, whole } = self.child(worker).post else { return };
+        let WorkerKind::Worker { slot, whole } = self.child(worker).post else { return };
         self.child(worker).is_ready = true;
         let facts = DeviceFacts {
             sm_count: Some(if whole { 132 } else { 66 }),
@@ -287,7 +293,7 @@ impl Rig {
     }
 
     fn busy_compilers(&self) -> Vec<ChildId> {
-        self.find(|it| it.post == Post::Compiler && !it.inbox.is_empty() && !it.is_ending)
+        self.find(|it| it.post == WorkerKind::Compiler && !it.inbox.is_empty() && !it.is_ending)
     }
 
     /// Answers builds until there are none.
@@ -316,9 +322,9 @@ impl Rig {
     }
 
     fn end_job(&mut self, number: u64, done: Done) {
-        let shepherd = self.runner_of(number);
-        self.child(shepherd).inbox.pop_front();
-        self.event(Event::Shepherd(shepherd, FromShepherd::Done(done)));
+        let program_runner = self.runner_of(number);
+        self.child(program_runner).inbox.pop_front();
+        self.event(Event::ProgramRunner(program_runner, FromProgramRunner::Done(done)));
     }
 
     fn finish_job(&mut self, number: u64) {
@@ -327,8 +333,8 @@ impl Rig {
 
     fn die(&mut self, child: ChildId, exit: Exit) {
         self.children.remove(&child);
-        let departure = Departure { exit: Ok(exit), output: "last".into(), spoilt_server: false };
-        self.event(Event::Gone(child, departure));
+        let child_exit = ChildExit { exit: Ok(exit), output: "last".into(), spoilt_server: false };
+        self.event(Event::Gone(child, child_exit));
     }
 
     /// Those that were told to end do so, and new workers open their devices.
@@ -359,7 +365,7 @@ impl Request {
         match self {
             Self::Build(_) => None,
             Self::Run(request) => Some(request.trial.number),
-            Self::Errand(number, _) => Some(*number),
+            Self::ProgramRequest(number, _) => Some(*number),
         }
     }
 }

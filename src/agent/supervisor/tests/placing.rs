@@ -2,15 +2,15 @@
 
 use super::*;
 
-fn place_of(rig: &Rig, number: u64) -> Place {
+fn place_of(rig: &Rig, number: u64) -> Resources {
     match rig.children[&rig.runner_of(number)].inbox.front() {
-        Some(Request::Errand(_, place)) => place.clone(),
+        Some(Request::ProgramRequest(_, place)) => place.clone(),
         _ => panic!("{number} is not a job"),
     }
 }
 
 fn gpu_of(rig: &Rig, number: u64) -> usize {
-    let Place::Share(slot) = place_of(rig, number) else { panic!("{number} has no slot") };
+    let Resources::Share(slot) = place_of(rig, number) else { panic!("{number} has no slot") };
     rig.supervisor.layout.slots[slot].gpu.unwrap()
 }
 
@@ -42,7 +42,7 @@ fn a_job_for_several_gpus_is_not_starved_by_later_ones() {
     rig.finish_job(0);
     assert_eq!(rig.running(), [1, 4]);
     rig.finish_job(1);
-    assert_eq!((rig.running(), place_of(&rig, 2)), (vec![2, 4], Place::Whole(vec![0, 1])));
+    assert_eq!((rig.running(), place_of(&rig, 2)), (vec![2, 4], Resources::Whole(vec![0, 1])));
     rig.finish_job(2);
     let report = rig.report(2);
     assert_eq!((rig.running(), report.sharing), (vec![3, 4], Sharing::Alone));
@@ -83,7 +83,7 @@ fn finalists_get_the_whole_device_from_one_worker_with_the_compilers_paused() {
     let mut rig = Rig::of_kernels(layout(1, 2, MPS));
     rig.assign((0..2).map(trial));
     rig.compile();
-    let rounds = [200, 201, 400].map(|number| careful(number, Solitude::WholeDevice));
+    let rounds = [200, 201, 400].map(|number| careful(number, Isolation::WholeDevice));
     rig.assign(rounds.into_iter().chain([trial(9)]));
     rig.measure(0, 1.0);
     rig.replace_children();
@@ -95,7 +95,7 @@ fn finalists_get_the_whole_device_from_one_worker_with_the_compilers_paused() {
         assert!(rig.child(compiler).is_paused);
         rig.measure(number, 1.0);
     }
-    let is_whole = |post: &&Post| matches!(post, Post::Worker { whole: true, .. });
+    let is_whole = |post: &&WorkerKind| matches!(post, WorkerKind::Worker { whole: true, .. });
     assert_eq!(rig.started.iter().filter(is_whole).count(), 1);
     assert_eq!((rig.report(0).sharing, rig.report(400).sharing), (MPS, Sharing::Alone));
 }

@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::architecture::Architecture;
 use super::library::Nvrtc;
-use super::locate::{self, Place};
+use super::locate::{self, SearchPath};
 use crate::backend::build::BuildError;
 use crate::task::Target;
 
@@ -63,11 +63,11 @@ impl Installed {
         let (mut untried, mut notes) = (VecDeque::new(), Vec::new());
         for place in locate::places() {
             let note = match place {
-                Place::Loader => {
+                SearchPath::Loader => {
                     untried.extend(NAMES.map(PathBuf::from));
                     "the loader's directories".into()
                 }
-                Place::Path(path) => {
+                SearchPath::Path(path) => {
                     let files = NAMES.iter().map(|name| path.join(name)).chain([path.clone()]);
                     untried.extend(files.filter(|file| file.is_file()));
                     path.display().to_string()

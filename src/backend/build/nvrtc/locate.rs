@@ -9,7 +9,7 @@ use crate::process::find_program;
 pub const OVERRIDE: &str = "KTUNE_NVRTC";
 const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "EBROOTCUDA"];
 
-pub enum Place {
+pub enum SearchPath {
     /// A directory, or the library itself.
     Path(PathBuf),
     /// Wherever the system's loader finds it.
@@ -17,9 +17,13 @@ pub enum Place {
 }
 
 /// In the order that they are tried. What the user has named is the only choice.
-pub fn places() -> Vec<Place> {
+pub fn places() -> Vec<SearchPath> {
     if let Some(path) = variable(OVERRIDE) {
-        return [path.clone()].into_iter().chain(library_dirs(&path)).map(Place::Path).collect();
+        return [path.clone()]
+            .into_iter()
+            .chain(library_dirs(&path))
+            .map(SearchPath::Path)
+            .collect();
     }
     let chosen = TOOLKIT_VARIABLES.into_iter().filter_map(variable);
     let loader_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
@@ -38,8 +42,8 @@ pub fn places() -> Vec<Place> {
     let last =
         usual.chain(children(Path::new("/usr/local"), "cuda-")).chain(environments.flatten());
 
-    let last = last.flat_map(|prefix| library_dirs(&prefix)).map(Place::Path);
-    first.map(Place::Path).chain([Place::Loader]).chain(last).collect()
+    let last = last.flat_map(|prefix| library_dirs(&prefix)).map(SearchPath::Path);
+    first.map(SearchPath::Path).chain([SearchPath::Loader]).chain(last).collect()
 }
 
 /// The headers that belong with the library at this path.

@@ -1,7 +1,7 @@
 //! Gets what a configuration's outputs should hold: from the spec, the reference or the baseline.
 
 use super::{Candidate, Runner};
-use crate::backend::run::buffers::{Place, Places, Use, bytes_of};
+use crate::backend::run::buffers::{BufferId, BufferIds, Use, bytes_of};
 use crate::backend::run::fill::Origin;
 use crate::backend::run::programs::Program;
 use crate::backend::run::progress::Progress;
@@ -14,9 +14,9 @@ use crate::task::Binary;
 /// The buffers for the outputs of a reference or a baseline.
 pub struct Answers {
     question: Digest,
-    places: Places,
+    places: BufferIds,
     /// Those that are still to be written, with the positions of their arguments.
-    missing: Vec<(usize, Place)>,
+    missing: Vec<(usize, BufferId)>,
 }
 
 impl<D: Device> Runner<D> {
@@ -26,7 +26,7 @@ impl<D: Device> Runner<D> {
         request: &RunRequest,
         candidate: &Candidate<D>,
         progress: &mut Progress,
-    ) -> Result<Places, Fault> {
+    ) -> Result<BufferIds, Fault> {
         let Candidate { point, plan, program } = candidate;
         let has_baseline = request.trial.baseline.is_some();
         let mut places = match (&request.reference, has_baseline) {
@@ -62,7 +62,7 @@ impl<D: Device> Runner<D> {
         request: &RunRequest,
         point: Point,
         progress: &mut Progress,
-    ) -> Result<Places, Fault> {
+    ) -> Result<BufferIds, Fault> {
         let Some((_, config)) = &request.reference else { return Ok(Vec::new()) };
         let plan = self.setup.spec.reference_plan(Point { config, ..point }, point);
         let plan = plan.map_err(|error| Fault::BadSpec(error.to_string()))?;
@@ -85,7 +85,7 @@ impl<D: Device> Runner<D> {
         request: &RunRequest,
         candidate: Point,
         progress: &mut Progress,
-    ) -> Result<Places, Fault> {
+    ) -> Result<BufferIds, Fault> {
         let Some((_, config)) = &request.reference else { return Ok(Vec::new()) };
         let sm_count = self.facts.sm_count_for(&self.setup.spec, config);
         let point = Point { config, sm_count, ..candidate };
@@ -107,7 +107,7 @@ impl<D: Device> Runner<D> {
         point: Point,
         plan: &LaunchPlan,
         progress: &mut Progress,
-    ) -> Result<Places, Fault> {
+    ) -> Result<BufferIds, Fault> {
         let Some((binary, config)) = &request.reference else { return Ok(Vec::new()) };
         let program = self.programs.get(&mut self.device, binary)?;
         let baseline = request.trial.baseline.as_ref().map(|_| config);
@@ -160,7 +160,7 @@ impl<D: Device> Runner<D> {
     pub(super) fn write_answers(
         &mut self,
         answers: &Answers,
-        outputs: &Places,
+        outputs: &BufferIds,
     ) -> Result<(), Fault> {
         answers.missing.iter().try_for_each(|&(position, answer)| match outputs[position] {
             Some(output) => self.buffers.copy(&mut self.device, output, answer),

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use self::expectations::Answers;
 use self::sampling::{Launched, Sensors};
-use super::buffers::{Buffers, Places, bytes_of};
+use super::buffers::{BufferIds, Buffers, bytes_of};
 use super::fill::Origin;
 use super::programs::{Program, Programs};
 use super::progress::{Progress, Seconds};
@@ -46,8 +46,8 @@ struct Candidate<'a, D: Device> {
 
 /// The buffers of a trial besides its arguments.
 struct Prepared {
-    expected: Places,
-    originals: Places,
+    expected: BufferIds,
+    originals: BufferIds,
     /// Where its outputs are kept, if it may become the baseline.
     kept: Option<Answers>,
 }
@@ -235,7 +235,7 @@ impl<D: Device> Runner<D> {
         plan: &LaunchPlan,
         is_wanted: impl Fn(usize) -> bool,
         progress: &mut Progress,
-    ) -> Result<Places, Fault> {
+    ) -> Result<BufferIds, Fault> {
         let origin = Origin { setup: &self.setup, point };
         let making = &mut || progress.set_preparing(true);
         let places = plan.arguments.iter().enumerate().map(|(position, argument)| match &argument
@@ -254,7 +254,7 @@ impl<D: Device> Runner<D> {
         point: Point,
         plan: &LaunchPlan,
         progress: &mut Progress,
-    ) -> Result<Places, Fault> {
+    ) -> Result<BufferIds, Fault> {
         let origin = Origin { setup: &self.setup, point };
         let making = &mut || progress.set_preparing(true);
         self.buffers.restore(&mut self.device, origin, &plan.arguments, making)
@@ -264,7 +264,7 @@ impl<D: Device> Runner<D> {
         &mut self,
         program: &D::Program,
         plan: &LaunchPlan,
-        places: &Places,
+        places: &BufferIds,
     ) -> Result<f64, Fault> {
         let buffers = self.buffers.at(places);
         let call = Call { program, plan, buffers: &buffers, restores: &[] };
@@ -276,7 +276,7 @@ impl<D: Device> Runner<D> {
     fn find_overrun<'a>(
         &mut self,
         plan: &'a LaunchPlan,
-        places: &Places,
+        places: &BufferIds,
     ) -> Result<Option<&'a str>, Fault> {
         for (argument, place) in plan.arguments.iter().zip(places) {
             if let Some(place) = place
@@ -292,8 +292,8 @@ impl<D: Device> Runner<D> {
     fn verify(
         &mut self,
         plan: &LaunchPlan,
-        places: &Places,
-        expected: &Places,
+        places: &BufferIds,
+        expected: &BufferIds,
     ) -> Result<Verdict, Fault> {
         let buffers = &self.buffers;
         let outputs = plan.arguments.iter().zip(places.iter().zip(expected));
@@ -319,8 +319,8 @@ impl<D: Device> Runner<D> {
     fn try_verification(
         &mut self,
         plan: &LaunchPlan,
-        places: &Places,
-        expected: &Places,
+        places: &BufferIds,
+        expected: &BufferIds,
         progress: &mut Progress,
     ) -> Result<(), Fault> {
         if self.has_tried_verification || expected.iter().all(Option::is_none) {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Candidate, Runner};
-use crate::backend::run::buffers::Places;
+use crate::backend::run::buffers::BufferIds;
 use crate::backend::run::monitor::Monitor;
 use crate::backend::run::observers::Observers;
 use crate::backend::run::progress::Progress;
@@ -21,9 +21,9 @@ pub struct Sensors {
 /// A configuration after its first launch.
 pub struct Launched<'a, D: Device> {
     pub loaded: &'a D::Program,
-    pub places: &'a Places,
+    pub places: &'a BufferIds,
     /// The fills of the buffers that it may both read and write.
-    pub originals: &'a Places,
+    pub originals: &'a BufferIds,
     pub first_ms: f64,
 }
 

@@ -24,7 +24,7 @@ fn every_gpu_is_timed_as_soon_as_one_configuration_works() {
 }
 
 #[test]
-fn a_single_gpu_has_no_twin_to_be_compared_with() {
+fn a_single_gpu_has_no_duplicate_to_be_compared_with() {
     let nodes = vec![node(&["A"], 0), node(&["B"], 0)];
     let story = play(simulation(tuning(400, 1, in_order()), policy(2), nodes, |_| takes(1.0, 1.0)));
     assert_eq!(calibrations(&story), []);
@@ -33,9 +33,9 @@ fn a_single_gpu_has_no_twin_to_be_compared_with() {
 #[test]
 fn a_resumed_search_does_not_wait_for_a_new_result() {
     let start = |earlier: &[Story], seconds: f64| {
-        let campaign = resumed(tuning(40, 1, in_order()), earlier);
+        let task_source = resumed(tuning(40, 1, in_order()), earlier);
         let world = move |asked: Question<'_>| takes(if asked.x == 0 { 0.1 } else { seconds }, 1.0);
-        simulation(campaign, policy(2), vec![node(&["A"], 1); 2], world)
+        simulation(task_source, policy(2), vec![node(&["A"], 1); 2], world)
     };
     let mut first = start(&[], 1.0);
     first.plan(5.0, terminate());
@@ -66,13 +66,13 @@ fn later_rounds_take_a_much_quicker_reference_and_keep_their_doubts() {
 }
 
 /// Two GPUs that disagree, and two more, like the slower, that join after 20 s.
-fn outvoted(campaign: Box<Tuning>) -> Story {
+fn outvoted(task_source: Box<Tuning>) -> Story {
     let world = |asked: Question<'_>| {
         let time = 1.0 + (asked.x / 2) as f64 / 100.0;
-        twin(asked.x / 2, takes(1.0, if asked.agent == 0 { time / 2.0 } else { time }))
+        duplicate(asked.x / 2, takes(1.0, if asked.agent == 0 { time / 2.0 } else { time }))
     };
     let policy = Policy { is_open: true, ..policy(2) };
-    let mut simulation = simulation(campaign, policy, vec![node(&["A"], 0); 2], world);
+    let mut simulation = simulation(task_source, policy, vec![node(&["A"], 0); 2], world);
     (0..2).for_each(|_| simulation.add_agent(node(&["A"], 0), 20.0));
     play(simulation)
 }

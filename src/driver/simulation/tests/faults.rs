@@ -13,7 +13,7 @@ fn random_faults(seed: u64) {
     let (count, agents) = (random.random_range(1..60), random.random_range(1..6));
     let budget = random.random_range(1..80);
     let is_batch = random.random_bool(0.4);
-    let campaign: Box<dyn Campaign> = if is_batch {
+    let task_source: Box<dyn TaskSource> = if is_batch {
         let jobs = (0..count).map(|at| JobSpec {
             gpus: Some([1, 1, 1, 0][random.random_range(0..4)]),
             ..job(format!("train {at}"))
@@ -34,10 +34,10 @@ fn random_faults(seed: u64) {
             _ => takes(seconds, 1.0 + asked.x as f64),
         };
         let effect = Effect { compile: if is_batch { 0.0 } else { seconds }, ..effect };
-        if is_batch || seed.is_multiple_of(2) { effect } else { twin(asked.x % 7, effect) }
+        if is_batch || seed.is_multiple_of(2) { effect } else { duplicate(asked.x % 7, effect) }
     };
     let policy = Policy { parallel, ..policy(agents) };
-    let mut simulation = simulation(campaign, policy, Vec::new(), world);
+    let mut simulation = simulation(task_source, policy, Vec::new(), world);
     let horizon = scale * count as f64 / 2.0;
     for agent in 0..agents {
         let gpus = vec!["H100"; random.random_range(usize::from(agent == 0)..4)];
@@ -114,8 +114,8 @@ fn a_gpu_that_fails_everything_is_retired_and_its_work_done_elsewhere() {
         _ => takes(1.0, 100.0 - asked.x as f64),
     };
     let jobs = (0..50).map(|at| job(format!("job {at}"))).collect();
-    for campaign in [batch(jobs, 0, true), tuning(50, 1, settings("brute_force", None))] {
-        let story = play(simulation(campaign, policy(2), vec![node(&["A", "A"], 0); 2], world));
+    for task_source in [batch(jobs, 0, true), tuning(50, 1, settings("brute_force", None))] {
+        let story = play(simulation(task_source, policy(2), vec![node(&["A", "A"], 0); 2], world));
         assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 50)]));
         assert_eq!(story.end.tally.evaluated, 50);
         assert!(story.noted("GPU 0 of sim1 failed"));
@@ -132,8 +132,8 @@ fn what_a_gpu_failed_before_it_broke_down_completely_is_measured_again() {
             false => takes(1.0, 100.0 - asked.x as f64),
         }
     };
-    let campaign = || tuning(90, 1, settings("brute_force", None));
-    let mut story = play(simulation(campaign(), policy(3), vec![node(&["A"], 0); 3], world));
+    let task_source = || tuning(90, 1, settings("brute_force", None));
+    let mut story = play(simulation(task_source(), policy(3), vec![node(&["A"], 0); 3], world));
     assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 90)]));
 
     // The same holds if the run is killed as the GPU is retired.
@@ -141,8 +141,12 @@ fn what_a_gpu_failed_before_it_broke_down_completely_is_measured_again() {
         |it: &Record| matches!(it, Record::Result(it) if it.purpose == Purpose::Attempt);
     story.records.truncate(story.records.iter().rposition(is_reopening).unwrap() + 1);
     let healthy = |asked: Question<'_>| takes(1.0, 100.0 - asked.x as f64);
-    let again =
-        play(simulation(resumed(campaign(), &[story]), policy(1), vec![node(&["A"], 0)], healthy));
+    let again = play(simulation(
+        resumed(task_source(), &[story]),
+        policy(1),
+        vec![node(&["A"], 0)],
+        healthy,
+    ));
     assert_eq!(again.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 90)]));
 }
 
@@ -159,18 +163,18 @@ fn jobs_that_fail_everywhere_retire_no_gpu_and_run_once() {
 
 #[test]
 fn a_rank_that_never_comes_is_reported_and_not_waited_for() {
-    let campaign = tuning(40, 1, settings("brute_force", None));
+    let task_source = tuning(40, 1, settings("brute_force", None));
     let story =
-        play(simulation(campaign, policy(3), vec![node(&["A"], 0); 2], |_| takes(0.1, 1.0)));
+        play(simulation(task_source, policy(3), vec![node(&["A"], 0); 2], |_| takes(0.1, 1.0)));
     assert_eq!((story.end.ending.clone(), story.end.tally.evaluated), (Ending::Done, 40));
     assert!(story.noted("rank 2 never joined") && story.end.tally.seconds.wall < 15.0);
 }
 
 #[test]
 fn with_every_agent_gone_the_run_ends_after_its_patience() {
-    let campaign = tuning(400, 1, settings("brute_force", None));
+    let task_source = tuning(400, 1, settings("brute_force", None));
     let mut simulation =
-        simulation(campaign, policy(1), vec![node(&["A"], 0)], |_| takes(1.0, 1.0));
+        simulation(task_source, policy(1), vec![node(&["A"], 0)], |_| takes(1.0, 1.0));
     simulation.plan(10.5, Happening::Cut(0, 30.0));
     let end = play(simulation).end;
     assert!(
@@ -183,9 +187,9 @@ fn with_every_agent_gone_the_run_ends_after_its_patience() {
 #[test]
 fn finals_wait_for_their_only_device_and_a_run_without_them_is_not_done() {
     let story = |comes_back: bool| {
-        let campaign = tuning(10, 1, settings("brute_force", None));
+        let task_source = tuning(10, 1, settings("brute_force", None));
         let world = |asked: Question<'_>| takes(1.0, 1.0 + asked.x as f64 / 100.0);
-        let mut simulation = simulation(campaign, policy(1), vec![node(&["A"], 0)], world);
+        let mut simulation = simulation(task_source, policy(1), vec![node(&["A"], 0)], world);
         simulation.plan(12.5, Happening::Cut(0, 1.0));
         if comes_back {
             simulation.plan(30.0, Happening::Connect(0));
@@ -200,10 +204,10 @@ fn finals_wait_for_their_only_device_and_a_run_without_them_is_not_done() {
 #[test]
 fn a_lost_kind_of_gpu_does_not_keep_the_others_from_their_finals() {
     for cut_at in [5.5, 12.5] {
-        let campaign = tuning(10, 1, settings("brute_force", None));
+        let task_source = tuning(10, 1, settings("brute_force", None));
         let world = |asked: Question<'_>| takes(1.0, 1.0 + asked.x as f64 / 100.0);
         let nodes = vec![node(&["A"], 0), node(&["B"], 0)];
-        let mut simulation = simulation(campaign, policy(2), nodes, world);
+        let mut simulation = simulation(task_source, policy(2), nodes, world);
         simulation.plan(cut_at, Happening::Cut(1, 1.0));
         let story = play(simulation);
         let ending = &story.end.ending;
@@ -214,9 +218,9 @@ fn a_lost_kind_of_gpu_does_not_keep_the_others_from_their_finals() {
 
 #[test]
 fn a_second_term_does_not_cut_the_drain_short() {
-    let campaign = tuning(400, 1, settings("brute_force", None));
+    let task_source = tuning(400, 1, settings("brute_force", None));
     let mut simulation =
-        simulation(campaign, policy(1), vec![node(&["A"], 0)], |_| takes(2.0, 1.0));
+        simulation(task_source, policy(1), vec![node(&["A"], 0)], |_| takes(2.0, 1.0));
     for at in [10.5, 10.6] {
         simulation.plan(at, terminate());
     }
@@ -227,10 +231,10 @@ fn a_second_term_does_not_cut_the_drain_short() {
 
 #[test]
 fn the_finals_are_held_before_slurms_time_limit() {
-    let campaign = tuning(10_000, 1, settings("brute_force", None));
+    let task_source = tuning(10_000, 1, settings("brute_force", None));
     let policy = Policy { job_end: Some(600.0), ..policy(2) };
     let world = |asked: Question<'_>| takes(0.3, 1.0 + asked.x as f64 / 1000.0);
-    let story = play(simulation(campaign, policy, vec![node(&["A"], 0); 2], world));
+    let story = play(simulation(task_source, policy, vec![node(&["A"], 0); 2], world));
     assert_eq!(story.end.ending, Ending::Interrupted("Slurm's time limit".into()));
     assert!((570.0..595.0).contains(&story.end.tally.seconds.wall), "{:?}", story.end);
     assert!(story.verdicts()[0].ranking[0].rounds >= 3);
@@ -239,10 +243,10 @@ fn the_finals_are_held_before_slurms_time_limit() {
 #[test]
 fn a_search_is_done_at_its_own_time_limit_and_a_batch_is_not() {
     let jobs = (0..100).map(|at| job(format!("job {at}"))).collect();
-    let ending = |campaign: Box<dyn Campaign>| {
+    let ending = |task_source: Box<dyn TaskSource>| {
         let policy = Policy { time_limit: Some(9.5), ..policy(1) };
         let end =
-            play(simulation(campaign, policy, vec![node(&["A"], 0)], |_| takes(1.0, 1.0))).end;
+            play(simulation(task_source, policy, vec![node(&["A"], 0)], |_| takes(1.0, 1.0))).end;
         assert_eq!(end.tally.evaluated, 10);
         end.ending
     };

@@ -2,10 +2,10 @@
 
 mod balance;
 mod calibrating;
+mod duplicates;
 mod faults;
 mod resuming;
 mod trust;
-mod twins;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::{Effect, Happening, Simulation, World};
 use crate::driver::scheduler::Event;
 use crate::driver::{
-    Batch, BatchSettings, Campaign, Policy, Problem, Scheduler, Size, Tuning, TuningSettings,
+    Batch, BatchSettings, Policy, Problem, Scheduler, Size, TaskSource, Tuning, TuningSettings,
 };
 use crate::expr::Value;
 use crate::journal::{End, Entry, Purpose, Record, Verdict};
@@ -55,7 +55,7 @@ fn fails(seconds: f64) -> Effect {
 }
 
 /// Trials with equal numbers here have identical binaries and launches.
-fn twin(binary: u64, effect: Effect) -> Effect {
+fn duplicate(binary: u64, effect: Effect) -> Effect {
     Effect { fingerprint: Some(Digest::of(&binary)), ..effect }
 }
 
@@ -111,7 +111,7 @@ fn job(display: String) -> JobSpec {
     JobSpec::new(CommandLine { words, environment: Vec::new() }, display)
 }
 
-fn batch(jobs: Vec<JobSpec>, retries: u32, predict: bool) -> Box<dyn Campaign> {
+fn batch(jobs: Vec<JobSpec>, retries: u32, predict: bool) -> Box<dyn TaskSource> {
     let settings = BatchSettings { gpus: 1, retries, predict, ..BatchSettings::default() };
     Box::new(Batch::new(jobs.into(), 1, settings, &[]))
 }
@@ -135,12 +135,12 @@ fn policy(agents: usize) -> Policy {
 }
 
 fn simulation<F: FnMut(Question<'_>) -> Effect>(
-    campaign: Box<dyn Campaign>,
+    task_source: Box<dyn TaskSource>,
     policy: Policy,
     nodes: Vec<Capacity>,
     world: F,
 ) -> Simulation<Script<F>> {
-    let mut simulation = Simulation::new(Scheduler::new(campaign, None, policy), Script(world));
+    let mut simulation = Simulation::new(Scheduler::new(task_source, None, policy), Script(world));
     nodes.into_iter().for_each(|capacity| simulation.add_agent(capacity, 0.0));
     simulation
 }

@@ -18,8 +18,8 @@ fn skewed(best: u64, factor: f64) -> impl Fn(Question<'_>) -> Effect {
 fn a_rerun_measures_nothing_though_a_gpu_was_in_doubt() {
     for best in 0..6 {
         let run = |earlier: &[Story]| {
-            let campaign = resumed(tuning(60, 1, settings("brute_force", None)), earlier);
-            play(simulation(campaign, policy(3), three_gpus(), skewed(best, 0.5)))
+            let task_source = resumed(tuning(60, 1, settings("brute_force", None)), earlier);
+            play(simulation(task_source, policy(3), three_gpus(), skewed(best, 0.5)))
         };
         let again = run(&[run(&[])]);
         assert_eq!((again.winner(), again.entries(Purpose::Finalist).count()), (best, 0));
@@ -30,8 +30,8 @@ fn a_rerun_measures_nothing_though_a_gpu_was_in_doubt() {
 fn a_winner_that_a_slow_gpu_measured_before_an_interruption_is_found() {
     for best in 0..30 {
         let start = |earlier: &[Story]| {
-            let campaign = resumed(tuning(60, 1, settings("brute_force", None)), earlier);
-            simulation(campaign, policy(3), three_gpus(), skewed(best, 1.6))
+            let task_source = resumed(tuning(60, 1, settings("brute_force", None)), earlier);
+            simulation(task_source, policy(3), three_gpus(), skewed(best, 1.6))
         };
         let mut first = start(&[]);
         first.plan(1.5, terminate());
@@ -46,8 +46,8 @@ fn finals_that_move_to_another_gpu_start_over() {
         takes(0.1, (1.0 + asked.x as f64 / 100.0) * if asked.agent == 0 { 1.0 } else { 0.96 })
     };
     let run = |first_node: &[&str], earlier: &[Story]| {
-        let campaign = resumed(tuning(2, 1, settings("brute_force", None)), earlier);
-        play(simulation(campaign, policy(2), vec![node(first_node, 0), node(&["A"], 0)], world))
+        let task_source = resumed(tuning(2, 1, settings("brute_force", None)), earlier);
+        play(simulation(task_source, policy(2), vec![node(first_node, 0), node(&["A"], 0)], world))
     };
     let mut stories = vec![run(&["A"], &[])];
     assert!(stories[0].entries(Purpose::Finalist).all(|entry| entry.agent == 0));
@@ -66,8 +66,8 @@ fn finals_that_move_to_another_gpu_start_over() {
 #[test]
 fn a_rerun_on_another_model_says_why_it_reuses_nothing() {
     let run = |model, earlier: &[Story]| {
-        let campaign = resumed(tuning(5, 1, settings("brute_force", None)), earlier);
-        play(simulation(campaign, policy(1), vec![node(&[model], 0)], |_| takes(0.1, 1.0)))
+        let task_source = resumed(tuning(5, 1, settings("brute_force", None)), earlier);
+        play(simulation(task_source, policy(1), vec![node(&[model], 0)], |_| takes(0.1, 1.0)))
     };
     let first = [run("A100", &[])];
     assert!(run("H100", &first).noted("from A100 (alone) are not reused on H100 (alone)"));
@@ -83,8 +83,8 @@ fn running_again_probes_other_configurations() {
             compile: 0.1,
             ..takes(0.0, 0.0)
         };
-        let campaign = resumed(tuning(1000, 1, settings), earlier);
-        play(simulation(campaign, policy(1), vec![node(&["A"], 2)], world))
+        let task_source = resumed(tuning(1000, 1, settings), earlier);
+        play(simulation(task_source, policy(1), vec![node(&["A"], 2)], world))
     };
     let first = [run(&[])];
     let second = run(&first);

@@ -10,15 +10,15 @@ fn size_of(asked: &Question<'_>) -> usize {
 }
 
 #[test]
-fn a_gpu_that_disagrees_with_its_twins_does_not_decide() {
+fn a_gpu_that_disagrees_with_its_duplicates_does_not_decide() {
     for (factor, words) in [(1.3, "30% slower"), (0.5, "50% faster")] {
         for best in 0..12 {
             let world = |asked: Question<'_>| {
                 let time = if asked.x == best { 1.0 } else { 1.15 + asked.x as f64 / 100.0 };
                 takes(0.1, if asked.agent == 0 { time * factor } else { time })
             };
-            let campaign = tuning(60, 1, settings("brute_force", None));
-            let story = play(simulation(campaign, policy(3), vec![node(&["A"], 0); 3], world));
+            let task_source = tuning(60, 1, settings("brute_force", None));
+            let story = play(simulation(task_source, policy(3), vec![node(&["A"], 0); 3], world));
             assert!(story.noted(&format!("GPU 0 of sim0 is {words} than its twins")));
             assert!(story.entries(Purpose::Finalist).all(|entry| entry.agent == 1));
             assert_eq!((story.winner(), story.verdicts()[0].ranking[0].objective), (best, 1.0));

@@ -17,33 +17,33 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::seats::{self, Card, Holding, Seat};
+use super::resources::{self, AgentResources, Holding, RankResources};
 use crate::agent;
 use crate::gpu::Share;
 use crate::protocol::Key;
-use crate::slurm::{Place, Step};
+use crate::slurm::{SlurmContext, Step};
 
 /// Slurm starts a node's tasks together, so one that is later than this is not waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub struct Muster {
+pub struct LocalRanks {
     /// The ranks that this task's agent speaks for and what it uses; none for a bystander.
-    pub seat: Option<(Vec<u32>, Share)>,
+    pub resources: Option<(Vec<u32>, Share)>,
     pub all_came: bool,
     /// Each closes when a task ends that a bystander must outlast.
     awaited: Vec<UnixStream>,
     _bystanders: Vec<UnixStream>,
 }
 
-impl Muster {
+impl LocalRanks {
     /// The calling thread, and so its children, may then run on all the cores of its seat.
-    pub fn gather(place: &Place, key: &Key) -> io::Result<Self> {
+    pub fn gather(place: &SlurmContext, key: &Key) -> io::Result<Self> {
         let mut share = super::share(place);
         let Some(step) = place.step().filter(|step| step.local_ranks.len() > 1) else {
-            let seat = Some((vec![place.step().map_or(0, |step| step.rank)], share));
-            return Ok(Self { seat, all_came: true, awaited: vec![], _bystanders: vec![] });
+            let resources = Some((vec![place.step().map_or(0, |step| step.rank)], share));
+            return Ok(Self { resources, all_came: true, awaited: vec![], _bystanders: vec![] });
         };
-        let card = Card {
+        let offer = RankResources {
             rank: step.rank,
             gpus: share.entries().map(|names| names.into_iter().map(String::from).collect()),
             devices: usable_devices(),
@@ -54,23 +54,23 @@ impl Muster {
         let address = SocketAddr::from_abstract_name(key.derive_name(&purpose))?;
         let gpus = std::env::var("SLURM_GPUS_ON_NODE").ok().and_then(|count| count.parse().ok());
         let holding = Holding { cpus: place.job().and_then(|job| job.cpus_on_node), gpus };
-        let (seat, mut muster) = match UnixListener::bind_addr(&address) {
-            Ok(listener) => host(listener, card, step, holding)?,
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse => visit(&address, &card)?,
+        let (resources, mut local_ranks) = match UnixListener::bind_addr(&address) {
+            Ok(listener) => host(listener, offer, step, holding)?,
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => visit(&address, &offer)?,
             Err(error) => return Err(error),
         };
-        muster.seat = seat.map(|seat| {
-            share.visible = seat.gpus.map(|names| names.join(","));
+        local_ranks.resources = resources.map(|resources| {
+            share.visible = resources.gpus.map(|names| names.join(","));
             // Slurm binds each task to its own cores, but lets it move to any of the step's.
-            agent::confine(0, &seat.cores);
+            agent::confine(0, &resources.cores);
             share.cores = Share::of_process().cores;
-            share.core_count = seat.core_count.min(share.cores.len()).max(1);
-            let (part, whole) = (seat.ranks.len() as u64, step.local_ranks.len() as u64);
+            share.core_count = resources.core_count.min(share.cores.len()).max(1);
+            let (part, whole) = (resources.ranks.len() as u64, step.local_ranks.len() as u64);
             share.memory = share.memory.map(|bytes| bytes / whole * part);
-            share.first_gpu = seat.first_gpu;
-            (seat.ranks, share)
+            share.first_gpu = resources.first_gpu;
+            (resources.ranks, share)
         });
-        Ok(muster)
+        Ok(local_ranks)
     }
 
     /// Returns when the node's agents have ended.
@@ -83,20 +83,20 @@ impl Muster {
 
 fn host(
     listener: UnixListener,
-    own: Card,
+    own: RankResources,
     step: &Step,
     holding: Holding,
-) -> io::Result<(Option<Seat>, Muster)> {
+) -> io::Result<(Option<AgentResources>, LocalRanks)> {
     let (arrive, arrivals) = mpsc::channel();
     thread::Builder::new().name("muster".into()).spawn(move || {
         // Signals are for the thread that knows whether this task is a bystander.
         let _ = SigSet::all().thread_block();
         let mut latecomers = Vec::new();
         for stream in listener.incoming().map_while(Result::ok).filter(is_ours) {
-            if let Ok(card) = read::<Card>(&stream)
-                && let Err(mpsc::SendError((_, stream))) = arrive.send((card, stream))
+            if let Ok(offer) = read::<RankResources>(&stream)
+                && let Err(mpsc::SendError((_, stream))) = arrive.send((offer, stream))
             {
-                let _ = write(&stream, &None::<Seat>);
+                let _ = write(&stream, &None::<AgentResources>);
                 latecomers.push(stream);
             }
         }
@@ -106,21 +106,25 @@ fn host(
     let guests: Vec<_> = std::iter::from_fn(next).take(step.local_ranks.len() - 1).collect();
     drop(arrivals);
 
-    let cards: Vec<_> = guests.iter().map(|(card, _)| card.clone()).chain([own]).collect();
-    let seats = seats::deal(&cards, holding);
-    let seat_of = |rank| seats.iter().find(|seat| seat.ranks.first() == Some(&rank));
+    let offers: Vec<_> = guests.iter().map(|(offer, _)| offer.clone()).chain([own]).collect();
+    let resources_by_rank = resources::deal(&offers, holding);
+    let seat_of =
+        |rank| resources_by_rank.iter().find(|resources| resources.ranks.first() == Some(&rank));
     let (mut awaited, mut bystanders) = (Vec::new(), Vec::new());
-    for (card, stream) in guests {
-        let seat = seat_of(card.rank);
-        let _ = write(&stream, &seat);
-        if seat.is_some() { &mut awaited } else { &mut bystanders }.push(stream);
+    for (offer, stream) in guests {
+        let resources = seat_of(offer.rank);
+        let _ = write(&stream, &resources);
+        if resources.is_some() { &mut awaited } else { &mut bystanders }.push(stream);
     }
-    let all_came = cards.len() == step.local_ranks.len();
-    let muster = Muster { seat: None, all_came, awaited, _bystanders: bystanders };
-    Ok((seat_of(step.rank).cloned(), muster))
+    let all_came = offers.len() == step.local_ranks.len();
+    let local_ranks = LocalRanks { resources: None, all_came, awaited, _bystanders: bystanders };
+    Ok((seat_of(step.rank).cloned(), local_ranks))
 }
 
-fn visit(address: &SocketAddr, card: &Card) -> io::Result<(Option<Seat>, Muster)> {
+fn visit(
+    address: &SocketAddr,
+    offer: &RankResources,
+) -> io::Result<(Option<AgentResources>, LocalRanks)> {
     // The host may have bound the socket and not yet listen on it.
     let deadline = Instant::now() + PATIENCE;
     let stream = loop {
@@ -133,8 +137,11 @@ fn visit(address: &SocketAddr, card: &Card) -> io::Result<(Option<Seat>, Muster)
         return Err(io::Error::other("another user holds their socket"));
     }
     // A host that hangs up has seen the run end.
-    let seat = write(&stream, card).and_then(|()| read(&stream)).unwrap_or(None);
-    Ok((seat, Muster { seat: None, all_came: false, awaited: vec![stream], _bystanders: vec![] }))
+    let resources = write(&stream, offer).and_then(|()| read(&stream)).unwrap_or(None);
+    Ok((
+        resources,
+        LocalRanks { resources: None, all_came: false, awaited: vec![stream], _bystanders: vec![] },
+    ))
 }
 
 fn is_ours(stream: &UnixStream) -> bool {

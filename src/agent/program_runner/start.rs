@@ -5,34 +5,34 @@ use std::io::{self, PipeWriter};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use super::Shepherd;
+use super::ProgramRunner;
 use super::clock::Clock;
-use super::flock::Flock;
 use super::output::Output;
+use super::process_tree::ProcessTree;
 use super::relay::Relay;
 use super::spool::{Delay, Spool};
-use crate::agent::errand::{Chore, Errand, missing_directory};
+use crate::agent::program_messages::{ProgramKind, ProgramRequest, missing_directory};
 use crate::journal::logs;
 use crate::process;
 
 pub struct Started {
-    pub flock: Flock,
+    pub tree: ProcessTree,
     pub clock: Clock,
     pub relay: Relay<Output>,
     pub delay: Delay,
 }
 
-impl Shepherd {
-    pub(super) fn start(&self, errand: &Errand) -> Result<Started, String> {
+impl ProgramRunner {
+    pub(super) fn start(&self, request: &ProgramRequest) -> Result<Started, String> {
         let delay = Delay::default();
-        let output = self.output(&errand.chore, &delay)?;
+        let output = self.output(&request.kind, &delay)?;
         let cannot = |error: io::Error| format!("cannot prepare to run it: {error}");
-        let (mut relay, mut writers) = connect(&errand.chore, output).map_err(cannot)?;
-        if self.prints_much || matches!(errand.chore, Chore::Trial { .. }) {
+        let (mut relay, mut writers) = connect(&request.kind, output).map_err(cannot)?;
+        if self.prints_much || matches!(request.kind, ProgramKind::Trial { .. }) {
             relay.keep_moving();
         }
-        let line = match (&errand.chore, errand.command.words.last()) {
-            (Chore::Job { is_line: true, .. }, Some(line)) => Some(line),
+        let line = match (&request.kind, request.command.words.last()) {
+            (ProgramKind::Job { is_line: true, .. }, Some(line)) => Some(line),
             _ => None,
         };
         let mut started = None;
@@ -41,27 +41,28 @@ impl Shepherd {
             let spare = [writers[0].try_clone(), writers[1].try_clone()];
             let [stdout, stderr] = spare.map(|writer| writer.map_err(cannot));
             let used = std::mem::replace(&mut writers, [stdout?, stderr?]);
-            started = self.spawn(errand, &words, used).ok();
+            started = self.spawn(request, &words, used).ok();
         }
         let (leader, clock) = match (started, line) {
             (Some(started), _) => started,
-            (None, Some(line)) => self.spawn(errand, &self.lines.in_shell(line), writers)?,
-            (None, None) => self.spawn(errand, &errand.command.words, writers)?,
+            (None, Some(line)) => self.spawn(request, &self.lines.in_shell(line), writers)?,
+            (None, None) => self.spawn(request, &request.command.words, writers)?,
         };
-        Ok(Started { flock: Flock::new(leader), clock, relay, delay })
+        Ok(Started { tree: ProcessTree::new(leader), clock, relay, delay })
     }
 
-    fn output(&self, chore: &Chore, delay: &Delay) -> Result<Output, String> {
-        let logs = &self.induction.logs;
-        match chore {
-            Chore::Job { number, .. } => logs::begin(logs, *number)
+    fn output(&self, kind: &ProgramKind, delay: &Delay) -> Result<Output, String> {
+        let logs = &self.program_setup.logs;
+        match kind {
+            ProgramKind::Job { number, .. } => logs::begin(logs, *number)
                 .map(Output::logged)
                 .map_err(|error| format!("cannot write its logs in {}: {error}", logs.display())),
-            Chore::Trial { .. } => {
-                let spec = self.induction.spec.clone().filter(|spec| spec.has_printed_metrics());
+            ProgramKind::Trial { .. } => {
+                let spec =
+                    self.program_setup.spec.clone().filter(|spec| spec.has_printed_metrics());
                 Ok(Output::searched(spec.map(|spec| Spool::new(spec, logs.clone(), delay.clone()))))
             }
-            Chore::Build { directory } => {
+            ProgramKind::Build { directory } => {
                 // An earlier try may have left half a build.
                 let _ = fs::remove_dir_all(directory);
                 fs::create_dir_all(directory)
@@ -73,24 +74,24 @@ impl Shepherd {
 
     fn spawn(
         &self,
-        errand: &Errand,
+        request: &ProgramRequest,
         words: &[String],
         [stdout, stderr]: [PipeWriter; 2],
     ) -> Result<(u32, Clock), String> {
         let (program, arguments) = words.split_first().ok_or("the command is empty")?;
         let mut command = Command::new(program);
-        let directory = &self.induction.directory;
+        let directory = &self.program_setup.directory;
         command.args(arguments).current_dir(directory).env("PWD", directory);
         command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
-        command.envs(errand.command.environment.iter().map(|(name, value)| (name, value)));
-        process::apply(&errand.environment, &mut command);
-        if !self.induction.is_builder {
+        command.envs(request.command.environment.iter().map(|(name, value)| (name, value)));
+        process::apply(&request.environment, &mut command);
+        if !self.program_setup.is_builder {
             command.process_group(0);
         }
-        if let Chore::Job { number, .. } | Chore::Trial { number } = &errand.chore {
+        if let ProgramKind::Job { number, .. } | ProgramKind::Trial { number } = &request.kind {
             command.env("KTUNE_TASK", number.to_string());
         }
-        if let Chore::Job { attempt, .. } = &errand.chore {
+        if let ProgramKind::Job { attempt, .. } = &request.kind {
             command.env("KTUNE_ATTEMPT", attempt.to_string());
         }
         let clock = Clock::start();
@@ -99,9 +100,9 @@ impl Shepherd {
     }
 
     fn explain(&self, program: &str, error: &io::Error) -> String {
-        let directory = self.induction.directory.display();
-        if !self.induction.directory.is_dir() {
-            return missing_directory(&self.induction.directory);
+        let directory = self.program_setup.directory.display();
+        if !self.program_setup.directory.is_dir() {
+            return missing_directory(&self.program_setup.directory);
         }
         let cure = match error.raw_os_error() {
             Some(libc::ENOENT) if program.contains('/') => {
@@ -117,10 +118,10 @@ impl Shepherd {
 }
 
 /// Gives the ends for the program's standard output and error. A build's both count as error.
-fn connect(chore: &Chore, output: Output) -> io::Result<(Relay<Output>, [PipeWriter; 2])> {
+fn connect(kind: &ProgramKind, output: Output) -> io::Result<(Relay<Output>, [PipeWriter; 2])> {
     let (stderr, err) = io::pipe()?;
-    let (stdout, out) = match chore {
-        Chore::Build { .. } => (None, err.try_clone()?),
+    let (stdout, out) = match kind {
+        ProgramKind::Build { .. } => (None, err.try_clone()?),
         _ => io::pipe().map(|(reader, writer)| (Some(reader), writer))?,
     };
     Ok((Relay::new([stdout, Some(stderr)], output), [out, err]))

@@ -5,13 +5,13 @@
 //! borrows its leader's measurement, or is dealt again if the leader leaves none.
 
 use super::Scheduler;
-use super::leases::{Lease, Terms};
-use crate::driver::campaign::Order;
+use super::leases::{Lease, LeaseKind};
+use crate::driver::cluster::{AgentId, ClassId, DeviceId, PoolId, PoolKind};
 use crate::driver::cost::Cost;
-use crate::driver::fleet::{AgentId, ClassId, DeviceId, Lane, PoolId};
+use crate::driver::task_source::PendingTask;
 use crate::protocol::ToAgent;
 use crate::spec::Digest;
-use crate::task::{Claim, Effort, Measurement, Memo, Outcome, Report, TaskId, Work};
+use crate::task::{BuiltTrial, Effort, Measurement, Memo, Outcome, Report, TaskId, Work};
 
 const REMEMBERED: usize = 65_536;
 /// A trial that takes a slot for less than this costs about as much as asking. In seconds.
@@ -31,37 +31,37 @@ pub struct Grant {
     pub leads: bool,
 }
 
-struct Loan {
+struct CachedResult {
     measurement: Measurement,
     pool: PoolId,
     slot: u32,
 }
 
-pub struct Twins {
+pub struct Duplicates {
     /// With no loan where the leader had none to give. Its twins then do not wait for one another,
     /// or a hundred that hang would take a hundred timeouts.
-    memo: Memo<Identity, Option<Loan>, Order>,
+    memo: Memo<Identity, Option<CachedResult>, PendingTask>,
     has_several_agents: bool,
     mean_run: f64,
-    since_twin: u32,
+    since_duplicate: u32,
 }
 
-impl Twins {
+impl Duplicates {
     pub fn new(has_several_agents: bool) -> Self {
-        Self { memo: Memo::new(REMEMBERED), has_several_agents, mean_run: 0.0, since_twin: 0 }
+        Self { memo: Memo::new(REMEMBERED), has_several_agents, mean_run: 0.0, since_duplicate: 0 }
     }
 
     pub fn wants_claim(&self, work: &Work) -> bool {
         self.has_several_agents
-            && (self.mean_run >= NOT_WORTH_ASKING || self.since_twin < PATIENCE)
+            && (self.mean_run >= NOT_WORTH_ASKING || self.since_duplicate < PATIENCE)
             && matches!(work, Work::Trial(trial) if matches!(trial.effort, Effort::Screen { .. }))
     }
 
     pub fn observe(&mut self, report: &Report) {
         if report.borrowed {
-            self.since_twin = 0;
+            self.since_duplicate = 0;
         } else if report.timeline.run.is_some() {
-            self.since_twin = self.since_twin.saturating_add(1);
+            self.since_duplicate = self.since_duplicate.saturating_add(1);
             self.mean_run += (Cost::of(&report.timeline).run - self.mean_run) / MEMORY;
         }
     }
@@ -73,29 +73,29 @@ impl Twins {
 }
 
 impl Scheduler {
-    pub(super) fn rule_on_claims(&mut self, agent: AgentId, claims: Vec<Claim>) {
+    pub(super) fn rule_on_claims(&mut self, agent: AgentId, claims: Vec<BuiltTrial>) {
         let (mut measure, mut forget) = (Vec::new(), Vec::new());
         for claim in claims {
             if self.grant(agent, &claim) { &mut measure } else { &mut forget }.push(claim.task);
         }
-        self.send(agent, ToAgent::Rulings { measure, forget });
+        self.send(agent, ToAgent::Decisions { measure, forget });
     }
 
     /// Returns whether the agent is to measure the trial. If not, its lease ends.
-    fn grant(&mut self, agent: AgentId, claim: &Claim) -> bool {
-        let Some(pool) = self.leases.get_mut(claim.task).map(|lease| self.fleet.pool(lease.pool))
+    fn grant(&mut self, agent: AgentId, claim: &BuiltTrial) -> bool {
+        let Some(pool) = self.leases.get_mut(claim.task).map(|lease| self.cluster.pool(lease.pool))
         else {
             return false;
         };
-        let Lane::Slots(class) = pool.lane else { return true };
+        let PoolKind::Slots(class) = pool.lane else { return true };
         let identity = (class, claim.fingerprint);
-        let has_loan = self.loan(&identity).is_some();
-        let is_barren = matches!(self.twins.memo.loan(&identity), Some(None));
-        if is_barren || !(has_loan || self.twins.memo.has_leader(&identity)) {
+        let has_cached_result = self.cached_result(&identity).is_some();
+        let is_barren = matches!(self.duplicates.memo.cached_result(&identity), Some(None));
+        if is_barren || !(has_cached_result || self.duplicates.memo.has_leader(&identity)) {
             // Twins would wait in vain for a device that may not lend.
-            let doubted = &self.fleet.member(agent).doubted;
-            let may_lend = pool.slots.iter().any(|slot| !doubted.contains(slot));
-            let leads = !is_barren && may_lend && self.twins.memo.lead(identity);
+            let doubted = &self.cluster.member(agent).doubted;
+            let may_reuse = pool.slots.iter().any(|slot| !doubted.contains(slot));
+            let leads = !is_barren && may_reuse && self.duplicates.memo.lead(identity);
             if let Some(lease) = self.leases.get_mut(claim.task) {
                 lease.grant = Some(Grant { identity, leads });
             }
@@ -104,61 +104,63 @@ impl Scheduler {
         if let Some(lease) = self.release(agent, claim.task) {
             self.note_cost(&lease, &claim.timeline);
             let order = self.record_build(lease, claim.timeline);
-            match has_loan {
-                true => self.lend(&identity, order),
-                false => self.twins.memo.follow(identity, order),
+            match has_cached_result {
+                true => self.reuse(&identity, order),
+                false => self.duplicates.memo.follow(identity, order),
             }
         }
         false
     }
 
     /// None is taken from a device that is doubted, accused or out of use.
-    fn loan(&self, identity: &Identity) -> Option<&Loan> {
-        let loan = self.twins.memo.loan(identity)?.as_ref()?;
-        let lender = self.fleet.member(self.fleet.pool(loan.pool).agent);
-        let unsound = [&lender.doubted, &lender.paused, &lender.retired];
-        unsound.iter().all(|slots| !slots.contains(&loan.slot)).then_some(loan)
+    fn cached_result(&self, identity: &Identity) -> Option<&CachedResult> {
+        let cached_result = self.duplicates.memo.cached_result(identity)?.as_ref()?;
+        let source_slot = self.cluster.member(self.cluster.pool(cached_result.pool).agent);
+        let unsound = [&source_slot.doubted, &source_slot.paused, &source_slot.retired];
+        unsound.iter().all(|slots| !slots.contains(&cached_result.slot)).then_some(cached_result)
     }
 
     /// The result stands in its lender's name, so that later doubts of that device cover it too.
-    fn lend(&mut self, identity: &Identity, order: Order) {
-        let Some(loan) = self.loan(identity) else { return self.campaign.put_back(order) };
-        let sharing = self.fleet.class(identity.0).class.sharing;
+    fn reuse(&mut self, identity: &Identity, order: PendingTask) {
+        let Some(cached_result) = self.cached_result(identity) else {
+            return self.task_source.put_back(order);
+        };
+        let sharing = self.cluster.class(identity.0).class.sharing;
         let report = Report {
-            slot: Some(loan.slot),
+            slot: Some(cached_result.slot),
             fingerprint: Some(identity.1),
             borrowed: true,
-            ..Report::bare(TaskId(0), loan.measurement.clone(), sharing)
+            ..Report::bare(TaskId(0), cached_result.measurement.clone(), sharing)
         };
-        self.settle(order, loan.pool, Terms::Ordinary, report);
+        self.settle(order, cached_result.pool, LeaseKind::Ordinary, report);
     }
 
     /// A failure may be its device's, and a time taken under other sharing is not its class's.
-    pub(super) fn offer_loan(&mut self, lease: &Lease, report: &Report) {
+    pub(super) fn offer_cached_result(&mut self, lease: &Lease, report: &Report) {
         let Some(Grant { identity, leads }) = lease.grant else { return };
-        let is_lendable = report.measurement.outcome == Outcome::Ok
-            && report.sharing == self.fleet.class(identity.0).class.sharing;
-        let loan = report.slot.filter(|_| is_lendable).map(|slot| Loan {
+        let is_reusable = report.measurement.outcome == Outcome::Ok
+            && report.sharing == self.cluster.class(identity.0).class.sharing;
+        let cached_result = report.slot.filter(|_| is_reusable).map(|slot| CachedResult {
             measurement: report.measurement.clone(),
             pool: lease.pool,
             slot,
         });
-        if (leads || loan.is_some()) && self.loan(&identity).is_none() {
-            self.twins.memo.remember(identity, loan);
+        if (leads || cached_result.is_some()) && self.cached_result(&identity).is_none() {
+            self.duplicates.memo.remember(identity, cached_result);
         }
     }
 
     /// Ends a lease's lead, whatever came of it.
     pub(super) fn release_followers(&mut self, grant: Option<Grant>) {
         let Some(Grant { identity, leads: true }) = grant else { return };
-        for order in self.twins.memo.take_followers(&identity) {
-            self.lend(&identity, order);
+        for order in self.duplicates.memo.take_followers(&identity) {
+            self.reuse(&identity, order);
         }
     }
 
     pub(super) fn doubt(&mut self, device: DeviceId, is_doubted: bool) {
-        let slots = self.fleet.slots_of(device);
-        let doubted = &mut self.fleet.member_mut(device.agent).doubted;
+        let slots = self.cluster.slots_of(device);
+        let doubted = &mut self.cluster.member_mut(device.agent).doubted;
         match is_doubted {
             true => doubted.extend(slots),
             false => doubted.retain(|slot| !slots.contains(slot)),

@@ -5,7 +5,7 @@ use crate::spec::Digest;
 use crate::spec::jobs::{Demand, JobList, JobSpec};
 use crate::task::Outcome;
 
-pub struct Roster {
+pub struct JobTable {
     jobs: JobList,
     repeats: usize,
     /// By position, the number under which the job succeeded. Empty until one has.
@@ -15,7 +15,7 @@ pub struct Roster {
     renumbered: Vec<(u32, u32)>,
 }
 
-impl Roster {
+impl JobTable {
     pub fn new(jobs: JobList, repeats: usize) -> Self {
         Self { jobs, repeats: repeats.max(1), succeeded: Vec::new(), renumbered: Vec::new() }
     }

@@ -19,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(2);
 const MOST_NAMED: usize = 3;
 
 #[derive(Default)]
-pub struct Flock {
+pub struct ProcessTree {
     pub leader: u32,
     /// The leader's.
     pub exit: Option<Exit>,
@@ -28,7 +28,7 @@ pub struct Flock {
     pub is_empty: bool,
 }
 
-impl Flock {
+impl ProcessTree {
     pub fn new(leader: u32) -> Self {
         Self { leader, ..Self::default() }
     }
@@ -58,7 +58,7 @@ impl Flock {
 
     /// Ends every process. Gives the names of those that it signalled, and whether the MPS server
     /// is now spoilt.
-    pub fn disperse(&mut self, server: Option<Control>) -> (Vec<String>, bool) {
+    pub fn end_all(&mut self, server: Option<Control>) -> (Vec<String>, bool) {
         let settling = if self.exit.is_some() { SETTLING } else { Duration::ZERO };
         let mut all_gone = || {
             self.reap();

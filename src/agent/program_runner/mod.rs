@@ -4,14 +4,14 @@
 //! does to its session or environment, and one `waitpid` tells whether anything is left. Closing
 //! its socket ends the program that is running.
 //!
-//! `start` starts a program, and `watch` waits for its whole `flock` and keeps its `clock`. The
+//! `start` starts a program, and `watch` waits for its whole `process_tree` and keeps its `clock`. The
 //! `relay` moves what it prints to its `output`.
 
 mod attachment;
 mod clock;
-mod flock;
 mod job_line;
 mod output;
+mod process_tree;
 mod readings;
 mod relay;
 mod spool;
@@ -32,14 +32,14 @@ use tokio::signal::unix::{self as signals, SignalKind};
 use tokio::time::{Sleep, sleep};
 
 use self::attachment::Attachment;
-use self::flock::Flock;
 use self::job_line::LineRunner;
+use self::process_tree::ProcessTree;
 use self::start::Started;
-use super::errand::{Chore, Done, Errand, FromShepherd, Induction};
 use super::exit::Exit;
 use super::framing::Reader;
 use super::placing::confine;
 use super::processes;
+use super::program_messages::{Done, FromProgramRunner, ProgramKind, ProgramRequest, ProgramSetup};
 use crate::process::suspension;
 use crate::protocol::child::encode;
 use crate::task::{Measurement, Outcome};
@@ -49,8 +49,8 @@ use crate::task::{Measurement, Outcome};
 const MOST_REPEATS: u32 = 2;
 const SUSPENDED: &str = "suspended";
 
-/// `ktune-slurm internal shepherd`.
-pub fn shepherd_main() -> io::Result<()> {
+/// `ktune-slurm internal program-runner`.
+pub fn program_runner_main() -> io::Result<()> {
     let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr()?;
     socket.set_nonblocking(true)?;
@@ -59,12 +59,12 @@ pub fn shepherd_main() -> io::Result<()> {
     runtime.block_on(async {
         let (orders, answers) = UnixStream::from_std(socket)?.into_split();
         let mut orders = Reader::new(orders);
-        let Some(induction) = orders.receive::<Induction>().await else { return Ok(()) };
-        if !induction.is_builder {
+        let Some(program_setup) = orders.receive::<ProgramSetup>().await else { return Ok(()) };
+        if !program_setup.is_builder {
             // With no terminal, a program that asks for a password fails rather than waits.
             let _ = nix::unistd::setsid();
         }
-        if induction.ignores_warning {
+        if program_setup.ignores_warning {
             processes::ignore_slurms_warning();
         } else {
             // A handler lasts for the process, and is not inherited.
@@ -73,8 +73,8 @@ pub fn shepherd_main() -> io::Result<()> {
         // With a handler, a write past `ulimit -f` fails, and does not kill this process.
         drop(signals::signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         suspension::watch_with_handler();
-        let mut shepherd = Shepherd {
-            induction,
+        let mut program_runner = ProgramRunner {
+            program_setup,
             orders,
             answers,
             terminations: signals::signal(SignalKind::terminate())?,
@@ -86,18 +86,18 @@ pub fn shepherd_main() -> io::Result<()> {
             prints_much: false,
             named: BTreeSet::new(),
         };
-        while let Some(errand) = shepherd.orders.receive().await {
-            let done = shepherd.carry_out(&errand).await;
-            shepherd.answer(&FromShepherd::Done(done)).await;
+        while let Some(request) = program_runner.orders.receive().await {
+            let done = program_runner.carry_out(&request).await;
+            program_runner.answer(&FromProgramRunner::Done(done)).await;
         }
         // Build steps may have left daemons.
-        Flock::default().disperse(None);
+        ProcessTree::default().end_all(None);
         Ok(())
     })
 }
 
-struct Shepherd {
-    induction: Induction,
+struct ProgramRunner {
+    program_setup: ProgramSetup,
     orders: Reader,
     answers: OwnedWriteHalf,
     terminations: signals::Signal,
@@ -113,8 +113,8 @@ struct Shepherd {
     named: BTreeSet<String>,
 }
 
-impl Shepherd {
-    async fn answer(&mut self, message: &FromShepherd) {
+impl ProgramRunner {
+    async fn answer(&mut self, message: &FromProgramRunner) {
         let mut frame = Vec::new();
         if encode(message, &mut frame).is_ok() {
             // If the agent is gone, the next read says so.
@@ -122,20 +122,20 @@ impl Shepherd {
         }
     }
 
-    async fn carry_out(&mut self, errand: &Errand) -> Done {
-        if errand.cores != self.cores {
-            confine(0, &errand.cores);
-            self.cores.clone_from(&errand.cores);
+    async fn carry_out(&mut self, request: &ProgramRequest) -> Done {
+        if request.cores != self.cores {
+            confine(0, &request.cores);
+            self.cores.clone_from(&request.cores);
         }
-        let iterations = match (&errand.chore, &self.induction.spec) {
-            (Chore::Trial { .. }, Some(spec)) => spec.measuring.iterations.unwrap_or(1),
+        let iterations = match (&request.kind, &self.program_setup.spec) {
+            (ProgramKind::Trial { .. }, Some(spec)) => spec.measuring.iterations.unwrap_or(1),
             _ => 1,
         };
-        let mut attachment = Attachment::new(errand.mps.as_deref());
+        let mut attachment = Attachment::new(request.mps.as_deref());
         let (mut samples, mut readings) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         let (mut repeats, mut doubts) = (0, BTreeSet::new());
         let mut done = loop {
-            let mut done = self.run(errand, &mut attachment).await.unwrap_or_else(|message| {
+            let mut done = self.run(request, &mut attachment).await.unwrap_or_else(|message| {
                 Done::new(Measurement::failure(Outcome::LaunchFailed, message))
             });
             done.server_faulted |= attachment.has_faulted();
@@ -146,7 +146,7 @@ impl Shepherd {
             let is_in_doubt = !done.measurement.doubts.is_empty() && !done.server_faulted;
             if is_in_doubt && repeats < MOST_REPEATS {
                 repeats += 1;
-                self.answer(&FromShepherd::Alive).await;
+                self.answer(&FromProgramRunner::Alive).await;
                 continue;
             }
             repeats = 0;
@@ -165,34 +165,38 @@ impl Shepherd {
                 done.never_attached = attachment.never_attached();
                 break done;
             }
-            self.answer(&FromShepherd::Alive).await;
+            self.answer(&FromProgramRunner::Alive).await;
         };
-        if let Chore::Build { directory } = &errand.chore {
+        if let ProgramKind::Build { directory } = &request.kind {
             done.bytes_built = bytes_in(directory);
         }
         done
     }
 
     /// Runs the program once, with its background work.
-    async fn run(&mut self, errand: &Errand, attachment: &mut Attachment) -> Result<Done, String> {
-        let mut started = self.start(errand)?;
-        attachment.note_process(started.flock.leader);
-        let watched = self.watch(&errand.chore, &mut started, attachment).await;
-        let Started { mut flock, mut relay, .. } = started;
-        let had_exited = flock.exit.is_some();
-        let (ended, spoilt_server) = match flock.is_empty || watched.leaves_daemons {
+    async fn run(
+        &mut self,
+        request: &ProgramRequest,
+        attachment: &mut Attachment,
+    ) -> Result<Done, String> {
+        let mut started = self.start(request)?;
+        attachment.note_process(started.tree.leader);
+        let watched = self.watch(&request.kind, &mut started, attachment).await;
+        let Started { mut tree, mut relay, .. } = started;
+        let had_exited = tree.exit.is_some();
+        let (ended, spoilt_server) = match tree.is_empty || watched.leaves_daemons {
             true => (Vec::new(), false),
             false => {
                 relay.keep_moving();
-                flock.disperse(attachment.server())
+                tree.end_all(attachment.server())
             }
         };
         let (output, prints_much) = relay.finish().ok_or("its output could not be read")?;
         self.prints_much = prints_much;
         let kept = output.finish();
 
-        let subject = if self.induction.is_builder { "the build step" } else { "it" };
-        let own_exit = flock.exit.unwrap_or(Exit::Signal(libc::SIGKILL));
+        let subject = if self.program_setup.is_builder { "the build step" } else { "it" };
+        let own_exit = tree.exit.unwrap_or(Exit::Signal(libc::SIGKILL));
         let (subject, exit) = match (watched.stopped_by, watched.background_failure) {
             // A program that exits 0 when told to stop may only have saved its state.
             (Some(signal), _) => (subject, Exit::Signal(signal as i32)),
@@ -201,7 +205,7 @@ impl Shepherd {
         };
         let mut notes = Vec::new();
         if let Some(error) = &kept.loss {
-            let logs = self.induction.logs.display();
+            let logs = self.program_setup.logs.display();
             notes.push(format!("its output could not be stored in {logs}: {error}"));
         }
         if had_exited && !ended.is_empty() {
@@ -228,13 +232,14 @@ impl Shepherd {
         if let Exit::Code(code) = exit {
             done.measurement.exit_code = Some(code);
         }
-        if watched.was_suspended && matches!(errand.chore, Chore::Trial { .. }) {
+        if watched.was_suspended && matches!(request.kind, ProgramKind::Trial { .. }) {
             done.measurement.doubts.push(SUSPENDED.into());
         }
         let milliseconds = watched.time.as_secs_f64() * 1e3;
         done.measurement.samples = vec![milliseconds];
-        done.measurement.time = matches!(errand.chore, Chore::Job { .. }).then_some(milliseconds);
-        readings::take(kept.printed, self.induction.spec.as_deref(), &mut done);
+        done.measurement.time =
+            matches!(request.kind, ProgramKind::Job { .. }).then_some(milliseconds);
+        readings::take(kept.printed, self.program_setup.spec.as_deref(), &mut done);
         done.server_faulted = spoilt_server;
         Ok(done)
     }

@@ -16,7 +16,7 @@ use crate::gpu::mps::{self, Control};
 use crate::process;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Duty {
+pub enum CleanupItem {
     /// End the processes whose mark begins so.
     Processes(String),
     /// Quit the MPS daemon with this directory and process id.
@@ -25,31 +25,31 @@ pub enum Duty {
 }
 
 /// Dropping it has the duties done, and waits for that.
-pub struct Janitor(Child);
+pub struct Cleanup(Child);
 
-impl Janitor {
-    pub fn hire() -> io::Result<Self> {
-        let mut command = process::internal("janitor");
+impl Cleanup {
+    pub fn start() -> io::Result<Self> {
+        let mut command = process::internal("cleanup");
         // Whoever reads the agent's output would wait for any other process that held it open.
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         command.spawn().map(Self)
     }
 
-    pub fn entrust(&self, duty: &Duty) {
-        if let (Some(mut pipe), Ok(line)) = (self.0.stdin.as_ref(), serde_json::to_string(duty)) {
+    pub fn register(&self, item: &CleanupItem) {
+        if let (Some(mut pipe), Ok(line)) = (self.0.stdin.as_ref(), serde_json::to_string(item)) {
             let _ = pipe.write_all(format!("{line}\n").as_bytes());
         }
     }
 }
 
-impl Drop for Janitor {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         let _ = self.0.wait();
     }
 }
 
-/// `ktune-slurm internal janitor`.
-pub fn janitor_main() -> io::Result<()> {
+/// `ktune-slurm internal cleanup`.
+pub fn cleanup_main() -> io::Result<()> {
     // It must outlive whatever is sent to the agent's process group or to the whole step.
     let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
     SigSet::from_iter(signals).thread_block()?;
@@ -58,12 +58,12 @@ pub fn janitor_main() -> io::Result<()> {
     let (mut marks, mut daemons, mut directories) = (Vec::new(), Vec::new(), Vec::new());
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
-            Ok(Duty::Processes(mark)) => marks.push(mark),
-            Ok(Duty::Daemon(directory, pid)) => {
+            Ok(CleanupItem::Processes(mark)) => marks.push(mark),
+            Ok(CleanupItem::Daemon(directory, pid)) => {
                 daemons.retain(|(earlier, _)| *earlier != directory);
                 daemons.push((directory, pid));
             }
-            Ok(Duty::Scratch(directory)) => {
+            Ok(CleanupItem::Scratch(directory)) => {
                 if let Some(parent) = directory.parent().map(PathBuf::from) {
                     let _ =
                         thread::Builder::new().spawn(move || scratch::remove_abandoned(&parent));

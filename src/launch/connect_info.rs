@@ -12,13 +12,13 @@ use serde::{Deserialize, Serialize};
 use super::LaunchError;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Invitation {
+pub struct ConnectInfo {
     /// For the driver's own node.
     near: SocketAddr,
     far: Vec<SocketAddr>,
 }
 
-impl Invitation {
+impl ConnectInfo {
     pub fn new(bound: SocketAddr) -> Self {
         if !bound.ip().is_unspecified() {
             return Self { near: bound, far: vec![bound] };

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use super::durations::CPU;
-use crate::driver::campaign::Opening;
-use crate::driver::fleet::{Fleet, Lane};
+use crate::driver::cluster::{Cluster, PoolKind};
+use crate::driver::task_source::FreeResources;
 
 /// What a job needs. Needs are ordered with the hardest to place first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,8 +26,8 @@ impl PartialOrd for Need {
 }
 
 /// An opening, as a job sees it.
-pub struct Seat<'a> {
-    pub opening: &'a Opening<'a>,
+pub struct JobFilter<'a> {
+    pub opening: &'a FreeResources<'a>,
     pub model: &'a str,
     pub has_gpu: bool,
     /// No other kind of device could take a job of this one's.
@@ -36,23 +36,23 @@ pub struct Seat<'a> {
     stands_in_for_gpu: bool,
 }
 
-impl<'a> Seat<'a> {
-    pub fn new(opening: &'a Opening<'a>, fleet: &'a Fleet) -> Option<Self> {
+impl<'a> JobFilter<'a> {
+    pub fn new(opening: &'a FreeResources<'a>, cluster: &'a Cluster) -> Option<Self> {
         let (model, has_gpu) = match opening.lane {
-            Lane::Slots(class) if fleet.class(class).is_gpu => {
-                (fleet.class(class).class.model.as_str(), true)
+            PoolKind::Slots(class) if cluster.class(class).is_gpu => {
+                (cluster.class(class).class.model.as_str(), true)
             }
-            Lane::Slots(_) | Lane::Cores => (CPU, false),
-            Lane::Compilers => return None,
+            PoolKind::Slots(_) | PoolKind::Cores => (CPU, false),
+            PoolKind::Compilers => return None,
         };
         let gpu_kinds =
-            fleet.classes().filter(|(_, class)| class.is_gpu && class.slots > 0).count();
+            cluster.classes().filter(|(_, class)| class.is_gpu && class.slots > 0).count();
         Some(Self {
             opening,
             model,
             has_gpu,
-            is_only_kind: gpu_kinds <= usize::from(has_gpu) && !fleet.awaits_gpus,
-            stands_in_for_gpu: fleet.lacks_gpus(),
+            is_only_kind: gpu_kinds <= usize::from(has_gpu) && !cluster.awaits_gpus,
+            stands_in_for_gpu: cluster.lacks_gpus(),
         })
     }
 

@@ -12,14 +12,14 @@ use super::progress::Watcher;
 use super::store::Store;
 use super::{Exit, Options, bad_input, output};
 use crate::backend::build::default_cache_dir;
-use crate::driver::{Campaign, History, Inbox, Policy, Scheduler, Shell};
+use crate::driver::{EventLoop, History, Inbox, Policy, Scheduler, TaskSource};
 use crate::journal::{End, Ending, Record, Start, Subject};
 use crate::launch::{self, LaunchError, Lead, Part};
-use crate::protocol::{Briefing, Stage, Workload};
+use crate::protocol::{RunSetup, Stage, Workload};
 use crate::spec::BackendKind;
 
 /// The process that drives a run.
-pub struct Conductor<'a> {
+pub struct RunSession<'a> {
     options: &'a Options,
     lead: Box<Lead>,
     began: Instant,
@@ -28,8 +28,8 @@ pub struct Conductor<'a> {
 }
 
 /// All that is needed to start a run.
-pub struct Programme {
-    pub campaign: Box<dyn Campaign>,
+pub struct RunPlan {
+    pub task_source: Box<dyn TaskSource>,
     pub workload: Workload,
     pub start: Start,
     pub store: Option<Store>,
@@ -39,7 +39,7 @@ pub struct Programme {
 /// Runs `lead` in the process that is to drive; any other serves as an agent, or starts `srun`.
 pub fn take_part(
     options: &Options,
-    lead: impl FnOnce(Conductor<'_>) -> anyhow::Result<Exit>,
+    lead: impl FnOnce(RunSession<'_>) -> anyhow::Result<Exit>,
 ) -> anyhow::Result<Exit> {
     take_part_with(options, &launch_settings(options), lead)
 }
@@ -47,13 +47,13 @@ pub fn take_part(
 pub fn take_part_with(
     options: &Options,
     settings: &launch::Settings,
-    lead: impl FnOnce(Conductor<'_>) -> anyhow::Result<Exit>,
+    lead: impl FnOnce(RunSession<'_>) -> anyhow::Result<Exit>,
 ) -> anyhow::Result<Exit> {
     let began = Instant::now();
     output::never_block();
     match launch::take_part(settings).map_err(launch_error)? {
         Part::Lead(part) => {
-            lead(Conductor { options, lead: part, began, parallel: options.parallel })
+            lead(RunSession { options, lead: part, began, parallel: options.parallel })
         }
         Part::Done(code) => Ok(Exit::Passed(code)),
         // Any other code would fail a completed run, and under `srun -K` end one in progress.
@@ -111,7 +111,7 @@ pub fn exit(end: &End, succeeded: bool) -> Exit {
     }
 }
 
-impl Conductor<'_> {
+impl RunSession<'_> {
     /// Opens the run's directory. One that the user did not name gives way to a run that holds it.
     pub fn open_store(&self, work: &Work) -> anyhow::Result<Store> {
         // A requeued job has the same arguments, and means to go on.
@@ -140,8 +140,8 @@ impl Conductor<'_> {
         is_awaited.then_some(self.options.connect_timeout)
     }
 
-    pub fn perform(mut self, programme: Programme, time_limit: Option<f64>) -> anyhow::Result<End> {
-        let Programme { campaign, workload, mut start, mut store, history } = programme;
+    pub fn perform(mut self, plan: RunPlan, time_limit: Option<f64>) -> anyhow::Result<End> {
+        let RunPlan { task_source, workload, mut start, mut store, history } = plan;
         let inbox = Inbox::open().context("cannot listen for signals")?;
         let directory = store.as_ref().map(|store| store.directory.clone());
         let mut watcher = Watcher::new(self.options, directory.as_deref());
@@ -156,10 +156,10 @@ impl Conductor<'_> {
             Workload::Batch(_) => Vec::new(),
         };
         let policy = self.policy(&workload, time_limit);
-        let mut scheduler = Scheduler::new(campaign, Some(self.briefing(workload)?), policy);
+        let mut scheduler = Scheduler::new(task_source, Some(self.run_setup(workload)?), policy);
         let hub = self.lead.open(inbox.for_links()).map_err(launch_error)?;
         self.lead.remarks().into_iter().for_each(output::remark);
-        let shell = Shell {
+        let shell = EventLoop {
             began: self.began,
             hub: &hub,
             journal: store.as_mut().map(|store| &mut store.journal),
@@ -181,9 +181,9 @@ impl Conductor<'_> {
         closed.map(|()| end)
     }
 
-    fn briefing(&self, workload: Workload) -> anyhow::Result<Briefing> {
+    fn run_setup(&self, workload: Workload) -> anyhow::Result<RunSetup> {
         let options = self.options;
-        Ok(Briefing {
+        Ok(RunSetup {
             run: getrandom::u64().map_err(|error| anyhow::anyhow!("no randomness: {error}"))?,
             workload,
             slots: options.slot_request()?,

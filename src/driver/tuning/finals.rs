@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rounds::{Referee, Rounds, rank_correlation};
+use super::rounds::{Rounds, SignificanceTest, rank_correlation};
 use super::standings::{Standing, behind};
 use crate::spec::Config;
 
@@ -28,13 +28,13 @@ const SURVEYED: usize = 12;
 const AGREEMENT: f64 = 0.9;
 
 #[derive(Debug, Default)]
-pub struct Entrants {
+pub struct Candidates {
     /// The search's results, best first.
     pub trusted: Vec<Standing>,
     /// Those from devices that disagree with their twins.
     pub doubted: Vec<Standing>,
     /// To be timed whatever their rank.
-    pub guests: Vec<Config>,
+    pub extra_finalists: Vec<Config>,
     /// The spec's default, and its cost in the search.
     pub default: Option<(Config, Option<f64>)>,
     pub wanted: Option<usize>,
@@ -45,16 +45,16 @@ pub struct Entrants {
 /// A round that the journal holds.
 #[derive(Debug)]
 pub struct EarlierRound {
-    pub venue: String,
+    pub device_name_of_rounds: String,
     pub config: Config,
     pub result: Option<Standing>,
 }
 
 #[derive(Debug)]
-pub struct Contest {
-    entrants: Entrants,
+pub struct Finals {
+    entrants: Candidates,
     /// The name of the device that measured the rounds.
-    venue: Option<String>,
+    device_name_of_rounds: Option<String>,
     rounds: BTreeMap<Config, Rounds>,
     /// They failed when measured again.
     disqualified: BTreeSet<Config>,
@@ -69,11 +69,11 @@ pub struct Contest {
     is_void: bool,
 }
 
-impl Contest {
-    pub fn new(entrants: Entrants, earlier: Vec<EarlierRound>) -> Self {
-        let mut contest = Self {
+impl Finals {
+    pub fn new(entrants: Candidates, earlier: Vec<EarlierRound>) -> Self {
+        let mut finals = Self {
             entrants,
-            venue: None,
+            device_name_of_rounds: None,
             rounds: BTreeMap::new(),
             disqualified: BTreeSet::new(),
             awaited: 0,
@@ -85,23 +85,23 @@ impl Contest {
             is_void: false,
         };
         for round in earlier {
-            contest.move_to(&round.venue);
-            contest.take(round.config, round.result);
-            contest.is_resumed = true;
+            finals.move_to(&round.device_name_of_rounds);
+            finals.take(round.config, round.result);
+            finals.is_resumed = true;
         }
-        contest
+        finals
     }
 
-    pub fn venue(&self) -> Option<&str> {
-        self.venue.as_deref()
+    pub fn device_name_of_rounds(&self) -> Option<&str> {
+        self.device_name_of_rounds.as_deref()
     }
 
     /// Returns whether that cost it any rounds.
-    fn move_to(&mut self, venue: &str) -> bool {
-        if self.venue() == Some(venue) {
+    fn move_to(&mut self, device_name_of_rounds: &str) -> bool {
+        if self.device_name_of_rounds() == Some(device_name_of_rounds) {
             return false;
         }
-        self.venue = Some(venue.to_owned());
+        self.device_name_of_rounds = Some(device_name_of_rounds.to_owned());
         (self.is_resumed, self.is_repeating) = (false, false);
         !std::mem::take(&mut self.rounds).is_empty()
     }
@@ -145,7 +145,12 @@ impl Contest {
 
     /// The next round, once the last is complete. `allowance` is the seconds that the finals are
     /// worth; with none at all, only what is needed to name a winner is measured.
-    pub fn poll(&mut self, venue: Option<&str>, now: f64, allowance: f64) -> Vec<Config> {
+    pub fn poll(
+        &mut self,
+        device_name_of_rounds: Option<&str>,
+        now: f64,
+        allowance: f64,
+    ) -> Vec<Config> {
         if self.is_over || self.awaited > 0 {
             return Vec::new();
         }
@@ -156,11 +161,13 @@ impl Contest {
             self.is_repeating = true;
             round = self.repeats(if self.is_resumed { f64::INFINITY } else { spent / allowance });
         }
-        match venue {
+        match device_name_of_rounds {
             // Its device may come back.
             None if !round.is_empty() => return Vec::new(),
-            Some(venue) if !round.is_empty() && self.move_to(venue) => {
-                return self.poll(Some(venue), now, allowance);
+            Some(device_name_of_rounds)
+                if !round.is_empty() && self.move_to(device_name_of_rounds) =>
+            {
+                return self.poll(Some(device_name_of_rounds), now, allowance);
             }
             _ => {}
         }
@@ -184,7 +191,7 @@ impl Contest {
         for ranked in [&trusted, &doubted] {
             wanted.extend(ranked[..self.close_count(ranked)].iter().map(|s| &s.config));
         }
-        wanted.extend(&self.entrants.guests);
+        wanted.extend(&self.entrants.extra_finalists);
         // If the best was only lucky, those that screened better than it now is get their turn.
         if let Some((_, leader)) = self.ranking().first().filter(|_| self.entrants.wanted.is_none())
         {
@@ -256,16 +263,16 @@ impl Contest {
     fn repeats(&self, spent: f64) -> Vec<Config> {
         let ranking = self.ranking();
         let Some(&(leading, leader)) = ranking.first() else { return Vec::new() };
-        let referee = self.referee();
+        let significance = self.significance();
         let is_contender = |(_, rounds): &(&Config, &Rounds)| match rounds.count() {
             ..FEWEST_ROUNDS => behind(rounds.cost(), leader.cost()) <= IN_SIGHT,
-            _ => referee.is_tie(rounds, leader),
+            _ => significance.is_tie(rounds, leader),
         };
         let most =
             self.entrants.wanted.unwrap_or(if spent < 1.0 { MOST_ENTRANTS } else { SHORTLIST });
         let contenders: Vec<_> = ranking.iter().copied().take(most).filter(is_contender).collect();
         let rivals = || contenders.iter().filter(|(config, _)| *config != leading);
-        let in_doubt = rivals().any(|(_, rounds)| referee.margin(rounds, leader) > NEGLIGIBLE);
+        let in_doubt = rivals().any(|(_, rounds)| significance.margin(rounds, leader) > NEGLIGIBLE);
         let target = match () {
             () if in_doubt && spent < 5.0 => MOST_ROUNDS,
             () if rivals().next().is_some() && spent < 1.0 => USUAL_ROUNDS,
@@ -282,8 +289,8 @@ impl Contest {
         ranking
     }
 
-    pub fn referee(&self) -> Referee {
-        Referee::new(self.rounds.values())
+    pub fn significance(&self) -> SignificanceTest {
+        SignificanceTest::new(self.rounds.values())
     }
 
     pub fn rounds_of(&self, config: &Config) -> Option<&Rounds> {
@@ -324,25 +331,25 @@ mod tests {
         screened: &[f64],
         was_shared: bool,
         mut time: impl FnMut(usize) -> Option<f64>,
-    ) -> Contest {
+    ) -> Finals {
         let mut trusted: Vec<_> =
             screened.iter().enumerate().map(|(i, &c)| standing(i, c)).collect();
         trusted.sort_by(Standing::order);
-        let mut contest =
-            Contest::new(Entrants { trusted, was_shared, ..Entrants::default() }, Vec::new());
-        while !contest.is_over() {
-            for config in contest.poll(Some("GPU"), 0.0, 1.0) {
+        let mut finals =
+            Finals::new(Candidates { trusted, was_shared, ..Candidates::default() }, Vec::new());
+        while !finals.is_over() {
+            for config in finals.poll(Some("GPU"), 0.0, 1.0) {
                 let index = config.0[0] as usize;
-                contest.take(config, time(index).map(|cost| standing(index, cost)));
+                finals.take(config, time(index).map(|cost| standing(index, cost)));
             }
         }
-        contest
+        finals
     }
 
-    fn winner_and_ties(contest: &Contest) -> (usize, usize) {
-        let (ranking, referee) = (contest.ranking(), contest.referee());
+    fn winner_and_ties(finals: &Finals) -> (usize, usize) {
+        let (ranking, significance) = (finals.ranking(), finals.significance());
         let ties =
-            ranking[1..].iter().filter(|rival| referee.is_tie(rival.1, ranking[0].1)).count();
+            ranking[1..].iter().filter(|rival| significance.is_tie(rival.1, ranking[0].1)).count();
         (ranking[0].0.0[0] as usize, ties)
     }
 
@@ -354,20 +361,20 @@ mod tests {
             // 5% in each sample leaves 2% in a round of seven.
             let mut noise = || Normal::new(1.0, 0.02).unwrap().sample(&mut random);
             let screened: Vec<f64> = (0..15).map(|_| noise()).collect();
-            let contest = hold(&screened, false, |_| Some(noise()));
-            all_tied += usize::from(winner_and_ties(&contest).1 + 2 >= contest.ranking().len());
+            let finals = hold(&screened, false, |_| Some(noise()));
+            all_tied += usize::from(winner_and_ties(&finals).1 + 2 >= finals.ranking().len());
             let truth = |index| if index == 9 { 0.9 } else { 1.0 };
             let screened: Vec<f64> = (0..15).map(|index| truth(index) * noise()).collect();
-            let contest = hold(&screened, false, |index| Some(truth(index) * noise()));
-            found += usize::from(winner_and_ties(&contest) == (9, 0));
+            let finals = hold(&screened, false, |index| Some(truth(index) * noise()));
+            found += usize::from(winner_and_ties(&finals) == (9, 0));
         }
         assert!(all_tied >= 95 && found >= 95, "{all_tied} ties and {found} winners in 100");
     }
 
     #[test]
     fn a_finalist_that_fails_cannot_win_and_the_next_steps_in() {
-        let contest = hold(&[1.0, 5.0, 9.0], false, |index| (index > 0).then_some(index as f64));
-        assert_eq!(winner_and_ties(&contest), (1, 0));
+        let finals = hold(&[1.0, 5.0, 9.0], false, |index| (index > 0).then_some(index as f64));
+        assert_eq!(winner_and_ties(&finals), (1, 0));
     }
 
     #[test]
@@ -375,16 +382,16 @@ mod tests {
         let shared: Vec<f64> = (0..90).map(|index| 4.0 + f64::from(index) * 0.001).collect();
         let solo =
             |index: usize| if index == 58 { 1.0 } else { 1.02 + (index * 37 % 11) as f64 * 0.01 };
-        let contest = hold(&shared, true, |index| Some(solo(index)));
-        assert_eq!(winner_and_ties(&contest).0, 58);
-        assert!(contest.rank_agreement().unwrap() < 0.5);
+        let finals = hold(&shared, true, |index| Some(solo(index)));
+        assert_eq!(winner_and_ties(&finals).0, 58);
+        assert!(finals.rank_agreement().unwrap() < 0.5);
     }
 
     #[test]
     fn agreeing_ranks_keep_the_finals_narrow() {
         let shared: Vec<f64> = (0..200).map(|index| 4.0 + f64::from(index) * 0.1).collect();
-        let contest = hold(&shared, true, |index| Some(shared[index] / 4.0));
-        assert_eq!(contest.rank_agreement(), Some(1.0));
-        assert!(contest.ranking().len() <= 2 * SURVEYED);
+        let finals = hold(&shared, true, |index| Some(shared[index] / 4.0));
+        assert_eq!(finals.rank_agreement(), Some(1.0));
+        assert!(finals.ranking().len() <= 2 * SURVEYED);
     }
 }

@@ -13,14 +13,14 @@ use tokio::time::{Instant, sleep_until};
 
 use super::AgentEnd;
 use super::children::Children;
-use super::errand::{Chore, Errand, FromShepherd};
-use super::janitor::Duty;
-use super::mail::Mail;
+use super::cleanup::CleanupItem;
 use super::memory::MemoryWatch;
 use super::node::Node;
-use super::placing::Surroundings;
-use super::session::{Clock, Parting};
-use super::supervisor::{Action, ChildId, Event, Notice, Place, Post, Supervisor};
+use super::outgoing::Outgoing;
+use super::placing::ChildEnvironment;
+use super::program_messages::{FromProgramRunner, ProgramKind, ProgramRequest};
+use super::session::{Clock, SessionEnd};
+use super::supervisor::{Action, ChildId, Event, Notice, Resources, Supervisor, WorkerKind};
 use super::watchdog::Watchdog;
 use crate::backend::build::Artifact;
 use crate::protocol::{MAX_MESSAGE_BYTES, ToAgent, ToDriver, Uplink};
@@ -31,13 +31,13 @@ use crate::task::{Binary, Report, Task};
 /// After INT, TERM or HUP, whatever is still unsaid by then stays so.
 const LAST_CALL: Duration = Duration::from_secs(4);
 
-pub struct Shell<'a> {
+pub struct EventLoop<'a> {
     node: &'a Node,
     clock: Clock,
     supervisor: Supervisor,
     children: Children,
     watchdog: Option<Watchdog>,
-    mail: Mail,
+    outgoing: Outgoing,
     memory: MemoryWatch,
     events: mpsc::UnboundedReceiver<Event>,
     notifier: mpsc::UnboundedSender<Event>,
@@ -46,7 +46,7 @@ pub struct Shell<'a> {
     servers_down: Vec<usize>,
 }
 
-impl<'a> Shell<'a> {
+impl<'a> EventLoop<'a> {
     /// Its work is ended when the lease of `leased` runs out.
     pub fn new(node: &'a Node, clock: Clock, leased: Option<&Uplink>) -> Result<Self, String> {
         let daemons = node.survey.daemons.iter().map(|daemon| daemon.directory());
@@ -63,7 +63,7 @@ impl<'a> Shell<'a> {
             supervisor: Supervisor::new(node.subject(), layout, clock.now()),
             children: Children::new(node.mark.clone(), notifier.clone(), most_children),
             watchdog,
-            mail: Mail::new(),
+            outgoing: Outgoing::new(),
             memory: MemoryWatch::new(node.share.memory, node.share.under_slurm),
             events,
             notifier,
@@ -77,18 +77,18 @@ impl<'a> Shell<'a> {
         uplink: &mut Uplink,
         signals: &mut Signals,
         early: Vec<ToAgent>,
-    ) -> Parting {
+    ) -> SessionEnd {
         uplink.send(ToDriver::Ready(self.node.survey.capacity.clone()));
         for warning in &self.node.survey.plan.warnings {
             uplink.send(ToDriver::Warning(warning.clone()));
         }
         if self.node.sends_logs {
-            self.mail.recover_logs(&self.node.logs);
+            self.outgoing.recover_logs(&self.node.logs);
         }
         early.into_iter().for_each(|message| self.obey(message));
-        let parting = self.serve(uplink, signals).await;
-        match (&parting, &mut self.watchdog) {
-            (Parting::Lost(_), Some(watchdog)) => watchdog.acted().await,
+        let session_end = self.serve(uplink, signals).await;
+        match (&session_end, &mut self.watchdog) {
+            (SessionEnd::Lost(_), Some(watchdog)) => watchdog.acted().await,
             _ => self.watchdog = None,
         }
         self.handle(Event::Abort);
@@ -98,19 +98,19 @@ impl<'a> Shell<'a> {
             self.handle(event);
             self.act();
         }
-        if self.node.sends_logs && matches!(parting, Parting::Ended(_)) {
-            self.mail.flush(uplink).await;
+        if self.node.sends_logs && matches!(session_end, SessionEnd::Ended(_)) {
+            self.outgoing.flush(uplink).await;
         }
-        parting
+        session_end
     }
 
-    async fn serve(&mut self, uplink: &mut Uplink, signals: &mut Signals) -> Parting {
+    async fn serve(&mut self, uplink: &mut Uplink, signals: &mut Signals) -> SessionEnd {
         let (mut is_signalled, mut last_call) = (false, None);
         loop {
             self.act();
-            self.mail.send(uplink);
-            if self.supervisor.has_left() && self.mail.is_empty() {
-                return Parting::Ended(AgentEnd::Signalled);
+            self.outgoing.send(uplink);
+            if self.supervisor.has_left() && self.outgoing.is_empty() {
+                return SessionEnd::Ended(AgentEnd::Signalled);
             }
             let deadline = self.supervisor.next_deadline().map(|time| self.clock.instant(time));
             let mut message = None;
@@ -118,7 +118,7 @@ impl<'a> Shell<'a> {
                 biased;
                 // What the watchdog ends must not be reported as failed.
                 () = lease_expired(&mut self.watchdog) => {
-                    return Parting::Lost("this agent's lease ran out".into());
+                    return SessionEnd::Lost("this agent's lease ran out".into());
                 }
                 notice = signals.next() => {
                     is_signalled = true;
@@ -127,13 +127,13 @@ impl<'a> Shell<'a> {
                     }
                     self.handle(Event::Signal(notice));
                 }
-                () = until(last_call) => return Parting::Ended(AgentEnd::Signalled),
+                () = until(last_call) => return SessionEnd::Ended(AgentEnd::Signalled),
                 received = uplink.recv() => message = Some(received),
                 Some(event) = self.events.recv() => {
                     self.check_servers();
                     self.handle(event);
                 }
-                () = self.mail.due() => {}
+                () = self.outgoing.due() => {}
                 () = until(deadline) => {}
             }
             // All that has arrived is taken before anything is written, so writes come in batches.
@@ -144,11 +144,11 @@ impl<'a> Shell<'a> {
             while let Some(received) = message {
                 match received {
                     Ok(ToAgent::Stop) | Err(_) if is_signalled => {
-                        return Parting::Ended(AgentEnd::Signalled);
+                        return SessionEnd::Ended(AgentEnd::Signalled);
                     }
-                    Ok(ToAgent::Stop) => return Parting::Ended(AgentEnd::Stopped),
+                    Ok(ToAgent::Stop) => return SessionEnd::Ended(AgentEnd::Stopped),
                     Ok(order) => self.obey(order),
-                    Err(error) => return Parting::Lost(error.to_string()),
+                    Err(error) => return SessionEnd::Lost(error.to_string()),
                 }
                 message = uplink.recv().now_or_never();
             }
@@ -163,7 +163,9 @@ impl<'a> Shell<'a> {
                 let event = self.take_delivery(task, &binary);
                 self.handle(event);
             }
-            ToAgent::Rulings { measure, forget } => self.handle(Event::Rulings { measure, forget }),
+            ToAgent::Decisions { measure, forget } => {
+                self.handle(Event::Decisions { measure, forget })
+            }
             ToAgent::Doubt(slots) => self.handle(Event::Doubt(slots)),
             ToAgent::Recall(tasks) => self.handle(Event::Recall(tasks)),
             ToAgent::Retire(slots) => self.handle(Event::Retire(slots)),
@@ -198,12 +200,14 @@ impl<'a> Shell<'a> {
             self.supervisor.handle(Event::KilledForMemory(child), self.clock.now());
         }
         match &event {
-            Event::Shepherd(child, FromShepherd::Done(_)) => self.mail.finish_logs(*child),
-            Event::Shepherd(_, FromShepherd::Warning(text)) => {
-                return self.mail.post(ToDriver::Warning(text.clone()));
+            Event::ProgramRunner(child, FromProgramRunner::Done(_)) => {
+                self.outgoing.finish_logs(*child)
+            }
+            Event::ProgramRunner(_, FromProgramRunner::Warning(text)) => {
+                return self.outgoing.post(ToDriver::Warning(text.clone()));
             }
             Event::Gone(child, _) => {
-                self.mail.finish_logs(*child);
+                self.outgoing.finish_logs(*child);
                 self.children.forget(*child);
             }
             Event::ServerRestarted(gpu, Ok(())) => self.servers_down.retain(|down| down != gpu),
@@ -225,13 +229,13 @@ impl<'a> Shell<'a> {
     fn act(&mut self) {
         for action in self.supervisor.poll(self.clock.now()) {
             match action {
-                Action::Send(message) => self.mail.post(message),
+                Action::Send(message) => self.outgoing.post(message),
                 Action::Ship(report, path) => self.ship(*report, &path),
                 Action::Start(child, post) => self.start(child, post),
                 Action::Build(child, request) => self.children.tell(child, &request),
                 Action::Run(child, request) => self.children.tell(child, &request),
-                Action::Errand(child, chore, command, place) => {
-                    self.send_on_errand(child, chore, command, &place)
+                Action::ProgramRequest(child, kind, command, place) => {
+                    self.send_program(child, kind, command, &place)
                 }
                 Action::End { child, patiently } => self.children.end(child, patiently),
                 Action::Pause(child) => self.children.signal_group(child, Signal::SIGSTOP),
@@ -245,62 +249,66 @@ impl<'a> Shell<'a> {
         self.children.flush();
     }
 
-    fn start(&mut self, child: ChildId, post: Post) {
+    fn start(&mut self, child: ChildId, post: WorkerKind) {
         let node = self.node;
         let surroundings = match post {
-            Post::Compiler | Post::Builder => node.surroundings(&Place::CompilePool),
-            Post::Worker { slot, whole: false } => node.surroundings(&Place::Share(slot)),
-            Post::Worker { slot, whole: true } => node.surroundings(&Place::Whole(vec![slot])),
+            WorkerKind::Compiler | WorkerKind::Builder => {
+                node.surroundings(&Resources::CompilePool)
+            }
+            WorkerKind::Worker { slot, whole: false } => node.surroundings(&Resources::Share(slot)),
+            WorkerKind::Worker { slot, whole: true } => {
+                node.surroundings(&Resources::Whole(vec![slot]))
+            }
             // Each errand brings its own, but the server is needed if the shepherd itself dies.
-            Post::Shepherd { slot } => Surroundings {
+            WorkerKind::ProgramRunner { slot } => ChildEnvironment {
                 environment: Vec::new(),
                 cores: node.share.cores.clone(),
-                daemon: slot.and_then(|slot| node.surroundings(&Place::Share(slot)).daemon),
+                daemon: slot.and_then(|slot| node.surroundings(&Resources::Share(slot)).daemon),
             },
         };
         self.children.start(child, post, &surroundings);
         let setup = match post {
-            Post::Compiler => node.setup(None),
-            Post::Worker { slot, whole } => node.setup(Some((slot, whole))),
-            Post::Builder | Post::Shepherd { .. } => None,
+            WorkerKind::Compiler => node.setup(None),
+            WorkerKind::Worker { slot, whole } => node.setup(Some((slot, whole))),
+            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => None,
         };
         match setup {
             Some(setup) => self.children.tell(child, &setup),
-            None => self.children.tell(child, &node.induction(post == Post::Builder)),
+            None => self.children.tell(child, &node.program_setup(post == WorkerKind::Builder)),
         }
     }
 
-    fn send_on_errand(
+    fn send_program(
         &mut self,
         child: ChildId,
-        chore: Chore,
+        kind: ProgramKind,
         command: CommandLine,
-        place: &Place,
+        place: &Resources,
     ) {
-        if let Chore::Job { number, .. } = chore
+        if let ProgramKind::Job { number, .. } = kind
             && self.node.sends_logs
         {
-            self.mail.follow_logs(child, number, &self.node.logs);
+            self.outgoing.follow_logs(child, number, &self.node.logs);
         }
-        let Surroundings { environment, cores, daemon } = self.node.surroundings(place);
+        let ChildEnvironment { environment, cores, daemon } = self.node.surroundings(place);
         let mps = daemon.map(|daemon| daemon.directory().into());
-        self.children.tell(child, &Errand { chore, command, environment, cores, mps });
+        self.children.tell(child, &ProgramRequest { kind, command, environment, cores, mps });
     }
 
     /// A binary that cannot travel is left out, and whoever runs it builds it again.
     fn ship(&mut self, report: Report, path: &Path) {
         let binary = fs::read(path).ok().filter(|bytes| bytes.len() < MAX_MESSAGE_BYTES / 2);
-        self.mail.post(ToDriver::Finished(vec![Report { binary, ..report }]));
+        self.outgoing.post(ToDriver::Finished(vec![Report { binary, ..report }]));
     }
 
     fn restart_server(&mut self, gpu: usize) {
         let Some(daemon) = self.node.survey.daemons.get(gpu).cloned() else { return };
         self.servers_down.push(gpu);
-        let (janitor, notifier) = (self.node.janitor.clone(), self.notifier.clone());
+        let (cleanup, notifier) = (self.node.cleanup.clone(), self.notifier.clone());
         spawn_blocking(move || {
             let result = daemon.restart().map_err(|error| error.to_string());
-            janitor.entrust(&Duty::Daemon(daemon.directory().into(), daemon.pid()));
-            drop(janitor);
+            cleanup.register(&CleanupItem::Daemon(daemon.directory().into(), daemon.pid()));
+            drop(cleanup);
             let _ = notifier.send(Event::ServerRestarted(gpu, result));
         });
     }

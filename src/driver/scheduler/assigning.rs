@@ -4,28 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Scheduler;
 use super::index::Index;
-use super::leases::Terms;
-use crate::driver::campaign::{Offer, Opening, Order};
-use crate::driver::fleet::{AgentId, Fleet, Lane, Pool, PoolId};
+use super::leases::LeaseKind;
+use crate::driver::cluster::{AgentId, Cluster, Pool, PoolId, PoolKind};
+use crate::driver::task_source::{FreeResources, Offer, PendingTask};
 use crate::protocol::ToAgent;
 use crate::task::{Task, TaskId};
 
 /// Each agent's new tasks, which travel in one message.
-pub type Parcels = BTreeMap<AgentId, Vec<Task>>;
+pub type Assignments = BTreeMap<AgentId, Vec<Task>>;
 
 /// Orders pools: slots before spare cores and compilers, then the emptiest, then the least used.
 type Turn = (bool, u64, u64);
 
-fn turn(pool: &Pool, fleet: &Fleet) -> Turn {
+fn turn(pool: &Pool, cluster: &Cluster) -> Turn {
     let per_place = |tasks: u64| tasks * 1_000_000 / u64::from(pool.places.max(1));
-    let is_spare = !matches!(pool.lane, Lane::Slots(_));
-    (is_spare, per_place(pool.load.into()), per_place(fleet.member(pool.agent).dealt))
+    let is_spare = !matches!(pool.lane, PoolKind::Slots(_));
+    (is_spare, per_place(pool.load.into()), per_place(cluster.member(pool.agent).assigned))
 }
 
 /// The pools of one lane that have too little to do, or too much.
 #[derive(Debug, Default)]
 pub struct Line {
-    hungry: Index<Turn>,
+    underfilled: Index<Turn>,
     /// With how many more tasks each could begin at once.
     idle: BTreeMap<PoolId, u32>,
     /// Those that may hold tasks which they have not begun.
@@ -33,13 +33,13 @@ pub struct Line {
 }
 
 impl Scheduler {
-    pub(super) fn deal(&mut self) {
-        let mut parcels = Parcels::new();
+    pub(super) fn assign(&mut self) {
+        let mut assignments = Assignments::new();
         self.deliver_binaries();
-        self.deal_openings(&mut parcels);
-        self.employ_helpers(&mut parcels);
-        self.deal_errands(&mut parcels);
-        for (agent, tasks) in parcels {
+        self.assign_openings(&mut assignments);
+        self.employ_helpers(&mut assignments);
+        self.assign_pinned_tasks(&mut assignments);
+        for (agent, tasks) in assignments {
             self.send(agent, ToAgent::Assign(tasks));
         }
         if self.policy.balance && !self.gathering {
@@ -48,16 +48,16 @@ impl Scheduler {
     }
 
     pub(super) fn index_openings(&mut self, agent: AgentId) {
-        for &id in &self.fleet.member(agent).pools {
-            let pool = self.fleet.pool(id);
-            if !self.campaign.uses(pool.lane) {
+        for &id in &self.cluster.member(agent).pools {
+            let pool = self.cluster.pool(id);
+            if !self.task_source.uses(pool.lane) {
                 continue;
             }
             // Waiting until half the queue is gone lets tiny tasks travel in batches.
             let is_low = pool.load < pool.width() + pool.prefetch().div_ceil(2);
-            let is_hungry = is_low && self.is_within_share(agent);
+            let is_underfilled = is_low && self.is_within_share(agent);
             let line = self.lines.entry(pool.lane).or_default();
-            line.hungry.set(id, is_hungry.then(|| turn(pool, &self.fleet)));
+            line.underfilled.set(id, is_underfilled.then(|| turn(pool, &self.cluster)));
             match pool.at_once().min(pool.width()).saturating_sub(pool.load) {
                 0 => line.idle.remove(&id),
                 idle => line.idle.insert(id, idle),
@@ -65,28 +65,28 @@ impl Scheduler {
         }
     }
 
-    fn deal_openings(&mut self, parcels: &mut Parcels) {
+    fn assign_openings(&mut self, assignments: &mut Assignments) {
         self.reindex();
-        let mut dry: Vec<Lane> = Vec::new();
+        let mut dry: Vec<PoolKind> = Vec::new();
         loop {
             let lines = self.lines.iter().filter(|(lane, _)| !dry.contains(lane));
-            let Some((_, id)) = lines.filter_map(|(_, line)| line.hungry.first()).min() else {
+            let Some((_, id)) = lines.filter_map(|(_, line)| line.underfilled.first()).min() else {
                 return;
             };
-            let Pool { agent, lane, .. } = *self.fleet.pool(id);
+            let Pool { agent, lane, .. } = *self.cluster.pool(id);
             let offer = if self.is_within_share(agent) { self.offer(id) } else { Offer::NotHere };
             match offer {
-                Offer::Order(order) => {
-                    self.hand_out(id, order, Terms::Ordinary, parcels);
-                    let (pool, line) = (self.fleet.pool(id), self.lines.entry(lane).or_default());
-                    line.hungry.set(id, (pool.room() > 0).then(|| turn(pool, &self.fleet)));
+                Offer::PendingTask(order) => {
+                    self.hand_out(id, order, LeaseKind::Ordinary, assignments);
+                    let (pool, line) = (self.cluster.pool(id), self.lines.entry(lane).or_default());
+                    line.underfilled.set(id, (pool.room() > 0).then(|| turn(pool, &self.cluster)));
                     if pool.load > pool.at_once() {
                         line.queuing.insert(id);
                     }
                 }
                 // It gets its turn back for the next deal.
                 Offer::NotHere => {
-                    self.lines.entry(lane).or_default().hungry.set(id, None);
+                    self.lines.entry(lane).or_default().underfilled.set(id, None);
                     self.stale.insert(agent);
                 }
                 Offer::Nothing => dry.push(lane),
@@ -97,55 +97,59 @@ impl Scheduler {
     pub(super) fn hand_out(
         &mut self,
         id: PoolId,
-        order: Order,
-        terms: Terms,
-        parcels: &mut Parcels,
+        order: PendingTask,
+        terms: LeaseKind,
+        assignments: &mut Assignments,
     ) {
-        let agent = self.fleet.pool(id).agent;
-        parcels.entry(agent).or_default().push(self.lease(id, order, terms));
-        self.fleet.member_mut(agent).dealt += 1;
+        let agent = self.cluster.pool(id).agent;
+        assignments.entry(agent).or_default().push(self.lease(id, order, terms));
+        self.cluster.member_mut(agent).assigned += 1;
     }
 
     fn offer(&mut self, id: PoolId) -> Offer {
-        let pool = self.fleet.pool(id);
-        let opening = Opening {
+        let pool = self.cluster.pool(id);
+        let opening = FreeResources {
             lane: pool.lane,
             target: match pool.lane {
-                Lane::Slots(class) => Some(&self.fleet.class(class).target),
-                Lane::Cores | Lane::Compilers => None,
+                PoolKind::Slots(class) => Some(&self.cluster.class(class).target),
+                PoolKind::Cores | PoolKind::Compilers => None,
             },
             gpus: pool.gpus,
             slots_per_gpu: pool.places / pool.gpus.max(1),
             room: pool.room(),
-            takes_suspects: self.fleet.member(pool.agent).suspects == 0,
+            takes_suspects: self.cluster.member(pool.agent).suspects == 0,
         };
-        self.campaign.next(&opening, &self.fleet)
+        self.task_source.next(&opening, &self.cluster)
     }
 
     /// Until the others have come, an agent takes no more than its share of the run.
     pub(super) fn is_within_share(&self, agent: AgentId) -> bool {
-        let total = if self.gathering { self.campaign.outlook().total } else { None };
+        let total = if self.gathering { self.task_source.outlook().total } else { None };
         total.is_none_or(|total| {
-            let left = total.saturating_sub(self.ledger.tally.reused);
-            self.fleet.member(agent).dealt < left.div_ceil(self.policy.agents.max(1) as u64)
+            let left = total.saturating_sub(self.recorder.tally.reused);
+            self.cluster.member(agent).assigned < left.div_ceil(self.policy.agents.max(1) as u64)
         })
     }
 
-    fn deal_errands(&mut self, parcels: &mut Parcels) {
-        for errand in self.campaign.errands(&self.fleet, &mut self.ledger) {
-            let device = errand.device;
-            match self.fleet.pool_with(device) {
+    fn assign_pinned_tasks(&mut self, assignments: &mut Assignments) {
+        for pinned_task in self.task_source.pinned_tasks(&self.cluster, &mut self.recorder) {
+            let device = pinned_task.device;
+            match self.cluster.pool_with(device) {
                 Some(pool) => {
-                    let usable = &self.fleet.pool(pool).slots;
-                    let slot = self.fleet.slots_of(device).into_iter().find(|s| usable.contains(s));
-                    let task =
-                        self.lease(pool, errand.order, Terms::Errand(slot.unwrap_or(device.slot)));
-                    parcels.entry(device.agent).or_default().push(task);
+                    let usable = &self.cluster.pool(pool).slots;
+                    let slot =
+                        self.cluster.slots_of(device).into_iter().find(|s| usable.contains(s));
+                    let task = self.lease(
+                        pool,
+                        pinned_task.order,
+                        LeaseKind::PinnedTask(slot.unwrap_or(device.slot)),
+                    );
+                    assignments.entry(device.agent).or_default().push(task);
                 }
-                None => self.campaign.put_back(errand.order),
+                None => self.task_source.put_back(pinned_task.order),
             }
         }
-        for (device, is_doubted) in self.campaign.take_doubts() {
+        for (device, is_doubted) in self.task_source.take_doubts() {
             self.doubt(device, is_doubted);
         }
     }
@@ -165,14 +169,14 @@ impl Scheduler {
                     continue;
                 }
                 line.queuing.remove(&id);
-                let pool = self.fleet.pool(id);
+                let pool = self.cluster.pool(id);
                 let queued = pool.load.saturating_sub(pool.at_once());
                 spare -= i64::from(queued);
                 overloaded.extend((queued > 0).then_some((id, queued)));
             }
         }
         for (id, queued) in overloaded {
-            let pool = self.fleet.pool_mut(id);
+            let pool = self.cluster.pool_mut(id);
             pool.pace.hold_back();
             self.stale.insert(pool.agent);
             self.recall(id, queued as usize);
@@ -182,11 +186,11 @@ impl Scheduler {
     /// Asks a pool for the last tasks that it was given. No task is asked for twice, so that none
     /// can bounce between pools.
     fn recall(&mut self, pool: PoolId, most: usize) {
-        let agent = self.fleet.pool(pool).agent;
+        let agent = self.cluster.pool(pool).agent;
         let mut tasks: Vec<TaskId> = Vec::new();
-        for &task in self.fleet.member(agent).leases.iter().rev().take(most) {
+        for &task in self.cluster.member(agent).leases.iter().rev().take(most) {
             if let Some(lease) = self.leases.get_mut(task)
-                && (lease.pool, lease.terms) == (pool, Terms::Ordinary)
+                && (lease.pool, lease.terms) == (pool, LeaseKind::Ordinary)
                 && !std::mem::replace(&mut lease.order.recalled, true)
             {
                 tasks.push(task);
@@ -201,8 +205,8 @@ impl Scheduler {
     pub(super) fn recall_everything(&mut self) {
         let mut tasks = BTreeMap::<AgentId, Vec<TaskId>>::new();
         for (&task, lease) in self.leases.iter() {
-            if !matches!(lease.terms, Terms::Errand(_)) {
-                tasks.entry(self.fleet.pool(lease.pool).agent).or_default().push(task);
+            if !matches!(lease.terms, LeaseKind::PinnedTask(_)) {
+                tasks.entry(self.cluster.pool(lease.pool).agent).or_default().push(task);
             }
         }
         for (agent, tasks) in tasks {

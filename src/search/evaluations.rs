@@ -25,7 +25,7 @@ pub enum Status {
     Known(f64),
 }
 
-pub struct Ledger {
+pub struct Evaluations {
     pub space: Arc<Space>,
     pub random: Random,
     pub budget: Option<u64>,
@@ -44,7 +44,7 @@ pub struct Ledger {
     prior_leads: Leads,
 }
 
-impl Ledger {
+impl Evaluations {
     pub fn new(space: Arc<Space>, seed: u64, budget: Option<u64>) -> Self {
         Self {
             space,

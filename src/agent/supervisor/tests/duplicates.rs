@@ -7,17 +7,20 @@ fn claimed(number: u64) -> Task {
 }
 
 #[test]
-fn twins_share_one_build_and_one_measurement_but_a_careful_trial_does_not() {
+fn duplicates_share_one_build_and_one_measurement_but_a_careful_trial_does_not() {
     let mut rig = Rig::of_kernels(layout(2, 1, Sharing::Alone));
     rig.assign([trial(7), trial(107)]);
     rig.compile();
     assert_eq!((rig.builds.len(), rig.running()), (1, vec![7]));
     rig.measure(7, 3.0);
-    let (first, twin) = (rig.report(7), rig.report(107));
-    assert!(twin.borrowed && !first.borrowed && twin.timeline == Default::default());
-    assert_eq!((twin.measurement, twin.fingerprint), (first.measurement, first.fingerprint));
+    let (first, duplicate) = (rig.report(7), rig.report(107));
+    assert!(duplicate.borrowed && !first.borrowed && duplicate.timeline == Default::default());
+    assert_eq!(
+        (duplicate.measurement, duplicate.fingerprint),
+        (first.measurement, first.fingerprint)
+    );
 
-    rig.assign([careful(207, Solitude::Shared)]);
+    rig.assign([careful(207, Isolation::Shared)]);
     assert_eq!((rig.builds.len(), rig.running()), (1, vec![207]));
 }
 
@@ -42,8 +45,8 @@ fn a_claimed_trial_waits_for_its_ruling_and_a_forgotten_one_gets_no_answer() {
     rig.assign([claimed(7), claimed(107), claimed(8)]);
     rig.compile();
     assert!(rig.running().is_empty());
-    let [first, twin, other] = rig.claims.clone().try_into().unwrap();
-    assert!(first.fingerprint == twin.fingerprint && first.fingerprint != other.fingerprint);
+    let [first, duplicate, other] = rig.claims.clone().try_into().unwrap();
+    assert!(first.fingerprint == duplicate.fingerprint && first.fingerprint != other.fingerprint);
     assert!(first.timeline.compile.is_some());
     rig.rule(|number| number == 7);
     assert_eq!(rig.running(), [7]);
@@ -53,7 +56,7 @@ fn a_claimed_trial_waits_for_its_ruling_and_a_forgotten_one_gets_no_answer() {
 }
 
 #[test]
-fn what_the_driver_cannot_lend_is_still_shared_on_the_node() {
+fn what_the_driver_cannot_reuse_is_still_shared_on_the_node() {
     let mut rig = Rig::of_kernels(layout(1, 1, Sharing::Alone));
     rig.assign([claimed(7), claimed(107)]);
     rig.compile();

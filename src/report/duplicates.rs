@@ -7,7 +7,7 @@ use crate::journal::{Entry, JournalError, Parameters, Reader, Verdict};
 use crate::task::Outcome;
 
 #[derive(Debug, Clone, Default)]
-pub struct Twins {
+pub struct Duplicates {
     /// The winner's.
     fingerprint: Option<String>,
     count: u64,
@@ -15,7 +15,7 @@ pub struct Twins {
     differing: IndexSet<String>,
 }
 
-impl Twins {
+impl Duplicates {
     /// One for each verdict. Only the journal has the results that were reused.
     pub fn find(reader: &mut Reader, verdicts: &[Verdict]) -> Result<Vec<Self>, JournalError> {
         let mut all = vec![Self::default(); verdicts.len()];
@@ -33,7 +33,7 @@ impl Twins {
                 unseen -= 1;
             }
         }
-        if all.iter().any(|twins| twins.fingerprint.is_some()) {
+        if all.iter().any(|duplicates| duplicates.fingerprint.is_some()) {
             for entry in reader.results() {
                 let entry = entry?;
                 if let Some((at, winner)) = winner_over(&entry, verdicts) {

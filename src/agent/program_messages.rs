@@ -12,7 +12,7 @@ use crate::task::Measurement;
 
 /// The first message to a shepherd.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Induction {
+pub struct ProgramSetup {
     /// Where its programs run.
     pub directory: PathBuf,
     /// Holds the logs of sub-jobs, or a command's output until it has been searched.
@@ -26,7 +26,7 @@ pub struct Induction {
 
 /// Why a program is run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Chore {
+pub enum ProgramKind {
     Job {
         number: u64,
         attempt: u32,
@@ -43,8 +43,8 @@ pub enum Chore {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Errand {
-    pub chore: Chore,
+pub struct ProgramRequest {
+    pub kind: ProgramKind,
     pub command: CommandLine,
     /// Goes on top of the command's own.
     pub environment: Environment,
@@ -54,7 +54,7 @@ pub struct Errand {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum FromShepherd {
+pub enum FromProgramRunner {
     /// One of several iterations is over: the timeout starts again.
     Alive,
     /// The program has run for longer than its timeout.

@@ -5,18 +5,18 @@
 
 use super::Supervisor;
 use super::admission::Stage;
-use super::outbox::Suspicion;
+use super::outbox::SignalChance;
 use crate::spec::Digest;
-use crate::task::{Claim, Effort, Measurement, Memo, Outcome, Report, Sharing, TaskId};
+use crate::task::{BuiltTrial, Effort, Measurement, Memo, Outcome, Report, Sharing, TaskId};
 
 pub const REMEMBERED: usize = 16_384;
 
 /// A trial's fingerprint and the class of its slots.
 pub type Identity = (Digest, usize);
-pub type Twins = Memo<Identity, Loan, TaskId>;
+pub type Duplicates = Memo<Identity, CachedResult, TaskId>;
 
 #[derive(Clone)]
-pub struct Loan {
+pub struct CachedResult {
     measurement: Measurement,
     slot: usize,
     sharing: Sharing,
@@ -28,7 +28,7 @@ impl Supervisor {
         match held.fingerprint.filter(|_| held.task.placement.must_claim) {
             Some(fingerprint) => {
                 held.stage = Stage::Claiming;
-                self.outbox.claim(Claim { task: id, fingerprint, timeline: held.timeline });
+                self.outbox.claim(BuiltTrial { task: id, fingerprint, timeline: held.timeline });
             }
             None => self.borrow_or_enqueue(id),
         }
@@ -68,43 +68,50 @@ impl Supervisor {
         let effort = held.trial().map(|trial| trial.effort);
         let may_be_short = matches!(effort, Some(Effort::Screen { may_cut_short: true, .. }));
         // A trial that is kept off a slot must not get that slot's verdict either.
-        let loan = self.twins.loan(&identity).filter(|loan| {
-            let lender = &self.seats[loan.slot];
-            need.admits(loan.slot)
-                && !(lender.retired || lender.doubted)
-                && (may_be_short || !loan.measurement.cut_short)
+        let cached_result = self.duplicates.cached_result(&identity).filter(|cached_result| {
+            let source_slot = &self.seats[cached_result.slot];
+            need.admits(cached_result.slot)
+                && !(source_slot.retired || source_slot.doubted)
+                && (may_be_short || !cached_result.measurement.cut_short)
         });
-        if let Some(Loan { measurement, slot, sharing }) = loan.cloned() {
+        if let Some(CachedResult { measurement, slot, sharing }) = cached_result.cloned() {
             if let Some(report) = self.release(id, measurement, Some((slot, sharing))) {
-                self.outbox.report(Report { borrowed: true, ..report }, Suspicion::None, self.now);
+                self.outbox.report(
+                    Report { borrowed: true, ..report },
+                    SignalChance::None,
+                    self.now,
+                );
             }
             return;
         }
         let Some(held) = self.tasks.get_mut(&id) else { return };
         held.stage = Stage::Following;
-        if self.twins.lead(identity) {
+        if self.duplicates.lead(identity) {
             held.leads = Some(identity);
             self.enqueue(id, Stage::Queued);
         } else {
-            self.twins.follow(identity, id);
+            self.duplicates.follow(identity, id);
         }
     }
 
     /// Other failures may be the device's or the moment's, and so are not lent.
-    pub(super) fn offer_loan(
+    pub(super) fn offer_cached_result(
         &mut self,
         identity: Identity,
         measurement: &Measurement,
         (slot, sharing): (usize, Sharing),
     ) {
         if matches!(measurement.outcome, Outcome::Ok | Outcome::WrongOutput) {
-            self.twins.remember(identity, Loan { measurement: measurement.clone(), slot, sharing });
+            self.duplicates.remember(
+                identity,
+                CachedResult { measurement: measurement.clone(), slot, sharing },
+            );
         }
     }
 
     /// Its leader has gone. Each borrows what that left, or else the first leads in its place.
     pub(super) fn release_followers(&mut self, identity: &Identity) {
-        for follower in self.twins.take_followers(identity) {
+        for follower in self.duplicates.take_followers(identity) {
             match self.tasks.get(&follower).filter(|other| other.stage == Stage::Following) {
                 // Each would otherwise lead in turn and be given back, ever deeper in the stack.
                 Some(other) if self.draining || !self.has_seats_for(other) => {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// What one task was given.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Card {
+pub struct RankResources {
     pub rank: u32,
     /// The names of its GPUs; none if it may use all that it can open.
     pub gpus: Option<Vec<String>>,
@@ -21,7 +21,7 @@ pub struct Card {
 
 /// What one agent is to use. Its own rank is the first.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct AgentResources {
     pub ranks: Vec<u32>,
     pub gpus: Option<Vec<String>>,
     /// How many GPUs the node's earlier agents have; none if it is the only agent.
@@ -37,20 +37,20 @@ pub struct Holding {
     pub gpus: Option<usize>,
 }
 
-pub fn deal(cards: &[Card], holding: Holding) -> Vec<Seat> {
-    let mut cards = cards.to_vec();
-    cards.sort_by_key(|card| card.rank);
-    if are_confined_to_unknown_devices(&cards, holding) {
-        for card in &mut cards {
-            let names = card.gpus.iter().flatten();
-            card.devices = names.map(|name| format!("{name} of rank {}", card.rank)).collect();
+pub fn deal(offers: &[RankResources], holding: Holding) -> Vec<AgentResources> {
+    let mut offers = offers.to_vec();
+    offers.sort_by_key(|offer| offer.rank);
+    if are_confined_to_unknown_devices(&offers, holding) {
+        for offer in &mut offers {
+            let names = offer.gpus.iter().flatten();
+            offer.devices = names.map(|name| format!("{name} of rank {}", offer.rank)).collect();
         }
     }
-    let mut groups: Vec<Vec<&Card>> = Vec::new();
-    for card in &cards {
-        match groups.iter_mut().find(|group| group[0].devices == card.devices) {
-            Some(group) => group.push(card),
-            None => groups.push(vec![card]),
+    let mut groups: Vec<Vec<&RankResources>> = Vec::new();
+    for offer in &offers {
+        match groups.iter_mut().find(|group| group[0].devices == offer.devices) {
+            Some(group) => group.push(offer),
+            None => groups.push(vec![offer]),
         }
     }
 
@@ -71,37 +71,37 @@ pub fn deal(cards: &[Card], holding: Holding) -> Vec<Seat> {
     let everyone: Vec<_> = agents.iter().flat_map(|(group, _)| group).copied().collect();
     let usable = core_count(&everyone).min(holding.cpus.unwrap_or(usize::MAX));
     let (mut seated, mut earlier_gpus, is_shared) = (0, 0, agents.len() > 1);
-    let seats = agents.into_iter().map(|(group, gpus)| {
+    let resources_by_rank = agents.into_iter().map(|(group, gpus)| {
         // Rounding the running total leaves no core out.
         let before = usable * seated / everyone.len();
         seated += group.len();
         let portion = usable * seated / everyone.len() - before;
         let first_gpu = is_shared.then_some(earlier_gpus);
         earlier_gpus += gpus.as_ref().map_or(group[0].devices.len(), Vec::len);
-        Seat {
+        AgentResources {
             first_gpu,
-            ranks: group.iter().map(|card| card.rank).collect(),
+            ranks: group.iter().map(|offer| offer.rank).collect(),
             gpus,
             cores: cores(&group),
             core_count: portion.min(core_count(&group)).max(1),
         }
     });
-    seats.collect()
+    resources_by_rank.collect()
 }
 
 /// Whether the tasks use the same names for different GPUs, whose device files we do not know.
 /// They do if their lists overlap, although the step holds a GPU for every entry.
-fn are_confined_to_unknown_devices(cards: &[Card], holding: Holding) -> bool {
-    let names: Vec<_> = cards.iter().flat_map(|card| card.gpus.iter().flatten()).collect();
-    cards.iter().all(|card| card.devices.is_empty())
+fn are_confined_to_unknown_devices(offers: &[RankResources], holding: Holding) -> bool {
+    let names: Vec<_> = offers.iter().flat_map(|offer| offer.gpus.iter().flatten()).collect();
+    offers.iter().all(|offer| offer.devices.is_empty())
         && BTreeSet::from_iter(&names).len() < names.len()
         && holding.gpus == Some(names.len())
 }
 
 /// The group's GPUs that no earlier group has; none if that is all that it can open.
-fn claim_gpus(group: &[&Card], taken: &mut BTreeSet<String>) -> Option<Vec<String>> {
+fn claim_gpus(group: &[&RankResources], taken: &mut BTreeSet<String>) -> Option<Vec<String>> {
     let devices = &group[0].devices;
-    let listed: Option<Vec<_>> = group.iter().map(|card| card.gpus.clone()).collect();
+    let listed: Option<Vec<_>> = group.iter().map(|offer| offer.gpus.clone()).collect();
     if listed.is_none() && !devices.iter().any(|device| taken.contains(device)) {
         taken.extend(devices.iter().cloned());
         return None;
@@ -116,13 +116,13 @@ fn claim_gpus(group: &[&Card], taken: &mut BTreeSet<String>) -> Option<Vec<Strin
     Some(names)
 }
 
-fn cores(group: &[&Card]) -> Vec<usize> {
-    let cores: BTreeSet<_> = group.iter().flat_map(|card| &card.cores).copied().collect();
+fn cores(group: &[&RankResources]) -> Vec<usize> {
+    let cores: BTreeSet<_> = group.iter().flat_map(|offer| &offer.cores).copied().collect();
     cores.into_iter().collect()
 }
 
-fn core_count(group: &[&Card]) -> usize {
-    group.iter().map(|card| card.core_count).sum::<usize>().min(cores(group).len())
+fn core_count(group: &[&RankResources]) -> usize {
+    group.iter().map(|offer| offer.core_count).sum::<usize>().min(cores(group).len())
 }
 
 #[cfg(test)]
@@ -134,42 +134,46 @@ mod tests {
     }
 
     /// Each task's GPUs (`*` for unlisted), device files and cores, by rank.
-    fn seats(tasks: &[(&str, &str, &[usize])], cpus: usize) -> Vec<String> {
+    fn resources_by_rank(tasks: &[(&str, &str, &[usize])], cpus: usize) -> Vec<String> {
         seats_within(tasks, Holding { cpus: Some(cpus), gpus: None })
     }
 
     fn seats_within(tasks: &[(&str, &str, &[usize])], holding: Holding) -> Vec<String> {
-        let cards = (0..).zip(tasks).map(|(rank, &(gpus, devices, cores))| Card {
+        let offers = (0..).zip(tasks).map(|(rank, &(gpus, devices, cores))| RankResources {
             rank,
             gpus: (gpus != "*").then(|| list(gpus)),
             devices: list(devices),
             cores: cores.into(),
             core_count: cores.len().min(holding.cpus.unwrap()),
         });
-        let mut cards: Vec<_> = cards.collect();
-        cards.reverse();
-        let seats = deal(&cards, holding).into_iter().map(|seat| {
-            let gpus = seat.gpus.map_or("*".into(), |gpus| gpus.join(","));
-            format!("ranks {:?} gpus {gpus} {} of {:?}", seat.ranks, seat.core_count, seat.cores)
+        let mut offers: Vec<_> = offers.collect();
+        offers.reverse();
+        let resources_by_rank = deal(&offers, holding).into_iter().map(|resources| {
+            let gpus = resources.gpus.map_or("*".into(), |gpus| gpus.join(","));
+            format!(
+                "ranks {:?} gpus {gpus} {} of {:?}",
+                resources.ranks, resources.core_count, resources.cores
+            )
         });
-        seats.collect()
+        resources_by_rank.collect()
     }
 
     #[test]
     fn tasks_that_reach_the_same_devices_pool_everything() {
-        let shared = seats(&[("0,1", "a,b", &[0]), ("0,1", "a,b", &[1])], 2);
+        let shared = resources_by_rank(&[("0,1", "a,b", &[0]), ("0,1", "a,b", &[1])], 2);
         assert_eq!(shared, ["ranks [0, 1] gpus 0,1 2 of [0, 1]"]);
-        let separate = seats(&[("2", "a,b,c,d", &[0, 1, 2]), ("3", "a,b,c,d", &[0, 1, 2])], 2);
+        let separate =
+            resources_by_rank(&[("2", "a,b,c,d", &[0, 1, 2]), ("3", "a,b,c,d", &[0, 1, 2])], 2);
         assert_eq!(separate, ["ranks [0, 1] gpus 2,3 2 of [0, 1, 2]"]);
-        let none = seats(&[("", "", &[0]), ("", "", &[1])], 2);
+        let none = resources_by_rank(&[("", "", &[0]), ("", "", &[1])], 2);
         assert_eq!(none, ["ranks [0, 1] gpus  2 of [0, 1]"]);
     }
 
     #[test]
     fn confined_tasks_that_all_see_gpu_0_each_get_an_agent() {
-        let bound = seats(&[("0", "a", &[0, 1]), ("0", "b", &[2, 3])], 4);
+        let bound = resources_by_rank(&[("0", "a", &[0, 1]), ("0", "b", &[2, 3])], 4);
         assert_eq!(bound, ["ranks [0] gpus 0 2 of [0, 1]", "ranks [1] gpus 0 2 of [2, 3]"]);
-        let unbound = seats(&[("*", "a", &[0, 1, 2]), ("*", "b", &[0, 1, 2])], 3);
+        let unbound = resources_by_rank(&[("*", "a", &[0, 1, 2]), ("*", "b", &[0, 1, 2])], 3);
         assert_eq!(unbound, ["ranks [0] gpus * 1 of [0, 1, 2]", "ranks [1] gpus * 2 of [0, 1, 2]"]);
     }
 
@@ -183,14 +187,14 @@ mod tests {
     #[test]
     fn a_gpu_that_two_confined_tasks_reach_goes_to_one() {
         for second in ["0,1", "*"] {
-            let dealt = seats(&[("0,1", "a,b", &[0]), (second, "b,c", &[1])], 2);
+            let dealt = resources_by_rank(&[("0,1", "a,b", &[0]), (second, "b,c", &[1])], 2);
             assert_eq!(dealt, ["ranks [0] gpus 0,1 1 of [0]", "ranks [1] gpus 1 1 of [1]"]);
         }
     }
 
     #[test]
     fn a_task_without_a_gpu_lends_its_cores() {
-        let dealt = seats(&[("", "", &[0]), ("0", "a", &[1])], 2);
+        let dealt = resources_by_rank(&[("", "", &[0]), ("0", "a", &[1])], 2);
         assert_eq!(dealt, ["ranks [1, 0] gpus 0 2 of [0, 1]"]);
     }
 }

@@ -54,7 +54,7 @@ impl Inbox {
     }
 }
 
-pub struct Shell<'a> {
+pub struct EventLoop<'a> {
     pub began: Instant,
     pub hub: &'a Hub,
     pub journal: Option<&'a mut Journal>,
@@ -65,7 +65,7 @@ pub struct Shell<'a> {
     pub watch: &'a mut dyn FnMut(&Record),
 }
 
-impl Shell<'_> {
+impl EventLoop<'_> {
     pub fn run(mut self, scheduler: &mut Scheduler, inbox: Inbox) -> End {
         let mut logs = SentLogs::new(self.directory);
         let end = self.serve(scheduler, &inbox, &mut logs);

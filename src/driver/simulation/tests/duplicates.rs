@@ -24,15 +24,16 @@ fn measured(story: &Story) -> impl Iterator<Item = &Entry> {
 fn each_binary_is_measured_once_on_each_model_however_many_nodes_have_it() {
     let world = |asked: Question<'_>| {
         let time = 1.0 + (asked.x % 5) as f64 + asked.agent as f64 / 1000.0;
-        twin(asked.x % 5, Effect { compile: 0.5, ..takes(1.0, time) })
+        duplicate(asked.x % 5, Effect { compile: 0.5, ..takes(1.0, time) })
     };
     let nodes = [vec![node(&["A"], 0); 12], vec![node(&["B"], 0); 4]].concat();
     let story = play(simulation(tuning(100, 1, screening()), policy(16), nodes, world));
     assert_eq!((story.end.tally.evaluated, measured(&story).count()), (200, 10));
     for entry in story.entries(Purpose::Task) {
-        let is_lender = |it: &&Entry| it.class == entry.class && x_of(it) % 5 == x_of(entry) % 5;
-        let lender = measured(&story).find(is_lender).unwrap();
-        assert_eq!((entry.time, &entry.node), (lender.time, &lender.node));
+        let is_source_slot =
+            |it: &&Entry| it.class == entry.class && x_of(it) % 5 == x_of(entry) % 5;
+        let source_slot = measured(&story).find(is_source_slot).unwrap();
+        assert_eq!((entry.time, &entry.node), (source_slot.time, &source_slot.node));
     }
     // Every compile counts once, and on the node that did it.
     assert_eq!((story.end.tally.seconds.compile, story.end.tally.seconds.measure), (100.0, 10.0));
@@ -40,10 +41,10 @@ fn each_binary_is_measured_once_on_each_model_however_many_nodes_have_it() {
 }
 
 #[test]
-fn a_trial_that_waits_for_its_twin_holds_no_slot() {
+fn a_trial_that_waits_for_its_duplicate_holds_no_slot() {
     let world = |asked: Question<'_>| match asked.x {
-        0..10 => twin(0, takes(50.0, 1.0)),
-        x => twin(x, takes(1.0, 1.0)),
+        0..10 => duplicate(0, takes(50.0, 1.0)),
+        x => duplicate(x, takes(1.0, 1.0)),
     };
     let nodes = vec![node(&["A"], 0); 2];
     let story = play(simulation(tuning(59, 1, screening()), policy(2), nodes, world));
@@ -52,9 +53,9 @@ fn a_trial_that_waits_for_its_twin_holds_no_slot() {
 
 #[test]
 fn finals_and_calibration_really_measure() {
-    let world = |asked: Question<'_>| twin(asked.x % 2, takes(0.1, 1.0));
-    let campaign = tuning(20, 1, settings("brute_force", None));
-    let story = play(simulation(campaign, policy(3), vec![node(&["A"], 0); 3], world));
+    let world = |asked: Question<'_>| duplicate(asked.x % 2, takes(0.1, 1.0));
+    let task_source = tuning(20, 1, settings("brute_force", None));
+    let story = play(simulation(task_source, policy(3), vec![node(&["A"], 0); 3], world));
     assert_eq!(measured(&story).count(), 2);
     for (purpose, count) in [(Purpose::Calibration, 3), (Purpose::Finalist, 6)] {
         let real = story.entries(purpose).filter(|e| !e.borrowed && e.timeline.run.is_some());
@@ -63,12 +64,12 @@ fn finals_and_calibration_really_measure() {
 }
 
 #[test]
-fn twins_outlive_their_leaders_agent_and_keep_what_it_had_measured() {
-    for (cut_at, lender) in [(5.0, 1), (15.0, 0)] {
+fn duplicates_outlive_their_leaders_agent_and_keep_what_it_had_measured() {
+    for (cut_at, source_slot) in [(5.0, 1), (15.0, 0)] {
         // x=5 keeps the second agent busy, so that it claims the last twins after the cut.
         let world = |asked: Question<'_>| match asked.x {
-            5 => twin(1, takes(100.0, 1.0)),
-            _ => twin(0, takes(10.0, 1.0)),
+            5 => duplicate(1, takes(100.0, 1.0)),
+            _ => duplicate(0, takes(10.0, 1.0)),
         };
         let mut simulation =
             simulation(tuning(9, 1, screening()), policy(2), vec![node(&["A"], 0); 2], world);
@@ -76,22 +77,23 @@ fn twins_outlive_their_leaders_agent_and_keep_what_it_had_measured() {
         let story = play(simulation);
         assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 9)]));
         let lenders = measured(&story).filter(|entry| x_of(entry) != 5).map(|entry| entry.agent);
-        assert_eq!(lenders.collect::<Vec<_>>(), [lender]);
+        assert_eq!(lenders.collect::<Vec<_>>(), [source_slot]);
     }
 }
 
 #[test]
-fn a_failure_is_not_lent_and_its_twins_then_fail_side_by_side() {
+fn a_failure_is_not_lent_and_its_duplicates_then_fail_side_by_side() {
     let nodes = vec![node(&["A"], 0); 8];
-    let story =
-        play(simulation(tuning(9, 1, screening()), policy(8), nodes, |_| twin(0, fails(10.0))));
+    let story = play(simulation(tuning(9, 1, screening()), policy(8), nodes, |_| {
+        duplicate(0, fails(10.0))
+    }));
     assert_eq!((measured(&story).count(), story.end.tally.seconds.wall.round()), (9, 20.0));
 }
 
 #[test]
-fn a_broken_gpu_does_not_fail_the_twins_of_its_trials() {
+fn a_broken_gpu_does_not_fail_the_duplicates_of_its_trials() {
     let world = |asked: Question<'_>| {
-        twin(asked.x % 20, if asked.agent == 0 { fails(0.5) } else { takes(1.0, 1.0) })
+        duplicate(asked.x % 20, if asked.agent == 0 { fails(0.5) } else { takes(1.0, 1.0) })
     };
     let nodes = vec![node(&["A"], 0); 3];
     let story = play(simulation(tuning(100, 1, screening()), policy(3), nodes, world));
@@ -122,7 +124,7 @@ fn a_doubted_gpu_lends_no_more_and_what_it_lent_does_not_decide() {
         let world = |asked: Question<'_>| {
             let binary = binary(asked.x);
             let time = if binary == best { 1.0 } else { 1.15 + binary as f64 / 100.0 };
-            twin(binary, takes(1.0, if asked.agent == 0 { time * factor } else { time }))
+            duplicate(binary, takes(1.0, if asked.agent == 0 { time * factor } else { time }))
         };
         let settings = TuningSettings { longest_first: false, ..settings("brute_force", None) };
         let nodes = vec![node(&["A"], 0); 3];
@@ -138,12 +140,12 @@ fn a_doubted_gpu_lends_no_more_and_what_it_lent_does_not_decide() {
 }
 
 #[test]
-fn twins_do_not_wait_for_a_doubted_gpu_only_to_be_dealt_again() {
-    let mut dealt = 0;
+fn duplicates_do_not_wait_for_a_doubted_gpu_only_to_be_assigned_again() {
+    let mut assigned = 0;
     let world = |asked: Question<'_>| {
-        dealt += usize::from(asked.x >= 40);
+        assigned += usize::from(asked.x >= 40);
         let time = if asked.agent == 0 { 1.0 } else { 2.0 };
-        twin(asked.x.min(40), Effect { compile: 0.01, ..takes(1.0, time) })
+        duplicate(asked.x.min(40), Effect { compile: 0.01, ..takes(1.0, time) })
     };
     let settings = TuningSettings { calibrate: true, ..screening() };
     let nodes = vec![node(&["A"], 2), node(&["A", "A"], 0)];
@@ -152,14 +154,14 @@ fn twins_do_not_wait_for_a_doubted_gpu_only_to_be_dealt_again() {
     simulation.plan(8.5, Happening::Cut(1, 0.0));
     let story = play(simulation);
     assert!(story.noted("GPU 0 of sim0 is 50% faster"));
-    assert_eq!((story.end.tally.evaluated, dealt), (100, 60));
+    assert_eq!((story.end.tally.evaluated, assigned), (100, 60));
 }
 
 #[test]
-fn a_signal_lets_the_leader_answer_for_its_twins() {
+fn a_signal_lets_the_leader_answer_for_its_duplicates() {
     let nodes = vec![node(&["A"], 0); 2];
     let mut simulation =
-        simulation(tuning(9, 1, screening()), policy(2), nodes, |_| twin(0, takes(2.0, 1.0)));
+        simulation(tuning(9, 1, screening()), policy(2), nodes, |_| duplicate(0, takes(2.0, 1.0)));
     simulation.plan(1.0, terminate());
     let end = play(simulation).end;
     assert_eq!((end.ending, end.tally.evaluated), (Ending::Interrupted("a signal".into()), 9));
@@ -171,7 +173,7 @@ fn nothing_is_claimed_on_one_node_nor_for_long_where_trials_are_tiny_and_unlike(
         let mut claims = 0;
         let world = |asked: Question<'_>| {
             claims += usize::from(asked.task.placement.must_claim);
-            twin(asked.x % binaries, takes(seconds, 1.0))
+            duplicate(asked.x % binaries, takes(seconds, 1.0))
         };
         let nodes = vec![node(&["A"], 0); agents];
         play(simulation(tuning(3000, 1, screening()), policy(agents), nodes, world));
@@ -196,7 +198,7 @@ fn stop_and_resume(seed: u64) {
             (1, 2) => takes(seconds, 1.5 * time),
             _ => takes(seconds, time),
         };
-        twin(binary, Effect { compile: 0.2, ..effect })
+        duplicate(binary, Effect { compile: 0.2, ..effect })
     };
     let builds_travel = random.random_bool(0.5);
     let start = |earlier: &[Story], policy: Policy| {
@@ -229,6 +231,6 @@ fn stop_and_resume(seed: u64) {
 }
 
 #[test]
-fn each_twin_gets_its_own_binarys_time_once_wherever_the_run_stops() {
+fn each_duplicate_gets_its_own_binarys_time_once_wherever_the_run_stops() {
     (0..500).for_each(stop_and_resume);
 }

@@ -2,20 +2,20 @@
 
 use std::collections::VecDeque;
 
+use super::cluster::{AgentId, Cluster, DeviceId, Location, PoolKind};
 use super::cost::Cost;
-use super::fleet::{AgentId, DeviceId, Fleet, Lane, Place};
 use super::history::Timing;
-use super::ledger::Ledger;
-use crate::task::{Outcome, Report, Solitude, Target, Timeline, Work};
+use super::recorder::Recorder;
+use crate::task::{Isolation, Outcome, Report, Target, Timeline, Work};
 
 /// A task is set aside when this many agents have died holding it.
 pub const DEADLY_TRIES: usize = 3;
 
 /// A task before it is leased. It keeps its past as it moves between agents.
 #[derive(Debug, Clone)]
-pub struct Order {
+pub struct PendingTask {
     pub work: Work,
-    pub solitude: Solitude,
+    pub isolation: Isolation,
     /// The campaign's own note of what it is for.
     pub tag: usize,
     /// How many of its pool's places it takes.
@@ -27,24 +27,24 @@ pub struct Order {
     /// It may be what kills agents, so no agent holds two such at once.
     pub suspect: bool,
     /// It failed on this device, and runs again to tell whose fault that was.
-    pub witness_for: Option<DeviceId>,
+    pub control_run_for: Option<DeviceId>,
     /// It has been asked back from a queue once.
     pub recalled: bool,
     /// Its compiling, where that has an entry of its own.
     pub build: Option<Box<Timeline>>,
 }
 
-impl Order {
+impl PendingTask {
     pub fn new(work: Work, tag: usize) -> Self {
         Self {
             work,
-            solitude: Solitude::Shared,
+            isolation: Isolation::Shared,
             tag,
             weight: 1,
             predicted: None,
             lost_with: Vec::new(),
             suspect: false,
-            witness_for: None,
+            control_run_for: None,
             recalled: false,
             build: None,
         }
@@ -53,15 +53,15 @@ impl Order {
 
 /// An order for one particular slot, which skips the queue.
 #[derive(Debug)]
-pub struct Errand {
+pub struct PinnedTask {
     pub device: DeviceId,
-    pub order: Order,
+    pub order: PendingTask,
 }
 
 /// Room for one more task in a pool.
 #[derive(Debug, Clone, Copy)]
-pub struct Opening<'a> {
-    pub lane: Lane,
+pub struct FreeResources<'a> {
+    pub lane: PoolKind,
     /// None for cores and compilers, even those that build for a lane of slots.
     pub target: Option<&'a Target>,
     /// The pool's usable GPUs, and its slots on each.
@@ -75,7 +75,7 @@ pub struct Opening<'a> {
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "it is only ever a return value")]
 pub enum Offer {
-    Order(Order),
+    PendingTask(PendingTask),
     /// Another pool of the same lane may have better luck.
     NotHere,
     Nothing,
@@ -109,17 +109,17 @@ pub struct Outlook {
     pub phase: &'static str,
 }
 
-pub trait Campaign {
+pub trait TaskSource {
     /// Slots came into use or went out of it.
-    fn fleet_changed(&mut self, fleet: &Fleet, ledger: &mut Ledger);
+    fn cluster_changed(&mut self, cluster: &Cluster, recorder: &mut Recorder);
 
     /// Whether it may ever have a task for pools of this lane. The others are never asked about.
-    fn uses(&self, lane: Lane) -> bool;
+    fn uses(&self, lane: PoolKind) -> bool;
 
-    fn next(&mut self, opening: &Opening<'_>, fleet: &Fleet) -> Offer;
+    fn next(&mut self, opening: &FreeResources<'_>, cluster: &Cluster) -> Offer;
 
     /// Moves on whatever does not wait for an opening.
-    fn errands(&mut self, _fleet: &Fleet, _ledger: &mut Ledger) -> Vec<Errand> {
+    fn pinned_tasks(&mut self, _cluster: &Cluster, _ledger: &mut Recorder) -> Vec<PinnedTask> {
         Vec::new()
     }
 
@@ -131,27 +131,27 @@ pub trait Campaign {
     /// Returns whether this is the task's last word, and not an attempt that will be repeated.
     fn finished(
         &mut self,
-        order: &Order,
+        order: &PendingTask,
         report: Report,
-        place: &Place<'_>,
-        ledger: &mut Ledger,
+        place: &Location<'_>,
+        recorder: &mut Recorder,
     ) -> bool;
 
     /// The order was not carried out.
-    fn put_back(&mut self, order: Order);
+    fn put_back(&mut self, order: PendingTask);
 
     /// The order's failure may have been its device's, so it is to run again.
-    fn reopen(&mut self, order: Order, failure: Outcome, ledger: &mut Ledger);
+    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder);
 
     fn wrap_up(&mut self, urgency: Urgency);
 
     /// No slot that remains can do what is left. Returns why the run is incomplete, if it is.
-    fn give_up(&mut self, ledger: &mut Ledger) -> Option<String>;
+    fn give_up(&mut self, recorder: &mut Recorder) -> Option<String>;
 
     fn status(&self) -> Status;
 
     /// Records its verdicts. Returns whether tasks were left undone.
-    fn conclude(&mut self, ledger: &mut Ledger) -> bool;
+    fn conclude(&mut self, recorder: &mut Recorder) -> bool;
 
     fn outlook(&self) -> Outlook;
 
@@ -178,19 +178,24 @@ pub trait Campaign {
 
 /// Orders that came back, and go out again before any new one.
 #[derive(Debug, Default)]
-pub struct Returned(VecDeque<Order>);
+pub struct Returned(VecDeque<PendingTask>);
 
 impl Returned {
-    pub fn push(&mut self, order: Order) {
+    pub fn push(&mut self, order: PendingTask) {
         self.0.push_back(order);
     }
 
-    pub fn take(&mut self, opening: &Opening<'_>, fits: impl Fn(&Order) -> bool) -> Option<Order> {
-        let allowed = |order: &Order| (opening.takes_suspects || !order.suspect) && fits(order);
+    pub fn take(
+        &mut self,
+        opening: &FreeResources<'_>,
+        fits: impl Fn(&PendingTask) -> bool,
+    ) -> Option<PendingTask> {
+        let allowed =
+            |order: &PendingTask| (opening.takes_suspects || !order.suspect) && fits(order);
         self.0.remove(self.0.iter().position(allowed)?)
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = Order> {
+    pub fn drain(&mut self) -> impl Iterator<Item = PendingTask> {
         self.0.drain(..)
     }
 

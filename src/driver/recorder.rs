@@ -1,7 +1,7 @@
 //! Collects the records that are to be written, and keeps the counts.
 
-use super::campaign::Order;
-use super::fleet::Place;
+use super::cluster::Location;
+use super::task_source::PendingTask;
 use crate::expr::Value;
 use crate::journal::{Entry, Note, Parameters, Purpose, Record, Tally};
 use crate::task::{Outcome, Report};
@@ -12,14 +12,14 @@ pub fn parameters<'a>(values: impl Iterator<Item = (&'a str, &'a Value)>) -> Par
 }
 
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub struct Recorder {
     /// Seconds since the driver started.
     pub now: f64,
     pub tally: Tally,
     pub records: Vec<Record>,
 }
 
-impl Ledger {
+impl Recorder {
     pub fn remark(&mut self, text: impl Into<String>) {
         self.records.push(Record::Note(Note { at: self.now, warning: false, text: text.into() }));
     }
@@ -29,7 +29,7 @@ impl Ledger {
     }
 
     /// An entry with all that the report and its place say; the campaign adds what it is about.
-    pub fn entry(&self, order: &Order, report: Report, place: &Place<'_>) -> Entry {
+    pub fn entry(&self, order: &PendingTask, report: Report, place: &Location<'_>) -> Entry {
         let measurement = report.measurement;
         let finite = |(_, value): &(String, f64)| value.is_finite();
         Entry {

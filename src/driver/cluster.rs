@@ -24,7 +24,7 @@ pub struct DeviceId {
 
 /// What a pool's places are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Lane {
+pub enum PoolKind {
     Slots(ClassId),
     /// The spare cores of a node with GPUs, for jobs that need none.
     Cores,
@@ -33,7 +33,7 @@ pub enum Lane {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Presence {
+pub enum AgentStatus {
     Preparing,
     Working,
     Leaving,
@@ -43,10 +43,10 @@ pub enum Presence {
 }
 
 #[derive(Debug)]
-pub struct Member {
+pub struct AgentState {
     pub hello: Hello,
     pub link: Option<LinkId>,
-    pub presence: Presence,
+    pub presence: AgentStatus,
     pub capacity: Capacity,
     /// How many of its slots `--parallel` lets it use.
     pub allowed: u32,
@@ -60,13 +60,13 @@ pub struct Member {
     pub leases: BTreeSet<TaskId>,
     /// How many of those may be what kills agents.
     pub suspects: u32,
-    pub dealt: u64,
+    pub assigned: u64,
 }
 
 #[derive(Debug)]
 pub struct Pool {
     pub agent: AgentId,
-    pub lane: Lane,
+    pub lane: PoolKind,
     /// Its usable slots.
     pub slots: Vec<u32>,
     pub gpus: u32,
@@ -119,7 +119,7 @@ pub struct Class {
 
 /// Where a task ran.
 #[derive(Debug, Clone)]
-pub struct Place<'a> {
+pub struct Location<'a> {
     pub agent: AgentId,
     pub node: &'a str,
     pub gpu: Option<&'a str>,
@@ -128,8 +128,8 @@ pub struct Place<'a> {
 }
 
 #[derive(Debug)]
-pub struct Fleet {
-    members: Vec<Member>,
+pub struct Cluster {
+    members: Vec<AgentState>,
     pools: Vec<Pool>,
     classes: Vec<Class>,
     by_instance: BTreeMap<u64, AgentId>,
@@ -141,7 +141,7 @@ pub struct Fleet {
     pub requires_gpus: bool,
 }
 
-impl Fleet {
+impl Cluster {
     pub fn new(awaits_gpus: bool, requires_gpus: bool) -> Self {
         Self {
             members: Vec::new(),
@@ -154,15 +154,15 @@ impl Fleet {
         }
     }
 
-    pub fn member(&self, agent: AgentId) -> &Member {
+    pub fn member(&self, agent: AgentId) -> &AgentState {
         &self.members[agent.0 as usize]
     }
 
-    pub fn member_mut(&mut self, agent: AgentId) -> &mut Member {
+    pub fn member_mut(&mut self, agent: AgentId) -> &mut AgentState {
         &mut self.members[agent.0 as usize]
     }
 
-    pub fn members(&self) -> impl Iterator<Item = (AgentId, &Member)> {
+    pub fn members(&self) -> impl Iterator<Item = (AgentId, &AgentState)> {
         (0..).map(AgentId).zip(&self.members)
     }
 
@@ -196,13 +196,13 @@ impl Fleet {
         self.by_instance.get(&hello.instance).copied()
     }
 
-    pub fn enrol(&mut self, hello: Hello) -> AgentId {
+    pub fn add_agent(&mut self, hello: Hello) -> AgentId {
         let agent = AgentId(self.members.len() as u32);
         self.by_instance.insert(hello.instance, agent);
-        self.members.push(Member {
+        self.members.push(AgentState {
             hello,
             link: None,
-            presence: Presence::Preparing,
+            presence: AgentStatus::Preparing,
             capacity: Capacity { slots: Vec::new(), compilers: 0, cores: 0, software: Vec::new() },
             allowed: 0,
             retired: BTreeSet::new(),
@@ -211,16 +211,16 @@ impl Fleet {
             pools: Vec::new(),
             leases: BTreeSet::new(),
             suspects: 0,
-            dealt: 0,
+            assigned: 0,
         });
         agent
     }
 
     /// Puts an agent to work. Its pools have no places until `refresh`.
-    pub fn equip(&mut self, agent: AgentId, capacity: Capacity) {
-        let mut lanes: BTreeSet<Lane> =
-            capacity.slots.iter().map(|slot| Lane::Slots(self.class_of(slot))).collect();
-        lanes.extend([Lane::Cores, Lane::Compilers]);
+    pub fn set_capacity(&mut self, agent: AgentId, capacity: Capacity) {
+        let mut lanes: BTreeSet<PoolKind> =
+            capacity.slots.iter().map(|slot| PoolKind::Slots(self.class_of(slot))).collect();
+        lanes.extend([PoolKind::Cores, PoolKind::Compilers]);
         for lane in lanes {
             if self.pool_of(agent, lane).is_none() {
                 let pool = PoolId(self.pools.len());
@@ -240,7 +240,7 @@ impl Fleet {
         }
         let member = self.member_mut(agent);
         member.capacity = capacity;
-        member.presence = Presence::Working;
+        member.presence = AgentStatus::Working;
     }
 
     fn class_of(&mut self, slot: &SlotInfo) -> ClassId {
@@ -259,7 +259,7 @@ impl Fleet {
         }))
     }
 
-    pub fn pool_of(&self, agent: AgentId, lane: Lane) -> Option<PoolId> {
+    pub fn pool_of(&self, agent: AgentId, lane: PoolKind) -> Option<PoolId> {
         self.member(agent).pools.iter().copied().find(|&pool| self.pool(pool).lane == lane)
     }
 
@@ -275,8 +275,8 @@ impl Fleet {
             let capacity = &member.capacity;
             let usable: Vec<(u32, &SlotInfo)> = member.usable_slots().collect();
             pool.places = match pool.lane {
-                _ if member.presence != Presence::Working => 0,
-                Lane::Slots(class) => {
+                _ if member.presence != AgentStatus::Working => 0,
+                PoolKind::Slots(class) => {
                     let class = &mut self.classes[class.0];
                     let own = usable.iter().filter(|(_, slot)| slot.class == class.class);
                     pool.slots = own.map(|(at, _)| *at).collect();
@@ -294,23 +294,23 @@ impl Fleet {
                     class.pools.extend((places > 0).then_some(PoolId(id)));
                     places
                 }
-                Lane::Cores if capacity.slots.iter().all(|slot| slot.gpu.is_none()) => 0,
-                Lane::Cores if is_limited => capacity.cores.min(member.allowed),
-                Lane::Cores => capacity.cores.max(1),
-                Lane::Compilers => capacity.compilers,
+                PoolKind::Cores if capacity.slots.iter().all(|slot| slot.gpu.is_none()) => 0,
+                PoolKind::Cores if is_limited => capacity.cores.min(member.allowed),
+                PoolKind::Cores => capacity.cores.max(1),
+                PoolKind::Compilers => capacity.compilers,
             };
         }
     }
 
-    pub fn place(&self, pool: PoolId, slot: Option<u32>) -> Place<'_> {
+    pub fn place(&self, pool: PoolId, slot: Option<u32>) -> Location<'_> {
         let pool = self.pool(pool);
         let member = self.member(pool.agent);
         let info = slot.and_then(|slot| member.capacity.slots.get(slot as usize));
         let class = match pool.lane {
-            Lane::Slots(class) => &self.class(class).class,
-            Lane::Cores | Lane::Compilers => &self.slotless,
+            PoolKind::Slots(class) => &self.class(class).class,
+            PoolKind::Cores | PoolKind::Compilers => &self.slotless,
         };
-        Place {
+        Location {
             agent: pool.agent,
             node: &member.hello.node,
             gpu: info.and_then(|info| info.gpu.as_deref()),
@@ -323,7 +323,7 @@ impl Fleet {
         let member = self.member(device.agent);
         let class = &member.capacity.slots.get(device.slot as usize)?.class;
         let (class, _) = self.classes().find(|(_, known)| known.class == *class)?;
-        self.pool_of(device.agent, Lane::Slots(class))
+        self.pool_of(device.agent, PoolKind::Slots(class))
     }
 
     pub fn slots_of(&self, device: DeviceId) -> Vec<u32> {
@@ -344,7 +344,7 @@ pub fn device_name(node: &str, gpu: Option<&str>) -> String {
     gpu.map_or_else(|| node.to_owned(), |gpu| format!("GPU {gpu} of {node}"))
 }
 
-impl Member {
+impl AgentState {
     fn usable_slots(&self) -> impl Iterator<Item = (u32, &SlotInfo)> {
         let slots = (0..self.allowed).zip(&self.capacity.slots);
         slots.filter(|(at, _)| !self.retired.contains(at) && !self.paused.contains(at))

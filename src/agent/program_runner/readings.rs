@@ -1,7 +1,7 @@
 //! Turns the numbers that a command printed into its readings.
 
 use super::spool::Printed;
-use crate::agent::errand::Done;
+use crate::agent::program_messages::Done;
 use crate::process::printed::Misread;
 use crate::spec::Spec;
 use crate::task::{Measurement, Outcome};

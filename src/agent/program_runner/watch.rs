@@ -6,11 +6,11 @@ use nix::sys::signal::Signal;
 
 use super::attachment::Attachment;
 use super::clock::SHORTEST_TICK;
-use super::flock::{self, Flock};
-use super::{Shepherd, Started};
-use crate::agent::errand::{Chore, Errand, FromShepherd};
+use super::process_tree::{self, ProcessTree};
+use super::{ProgramRunner, Started};
 use crate::agent::exit::Exit;
 use crate::agent::processes;
+use crate::agent::program_messages::{FromProgramRunner, ProgramKind, ProgramRequest};
 use crate::spec::Background;
 
 /// A process that ends sooner after its program is a filter or a helper that was told to stop, and
@@ -32,15 +32,15 @@ pub struct Watched {
     pub background_failure: Option<Exit>,
 }
 
-impl Shepherd {
+impl ProgramRunner {
     pub(super) async fn watch(
         &mut self,
-        chore: &Chore,
+        kind: &ProgramKind,
         started: &mut Started,
         attachment: &mut Attachment,
     ) -> Watched {
-        let Started { flock, clock, relay, delay } = started;
-        let (mut timeout, background) = self.limits(chore);
+        let Started { tree, clock, relay, delay } = started;
+        let (mut timeout, background) = self.limits(kind);
         let mut watched = Watched::default();
         let mut rest = Rest::default();
         // Setting a timer costs a system call, so one that is about to fire is left as it is.
@@ -55,17 +55,17 @@ impl Shepherd {
                 _ = self.terminations.recv() => watched.stopped_by = Some(Signal::SIGTERM),
                 _ = self.interruptions.recv() => watched.stopped_by = Some(Signal::SIGINT),
                 _ = self.deaths.recv() => {}
-                _ = self.orders.receive::<Errand>() => watched.stopped_by = Some(Signal::SIGTERM),
+                _ = self.orders.receive::<ProgramRequest>() => watched.stopped_by = Some(Signal::SIGTERM),
                 () = attachment.look_when_due() => {}
                 () = &mut self.tick => has_ticked = true,
             }
-            let failed = flock.reap();
+            let failed = tree.reap();
             watched.time = clock.read().saturating_sub(delay.get());
             watched.was_suspended = clock.was_suspended;
-            clock.set_stopped(flock.leader_is_stopped);
-            let is_over = flock.exit.is_some()
+            clock.set_stopped(tree.leader_is_stopped);
+            let is_over = tree.exit.is_some()
                 && (background == Background::End
-                    || rest.is_over(chore, flock, &failed, &mut watched));
+                    || rest.is_over(kind, tree, &failed, &mut watched));
             if is_over || watched.stopped_by.is_some() {
                 return watched;
             }
@@ -76,37 +76,39 @@ impl Shepherd {
                 }
             }
             if rest.waited > NAMED_AFTER && !std::mem::replace(&mut rest.is_named, true) {
-                self.name_the_rest(chore).await;
+                self.name_the_rest(kind).await;
             }
             if timeout.take_if(|timeout| watched.time >= *timeout).is_some() {
-                self.answer(&FromShepherd::Overdue).await;
+                self.answer(&FromProgramRunner::Overdue).await;
             }
         }
     }
 
     /// The agent times a build step, because it is the one that pauses builds.
-    fn limits(&self, chore: &Chore) -> (Option<Duration>, Background) {
-        let measuring = self.induction.spec.as_ref().map(|spec| &spec.measuring);
+    fn limits(&self, kind: &ProgramKind) -> (Option<Duration>, Background) {
+        let measuring = self.program_setup.spec.as_ref().map(|spec| &spec.measuring);
         let background = measuring.map(|it| it.background).unwrap_or_default();
-        match chore {
-            Chore::Job { timeout, background, .. } => (*timeout, *background),
-            Chore::Trial { .. } => (measuring.map(|it| it.timeout), background),
-            Chore::Build { .. } => (None, background),
+        match kind {
+            ProgramKind::Job { timeout, background, .. } => (*timeout, *background),
+            ProgramKind::Trial { .. } => (measuring.map(|it| it.timeout), background),
+            ProgramKind::Build { .. } => (None, background),
         }
     }
 
-    async fn name_the_rest(&mut self, chore: &Chore) {
+    async fn name_the_rest(&mut self, kind: &ProgramKind) {
         let in_spec = "`background: end` in the spec";
-        let (subject, setting, pids) = match chore {
-            Chore::Job { number, .. } => (
+        let (subject, setting, pids) = match kind {
+            ProgramKind::Job { number, .. } => (
                 format!("job {number}"),
                 "`#ktune background=end` or `--background end`",
                 processes::descendants(),
             ),
-            Chore::Trial { .. } => ("the command".into(), in_spec, processes::descendants()),
-            Chore::Build { .. } => ("the build step".into(), in_spec, flock::without_daemons()),
+            ProgramKind::Trial { .. } => ("the command".into(), in_spec, processes::descendants()),
+            ProgramKind::Build { .. } => {
+                ("the build step".into(), in_spec, process_tree::without_daemons())
+            }
         };
-        let names = flock::names(&pids);
+        let names = process_tree::names(&pids);
         // Many jobs leave the same program running.
         let program = names.first().and_then(|name| name.split('`').nth(1));
         if program.is_some_and(|program| self.named.insert(program.into())) {
@@ -115,7 +117,7 @@ impl Shepherd {
                  that never ends, {setting} ends it",
                 names.join(", ")
             );
-            self.answer(&FromShepherd::Warning(text)).await;
+            self.answer(&FromProgramRunner::Warning(text)).await;
         }
     }
 }
@@ -133,23 +135,23 @@ struct Rest {
 impl Rest {
     fn is_over(
         &mut self,
-        chore: &Chore,
-        flock: &Flock,
+        kind: &ProgramKind,
+        tree: &ProcessTree,
         failed: &[(u32, Exit)],
         watched: &mut Watched,
     ) -> bool {
-        let is_build = matches!(chore, Chore::Build { .. });
+        let is_build = matches!(kind, ProgramKind::Build { .. });
         self.waited = watched.time.saturating_sub(*self.since.get_or_insert(watched.time));
         let counts = |(pid, _): &&(u32, Exit)| {
             self.waited > STATUS_COUNTS_AFTER && (!is_build || self.awaited.contains(pid))
         };
         let failure = failed.iter().find(counts).map(|&(_, exit)| exit);
         watched.background_failure = watched.background_failure.or(failure);
-        if flock.is_empty || !is_build {
-            return flock.is_empty;
+        if tree.is_empty || !is_build {
+            return tree.is_empty;
         }
         // A compiler server, such as sccache's, also serves the builds that follow.
-        self.awaited = flock::without_daemons();
+        self.awaited = process_tree::without_daemons();
         watched.leaves_daemons = self.awaited.is_empty() && watched.stopped_by.is_none();
         self.awaited.is_empty()
     }

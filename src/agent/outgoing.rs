@@ -32,7 +32,7 @@ enum Item {
     Log(Log),
 }
 
-pub struct Mail {
+pub struct Outgoing {
     items: VecDeque<Item>,
     /// The logs of the job that each shepherd is running.
     growing: FxHashMap<ChildId, [Log; 2]>,
@@ -44,7 +44,7 @@ pub struct Mail {
     cleared: Option<Pin<Box<dyn Future<Output = ()>>>>,
 }
 
-impl Mail {
+impl Outgoing {
     pub fn new() -> Self {
         Self {
             items: VecDeque::new(),
@@ -78,18 +78,18 @@ impl Mail {
         }
     }
 
-    pub fn follow_logs(&mut self, shepherd: ChildId, job: u64, directory: &Path) {
+    pub fn follow_logs(&mut self, program_runner: ChildId, job: u64, directory: &Path) {
         let logs = LogStream::BOTH.map(|stream| {
             let path = directory.join(stream.file_name(job));
             Log { job, stream, path, offset: 0, recovered: None }
         });
         self.post(ToDriver::Log { job, message: LogMessage::Begin });
-        self.growing.insert(shepherd, logs);
+        self.growing.insert(program_runner, logs);
     }
 
     /// The shepherd's job, if it had one, has ended.
-    pub fn finish_logs(&mut self, shepherd: ChildId) {
-        self.growing.remove(&shepherd).into_iter().flatten().for_each(|log| self.queue(log));
+    pub fn finish_logs(&mut self, program_runner: ChildId) {
+        self.growing.remove(&program_runner).into_iter().flatten().for_each(|log| self.queue(log));
     }
 
     /// Makes way for the job's next run here, which may start before this log has gone.
