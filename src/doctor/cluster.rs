@@ -1,4 +1,4 @@
-//! Tries the cluster from a login node: runs a small job, and collects what each node reports.
+//! Tests the cluster from a login node: runs a small job and collects each node's report.
 
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
@@ -13,19 +13,19 @@ use super::{Check, Status, Verdict, broken, missing, named, ok};
 use crate::process::{deadline, find_program};
 use crate::slurm::{self, Gpus, Partition};
 
-/// Starts each line of a node's report, among whatever else a site prints.
+/// Marks the lines of a node's report, because a site may print other lines too.
 const PREFIX: &str = "ktune-doctor ";
 /// srun may mix the tasks' lines if they are longer than 1,024 bytes.
 const LINE_CHARACTERS: usize = 200;
 const JOB_MINUTES: u64 = 3;
 
-/// What the job is to ask for. The rest is sized as `submit` would.
+/// What the user asked for. Other resources are sized as `submit` sizes them.
 pub struct Wish {
     pub most_nodes: u32,
     pub gpus: Option<Gpus>,
     pub partition: Option<String>,
     pub account: Option<String>,
-    /// More of srun's options.
+    /// Extra options for srun.
     pub options: Vec<String>,
     /// How long the job may stay in the queue.
     pub wait: Duration,
@@ -37,16 +37,16 @@ pub struct NodeReport {
     pub job: Option<u64>,
     /// All the job's nodes.
     pub job_nodes: Vec<String>,
-    /// What Slurm allocated, and how many of those a run could use.
+    /// The cores that Slurm allocated, and how many of them a run could use.
     pub allocated_cores: Option<usize>,
     pub cores: usize,
     pub gpus: Vec<String>,
     /// In bytes.
     pub memory: Option<u64>,
     pub reaches_driver: bool,
-    /// Why it does not, if the node knows.
+    /// Why the node cannot reach the driver, if known.
     pub link_error: Option<String>,
-    /// Only from rank 0: the nodes whose agents joined it.
+    /// Set only by rank 0: the nodes whose agents connected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined: Option<Vec<String>>,
     pub reaches_login_node: bool,
@@ -63,7 +63,7 @@ pub struct ClusterReport {
 pub struct Trial {
     options: Vec<String>,
     wait: Duration,
-    /// The partitions with GPUs, where the chosen one has none.
+    /// The partitions that have GPUs, if the chosen partition has none.
     gpus_elsewhere: Vec<String>,
 }
 
@@ -102,7 +102,7 @@ impl Trial {
         let mut srun = Command::new("srun");
         srun.args([format!("--job-name={name}"), format!("--time={JOB_MINUTES}")]);
         srun.arg(format!("--immediate={}", self.wait.as_secs().max(1)));
-        // One task a node is the default. Asking for it would shrink the job to the fewest nodes.
+        // One task per node is the default. Requesting it would shrink the job to the fewest nodes.
         srun.args(["--export=ALL", "--mpi=none", "--input=none"]);
         srun.args(["--kill-on-bad-exit=0", "--wait=0"]).env_remove("SLURM_LABELIO");
         srun.args(&self.options).arg(std::env::current_exe()?).args(arguments);

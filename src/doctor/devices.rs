@@ -24,7 +24,7 @@ pub fn driver(inventory: &Inventory) -> Verdict {
 pub fn gpus(share: &Share, inventory: &Inventory) -> Verdict {
     if inventory.gpus.is_empty() {
         let cure = match inventory.driver {
-            Err(_) if share.visible.is_none() => "see the driver's cure".into(),
+            Err(_) if share.visible.is_none() => "fix the NVIDIA driver first".into(),
             _ => gpu::why_no_gpu(share, inventory),
         };
         return missing("none, so commands and sub-jobs get CPU slots", cure);
@@ -82,7 +82,7 @@ pub fn mps(share: &Share, inventory: &Inventory) -> Verdict {
         );
     };
     let program = program.display();
-    // A daemon of ours would escape the limits on a part of a GPU.
+    // A private daemon would bypass the limits that Slurm set on a shared GPU.
     let Some(gpu) = inventory.gpus.first().filter(|_| !share.shared_gres) else {
         return ok(format!("{program}; there is no whole GPU to try it on{site}"));
     };

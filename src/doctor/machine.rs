@@ -58,7 +58,7 @@ pub fn slurm() -> Verdict {
     };
     let found = match srun_version() {
         Some(Ok(srun)) => format!("{srun}; {whereabouts}"),
-        // A step has been started already, as in a container that holds no Slurm.
+        // This process is already in a step, for example in a container without Slurm.
         None if place.step().is_some() => whereabouts,
         None => {
             return missing(

@@ -21,7 +21,7 @@ pub enum Status {
     Ok,
     /// Some work cannot be done here, or only slowly.
     Missing,
-    /// It is there, and would fail a run.
+    /// It is installed, but a run that uses it would fail.
     Broken,
 }
 
@@ -33,7 +33,7 @@ pub struct Check {
     pub cure: Option<String>,
 }
 
-/// A check before it is given its subject.
+/// The status, finding and cure of a `Check`.
 type Verdict = (Status, String, Option<String>);
 
 fn ok(finding: impl Into<String>) -> Verdict {

@@ -7,7 +7,7 @@ use crate::gpu::{Inventory, Need, Share, SlotPlan, SlotRequest};
 use crate::task::Target;
 
 const OTHER_NVRTC: &str = "point KTUNE_NVRTC at the libnvrtc of another CUDA release";
-/// Tried where there is no GPU; every supported NVRTC knows it.
+/// The target if there is no GPU. Every supported NVRTC can compile for it.
 const USUAL_ARCH: &str = "sm_80";
 
 pub fn nvrtc(inventory: &Inventory) -> Verdict {
@@ -43,7 +43,7 @@ pub fn nvrtc(inventory: &Inventory) -> Verdict {
     ok(format!("{found}; it compiled for {}", archs.join(" and ")))
 }
 
-/// A driver loads the binaries of any minor release of its own major one.
+/// A driver loads binaries from any CUDA release with the same major version.
 fn is_newer(nvrtc: &str, driver: &str) -> bool {
     let major = |version: &str| version.split('.').next()?.parse::<u32>().ok();
     major(nvrtc).zip(major(driver)).is_some_and(|(nvrtc, driver)| nvrtc > driver)

@@ -7,7 +7,7 @@ use super::Gpu;
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 
-/// A node with an NVIDIA card may have an AMD processor's graphics too; the card is what is meant.
+/// False if NVIDIA's driver is present too: the AMD device is then probably integrated graphics.
 pub fn has_driver() -> bool {
     Path::new("/dev/kfd").exists() && !Path::new("/dev/nvidiactl").exists()
 }

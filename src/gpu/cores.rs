@@ -1,4 +1,4 @@
-//! Which cores we may use, and how they are dealt out.
+//! Finds the cores that this process may use, and divides them among GPUs and slots.
 
 use std::fs;
 
@@ -58,8 +58,8 @@ pub fn core_list(cores: &[usize]) -> String {
     runs.collect::<Vec<_>>().join(",")
 }
 
-/// Gives each GPU an even part of the cores, those near it first. With too few to go round, each
-/// gets all that are near it.
+/// Gives each GPU an equal share of the cores, preferring those on its socket. If there are fewer
+/// cores than GPUs, each GPU gets all the cores on its socket.
 pub fn deal(cores: &[usize], near: &[&[usize]]) -> Vec<Vec<usize>> {
     if cores.len() < near.len() {
         let close = |near: &&[usize]| {
@@ -83,7 +83,7 @@ pub fn deal(cores: &[usize], near: &[&[usize]]) -> Vec<Vec<usize>> {
     parts
 }
 
-/// Even runs of the cores; all of them to each if there are too few.
+/// Splits the cores into equal consecutive parts. With too few cores, each part gets them all.
 pub fn split(cores: &[usize], parts: usize) -> Vec<Vec<usize>> {
     if cores.len() < parts {
         return vec![cores.to_vec(); parts];

@@ -13,8 +13,8 @@ use super::{Share, amd, mps};
 pub struct Gpu {
     /// Its entry in the allocation's list.
     pub name: String,
-    /// Its place in PCI order among the GPUs that we may open; none for a MIG instance, or without
-    /// NVIDIA's management library.
+    /// Its index in PCI order among the GPUs that we may open. `None` for a MIG instance, or
+    /// without NVML.
     #[serde(skip)]
     pub index: Option<usize>,
     /// `GPU-...` or `MIG-...`, in full. Known only with NVIDIA's driver, as is `arch`.
@@ -44,14 +44,14 @@ impl Gpu {
         }
     }
 
-    /// The name that means this GPU however devices are numbered.
+    /// A name that does not depend on how devices are numbered.
     pub fn identity(&self) -> &str {
         self.uuid.as_deref().unwrap_or(&self.name)
     }
 
-    /// Its name for the clients of a daemon that serves it alone. They count it as 0, but a client
-    /// that fails to attach would take 0 for the node's first GPU. Some programs accept only a
-    /// number, so 0 is used where it means the same either way.
+    /// The name that clients of this GPU's private MPS daemon use for it. The daemon numbers it 0,
+    /// but for a client that fails to attach, 0 is the node's first GPU. Some programs accept only
+    /// numbers, so 0 is used if both meanings are the same GPU, and the UUID otherwise.
     pub fn name_under_own_daemon(&self) -> &str {
         if self.index == Some(0) { "0" } else { self.identity() }
     }
@@ -60,13 +60,13 @@ impl Gpu {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Inventory {
     pub gpus: Vec<Gpu>,
-    /// The version of NVIDIA's driver, or what was looked for.
+    /// The version of NVIDIA's driver, or why no driver was found.
     pub driver: Result<String, String>,
-    /// An MPS daemon that is not ours would capture our children.
+    /// The site runs an MPS daemon, to which child processes would connect.
     pub site_mps: bool,
-    /// Entries of the allocation's list that name no GPU of this node, or follow one such.
+    /// The allocation's list of GPUs, from the first entry that names no GPU of this node.
     pub unknown: Vec<String>,
-    /// There are GPUs for us, or the allocation names some, but CUDA programs could use none.
+    /// The node has GPUs or the allocation names some, but CUDA programs cannot use any.
     pub is_unusable: bool,
 }
 
@@ -129,7 +129,7 @@ fn nvidia(
     entries: Option<&[&str]>,
     site_mps: bool,
 ) -> io::Result<Result<Sight, String>> {
-    // Under gres/mps the entry may count within the GPUs of the site's daemon.
+    // Under gres/mps the entry may be an index into the GPUs of the site's daemon.
     if site_mps
         && share.shared_gres
         && probe::load_driver().is_ok()
@@ -158,7 +158,7 @@ fn nvidia(
     Ok(gpus.map(|gpus| Sight { driver: listing.driver, gpus }))
 }
 
-/// The GPUs that CUDA would take the entries for; none where only CUDA can tell.
+/// Resolves the entries to GPUs as CUDA would. Returns `None` if CUDA itself must be asked.
 fn resolve(cards: &[Card], entries: Option<&[&str]>, pci_order: bool) -> Option<Vec<Gpu>> {
     let has_mig = cards.iter().any(|card| card.instances.is_some());
     let devices = cards.iter().flat_map(|card| match &card.instances {

@@ -47,7 +47,7 @@ fn group_in(membership: &str) -> Option<PathBuf> {
     Some(Path::new(mount).join(path.trim_start_matches('/')))
 }
 
-/// Slurm limits the step, and puts each task in an unlimited group below it.
+/// The lowest limit of the group and its parents. Slurm limits the step, not the task's group.
 fn least_limit(root: &Path, group: &Path) -> Option<u64> {
     let files = group.ancestors().flat_map(|group| {
         ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|it| root.join(group).join(it))

@@ -1,9 +1,8 @@
 //! The node's GPUs, cores and memory, and how they are divided into slots.
 //!
-//! `share` reads what this process was given, with its `memory`,
-//! and `inventory` finds those GPUs through `nvml`,
-//! `probe` or `amd`. `slots` divides them and the `cores` as a `request` asks, and `mps` runs the
-//! daemons that such a division needs.
+//! `share` and `memory` read what this process was allocated. `inventory` finds those GPUs through
+//! `nvml`, `probe` or `amd`. `slots` divides the GPUs and `cores` as the `request` says, and `mps`
+//! runs the MPS daemons that the slots need.
 
 mod amd;
 mod cores;

@@ -43,7 +43,7 @@ fn read(nvml: &Nvml) -> Result<Listing, NvmlError> {
     let mut cards = Vec::new();
     for index in 0..nvml.device_count()? {
         match nvml.device_by_index(index) {
-            // CUDA does not count the devices that a control group keeps from us.
+            // CUDA does not count the devices that a control group blocks.
             Err(NvmlError::NoPermission) => {}
             device => cards.push(card(&device?)?),
         }

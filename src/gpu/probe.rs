@@ -39,7 +39,7 @@ pub fn has_driver() -> bool {
     super::amd::has_driver() || load_driver().is_ok()
 }
 
-/// Whether the library that loads is not a working driver, as far as can be told without starting it.
+/// Whether `libcuda` appears to be a stub and not a working driver. This does not start CUDA.
 pub fn may_be_stub() -> bool {
     load_driver().map(Driver).is_ok_and(|driver| driver.version().is_err())
 }
@@ -164,7 +164,7 @@ pub fn uuid_digits(bytes: [u8; 16]) -> String {
     [0..4, 4..6, 6..8, 8..10, 10..16].map(|range| hex::encode(&bytes[range])).join("-")
 }
 
-/// A login node often has the driver's library and nothing behind it.
+/// A login node often has the driver's library but no kernel module.
 pub fn has_kernel_module() -> bool {
     ["/dev/nvidiactl", "/dev/dxg"].iter().any(|path| std::path::Path::new(path).exists())
 }

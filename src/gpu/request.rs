@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Division {
-    /// One slot a GPU.
+    /// One slot per GPU.
     #[default]
     Whole,
     /// `--jobs-per-gpu`.
     TimeSliced { slots: u32 },
-    /// `--mps-share`: floor(100 / percent) slots a GPU.
+    /// `--mps-share`: floor(100 / percent) slots per GPU.
     Mps { percent: u32 },
-    /// `--partition green`: this many slots a GPU, on disjoint SMs.
+    /// `--partition green`: this many slots per GPU, on disjoint SMs.
     Green { parts: u32 },
 }
 
@@ -26,14 +26,15 @@ pub struct SlotRequest {
     pub compilers: Option<u32>,
 }
 
-/// The clients that one MPS server accepts on one device, from CUDA 13.1's driver and before it.
+/// The most clients per device that an MPS server accepts: since CUDA 13.1, and before it.
 const MPS_CLIENT_LIMIT: u32 = 60;
 const OLDER_MPS_CLIENT_LIMIT: u32 = 48;
-/// A smaller limit is surely a number without its unit.
+/// A smaller limit means that the user forgot the unit.
 const LEAST_MEMORY: u64 = 16 << 20;
 
 impl Division {
-    /// Checks the number of MPS clients against a driver's limit, or with none, against any's.
+    /// Checks the number of MPS clients against this driver's limit, or the highest limit if
+    /// `None`.
     pub fn check_clients(self, cuda_version: Option<(u32, u32)>) -> Result<(), String> {
         let (limit, driver) = match cuda_version {
             Some(version) if version < (13, 1) => {

@@ -11,7 +11,8 @@ const HIP: &str = "HIP_VISIBLE_DEVICES";
 const ORDINAL: &str = "GPU_DEVICE_ORDINAL";
 const LEVEL_ZERO: &str = "ZE_AFFINITY_MASK";
 
-/// What a compiler takes for a typical kernel. If one needs more and is killed, the agent runs fewer.
+/// A compiler's memory for a typical kernel. If a compiler is killed for lack of memory, the agent
+/// runs fewer compilers.
 const COMPILER_BYTES: u64 = 448 << 20;
 /// For the driver, the agent and the workers.
 const RESERVED_BYTES: u64 = 256 << 20;
@@ -27,8 +28,8 @@ pub struct Share {
     pub core_count: usize,
     /// The bytes that we and our children may use.
     pub memory: Option<u64>,
-    /// Where a node has several agents, each counts its GPUs from 0. Results then name ours by
-    /// counting from this number.
+    /// The number that results give to this agent's first GPU. Set if a node has several agents,
+    /// because each numbers its own GPUs from 0.
     pub first_gpu: Option<usize>,
     /// Slurm gave us part of a GPU, as gres/mps or gres/shard.
     pub shared_gres: bool,
@@ -40,16 +41,16 @@ pub struct Share {
     pub pci_order: bool,
     /// The pipe directory in which CUDA would look for an MPS daemon.
     pub mps_directory: PathBuf,
-    /// The other vendors' variables that hold the same list, and are narrowed with it.
+    /// Other vendors' variables that hold the same list. They are set together with CUDA's.
     pub mirrors: Vec<&'static str>,
-    /// The list is ROCm's, and the variables of HIP and OpenCL count within it.
+    /// The list is from `ROCR_VISIBLE_DEVICES`. The HIP and OpenCL variables are indices into it.
     pub rocm: bool,
 }
 
 impl Share {
     pub fn of_process() -> Self {
         let cores = cores::allowed();
-        // This minds the control group's quota as well as the affinity mask.
+        // This respects the control group's quota as well as the affinity mask.
         let usable = std::thread::available_parallelism().map_or(cores.len(), usize::from);
         let mut share = Self::of_variables(|name| std::env::var(name).ok(), amd::has_driver());
         let granted = std::env::var("SLURM_CPUS_ON_NODE").ok().and_then(|text| text.parse().ok());
@@ -70,7 +71,7 @@ impl Share {
         self.under_slurm && self.entries().is_some_and(|entries| entries.is_empty())
     }
 
-    /// All but the cores and the memory.
+    /// Reads every field except the cores and the memory from the environment.
     pub(super) fn of_variables(get: impl Fn(&str) -> Option<String>, amd_driver: bool) -> Self {
         // The shell of salloc has a job, but is not on one of its nodes.
         let under_slurm = get("SLURM_JOB_ID").is_some()
@@ -91,7 +92,7 @@ impl Share {
             .and_then(|text| text.trim().parse::<f64>().ok())
             .filter(|percent| *percent > 0.0 && *percent < 100.0)
             .map(|percent| (percent as u32).max(1));
-        // gres/mps gives one GPU; with more, the percentage is left from the user's own script.
+        // gres/mps gives one GPU. With more GPUs, the user's own script set the percentage.
         let gres_mps = get(mps::THREAD_PERCENTAGE).is_some()
             && visible.as_deref().is_some_and(|list| entries(list).len() == 1);
         let shards = get("SLURM_SHARDS_ON_NODE").is_some_and(|count| count != "0");
@@ -113,7 +114,8 @@ impl Share {
         self.visible.as_deref().map(entries)
     }
 
-    /// Shows a child only these GPUs: by `cuda_names` to CUDA, and by `names` to the others.
+    /// The variables that limit a child to these GPUs: `cuda_names` for CUDA, `names` for the
+    /// others.
     pub(super) fn selection(&self, names: &[&str], cuda_names: &[&str]) -> Environment {
         let set = |name: &str, value: String| (name.to_owned(), Some(value));
         let mut environment = vec![set(CUDA, cuda_names.join(","))];
@@ -143,7 +145,7 @@ fn entries(list: &str) -> Vec<&str> {
     names
 }
 
-/// HIP's list counts within ROCm's, unless it is the copy that Slurm makes.
+/// Resolves HIP's list as indices into ROCm's, unless the lists are equal, as Slurm sets them.
 fn compose(outer: String, inner: Option<String>) -> String {
     let Some(inner) = inner.filter(|inner| *inner != outer) else { return outer };
     let outer = entries(&outer);

@@ -1,4 +1,4 @@
-//! Where a driver listens, and what it tells the other ranks so that they can join.
+//! The addresses at which the driver listens, which rank 0 sends to the other ranks.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, TcpListener, TcpStream};
@@ -13,7 +13,7 @@ use super::LaunchError;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ConnectInfo {
-    /// For the driver's own node.
+    /// The address for agents on the driver's own node.
     near: SocketAddr,
     far: Vec<SocketAddr>,
 }
@@ -29,7 +29,8 @@ impl ConnectInfo {
     }
 
     pub fn addresses(&self, beside_driver: bool) -> Vec<String> {
-        // Every node may have the same address on a container bridge.
+        // Skip this node's own addresses: every node may have the same address on a container
+        // bridge.
         let own = own_addresses();
         let far = self.far.iter().filter(|address| !own.contains(&address.ip()));
         let far: Vec<_> = far.map(SocketAddr::to_string).collect();
@@ -67,7 +68,7 @@ pub fn listen_everywhere() -> io::Result<TcpListener> {
     dual_stack().or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)))
 }
 
-/// Those at which another machine might reach this one, IPv4 first.
+/// The addresses at which another machine might reach this machine, IPv4 first.
 fn own_addresses() -> Vec<IpAddr> {
     let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
     let mut addresses: Vec<IpAddr> = interfaces

@@ -1,4 +1,4 @@
-//! The part of the process that drives: it listens, invites the other ranks, and runs an agent.
+//! The driver's process: listens, publishes its address to the other ranks, and runs an agent.
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -17,8 +17,8 @@ use crate::slurm::{self, SlurmContext};
 /// How long the local agent gets to clean up once the hub has finished.
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
 
-/// The other ranks are invited at once, so that they connect while the spec loads. If this is
-/// dropped unopened they find the port closed, and exit.
+/// Publishes the address at once, so that the other ranks connect while the spec loads. If this is
+/// dropped before `open`, they find the port closed and exit.
 pub struct Lead {
     place: SlurmContext,
     key: Key,
@@ -62,12 +62,13 @@ impl Lead {
         let connect_info = ConnectInfo::new(bound);
         let all_came = AllCame::default();
         let publication = peers.map(|(job, step)| {
-            // A lasting key never travels.
+            // A key from a key file is never sent.
             let key = (!from_file).then(|| serde_json::to_vec(&key)).transpose()?;
             Publication::start(job, step, connect_info.clone(), key, all_came.clone())
         });
-        let publication =
-            publication.transpose().map_err(|e| LaunchError::Io("invite the other ranks", e))?;
+        let publication = publication
+            .transpose()
+            .map_err(|e| LaunchError::Io("send the driver's address to the other ranks", e))?;
         let works_here = settings.listen.is_none() || settings.local_agent || peers.is_some();
         let local = works_here.then(|| {
             LocalAgent::prepare(
@@ -90,7 +91,7 @@ impl Lead {
         })
     }
 
-    /// Lets the agents in, once.
+    /// Starts accepting agents. Call it only once.
     pub fn open(
         &mut self,
         deliver: impl Fn(LinkEvent) + Send + 'static,
@@ -120,13 +121,13 @@ impl Lead {
         Ok(hub)
     }
 
-    /// Empty if all agents come from elsewhere.
+    /// Empty if all agents are started separately, with `agent --connect`.
     pub fn expected_ranks(&self) -> Vec<u32> {
         let tasks = self.place.step().map_or(1, |step| step.tasks);
         if self.local.is_some() { (0..tasks).collect() } else { Vec::new() }
     }
 
-    /// One a node; there are more only where Slurm confines each task to its own GPUs.
+    /// One agent per node. More connect only if Slurm confines each task to its own GPUs.
     pub fn expected_agents(&self) -> usize {
         match (&self.local, &self.place) {
             (None, _) => 0,
@@ -149,7 +150,7 @@ impl Lead {
         self.place.job().is_some_and(|job| job.restarts > 0)
     }
 
-    /// What keeps the default directories of an array's elements apart.
+    /// The job array index, which gives each element its own default run directory.
     pub fn run_suffix(&self) -> Option<String> {
         Some(self.place.job()?.array_element?.to_string())
     }
@@ -173,7 +174,7 @@ impl Drop for Lead {
 }
 
 impl LocalAgent {
-    /// The node's other tasks are met at once, for they wait only briefly.
+    /// Contacts the node's other ranks at once, because they wait only briefly.
     fn prepare(call: Call, place: SlurmContext) -> Result<Self, LaunchError> {
         let (start, started) = mpsc::channel();
         let (end, ended) = mpsc::channel();

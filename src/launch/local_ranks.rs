@@ -1,8 +1,9 @@
-//! Gathers the tasks that Slurm started on one node, so that they can share it out.
+//! Connects the ranks that Slurm started on one node, so that they can divide its resources.
 //!
-//! The first to bind an abstract socket, which leaves no file behind, is the host. The others
-//! show their cards and are told their seats. Those with none stay until the agents have ended,
-//! because a task that ends early makes `srun --wait` kill the step.
+//! The first rank to bind an abstract socket (which leaves no file) is the host. Each other rank
+//! sends its GPUs and cores, and learns whether it runs an agent, and with which resources. Ranks
+//! without an agent wait until the agents have ended, because a task that exits early makes `srun
+//! --wait` kill the step.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::linux::net::SocketAddrExt;
@@ -23,20 +24,20 @@ use crate::gpu::Share;
 use crate::protocol::Key;
 use crate::slurm::{SlurmContext, Step};
 
-/// Slurm starts a node's tasks together, so one that is later than this is not waited for.
+/// How long to wait for the node's other ranks. Slurm starts them together.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct LocalRanks {
-    /// The ranks that this task's agent speaks for and what it uses; none for a bystander.
+    /// The ranks that this rank's agent represents, and its resources. `None` if it runs no agent.
     pub resources: Option<(Vec<u32>, Share)>,
     pub all_came: bool,
-    /// Each closes when a task ends that a bystander must outlast.
+    /// Sockets that close when other ranks exit. A rank without an agent waits for them all.
     awaited: Vec<UnixStream>,
     _bystanders: Vec<UnixStream>,
 }
 
 impl LocalRanks {
-    /// The calling thread, and so its children, may then run on all the cores of its seat.
+    /// Also sets the calling thread's affinity, which children inherit, to all its agent's cores.
     pub fn gather(place: &SlurmContext, key: &Key) -> io::Result<Self> {
         let mut share = super::share(place);
         let Some(step) = place.step().filter(|step| step.local_ranks.len() > 1) else {
@@ -88,8 +89,8 @@ fn host(
     holding: Holding,
 ) -> io::Result<(Option<AgentResources>, LocalRanks)> {
     let (arrive, arrivals) = mpsc::channel();
-    thread::Builder::new().name("muster".into()).spawn(move || {
-        // Signals are for the thread that knows whether this task is a bystander.
+    thread::Builder::new().name("local-ranks".into()).spawn(move || {
+        // Leave signals to the thread that knows whether this rank runs an agent.
         let _ = SigSet::all().thread_block();
         let mut latecomers = Vec::new();
         for stream in listener.incoming().map_while(Result::ok).filter(is_ours) {
@@ -125,7 +126,7 @@ fn visit(
     address: &SocketAddr,
     offer: &RankResources,
 ) -> io::Result<(Option<AgentResources>, LocalRanks)> {
-    // The host may have bound the socket and not yet listen on it.
+    // The host may have bound the socket but not be listening yet.
     let deadline = Instant::now() + PATIENCE;
     let stream = loop {
         match UnixStream::connect_addr(address) {
@@ -134,9 +135,9 @@ fn visit(
         }
     };
     if !is_ours(&stream) {
-        return Err(io::Error::other("another user holds their socket"));
+        return Err(io::Error::other("another user owns the socket that connects them"));
     }
-    // A host that hangs up has seen the run end.
+    // If the host closes the connection, the run has ended.
     let resources = write(&stream, offer).and_then(|()| read(&stream)).unwrap_or(None);
     Ok((
         resources,
@@ -173,7 +174,7 @@ fn usable_devices() -> Vec<String> {
         found.sort();
         found.into_iter().map(|(_, name)| name)
     };
-    // The last are what tells one MIG instance from another.
+    // The files in /dev/nvidia-caps distinguish MIG instances.
     let whole = of_vendor("/dev", "nvidia").chain(of_vendor("/dev/dri", "renderD"));
     whole.chain(of_vendor("/dev/nvidia-caps", "nvidia-cap")).collect()
 }

@@ -1,4 +1,4 @@
-//! The part of a process that does not drive: an agent, or a bystander beside one.
+//! What each rank does besides the driver: it runs an agent, or waits for the node's agents.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::protocol::{Key, KeyError};
 use crate::slurm::rendezvous::{NoKey, Note, Places};
 use crate::slurm::{SlurmContext, Step};
 
-/// A driver and what an agent needs to work for it.
+/// What an agent needs to connect to a driver.
 pub struct Call {
     pub addresses: Vec<String>,
     pub key: Key,
@@ -57,7 +57,7 @@ impl Call {
         mut local_ranks: LocalRanks,
     ) -> Result<AgentEnd, LaunchError> {
         let Some((ranks, share)) = local_ranks.resources.take() else {
-            // Slurm signals every task, and a bystander's death could end the step.
+            // Slurm signals every task. Ignore that, because this rank's exit could end the step.
             let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
             let has_driver = self.same_step && place.step().is_none_or(|step| step.rank == 0);
             for drain in drains.into_iter().filter(|_| !has_driver) {
@@ -87,7 +87,8 @@ pub fn serve_step(
     settings: &Settings,
 ) -> Result<(), LaunchError> {
     if settings.reads_input {
-        // srun copies its input to every rank, and stalls rank 0's if another leaves it unread.
+        // Discard the input. srun copies it to every rank, and blocks rank 0's if another does not
+        // read.
         let _ = thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
     }
     let (places, limit) = (Places::of(step), settings.connect_timeout);
@@ -126,7 +127,7 @@ pub fn serve_remote(
     call.answer(place, local_ranks)
 }
 
-/// Waits a little for the file, which a driver started just before may be about to make.
+/// Reads the key file. Waits up to 2 s for it, because a new driver may not have written it yet.
 pub fn lasting_key(path: &Path) -> Result<Key, KeyError> {
     for _ in 0..40 {
         if path.exists() {

@@ -1,8 +1,9 @@
 //! Decides this process's role in a run, and starts it.
 //!
-//! In a job with no step, `srun` starts one. Rank 0, or a process outside Slurm, is the `lead`, and
-//! sends the other ranks its `connect_info`. Every process is also a `member`: the tasks of a node
-//! `local_ranks`, `resources` says which of them run an agent, and the rest stand by.
+//! In a job with no step, `srun` starts a step. Rank 0, or a process outside Slurm, is the `lead`:
+//! it runs the driver and sends the other ranks its `connect_info`. Every process is also a
+//! `member`. The ranks of a node connect through `local_ranks`, and `resources` decides which of
+//! them run an agent. The other ranks wait.
 
 mod connect_info;
 mod lead;
@@ -40,9 +41,10 @@ pub struct Settings {
 pub enum Part {
     /// This process is to run the driver.
     Lead(Box<Lead>),
-    /// It was an agent or a bystander, or it ran `srun`; this is its exit code.
+    /// This process ran an agent, waited for one, or ran `srun`. This is its exit code.
     Done(u8),
-    /// It could not work for rank 0, or lost it. Rank 0 goes on, and its exit code is the run's.
+    /// This rank could not connect to rank 0, or lost the connection. Rank 0 continues, and its
+    /// exit code is the run's.
     Absent(LaunchError),
 }
 
@@ -74,7 +76,7 @@ impl LaunchError {
     }
 }
 
-/// Every process of a run calls this first; only the one that is to drive comes back at once.
+/// Every process of a run calls this first. It returns at once only in the driver's process.
 pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
     let place = SlurmContext::of_process()?;
     let works_here = settings.listen.is_none() || settings.local_agent;
@@ -135,7 +137,7 @@ pub fn share(place: &SlurmContext) -> Share {
         return share;
     };
     share.memory = share.memory.into_iter().chain(slurm::memory_on_node(job)).min();
-    // Where GPUs are not configured as GRES, Slurm lists none, and the node's are there to use.
+    // If GPUs are not configured as GRES, Slurm lists none, and all the node's GPUs may be used.
     let is_unlisted =
         share.slurm_gave_no_gpu() && std::env::var_os("CUDA_VISIBLE_DEVICES").is_none();
     if is_unlisted && gpu::has_driver() && slurm::manages_gpus(node) == Some(false) {

@@ -1,25 +1,25 @@
-//! Decides which of a node's tasks run an agent, and with what.
+//! Decides which of a node's ranks run an agent, and with which resources.
 //!
-//! Tasks that can open the same devices pool their GPUs and cores under one agent. Where Slurm
-//! confines each task to devices of its own, each needs its own agent.
+//! Ranks that can open the same devices pool their GPUs and cores under one agent. If Slurm
+//! confines each rank to its own devices, each rank needs its own agent.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-/// What one task was given.
+/// What Slurm gave one rank.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RankResources {
     pub rank: u32,
     /// The names of its GPUs; none if it may use all that it can open.
     pub gpus: Option<Vec<String>>,
-    /// The GPU device files that it can open, in the order that indices count them.
+    /// The GPU device files that it can open, in index order.
     pub devices: Vec<String>,
     pub cores: Vec<usize>,
     pub core_count: usize,
 }
 
-/// What one agent is to use. Its own rank is the first.
+/// The resources of one agent. The first of `ranks` runs the agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AgentResources {
     pub ranks: Vec<u32>,
@@ -30,7 +30,7 @@ pub struct AgentResources {
     pub core_count: usize,
 }
 
-/// What Slurm says that the step holds of the node.
+/// The step's CPUs and GPUs on this node, according to Slurm.
 #[derive(Debug, Clone, Copy)]
 pub struct Holding {
     pub cpus: Option<usize>,
@@ -89,8 +89,8 @@ pub fn deal(offers: &[RankResources], holding: Holding) -> Vec<AgentResources> {
     resources_by_rank.collect()
 }
 
-/// Whether the tasks use the same names for different GPUs, whose device files we do not know.
-/// They do if their lists overlap, although the step holds a GPU for every entry.
+/// Whether the ranks use the same names for different GPUs whose device files are unknown. That is
+/// so if their lists overlap although the step has one GPU for every entry.
 fn are_confined_to_unknown_devices(offers: &[RankResources], holding: Holding) -> bool {
     let names: Vec<_> = offers.iter().flat_map(|offer| offer.gpus.iter().flatten()).collect();
     offers.iter().all(|offer| offer.devices.is_empty())
@@ -98,7 +98,7 @@ fn are_confined_to_unknown_devices(offers: &[RankResources], holding: Holding) -
         && holding.gpus == Some(names.len())
 }
 
-/// The group's GPUs that no earlier group has; none if that is all that it can open.
+/// The group's GPUs that no earlier group took. `None` means all the GPUs that it can open.
 fn claim_gpus(group: &[&RankResources], taken: &mut BTreeSet<String>) -> Option<Vec<String>> {
     let devices = &group[0].devices;
     let listed: Option<Vec<_>> = group.iter().map(|offer| offer.gpus.clone()).collect();

@@ -14,11 +14,11 @@ use super::LaunchError;
 use crate::slurm::environment::EXIT_FILE;
 use crate::slurm::{self, Job, Notice, Signals, SlurmContext, rendezvous};
 
-/// srun passes this on to its tasks. On TERM or HUP, or a second INT, it kills them unwarned.
+/// srun forwards this signal to its tasks. On TERM, HUP or a second INT, it kills them at once.
 const DRAIN: Signal = Signal::SIGUSR1;
 const INTERRUPTED: u8 = 3;
 
-/// What the step is.
+/// What the step runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     /// A run, with the driver on rank 0.
@@ -27,8 +27,8 @@ pub enum Role {
     Agents,
 }
 
-/// Leaves rank 0's exit code for the process that ran `srun`. srun's own code is an error whenever
-/// any process of the step was killed for lack of memory, even if the run recovered.
+/// Writes rank 0's exit code to a file for the process that ran `srun`. srun itself reports an
+/// error if any process of the step was killed for lack of memory, even if the run recovered.
 pub fn leave_exit_code(code: u8) {
     let Some(path) = std::env::var_os(EXIT_FILE) else { return };
     if SlurmContext::of_process().is_ok_and(|place| place.step().is_some_and(|step| step.rank == 0))
@@ -57,9 +57,9 @@ async fn supervise(job: &Job, role: Role) -> io::Result<u8> {
     let directory = rendezvous::home_directory().filter(|_| role != Role::Agents);
     let exit_file = directory.and_then(|it| NamedTempFile::with_prefix_in("exit-", it).ok());
     srun.envs(exit_file.iter().map(|file| (EXIT_FILE, file.path())));
-    // In a group of its own, it does not get the terminal's Ctrl-C.
+    // In its own process group, srun does not get the terminal's Ctrl-C.
     srun.process_group(0);
-    // Nor may it read the terminal, so the input is copied to it.
+    // That group cannot read the terminal, so stdin is copied through a pipe.
     let (input, mut feed) = io::pipe()?;
     srun.stdin(input);
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
@@ -79,7 +79,7 @@ async fn supervise(job: &Job, role: Role) -> io::Result<u8> {
             status = child.wait() => break status?,
         };
         signalled = true;
-        // TERM stops the tasks in seconds; the drain lets long ones finish.
+        // TERM stops the tasks within seconds. `DRAIN` lets long tasks finish.
         let terminated = notice == Notice::Terminate && slurm::terminate_step(job, &name).is_some();
         if let Some(pid) = child.id().filter(|_| !terminated) {
             let _ = kill(Pid::from_raw(pid as i32), DRAIN);

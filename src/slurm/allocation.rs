@@ -31,17 +31,18 @@ pub enum SlurmContext {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Job {
     pub id: u64,
-    /// Those of the step, if there is one. They are Slurm's names, which need not resolve.
+    /// The step's nodes if there is a step, else the job's. These Slurm names may not resolve in
+    /// DNS.
     pub nodes: Vec<String>,
     /// This node; none on the login host.
     pub node: Option<String>,
-    /// What the job or step holds of this node, over all its tasks.
+    /// The CPUs of the job or step on this node, over all its tasks.
     pub cpus_on_node: Option<usize>,
     pub restarts: u32,
     pub array_element: Option<u32>,
     /// More than one in a heterogeneous job.
     pub components: u32,
-    /// Slurm sets it from 23.02.
+    /// Set by Slurm 23.02 and later.
     pub end_time: Option<SystemTime>,
 }
 
@@ -50,9 +51,9 @@ pub struct Step {
     pub id: u32,
     pub rank: u32,
     pub tasks: u32,
-    /// The ranks on this node, rising. They need not be contiguous.
+    /// The ranks on this node, in ascending order. They need not be contiguous.
     pub local_ranks: Vec<u32>,
-    /// The same for all its tasks, and for those of no other step or restart.
+    /// Identifies the step: equal in all its tasks, and different for any other step or restart.
     pub name: String,
 }
 
@@ -65,13 +66,13 @@ impl SlurmContext {
 
     fn read(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, AllocationError> {
         let variables = Variables(lookup);
-        // What an agent starts has the job's variables, and must not start a step of its own.
+        // An agent's child processes inherit the job's variables, but must not start a step.
         let has_job = variables.text("SLURM_JOB_ID").is_some();
         if !has_job || ["KTUNE_TASK", "KTUNE_PROCESS_MARK"].iter().any(|it| lookup(it).is_some()) {
             return Ok(Self::Outside);
         }
         let job = variables.job()?;
-        // SLURM_PROCID proves nothing: a batch script has it too.
+        // SLURM_PROCID does not indicate a step: a batch script has it too.
         let id = variables.number::<i64>("SLURM_STEP_ID")?.and_then(|id| u32::try_from(id).ok());
         match id.filter(|&id| id < FIRST_SPECIAL_STEP) {
             Some(id) => {

@@ -9,7 +9,7 @@ use super::allocation::unix_time;
 use super::{Gpus, Job, Step};
 use crate::process::deadline;
 
-/// Slurm's commands retry for minutes when the controller is away.
+/// Without a limit, Slurm's commands retry for minutes when the controller is down.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
 /// When Slurm will end the job; none if it has no limit, or the controller does not say.
@@ -112,19 +112,19 @@ pub(super) fn job_record(job: &Job) -> Option<Record> {
     show(&["job", &id])?.into_iter().find(|record| record.get("JobId") == Some(&id))
 }
 
-/// A line for each kind of node: its partition, with `*` for the default one, its GRES and its names.
+/// One line per kind of node: its partition (`*` marks the default), its GRES and its node names.
 pub(super) fn node_kinds() -> Option<String> {
     let mut sinfo = Command::new("sinfo");
     sinfo.args(["--noheader", "--exact", "--format=%P %G %N"]);
     ask(without_defaults(&mut sinfo, "SINFO_"))
 }
 
-/// Whether Slurm hands out this node's GPUs; none if it does not say.
+/// Whether Slurm manages this node's GPUs as GRES. `None` if Slurm does not answer.
 pub fn manages_gpus(node: &str) -> Option<bool> {
     Some(!Gpus::all_in(show(&["node", node])?.first()?.get("Gres")?).is_empty())
 }
 
-/// The bytes that the job or step was given on this node, where no control group says so.
+/// The bytes allocated to the job or step on this node, for clusters without memory cgroups.
 pub fn memory_on_node(job: &Job) -> Option<u64> {
     let variable = |name| std::env::var(name).ok()?.parse::<u64>().ok();
     let for_cpus = |each: u64| Some(each.saturating_mul(job.cpus_on_node? as u64));
@@ -132,7 +132,8 @@ pub fn memory_on_node(job: &Job) -> Option<u64> {
         .or_else(|| for_cpus(variable("SLURM_MEM_PER_CPU")?))
         .or_else(|| variable("SLURM_MEM_PER_GPU")?.checked_mul(variable("SLURM_GPUS_ON_NODE")?));
     let from_controller = || {
-        // Most clusters have control groups, and are spared a question from every node.
+        // Ask the controller only if there is no control group, so that most clusters avoid one
+        // request from every node.
         let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         let record = (!groups.contains("/step_")).then(|| job_record(job))??;
         record.mebibytes("MinMemoryNode").or_else(|| for_cpus(record.mebibytes("MinMemoryCPU")?))
@@ -160,7 +161,7 @@ fn without_defaults<'a>(command: &'a mut Command, prefix: &str) -> &'a mut Comma
     command
 }
 
-/// For what we can do without.
+/// Runs an optional query. On failure, logs the error and returns `None`.
 fn ask(command: &mut Command) -> Option<String> {
     let complaint = match deadline::run(command, "", ANSWER_LIMIT) {
         Ok(answer) if answer.success => return Some(answer.stdout),

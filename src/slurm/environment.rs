@@ -8,7 +8,7 @@ use crate::process::Environment;
 /// Names the file in which rank 0 leaves its exit code for the process that ran `srun`.
 pub const EXIT_FILE: &str = "KTUNE_EXIT_FILE";
 
-/// They say how to reach Slurm, or are a user's or a site's preference that Slurm never sets.
+/// Variables that say how to reach Slurm, or that only users and sites set. They are kept.
 const PREFERENCES: &[&str] = &[
     "SLURM_ACCOUNT",
     "SLURM_CLUSTERS",
@@ -43,7 +43,8 @@ const OF_STEP: &[&str] = &[
     EXIT_FILE,
 ];
 
-/// What a batch script has too, and by which a program takes itself for one rank of several.
+/// Variables that make a program think that it is one of several ranks. Batch scripts have them
+/// too.
 const OF_RANK: &[&str] = &[
     "SLURM_PROCID",
     "SLURM_LOCALID",
@@ -92,8 +93,8 @@ pub(super) fn variables() -> Vec<(String, String)> {
     env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
 }
 
-/// Removes what would make a child take itself for a rank of our step, and wait for the others.
-/// The job's own variables stay.
+/// Unsets the variables that would make a child act as a rank of our step and wait for the other
+/// ranks. The job's own variables stay.
 pub fn without_step() -> Environment {
     let names = variables().into_iter().map(|(name, _)| name);
     names.filter(|name| is_of_step(name) || matches(name, OF_RANK)).map(|it| (it, None)).collect()
@@ -107,7 +108,7 @@ pub(super) fn of_surrounding_job(variables: &[(String, String)]) -> Vec<&str> {
     let in_slot = value("KTUNE_SLOT").is_some();
     let is_inherited = |(name, value): &&(String, String)| match name.as_str() {
         name if matches(name, OF_SLOT) => in_job || in_slot,
-        // It would be the private daemon of the run that started us.
+        // In a slot, this names the private MPS daemon of the surrounding run.
         "CUDA_MPS_PIPE_DIRECTORY" => in_slot,
         // Sites make a directory for each job, and delete it when that job ends.
         "TMPDIR" => {

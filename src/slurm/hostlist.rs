@@ -71,7 +71,7 @@ fn literal(text: &str) -> Result<&str, HostListError> {
     }
 }
 
-/// Each is as wide as its range's lower bound was written.
+/// Each number is padded with zeros to the width of its range's lower bound.
 fn numbers(ranges: &str) -> Result<Vec<String>, HostListError> {
     let mut numbers = Vec::new();
     for range in ranges.split(',') {

@@ -1,9 +1,10 @@
-//! What Slurm gave us, and how to talk to it.
+//! Reads the Slurm allocation and runs Slurm's commands.
 //!
-//! `allocation` reads the job from the environment, with `hostlist`, and `environment` keeps its
+//! `allocation` reads the job from the environment, using `hostlist`. `environment` keeps the job's
 //! variables from other jobs and programs. `client` runs Slurm's commands. `partition` sizes a
-//! request, `script` writes it as a job for `sbatch`, and `step` starts a step in a job.
-//! `rendezvous` gets rank 0's address to the other ranks, and `signals` hears the end coming.
+//! request, `script` writes it as a script for `sbatch`, and `step` starts a step in a job.
+//! `rendezvous` sends rank 0's address to the other ranks. `signals` handles the signals that end a
+//! run.
 
 mod allocation;
 mod client;

@@ -6,9 +6,9 @@ use super::hostlist;
 /// In MiB. A large kernel takes this much to compile.
 const MEMORY_PER_CPU: u64 = 2048;
 const MOST_CPUS_WITHOUT_GPU: u32 = 16;
-/// Where Slurm does not say.
+/// The default if Slurm does not report the nodes' sizes.
 const CPUS_PER_GPU: u32 = 8;
-/// Of each kind that `sinfo` lists, so many nodes are looked at more closely.
+/// How many nodes of each kind in `sinfo` are queried with `scontrol`.
 const NODES_SAMPLED: usize = 32;
 
 /// GPUs of one node, as in `--gres=gpu:TYPE:COUNT`.
@@ -29,7 +29,7 @@ impl Gpus {
         Some(Self { kind, count: text.rsplit(':').next()?.parse().ok()? })
     }
 
-    /// Those in a node's `Gres`.
+    /// The GPUs in a node's `Gres` field.
     pub(super) fn all_in(gres: &str) -> Vec<Self> {
         let entries = gres.split(',').filter_map(|entry| entry.strip_prefix("gpu:"));
         entries.filter_map(|entry| Self::parse(entry.split('(').next()?)).collect()
@@ -43,7 +43,7 @@ impl std::fmt::Display for Gpus {
     }
 }
 
-/// What jobs can have of one node, without what is kept for the system.
+/// A node's resources, minus those reserved for the system.
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Node {
     cpus: u32,
@@ -56,7 +56,7 @@ struct Node {
 #[derive(Debug, Default)]
 pub struct Partition {
     nodes: Vec<Node>,
-    /// Those of each partition.
+    /// One record per partition.
     settings: Vec<Record>,
     cluster_settings: Record,
     /// The cluster's partitions that have GPUs; none if Slurm does not answer.
@@ -96,8 +96,8 @@ impl Partition {
         self.nodes.iter().any(|node| !node.gpus.is_empty())
     }
 
-    /// The cores that go with these GPUs: their share of the smallest node that has enough, so that
-    /// its other GPUs stay usable.
+    /// The cores to request with these GPUs: their share of the smallest node that has enough GPUs,
+    /// so that other jobs can still use the node's other GPUs.
     pub fn fair_cpus(&self, gpus: &Gpus) -> u32 {
         let shares = self.nodes_with(gpus).map(|node| match gpus.count {
             0 => node.cpus.min(MOST_CPUS_WITHOUT_GPU),
@@ -108,8 +108,8 @@ impl Partition {
         share.min(most.unwrap_or(u32::MAX)).max(1)
     }
 
-    /// The MiB to ask for with each core: what compilers need, as far as the nodes and the limits
-    /// allow. None if a job gets as much without asking.
+    /// The MiB to request per core: what a compiler needs, capped by the nodes' memory and the
+    /// limits. `None` if the site's default is at least as large.
     pub fn memory_per_cpu(&self, gpus: &Gpus, cpus: u32) -> Option<u64> {
         let cpus = u64::from(cpus.max(1));
         let shares = self.nodes_with(gpus).map(|node| node.memory / u64::from(node.cpus.max(1)));

@@ -1,4 +1,4 @@
-//! Fills in the sbatch templates of `slurm/`, which are also ready scripts.
+//! Fills in the sbatch templates of `slurm/`, which also run as they are.
 
 use std::time::Duration;
 
@@ -22,11 +22,11 @@ pub struct Request {
     /// In MiB; none leaves it to the site's default.
     pub memory_per_cpu: Option<u64>,
     pub time: Duration,
-    /// The options above that the user left to us, such as `--time`. Variables may override those.
+    /// The options above that the user did not set, such as `--time`. `SBATCH_*` may override them.
     pub defaults: Vec<&'static str>,
     pub mps: bool,
     pub requeue: bool,
-    /// More of sbatch's options, each as `--name` or `--name=value`. They override ours.
+    /// Extra options for sbatch, each as `--name` or `--name=value`. They override ours.
     pub options: Vec<String>,
     pub program: String,
     pub arguments: Vec<String>,
@@ -97,13 +97,14 @@ impl Request {
         let directives = script.0.iter().filter_map(|line| line.strip_prefix(DIRECTIVE));
         let options = directives.flat_map(|option| shlex::split(option).unwrap_or_default());
         let (defaults, required) = options.partition(is_default);
-        // sbatch refuses some pairs of a line and a variable, such as cores by task and by GPU.
+        // sbatch rejects some combinations of directive and variable, such as CPUs per task and per
+        // GPU.
         script.0.retain(|line| {
             let option = line.strip_prefix(DIRECTIVE).unwrap_or_default();
             !is_default(&option.into()) || sbatch::overriding_variables(option).is_empty()
         });
 
-        // Last, because a quoted word may hold a line that looks like any other.
+        // Do this last, because a quoted argument may contain text that looks like a script line.
         let (specs, outputs): (Vec<_>, Vec<_>) = self.elements.iter().cloned().unzip();
         let lines = script.0.into_iter().map(|line| match line.split_once('=') {
             Some(("ktune", _)) => format!("ktune={}\n", quote(&self.program)),
@@ -131,7 +132,7 @@ impl Request {
     }
 }
 
-/// The name of an option, or one name for the options that ask for the same thing in other ways.
+/// The option's name. Options that request the same resource in different ways get the same name.
 pub fn family(option: &str) -> &str {
     match option.split('=').next().unwrap_or(option) {
         "--mem-per-cpu" | "--mem-per-gpu" => "--mem",

@@ -51,16 +51,16 @@ fn ignores_hangups() -> bool {
     mask.is_none_or(|mask| mask >> (libc::SIGHUP - 1) & 1 == 1)
 }
 
-/// Whether this site's Slurm may send a step's signals to what its tasks have started, even in a
-/// process group of its own. It reads the node's files, since every node asking the controller
-/// would flood it.
+/// Whether Slurm may send a step's signals to the tasks' descendants, even in another process
+/// group. This reads the node's config files, because a query from every node would overload the
+/// controller.
 pub fn signals_descendants() -> bool {
     let main = env::var_os("SLURM_CONF").map_or("/etc/slurm/slurm.conf".into(), PathBuf::from);
     let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
     !spares_descendants(&read(&main), &read(&main.with_file_name("cgroup.conf")))
 }
 
-/// Only where the files say so outright: a setting that is absent may be in an included file.
+/// True only if the files say so explicitly: a missing setting may be in an included file.
 fn spares_descendants(slurm_conf: &str, cgroup_conf: &str) -> bool {
     match setting(slurm_conf, "ProctrackType").as_deref() {
         Some("proctrack/pgid") => true,
@@ -71,7 +71,7 @@ fn spares_descendants(slurm_conf: &str, cgroup_conf: &str) -> bool {
     }
 }
 
-/// In lower case. Of several, the last holds.
+/// The setting's value in lower case. If it is set several times, the last value counts.
 fn setting(conf: &str, key: &str) -> Option<String> {
     let pairs = conf.lines().filter_map(|line| line.split('#').next()?.split_once('='));
     let (_, value) = pairs.rev().find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?;

@@ -1,4 +1,4 @@
-//! Starts a step that has all of its job, and ends it.
+//! Starts and ends a step that uses all the resources of its job.
 
 use std::process::Command;
 
@@ -13,13 +13,13 @@ const NARROWING: &[&str] = &[
     "SLURM_EXACT",
     "SLURM_EXCLUSIVE",
 ];
-/// What a job asked for. `sbatch` replaces only those that the new job asks for too.
+/// Variables that describe a job's request. `sbatch` replaces only those that the new job sets.
 const REQUEST: &[&str] =
     &["SLURM_NTASKS*", "SLURM_NPROCS", "SLURM_DISTRIBUTION", "SLURM_GPU*", "SLURM_TRES_*"];
 const MEMORY: &[&str] = &["SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU"];
 
-/// An `srun`, still without its program, whose step has all of the job and outlives a lost node.
-/// It keeps the job's own task layout, because GPUs may have been asked for by the task.
+/// An `srun` command, without its program, for a step that uses the whole job and survives the loss
+/// of a node. It keeps the job's task layout, because GPUs may have been requested per task.
 pub fn step_command(job: &Job, name: &str, feeds_rank_0: bool) -> Command {
     let mut srun = Command::new("srun");
     srun.arg(format!("--job-name={name}"));

@@ -21,10 +21,10 @@ use crate::task::Target;
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 const EXIT_LIMIT: Duration = Duration::from_secs(5);
 
-/// Which MPS daemon, if any, the processes are to be clients of.
+/// Which MPS daemon the processes connect to, if any.
 #[derive(Clone, Copy)]
 pub enum Route<'a> {
-    /// Whichever a run's workers would find.
+    /// The daemon that a run's workers would find.
     AsFound,
     NoDaemon,
     Through(&'a TidyDaemon, Option<u32>),
@@ -52,7 +52,7 @@ impl Bench {
         })
     }
 
-    /// Starts this many processes, and gives the SMs that the first sees.
+    /// Starts `count` processes. Also returns how many SMs the first process sees.
     pub fn start(&self, count: u32, route: Route) -> Result<(Vec<Loader>, u32), SharingError> {
         let mut command = internal("load");
         process::apply(&self.environment, command.arg(self.artifact.path()).arg(&self.uuid));
@@ -83,7 +83,7 @@ impl Bench {
     }
 }
 
-/// Keeps each process busy in its places, all at once, and gives the timings in the same order.
+/// Runs kernels in all processes at once, each on its `places`. Returns the timings in that order.
 pub fn time(
     loaders: &mut [Loader],
     places: &[Vec<SmPartition>],
@@ -99,12 +99,12 @@ pub fn time(
     loaders.iter_mut().try_for_each(|loader| loader.tell(&Order::Go))?;
     thread::sleep(window);
     loaders.iter_mut().try_for_each(|loader| loader.tell(&Order::Stop))?;
-    // Every answer is taken, so that a failure leaves the processes fit for the next case.
+    // Read every answer, even after a failure, so that the processes can run the next case.
     let answers: Vec<_> = loaders.iter().map(Loader::answer::<Vec<Timing>>).collect();
     Ok(answers.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
-/// Ctrl-C does not reach these children. They end when their input does, between two kernels.
+/// These children do not get Ctrl-C. They exit between two kernels when their stdin closes.
 fn internal(role: &str) -> Command {
     let mut command = process::internal("sharing");
     command.arg(role).stdin(Stdio::piped()).process_group(0);
@@ -153,7 +153,7 @@ impl Drop for Loader {
     }
 }
 
-/// A daemon, and a process that removes it even if this one is killed.
+/// An MPS daemon, and a child process that stops the daemon even if this process is killed.
 pub struct TidyDaemon {
     pub daemon: Daemon,
     tidier: Option<Child>,

@@ -1,6 +1,6 @@
-//! The child processes: one that keeps a GPU busy when told to, and one that tidies up.
+//! Two child processes: `load` keeps a GPU busy, and `tidy` stops an MPS daemon.
 //!
-//! The first reads an `Order` a line, and answers with lines of `Result<_, String>`.
+//! `load` reads one `Order` per line, and answers with lines of `Result<_, String>`.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -16,14 +16,14 @@ use crate::backend::cuda::Context;
 use crate::backend::run::Fault;
 use crate::gpu::mps;
 
-/// The kernel and its neighbours.
+/// How many kernels run at once: the measured kernel and its neighbours.
 pub const PARTIES: u32 = 8;
 /// With 32 blocks an SM, this takes about a millisecond.
 const ROUNDS: i32 = 12_000;
 /// A second launch is queued behind the first, to halve the gaps that the host leaves.
 const BATCH: u32 = 2;
 
-/// Where a party's kernels may run.
+/// The SMs on which a kernel may run.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum SmPartition {
     Anywhere,
@@ -35,11 +35,11 @@ pub enum SmPartition {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    /// Warm up, in a thread for each place. Answered with `()`.
+    /// Warm up, in one thread per partition. Answered with `()`.
     Prepare { places: Vec<SmPartition>, blocks: u32 },
     /// Launch again and again.
     Go,
-    /// Answered with a `Timing` for each place.
+    /// Answered with one `Timing` per partition.
     Stop,
 }
 
@@ -52,7 +52,7 @@ pub struct Opened {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Timing {
-    /// The mean for a launch by the host's clock, since events leave out the wait for a turn.
+    /// The mean time per launch by the host's clock. CUDA events omit the wait for a time slice.
     pub ms: f64,
     pub granted: u32,
 }
@@ -97,7 +97,7 @@ fn serve(artifact: &Path, uuid: &str) -> io::Result<()> {
                 scope.spawn(move || keep_busy(artifact, place, blocks, signals, ready))
             };
             let threads: Vec<_> = places.iter().map(start).collect();
-            // Each thread lets go of its sender once it is warm, or fails.
+            // Each thread drops its sender when it has warmed up or failed.
             drop(ready);
             let _ = all_ready.recv();
             if answer(Ok(())).is_ok() && matches!(orders.next(), Some(Order::Go)) {
@@ -142,7 +142,7 @@ fn keep_busy(
         thread::sleep(Duration::from_micros(200));
     }
 
-    // The others may be idle during the first batch and the last.
+    // The first and last batches are not counted, because the other kernels may be idle then.
     batch()?;
     let (mut total, mut launches) = (batch()?, BATCH);
     while !signals.stopping.load(Ordering::Relaxed) {

@@ -36,7 +36,7 @@ pub enum SharingError {
     PartOfGpu,
 }
 
-/// How the eight parties reach the GPU.
+/// How the eight kernels share the GPU.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Setting {
     OneProcess,
@@ -44,7 +44,7 @@ enum Setting {
     Mps { percent: Option<u32> },
 }
 
-/// What a party is confined to.
+/// The SMs to which a kernel is confined.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Bound {
     None,
@@ -61,7 +61,7 @@ struct Case {
 
 const MPS: Setting = Setting::Mps { percent: None };
 
-/// Those of one setting stand together, since they use the same processes.
+/// Cases with the same setting are adjacent, because they use the same processes.
 const CASES: [Case; 11] = {
     const fn case(name: &'static str, setting: Setting, kernel: Bound, neighbours: Bound) -> Case {
         Case { name, setting, kernel, neighbours }
@@ -87,7 +87,7 @@ pub struct Study {
     pub gpu: String,
     pub driver: String,
     pub sm_count: u32,
-    /// A launch's time with the GPU to itself, in ms as all below.
+    /// The time of one launch alone on the GPU. All times are in ms.
     pub whole_gpu: f64,
     pub rows: Vec<Row>,
 }
@@ -114,7 +114,7 @@ pub struct Figures {
     pub neighbours: f64,
 }
 
-/// Measures on the first allocated GPU. A case that this machine cannot set up gets its reason.
+/// Measures on the first allocated GPU. A case that cannot be set up here records its error.
 pub fn study(share: &Share) -> Result<Study, SharingError> {
     let inventory = gpu::discover(share)?;
     let Some(gpu) = inventory.gpus.first().filter(|_| inventory.driver.is_ok()) else {

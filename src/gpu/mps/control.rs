@@ -1,4 +1,4 @@
-//! Speaks to one of our daemons through NVIDIA's control program.
+//! Sends commands to a private MPS daemon through NVIDIA's control program.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -16,10 +16,10 @@ pub fn find_program() -> Result<PathBuf, MpsError> {
     process::find_program(PROGRAM).ok_or_else(missing)
 }
 
-/// Any process can make one from a daemon's directory. Each call blocks, and has a deadline.
+/// Needs only the daemon's directory, so any process can use it. Calls block, with a timeout.
 #[derive(Debug, Clone)]
 pub struct Control {
-    /// Ours alone; it holds the pipe and log directories.
+    /// The private directory that holds the pipe and log directories.
     pub(super) directory: PathBuf,
 }
 
@@ -45,17 +45,17 @@ impl Control {
         Ok(clients)
     }
 
-    /// Whether any client has attached: the server starts with the first, and outlives it.
+    /// Whether any client has attached. The server starts with the first client and keeps running.
     pub fn has_served(&self) -> Result<bool, MpsError> {
         Ok(!self.servers()?.is_empty())
     }
 
-    /// Ends a process's work on the GPU, after which it may be killed without harm to the other
-    /// clients. If this fails, kill it and restart the daemon. A process that is no client is no
-    /// failure.
+    /// Stops a process's work on the GPU, so that killing it does not harm the other clients. If
+    /// this fails, kill the process and restart the daemon. Succeeds if the process is not a
+    /// client.
     pub fn terminate_client(&self, pid: u32) -> Result<(), MpsError> {
         for server in self.servers()? {
-            // It is sent unasked, as a process may attach between a question and the kill.
+            // Do not check first whether it is a client: it could attach after the check.
             if let Err(error) = self.terminate(server, pid)
                 && self.clients_of(server)?.contains(&pid)
             {
@@ -65,7 +65,7 @@ impl Control {
         Ok(())
     }
 
-    /// What leads the daemon, its control program and its clients to each other.
+    /// The variables by which the daemon, its control program and its clients find each other.
     pub(super) fn environment(&self) -> Environment {
         let text = |path: PathBuf| Some(path.to_string_lossy().into_owned());
         vec![
@@ -79,7 +79,7 @@ impl Control {
     pub(super) fn command(&self) -> Command {
         let mut command = Command::new(PROGRAM);
         process::apply(&self.environment(), &mut command);
-        // A daemon would make these the ceiling of all its clients.
+        // A daemon would apply these as upper limits to all its clients.
         command.env_remove(THREAD_PERCENTAGE).env_remove(MEMORY_LIMIT);
         command
     }
@@ -110,7 +110,7 @@ impl Control {
 
     fn pids(&self, line: &str) -> Result<Vec<u32>, MpsError> {
         let answer = self.tell(line, ANSWER_LIMIT)?;
-        // A sentence, such as that a server was not found, may hold a number too.
+        // Skip lines with words: a message such as "server not found" may contain a number.
         let numbers = |line: &str| -> Option<Vec<u32>> {
             line.split_whitespace().map(|word| word.parse().ok()).collect()
         };

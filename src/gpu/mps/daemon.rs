@@ -21,7 +21,7 @@ const START_LIMIT: Duration = Duration::from_secs(15);
 /// How long a daemon that makes no socket must live to count as started.
 const SETTLING: Duration = Duration::from_millis(300);
 
-/// It is quit when dropped. Every method blocks, and has a deadline.
+/// The daemon is stopped on drop. Every method blocks, with a timeout.
 #[derive(Debug)]
 pub struct Daemon {
     control: Control,
@@ -47,7 +47,8 @@ impl Daemon {
         Ok(daemon)
     }
 
-    /// Makes a child a client, held to this percentage of the threads and these bytes of memory.
+    /// The variables that make a child a client, limited to `percent` of the threads and `memory`
+    /// bytes.
     pub fn client_environment(&self, percent: Option<u32>, memory: Option<u64>) -> Environment {
         let mut environment = self.control.environment();
         environment.push((CUDA.into(), Some(self.gpu.name_under_own_daemon().into())));
@@ -87,7 +88,7 @@ impl Daemon {
         self.process().as_ref().map_or(0, |process| process.pid)
     }
 
-    /// A child that starts after the daemon has died runs without MPS, and says nothing.
+    /// Check this before starting a child: without the daemon, it silently runs without MPS.
     pub fn is_running(&self) -> bool {
         self.process().as_ref().is_some_and(|process| !self.has_died(process))
     }
@@ -100,7 +101,7 @@ impl Daemon {
         self.process.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A wrapper may put the daemon in the background and return.
+    /// A successful exit is not enough: a wrapper script may have put the daemon in the background.
     fn has_died(&self, process: &Process) -> bool {
         process
             .exit
@@ -130,7 +131,7 @@ impl Daemon {
 
     fn spawn(&self) -> io::Result<Process> {
         let (pipes, logs) = (control::pipes(self.directory()), control::logs(self.directory()));
-        // The logs outlast a restart, so that marks in them stay true.
+        // Keep the logs across a restart, so that offsets from `log_mark` stay valid.
         let _ = fs::remove_dir_all(&pipes);
         for directory in [&pipes, &logs] {
             DirBuilder::new().mode(0o700).recursive(true).create(directory)?;
@@ -158,8 +159,8 @@ impl Drop for Daemon {
     }
 }
 
-/// Runs the command from a thread that lasts as long as it does, because the parent-death signal
-/// is sent when the starting thread ends.
+/// Starts the command from a thread that lives until the command exits, because Linux sends the
+/// parent-death signal when the starting thread ends.
 fn keep(mut command: Command) -> io::Result<Process> {
     let exit = Arc::new(OnceLock::new());
     let (sender, receiver) = mpsc::channel();

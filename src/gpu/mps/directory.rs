@@ -10,7 +10,7 @@ use std::{env, io};
 const PREFIX: &str = "ktune-mps-";
 /// A socket's path holds 107 bytes, and the daemon's own names take some of them.
 const LONGEST_PARENT: usize = 48;
-/// A younger directory may be about to be locked.
+/// A newer directory is kept, because its owner may not have locked it yet.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 /// A new directory, and its lock. `TMPDIR` comes last: on a cluster it is often long, or on a
@@ -33,12 +33,12 @@ fn make_in(parent: &Path) -> io::Result<(PathBuf, File)> {
     let made =
         builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
     let lock = File::open(made.path())?;
-    // Where locks do not work, nothing is ever taken for abandoned either.
+    // Failure is harmless: without working locks, `remove_abandoned` removes nothing.
     let _ = lock.lock();
     Ok((made.keep(), lock))
 }
 
-/// Slurm's last KILL reaches every process of a job at once, and leaves none to clean up.
+/// Removes directories of dead runs. Slurm's SIGKILL leaves no process of a job to clean up.
 fn remove_abandoned(parent: &Path) {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     for entry in entries.filter(|entry| is_ours(&entry.path())) {

@@ -1,4 +1,4 @@
-//! What a daemon's log tells: who attached, and whether the GPU faulted.
+//! Reads a daemon's log to learn which clients attached and whether the GPU faulted.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,13 +10,13 @@ const TAIL_BYTES: u64 = 4096;
 const TAIL_LINES: usize = 6;
 
 impl Control {
-    /// For the daemon's output. In the foreground it and its server print what they would
-    /// otherwise log, so this is the file that a server in the background would append to.
+    /// Opens the file for the daemon's output. In the foreground, the daemon and its server print
+    /// their log. This is the file to which a server in the background would write.
     pub(super) fn open_log(&self) -> io::Result<File> {
         File::options().create(true).append(true).open(self.log_path())
     }
 
-    /// The present end of the log.
+    /// The current length of the log, to pass as `mark` later.
     pub fn log_mark(&self) -> u64 {
         fs::metadata(self.log_path()).map_or(0, |file| file.len())
     }

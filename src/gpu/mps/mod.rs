@@ -1,7 +1,7 @@
-//! NVIDIA's Multi-Process Service: our own private daemons, and noticing a site's.
+//! NVIDIA's Multi-Process Service (MPS): runs private daemons and detects a site's daemon.
 //!
-//! A `daemon` lives in a private `directory` until its `teardown`. `control` sends it commands, and
-//! `logs` reads what it has seen.
+//! `daemon` starts a daemon in a private `directory`, and `teardown` stops it. `control` sends it
+//! commands, and `logs` reads its log.
 
 mod control;
 mod daemon;
@@ -44,7 +44,7 @@ pub enum MpsError {
     Command { command: String, why: String },
 }
 
-/// Whether a daemon serves this pipe directory. It may be a site's, so it is not spoken to.
+/// Whether a daemon serves this pipe directory. Sends no command: it may be the site's daemon.
 pub fn is_listening(pipes: &Path) -> bool {
     let socket = pipes.join(SOCKET);
     let recorded = fs::read_to_string(pipes.join(PID_FILE)).ok();
@@ -59,8 +59,8 @@ pub fn is_listening(pipes: &Path) -> bool {
     }
 }
 
-/// Whether this process, which has a CUDA context, is a client. Our own daemon is asked. A site's
-/// is not spoken to, and takes every process that can reach it.
+/// Whether this process, which has a CUDA context, is an MPS client. A private daemon is asked. A
+/// site's daemon is not asked: it serves every process that can reach it.
 pub fn serves_this_process() -> bool {
     let pipes = env::var_os(PIPE_DIRECTORY).map_or(DEFAULT_PIPES.into(), PathBuf::from);
     match pipes.parent().filter(|parent| directory::is_ours(parent)) {

@@ -1,5 +1,5 @@
-//! Ends a daemon of ours and all that it started. It needs no state but the directory and the
-//! process id, so another process can do it after the agent was killed.
+//! Stops a private daemon and all that it started. This needs only the directory and the process
+//! id, so another process can do it after the agent was killed.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +13,7 @@ use super::control::Control;
 use super::directory::is_ours;
 use crate::process::{Process, deadline};
 
-/// Holds the directory in the environment of the daemon and its server, and of nothing else.
+/// Set to the daemon's directory, only in the environment of the daemon and its server.
 pub const MARK: &str = "KTUNE_MPS_DAEMON";
 
 const QUIT_LIMIT: Duration = Duration::from_secs(3);
@@ -46,11 +46,11 @@ pub fn stop(directory: &Path, daemon_pid: u32) {
     }
 }
 
-/// The live processes that bear the mark or are in the daemon's session.
+/// The live processes that have `MARK` set or are in the daemon's session.
 fn members(directory: &Path, daemon_pid: u32) -> Vec<u32> {
     let mark = directory.as_os_str().as_bytes();
     let is_marked = |process: &Process| process.variable(MARK).as_deref() == Some(mark);
-    // Once the daemon is gone, its id may come to be a stranger's.
+    // After the daemon exits, an unrelated process may get its id.
     let session_is_ours =
         daemon_pid > 1 && Process::read(daemon_pid).is_none_or(|it| is_marked(&it));
     Process::all()

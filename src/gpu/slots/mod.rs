@@ -5,7 +5,7 @@ use crate::process::Environment;
 use crate::spec::{BackendKind, Spec};
 use crate::task::Sharing;
 
-/// However large `--parallel` is.
+/// The most CPU slots, even if `--parallel` is larger.
 const CPU_SLOT_LIMIT: usize = 4096;
 
 /// What the work runs on.
@@ -37,9 +37,9 @@ impl Need {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Slot {
-    /// A position in the plan's GPUs.
+    /// An index into `SlotPlan::gpus`.
     pub gpu: Option<usize>,
-    /// Slots have cores in common only where there are too few to go round.
+    /// Slots share cores only if there are fewer cores than slots.
     pub cores: Vec<usize>,
     pub sharing: Sharing,
     /// Its part of the SMs, from 0, and the number of parts.
@@ -48,12 +48,13 @@ pub struct Slot {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SlotPlan {
-    /// In dealing order: each GPU's first slot comes before any GPU's second.
+    /// Each GPU's first slot comes before any GPU's second slot.
     pub slots: Vec<Slot>,
     pub compilers: u32,
-    /// Those of the inventory, or none if the slots are the processor's.
+    /// The inventory's GPUs. Empty if the slots are CPU slots.
     pub gpus: Vec<Gpu>,
-    /// The sharing of a task that has its device's other slots idle, and no share.
+    /// The `Sharing` of a task that runs with no share limit while its device's other slots are
+    /// idle.
     pub solo_sharing: Sharing,
     pub warnings: Vec<String>,
     division: Division,
@@ -202,19 +203,19 @@ impl SlotPlan {
         self.slots = (0..count).map(slot).collect();
     }
 
-    /// Whether each GPU with a slot needs a daemon of ours. Green contexts of separate processes
-    /// run side by side only under one.
+    /// Whether each GPU with a slot needs a private MPS daemon. Green contexts of separate
+    /// processes run at the same time only under MPS.
     pub fn needs_mps(&self) -> bool {
         mps_option(self.division).is_some()
     }
 
-    /// For a child on these GPUs, or on none. With `whole`, it is not held to one slot's share.
-    /// A daemon's client environment goes on top of this.
+    /// The environment of a child that uses these GPUs (possibly none). With `whole`, the child is
+    /// not limited to one slot's share. Apply `Daemon::client_environment` after this.
     pub fn environment(&self, gpus: &[usize], whole: bool) -> Environment {
         let gpus: Vec<_> = gpus.iter().filter_map(|&at| self.gpus.get(at)).collect();
         let names: Vec<_> = gpus.iter().map(|gpu| gpu.name.as_str()).collect();
-        // Some programs accept only numbers, but a daemon renumbers its devices. A child on several
-        // GPUs is no client of ours.
+        // Prefer numbers, because some programs accept nothing else. MPS clients get UUIDs, because
+        // a daemon renumbers its devices. A child on several GPUs does not use a private daemon.
         let is_client = if self.needs_mps() { gpus.len() == 1 } else { self.site_mps };
         let is_numbered = |gpu: &&Gpu| gpu.name.parse::<usize>().is_ok();
         let indices: Option<Vec<_>> = gpus.iter().map(|gpu| gpu.index).collect();
@@ -245,7 +246,7 @@ impl SlotPlan {
     }
 }
 
-/// The part of its GPU that gres/mps gave the job.
+/// The percentage of its GPU that gres/mps gave the job.
 fn allocated_percent(share: &Share) -> Option<u32> {
     share.thread_percentage.filter(|_| share.shared_gres)
 }
@@ -301,7 +302,7 @@ fn check(
     }
 }
 
-/// Why CUDA has no GPU here, and the cure.
+/// Explains why CUDA has no GPU here, and how to fix that.
 pub fn why_no_gpu(share: &Share, inventory: &Inventory) -> String {
     let given_none = share.entries().is_some_and(|entries| entries.is_empty());
     match (&share.visible, &inventory.driver) {

@@ -37,7 +37,7 @@ impl Request {
             private::write(&directory.join(format!("{REQUEST}{}", self.rank)), &self.message)?;
             self.written_in.insert(directory.into());
         }
-        // Listing a directory makes NFS look again.
+        // Listing the directory refreshes the NFS cache.
         let _ = fs::read_dir(directory).map(|mut entries| entries.next());
         let reply = private::read(&directory.join(format!("{REPLY}{}", self.rank)))?;
         let mut secret = vec![0; MAX_MESSAGE_BYTES];

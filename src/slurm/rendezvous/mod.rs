@@ -1,11 +1,12 @@
-//! Gets rank 0's address and the run's key to the other tasks of its step.
+//! Sends rank 0's address and the run's key to the other ranks of its step.
 //!
-//! Rank 0's `publication` is a note. `sbcast` puts it in each node's memory, which needs no shared
-//! file system. If that fails, or a rank stays away, it is also left in the home and working
-//! directories, which may be shared. Only `private` files are believed.
+//! Rank 0 writes them to a small file, the note (`publication`). `sbcast` copies the note to each
+//! node's /dev/shm, which needs no shared file system. If that fails or a rank does not connect,
+//! the note is also written to the home and working directories, which may be shared. Only
+//! `private` files are trusted.
 //!
-//! Neither way is encrypted. So a note that leaves the node holds the key as a `munge` credential,
-//! and a rank that cannot decode one gets the key by an `exchange` in a shared directory.
+//! Neither route is encrypted, so a note that leaves the node holds the key as a `munge`
+//! credential. A rank that cannot decode it gets the key by an `exchange` in a shared directory.
 
 mod exchange;
 mod munge;
@@ -45,7 +46,7 @@ pub enum NoteKey {
     /// Only in a note that stays in the memory of rank 0's node.
     Plain(Vec<u8>),
     Sealed(munge::Sealed),
-    /// With the reason why munge was not used.
+    /// The rank must request the key by an `exchange`. Holds the reason why munge was not used.
     OnRequest(String),
 }
 
@@ -81,7 +82,7 @@ pub enum NoKey {
     NoSafeWay(String),
 }
 
-/// Makes the private directory for steps' files at home, which the nodes may share.
+/// Creates the private directory for steps' files in the home directory, which nodes may share.
 pub fn home_directory() -> Option<PathBuf> {
     let directory = std::env::home_dir()?.join(HOME_DIRECTORY);
     publication::prepare(&directory);
@@ -106,7 +107,8 @@ impl Places {
         let mut waited = Duration::ZERO;
         loop {
             let mut looked = String::new();
-            // NFS remembers that a name was absent, so asking too early would delay the answer.
+            // Do not look too early: NFS caches that a file is missing, which would delay finding
+            // it.
             let shared = self.shared().filter(|_| waited >= limit.min(HEAD_START / 8));
             let shared = shared.map(|at| (at.join(NOTE), private::check_directory(at)));
             for (path, checked) in [(self.node.clone(), Ok(()))].into_iter().chain(shared) {
@@ -125,8 +127,8 @@ impl Places {
         }
     }
 
-    /// The key that a note promises; none if it is in a key file. Waits for rank 0's reply until
-    /// the limit, or until `run_has_ended`.
+    /// Gets the key as the note says. Returns `None` if the key is in a key file. Waits for rank
+    /// 0's reply until `limit`, or until `run_has_ended`.
     pub fn key(
         &self,
         promised: NoteKey,
@@ -167,12 +169,12 @@ impl Places {
         }
     }
 
-    /// Sleeps for longer the longer the wait has been, and adds that to it.
+    /// Sleeps for a time that grows with `waited`, and adds that time to `waited`.
     fn pause(&self, waited: &mut Duration) {
         let pause = (*waited / 8).clamp(Duration::from_millis(2), Duration::from_millis(500));
         thread::sleep(pause);
         *waited += pause;
-        // Listing a directory makes NFS look again.
+        // Listing the directory refreshes the NFS cache.
         if *waited > HEAD_START / 8 {
             let home = self.home.as_deref().and_then(Path::parent);
             for parent in home.into_iter().chain([Path::new(".")]) {
@@ -181,7 +183,7 @@ impl Places {
         }
     }
 
-    /// For when every rank of this node has read the note.
+    /// Removes the node's copy of the note. Call it after every rank of the node has read the note.
     pub fn clear_node(&self) {
         let _ = fs::remove_file(&self.node);
     }

@@ -1,4 +1,5 @@
-//! Files that only this user can have written. Their names can be guessed, so no others count.
+//! Files that only this user can have written. Others are rejected, because the names are
+//! guessable.
 
 use std::fs::{self, Metadata, OpenOptions};
 use std::io::{self, Read, Write};

@@ -1,4 +1,4 @@
-//! Rank 0's side: keeps the note on offer, and answers requests for the key.
+//! Rank 0's side: publishes the note and answers requests for the key.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -15,10 +15,10 @@ use super::munge::Sealed;
 use super::{HEAD_START, NODE_DIRECTORY, NOTE, Note, NoteKey, Places, exchange, private};
 use crate::slurm::{Job, Step, client};
 
-/// Longer than a job lasts, since a running step may have a file there.
+/// Files older than this are removed. It exceeds a job's length, so running steps keep their files.
 const STALE: Duration = Duration::from_secs(31 * 24 * 3600);
 
-/// Tells a publication that nobody needs it any more.
+/// Set when all ranks have connected, which ends the publication.
 #[derive(Clone, Default)]
 pub struct AllCame(Arc<AtomicBool>);
 
@@ -32,14 +32,14 @@ impl AllCame {
     }
 }
 
-/// Rank 0's note, kept on offer by a thread until all have come or this is dropped.
+/// A thread that publishes rank 0's note until all ranks have connected or this is dropped.
 pub struct Publication {
     ended: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Publication {
-    /// Anybody may see `body`. There is no `key` where each rank reads a key file.
+    /// `body` is not secret. `key` is `None` if each rank reads a key file.
     pub fn start(
         job: &Job,
         step: &Step,
@@ -52,7 +52,7 @@ impl Publication {
         let thread = thread::Builder::new().name("rendezvous".into()).spawn(move || {
             let ended = || has_ended.load(Ordering::Relaxed);
             if let Err(error) = publish(&job, &step, &body, key.as_deref(), &all_came, ended) {
-                tracing::warn!("cannot invite the other ranks: {error}");
+                tracing::warn!("cannot send the driver's address to the other ranks: {error}");
             }
         })?;
         Ok(Self { ended, thread: Some(thread) })
@@ -104,7 +104,7 @@ fn publish(
         private::temporary(Path::new(NODE_DIRECTORY), &note).and_then(|source| {
             client::broadcast(job, step, source.path(), &places.node, || {
                 serve(false);
-                // Even after the run, the note is how latecomers learn that they may go.
+                // Keep trying briefly after the run ends: late ranks need the note to learn that.
                 started.elapsed() > HEAD_START && (ended() || all_came.get())
             })
         })
@@ -120,7 +120,7 @@ fn publish(
         thread::park_timeout(Duration::from_millis(50));
         serve(false);
     }
-    // Those still to come get a moment to look here. The copy at home is kept for them.
+    // Give late ranks a moment to read the working directory. The copy at home stays for them.
     if !all_came.get() && sent.is_err() {
         thread::sleep(HEAD_START.saturating_sub(started.elapsed()));
     }
@@ -133,7 +133,7 @@ fn publish(
 }
 
 impl Places {
-    /// Puts the note in each shared directory that can be made, and gives those.
+    /// Writes the note to each shared directory that can be created, and returns those directories.
     pub(super) fn share(&self, note: &[u8]) -> Vec<PathBuf> {
         if let Some(parent) = self.home.as_deref().and_then(Path::parent) {
             prepare(parent);
@@ -149,7 +149,7 @@ impl Places {
     }
 }
 
-/// Makes the directory, and removes what earlier steps kept there for ranks that never came.
+/// Creates the directory, and removes old files that steps left for ranks that never connected.
 pub(super) fn prepare(directory: &Path) {
     let _ = DirBuilder::new().recursive(true).mode(0o700).create(directory);
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
