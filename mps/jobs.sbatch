@@ -16,7 +16,7 @@
 #SBATCH --exclusive
 #SBATCH --mem=0
 #SBATCH --time=01:00:00
-# A warning two minutes before the limit lets jobs leave MPS before Slurm kills them.
+# A signal two minutes before the time limit lets jobs detach from MPS before Slurm kills them.
 #SBATCH --signal=USR1@120
 #SBATCH --no-kill
 

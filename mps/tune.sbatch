@@ -3,7 +3,7 @@
 #
 #   sbatch mps/tune.sbatch spec.yaml
 #   SHARE=50 sbatch mps/tune.sbatch spec.yaml --max-evaluations 500
-#   WINNER_FOR=gpu sbatch mps/tune.sbatch spec.yaml    # screen on shares, choose for a whole GPU
+#   WINNER_FOR=gpu sbatch mps/tune.sbatch spec.yaml    # search on shares, choose for a whole GPU
 #
 # Submitting it again from the same directory resumes.
 #
@@ -15,7 +15,7 @@
 #SBATCH --cpus-per-gpu=16
 #SBATCH --mem-per-cpu=2G
 #SBATCH --time=01:00:00
-# A warning two minutes before the limit lets workers leave MPS before Slurm kills them.
+# A signal two minutes before the time limit lets workers detach from MPS before Slurm kills them.
 #SBATCH --signal=USR1@120
 #SBATCH --no-kill
 

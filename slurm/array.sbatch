@@ -19,5 +19,5 @@ arguments=(python-free)
 specs=(first.yaml second.yaml)
 outputs=(ktune-runs/first ktune-runs/second)
 
-# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+# exec lets ktune-slurm receive signals sent to this script, such as --signal=B:USR1.
 exec "$ktune" "${arguments[@]}" --output="${outputs[SLURM_ARRAY_TASK_ID]}" -- "${specs[SLURM_ARRAY_TASK_ID]}"

@@ -16,6 +16,6 @@
 ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
-# It starts its own srun step on all the nodes.
-# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+# ktune-slurm starts its own srun step on all the nodes.
+# exec lets ktune-slurm receive signals sent to this script, such as --signal=B:USR1.
 exec "$ktune" "${arguments[@]}"

@@ -5,7 +5,7 @@
 #SBATCH --time=01:00:00
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
-# Ask for whole GPUs, not gres/mps: ktune-slurm starts a private MPS daemon for each.
+# Ask for whole GPUs, not gres/mps: ktune-slurm starts a private MPS daemon for each GPU.
 #SBATCH --gres=gpu:2
 # At least one core for each slot.
 #SBATCH --cpus-per-task=16
@@ -17,5 +17,5 @@ ktune='ktune-slurm'
 # --mps-share P makes floor(100/P) slots on each GPU.
 arguments=(run jobs.txt --mps-share 25)
 
-# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+# exec lets ktune-slurm receive signals sent to this script, such as --signal=B:USR1.
 exec "$ktune" "${arguments[@]}"

@@ -13,5 +13,5 @@
 ktune='ktune-slurm'
 arguments=(python-free spec.yaml)
 
-# With exec, a signal to this script, as from --signal=B:USR1, reaches the run.
+# exec lets ktune-slurm receive signals sent to this script, such as --signal=B:USR1.
 exec "$ktune" "${arguments[@]}"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A run that is longer than one job may be: it stops before the time limit, goes back into the
+# For a run that needs more than one job. It stops before the time limit, goes back into the
 # queue, and resumes. After preemption or a node's failure, Slurm requeues it by itself.
 #SBATCH --job-name=ktune
 #SBATCH --output=ktune-%j.log
@@ -23,7 +23,7 @@ arguments=(python-free spec.yaml)
 "$ktune" "${arguments[@]}" &
 run=$!
 
-# A signal to this script, as from --signal=B:USR1, is passed on. It also interrupts the wait.
+# Forward signals sent to this script, such as --signal=B:USR1. A signal also interrupts wait.
 trap 'signal=USR1; kill -USR1 "$run"' USR1
 trap 'signal=TERM may_requeue=0; kill -TERM "$run"' TERM
 may_requeue=1 signal=none

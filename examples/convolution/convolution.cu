@@ -15,14 +15,14 @@ constexpr int tile_height = block_size_y * tile_size_y;
 // unrolled, each weight is an operand from constant memory.
 __global__ void __launch_bounds__(block_size_x * block_size_y)
 convolution(float *__restrict__ output, const float *__restrict__ input, int width, int height) {
-    // The last blocks step back and overlap their neighbours, which spares all bounds checks.
+    // The last blocks are shifted to overlap their neighbours, so no bounds checks are needed.
     const int left = min((int)blockIdx.x * tile_width, width - tile_width);
     const int top = min((int)blockIdx.y * tile_height, height - tile_height);
     const int input_pitch = width + border;
     input += top * input_pitch + left;
 
 #if use_shared
-    // Rows that start on 16 bytes let the compiler read four inputs at once.
+    // Rows that are aligned to 16 bytes let the compiler read four inputs at once.
     constexpr int columns = tile_width + border;
     constexpr int pitch = align_rows ? (columns + 3) / 4 * 4 : columns;
     __shared__ __align__(16) float window[(tile_height + border) * pitch];

@@ -19,7 +19,7 @@ restrictions:
   - 32 <= block_size_x * block_size_y <= 1024
   # The window must fit in 48 KB of static shared memory.
   - use_shared == 0 or (block_size_x * tile_size_x + f + 2) * (block_size_y * tile_size_y + f - 1) <= 12288
-  # These would only repeat other configurations.
+  # Exclude configurations that would be duplicates of others.
   - use_shared == 1 or align_rows == 0
   - tile_size_x > 1 or adjacent_columns == 0
 problem_size: [n, n]

@@ -1,4 +1,5 @@
-// A network with one hidden layer. Each block trains one, and each thread owns one hidden unit.
+// A network with one hidden layer. Each block trains one network, with a thread for each
+// hidden unit.
 
 constexpr int INPUTS = 16;
 constexpr int UNITS = 128;
@@ -29,7 +30,7 @@ __host__ __device__ inline void descend(Unit &unit, const Sample &sample, float 
 
 // One pass of stochastic gradient descent; `losses` gets each network's mean squared error.
 __global__ void train_epoch(Unit *units, const Sample *samples, float rate, float *losses) {
-    // Samples alternate between two rows, so that one barrier a sample is enough.
+    // Samples alternate between two rows, so that one barrier per sample is enough.
     __shared__ float partial[2][UNITS / WARP];
     Unit unit = units[blockIdx.x * UNITS + threadIdx.x];
     float loss = 0;

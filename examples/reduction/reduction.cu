@@ -10,7 +10,7 @@ template <typename T> __device__ T sum_over_warp(T value) {
     return value;
 }
 
-// Each thread keeps several sums, so that as many loads are in flight.
+// Each thread keeps several sums, so that several loads are in flight at once.
 template <typename T, int Threads, int Sums, bool Shuffle>
 __global__ void __launch_bounds__(Threads) rows(T *totals, const T *matrix, int columns) {
     static_assert(Threads >= 32 && (Threads & (Threads - 1)) == 0, "a power of two, in whole warps");

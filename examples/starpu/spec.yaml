@@ -9,7 +9,7 @@ command:
 constants: {size: 1920}
 parameters:
   scheduler: [eager, lws, prio, random, dmda, dmdas]
-  # 0 trusts the stored performance models, 1 adds to them, and 2 starts them afresh.
+  # 0 uses the stored performance models, 1 adds measurements to them, and 2 discards them first.
   calibrate: [0, 1, 2]
   blocks: [4, 8, 16, 32, 64]
 environment:

@@ -1,8 +1,8 @@
 // C = A * transpose(B) on tensor cores: half-precision inputs and output, float accumulation.
 // A is m x k, B is n x k and C is m x n, all row-major; k is a multiple of 8 and n is even.
 //
-// The work is one long line of steps, each a tile_m x tile_n x tile_k product, tile after tile.
-// The decompositions (Osama et al., arXiv:2301.03598) differ only in how they cut that line:
+// The work is one sequence of steps, each a tile_m x tile_n x tile_k product, tile after tile.
+// The decompositions (Osama et al., arXiv:2301.03598) differ only in how they divide the steps:
 //
 //   data_parallel  one block for each tile
 //   split_k        a whole number of blocks for each tile
@@ -149,7 +149,7 @@ __device__ inline void accumulate(Sums &sums, const Half *a, const Half *b, Tile
     }
 }
 
-// A block leaves at most two partial tiles: one that it joined late, and one that it began.
+// A block has at most two partial tiles: one that another block began, and one that it began.
 __device__ inline float4 *partial_of(float *partials, int block, bool began_it) {
     return (float4 *)partials + (2LL * block + began_it) * (tile_m * tile_n / 4) + threadIdx.x;
 }
@@ -167,7 +167,7 @@ __device__ inline bool combine(Sums &sums, float *partials, int *arrivals, int f
     __syncthreads();
     if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(arrivals, 1) == last - first)) return false;
     __threadfence();
-    // The next launch finds the counter as this one did.
+    // Reset the counter for the next launch.
     if (threadIdx.x == 0) *arrivals = 0;
     for (int peer = first; peer <= last; peer++) {
         if (peer == self) continue;
