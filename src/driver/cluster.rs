@@ -1,4 +1,4 @@
-//! The agents of a run, and their slots gathered into pools.
+//! The agents of a run, with their slots grouped into pools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,14 +15,14 @@ pub struct PoolId(usize);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ClassId(usize);
 
-/// One GPU, or one node's processors, named by its first slot.
+/// One GPU, or one node's CPUs, identified by its first slot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DeviceId {
     pub agent: AgentId,
     pub slot: u32,
 }
 
-/// What a pool's places are.
+/// The kind of resource that a pool holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum PoolKind {
     Slots(ClassId),
@@ -50,15 +50,15 @@ pub struct AgentState {
     pub capacity: Capacity,
     /// How many of its slots `--parallel` lets it use.
     pub allowed: u32,
-    /// Slots that are out of use for good.
+    /// Slots that are permanently out of use.
     pub retired: BTreeSet<u32>,
-    /// Those that are out of use while their device is accused of failing everything.
+    /// Slots that get no tasks while their device is suspected of causing failures.
     pub paused: BTreeSet<u32>,
-    /// Those that work, but whose times disagree with those of like devices.
+    /// Outliers: slots that work, but whose times differ from other devices of the same model.
     pub doubted: BTreeSet<u32>,
     pub pools: Vec<PoolId>,
     pub leases: BTreeSet<TaskId>,
-    /// How many of those may be what kills agents.
+    /// How many of its leased tasks are suspected of killing agents.
     pub suspects: u32,
     pub assigned: u64,
 }
@@ -70,18 +70,18 @@ pub struct Pool {
     /// Its usable slots.
     pub slots: Vec<u32>,
     pub gpus: u32,
-    /// Its slots, or its cores or compilers.
+    /// How many slots, cores or compilers it has.
     pub places: u32,
-    /// The agent's compilers that feed these slots.
+    /// How many of the agent's compilers build for these slots.
     pub compilers: u32,
     pub load: u32,
-    /// Leases whose binaries came from other nodes; they are not part of the load.
+    /// Leased tasks whose binaries were built on other nodes. They do not count towards `load`.
     pub prebuilt: u32,
     pub pace: Pace,
 }
 
 impl Pool {
-    /// The tasks that it works on at one time.
+    /// How many tasks it compiles and runs at the same time.
     pub fn width(&self) -> u32 {
         match self.places {
             0 => 0,
@@ -89,7 +89,7 @@ impl Pool {
         }
     }
 
-    /// The tasks that it can begin at one time.
+    /// How many tasks it can start at the same time.
     pub fn at_once(&self) -> u32 {
         self.places.max(self.compilers)
     }
@@ -99,7 +99,7 @@ impl Pool {
         (self.width() + self.prefetch()).saturating_sub(self.load)
     }
 
-    /// The tasks that it holds beyond its width.
+    /// How many tasks it queues in addition to its `width`.
     pub fn prefetch(&self) -> u32 {
         if self.places == 0 { 0 } else { self.pace.prefetch(self.places, self.compilers) }
     }
@@ -135,9 +135,9 @@ pub struct Cluster {
     by_instance: BTreeMap<u64, AgentId>,
     /// The class of work that runs in no slot.
     slotless: DeviceClass,
-    /// Agents with GPUs may still come, so that CPU slots should not take their work.
+    /// Agents with GPUs may still connect, so CPU slots must not take GPU tasks yet.
     pub awaits_gpus: bool,
-    /// The user asked for GPUs, so that CPU slots never take their work.
+    /// The user asked for GPUs, so CPU slots never take GPU tasks.
     pub requires_gpus: bool,
 }
 
@@ -187,7 +187,7 @@ impl Cluster {
         (0..).map(ClassId).zip(&self.classes)
     }
 
-    /// Whether work that would rather have a GPU must make do with CPU slots.
+    /// Whether tasks that prefer a GPU must run in CPU slots.
     pub fn lacks_gpus(&self) -> bool {
         !self.awaits_gpus && !self.requires_gpus && self.classes.iter().all(|class| !class.is_gpu)
     }
@@ -216,7 +216,7 @@ impl Cluster {
         agent
     }
 
-    /// Puts an agent to work. Its pools have no places until `refresh`.
+    /// Marks an agent as working. Its pools are empty until `refresh`.
     pub fn set_capacity(&mut self, agent: AgentId, capacity: Capacity) {
         let mut lanes: BTreeSet<PoolKind> =
             capacity.slots.iter().map(|slot| PoolKind::Slots(self.class_of(slot))).collect();
@@ -263,7 +263,7 @@ impl Cluster {
         self.member(agent).pools.iter().copied().find(|&pool| self.pool(pool).lane == lane)
     }
 
-    /// Works out every pool's places and every class's totals from the members' states.
+    /// Recomputes every pool's size and every class's totals from the agents' states.
     pub fn refresh(&mut self, is_limited: bool) {
         for class in &mut self.classes {
             (class.slots, class.compilers) = (0, 0);

@@ -21,7 +21,8 @@ impl Cost {
         self.compile + self.run
     }
 
-    /// How long this much work keeps a pipeline busy. With no compilers, the slots do it all.
+    /// The wall time of this work when compiling and running overlap. With no compilers, the slots
+    /// also compile.
     pub fn wall_time(self, slots: u32, compilers: u32) -> f64 {
         let slots = f64::from(slots.max(1));
         match compilers {
@@ -47,5 +48,5 @@ impl Mul<f64> for Cost {
     }
 }
 
-/// Below this, a task's time is overhead and not worth ordering by.
+/// A shorter task is mostly overhead, so sorting by duration gains nothing.
 pub const TINY_SECONDS: f64 = 0.005;

@@ -21,19 +21,19 @@ use crate::slurm::Signals;
 use crate::spec::DataFile;
 
 const FILE_PART_BYTES: u64 = 1 << 20;
-/// Events taken in before the agents hear back.
+/// The most queued events that are handled before messages are sent to the agents.
 const BURST: usize = 256;
-/// After the end, how long a node that sends logs may be silent. Its jobs get 2 s to exit.
+/// How long to wait for more logs from a node after the run ends. Its jobs get 2 s to exit.
 const LAST_LOGS: Duration = Duration::from_secs(10);
 
-/// Where links and signals leave their events. The hub limits how many wait.
+/// The queue of events from links and signals. The hub limits its length.
 pub struct Inbox {
     sender: Sender<Event>,
     receiver: Receiver<Event>,
 }
 
 impl Inbox {
-    /// From here on, a signal ends the run in good order.
+    /// After this call, a signal ends the run cleanly.
     pub fn open() -> io::Result<Self> {
         let (sender, receiver) = mpsc::channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
@@ -61,7 +61,7 @@ pub struct EventLoop<'a> {
     /// The run's directory, for the logs that agents send.
     pub directory: Option<&'a Path>,
     pub data_files: &'a [DataFile],
-    /// Sees each record once it is written.
+    /// Called with each record after it is written.
     pub watch: &'a mut dyn FnMut(&Record),
 }
 
@@ -73,7 +73,7 @@ impl EventLoop<'_> {
         end
     }
 
-    /// Jobs that were still running are ended now, and may print more as they go.
+    /// Receives the last logs: jobs that were still running may print more while they are stopped.
     fn take_last_logs(&mut self, inbox: &Inbox, logs: &mut SentLogs) {
         while logs.may_get_more() {
             let Ok(event) = inbox.receiver.recv_timeout(LAST_LOGS) else {
@@ -91,7 +91,7 @@ impl EventLoop<'_> {
         let mut reported = self.directory.map(ReportedFiles::open);
         loop {
             scheduler.advance(self.now());
-            // Results reach the journal before any agent hears what follows from them.
+            // Write results to the journal before sending any message that depends on them.
             if let Err(error) = self.write(scheduler.take_records()) {
                 return self.fail(scheduler, &error);
             }
@@ -170,7 +170,7 @@ impl EventLoop<'_> {
         }
     }
 
-    /// Results that cannot be kept are not worth the allocation, so the run stops.
+    /// Stops the run after a journal error, because further results would be lost.
     fn fail(&mut self, scheduler: &mut Scheduler, error: &io::Error) -> End {
         let cure = match error.kind() {
             io::ErrorKind::Other => "",

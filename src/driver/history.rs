@@ -19,7 +19,7 @@ pub struct Timing {
     pub parameters: Parameters,
     /// A job's command, or the label of a problem size.
     pub subject: String,
-    /// The device's.
+    /// The device's model.
     pub model: String,
     /// Seconds; none where nothing was compiled, or nothing ran.
     pub compile: Option<f64>,
@@ -32,7 +32,7 @@ struct Stored {
     timings: Vec<Timing>,
 }
 
-/// One spec's or one job list's file of timings. Losing it only costs a worse order.
+/// The file of timings for one spec or job list. If it is lost, tasks only run in a worse order.
 #[derive(Debug)]
 pub struct History(PathBuf);
 
@@ -50,7 +50,7 @@ impl History {
         }
     }
 
-    /// Adds to what is there, and keeps the newest.
+    /// Appends the timings to the file, and keeps the newest `MOST_TIMINGS`.
     pub fn add(&self, newer: Vec<Timing>) -> io::Result<()> {
         let Some(directory) = self.0.parent().filter(|_| !newer.is_empty()) else { return Ok(()) };
         let mut timings = self.load();

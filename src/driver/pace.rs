@@ -1,8 +1,8 @@
-//! How fast a pool gets through its tasks, and so how many it should hold.
+//! Tracks how fast a pool finishes tasks, which decides how many tasks it is given.
 
 use super::cost::Cost;
 
-/// A queue of this many round trips keeps a pool busy while reports and tasks travel in batches.
+/// A pool queues work for this many round trips, so that it stays busy while messages travel.
 const ROUND_TRIPS_QUEUED: f64 = 20.0;
 const MOST_QUEUED_PER_SLOT: u32 = 256;
 /// The mean follows about this many of the latest tasks.
@@ -12,9 +12,9 @@ const MEMORY: u32 = 32;
 pub struct Pace {
     tasks: u32,
     mean: Cost,
-    /// The least time that a lease took beyond its task's own.
+    /// The round trip time: the smallest difference between a lease's time and its task's time.
     round_trip: Option<f64>,
-    /// Tasks finished since its queue was last taken away.
+    /// Tasks finished since the last `hold_back`.
     unhindered: u32,
 }
 
@@ -29,14 +29,15 @@ impl Pace {
         self.round_trip = Some(self.round_trip.map_or(overhead, |least| least.min(overhead)));
     }
 
-    /// Its queue was better off elsewhere, so it gets none until it has shown its pace again.
+    /// Stops prefetching until the pool has finished more tasks. Called when its queued tasks were
+    /// moved to another pool.
     pub fn hold_back(&mut self) {
         self.unhindered = 0;
     }
 
-    /// How many of the compilers it takes to feed the slots, with a margin for the long tail.
+    /// How many compilers keep the slots busy, with a margin for slow builds.
     pub fn compilers_needed(&self, slots: u32, compilers: u32) -> u32 {
-        // The first tasks to finish are the quickest to compile, and would mislead.
+        // Do not trust the mean yet: the first tasks to finish are the quickest to compile.
         if self.tasks < compilers.clamp(4, MEMORY) {
             return compilers;
         }
@@ -48,9 +49,9 @@ impl Pace {
         self.compilers_needed(slots, compilers.saturating_add(1)) > compilers
     }
 
-    /// The tasks to queue beyond those being worked on: none unless they are tiny.
+    /// How many tasks to queue in addition to those in progress. Zero unless tasks are very short.
     pub fn prefetch(&self, slots: u32, compilers: u32) -> u32 {
-        // One quick failure says little about the rest.
+        // Wait for several tasks, because one quick failure says little about the rest.
         let Some(round_trip) = self.round_trip.filter(|_| self.unhindered >= MEMORY / 2) else {
             return 0;
         };

@@ -8,29 +8,29 @@ use super::history::Timing;
 use super::recorder::Recorder;
 use crate::task::{Isolation, Outcome, Report, Target, Timeline, Work};
 
-/// A task is set aside when this many agents have died holding it.
+/// A task is not retried after this many agents have died while holding it.
 pub const DEADLY_TRIES: usize = 3;
 
-/// A task before it is leased. It keeps its past as it moves between agents.
+/// A task that is not leased yet. It keeps its history when it moves between agents.
 #[derive(Debug, Clone)]
 pub struct PendingTask {
     pub work: Work,
     pub isolation: Isolation,
-    /// The campaign's own note of what it is for.
+    /// Set by the task source, to identify the task when it comes back.
     pub tag: usize,
-    /// How many of its pool's places it takes.
+    /// How many of its pool's slots or cores it takes.
     pub weight: u32,
-    /// Seconds, compiling included.
+    /// Predicted seconds, including compiling.
     pub predicted: Option<f64>,
-    /// The agents that went silent while they held it.
+    /// The agents that were lost while they held this task.
     pub lost_with: Vec<AgentId>,
-    /// It may be what kills agents, so no agent holds two such at once.
+    /// This task may be killing agents. No agent holds two suspect tasks at once.
     pub suspect: bool,
-    /// It failed on this device, and runs again to tell whose fault that was.
+    /// The task failed on this device, and runs elsewhere to show whether the device was the cause.
     pub control_run_for: Option<DeviceId>,
-    /// It has been asked back from a queue once.
+    /// The task has already been recalled from an agent's queue.
     pub recalled: bool,
-    /// Its compiling, where that has an entry of its own.
+    /// The timeline of its build, if the build has its own journal entry.
     pub build: Option<Box<Timeline>>,
 }
 
@@ -51,7 +51,7 @@ impl PendingTask {
     }
 }
 
-/// An order for one particular slot, which skips the queue.
+/// A task for one particular slot. It skips the queue.
 #[derive(Debug)]
 pub struct PinnedTask {
     pub device: DeviceId,
@@ -62,12 +62,12 @@ pub struct PinnedTask {
 #[derive(Debug, Clone, Copy)]
 pub struct FreeResources<'a> {
     pub lane: PoolKind,
-    /// None for cores and compilers, even those that build for a lane of slots.
+    /// `None` for pools of cores and compilers, even if they build for a class of slots.
     pub target: Option<&'a Target>,
-    /// The pool's usable GPUs, and its slots on each.
+    /// The pool's usable GPUs, and its slots per GPU.
     pub gpus: u32,
     pub slots_per_gpu: u32,
-    /// Places not yet taken.
+    /// How many more tasks the pool can hold.
     pub room: u32,
     pub takes_suspects: bool,
 }
@@ -76,7 +76,7 @@ pub struct FreeResources<'a> {
 #[expect(clippy::large_enum_variant, reason = "it is only ever a return value")]
 pub enum Offer {
     PendingTask(PendingTask),
-    /// Another pool of the same lane may have better luck.
+    /// No task fits this pool, but one may fit another pool of the same kind.
     NotHere,
     Nothing,
 }
@@ -85,50 +85,51 @@ pub enum Offer {
 pub enum Status {
     Working,
     Done,
-    /// There is no point in going on.
+    /// The run cannot succeed, for this reason.
     Hopeless(String),
 }
 
-/// How far a campaign has been told to wrap up. Each step includes those before it.
+/// How quickly a task source must finish. Each level includes the levels before it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     #[default]
     None,
     /// Start no new task.
     WindDown,
-    /// Do not wait for tasks in flight, and keep what remains short.
+    /// Do not wait for running tasks, and do as little more as possible.
     Hurry,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Outlook {
-    /// The tasks that it means to have results for, reused ones included.
+    /// How many results the run will have, including reused results.
     pub total: Option<u64>,
-    /// The predicted cost of those with no result yet.
+    /// The predicted cost of the tasks that have no result yet.
     pub remaining: Option<Cost>,
     pub phase: &'static str,
 }
 
 pub trait TaskSource {
-    /// Slots came into use or went out of it.
+    /// Called when slots are added or removed.
     fn cluster_changed(&mut self, cluster: &Cluster, recorder: &mut Recorder);
 
-    /// Whether it may ever have a task for pools of this lane. The others are never asked about.
+    /// Whether it can ever have a task for this kind of pool. If not, `next` is not called for it.
     fn uses(&self, lane: PoolKind) -> bool;
 
     fn next(&mut self, opening: &FreeResources<'_>, cluster: &Cluster) -> Offer;
 
-    /// Moves on whatever does not wait for an opening.
+    /// Returns the tasks that are due on particular devices. They do not wait for free resources.
     fn pinned_tasks(&mut self, _cluster: &Cluster, _ledger: &mut Recorder) -> Vec<PinnedTask> {
         Vec::new()
     }
 
-    /// The devices that have fallen into doubt since the last call, or with false, come out of it.
+    /// The devices that became outliers (true) or stopped being outliers (false) since the last
+    /// call.
     fn take_doubts(&mut self) -> Vec<(DeviceId, bool)> {
         Vec::new()
     }
 
-    /// Returns whether this is the task's last word, and not an attempt that will be repeated.
+    /// Records a report. Returns whether it is the task's final result, with no retry to come.
     fn finished(
         &mut self,
         order: &PendingTask,
@@ -137,15 +138,16 @@ pub trait TaskSource {
         recorder: &mut Recorder,
     ) -> bool;
 
-    /// The order was not carried out.
+    /// Takes back a task that did not run.
     fn put_back(&mut self, order: PendingTask);
 
-    /// The order's failure may have been its device's, so it is to run again.
+    /// Queues a failed task again, because its device may have caused the failure.
     fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder);
 
     fn wrap_up(&mut self, urgency: Urgency);
 
-    /// No slot that remains can do what is left. Returns why the run is incomplete, if it is.
+    /// Called when no remaining slot can run the remaining tasks. Returns why the run is
+    /// incomplete, if it is.
     fn give_up(&mut self, recorder: &mut Recorder) -> Option<String>;
 
     fn status(&self) -> Status;
@@ -155,28 +157,29 @@ pub trait TaskSource {
 
     fn outlook(&self) -> Outlook;
 
-    /// Grows each time that `next` gave nothing only because a search needs more time.
+    /// Counts the calls of `next` that returned no task only because a search needs more time.
     fn empty_steps(&self) -> u64 {
         0
     }
 
-    /// Whether it is complete when its time is up, as a search is and a batch is not.
+    /// Whether the run counts as complete when its time is up. True for a search, false for a
+    /// batch.
     fn has_budget(&self) -> bool {
         false
     }
 
-    /// Whether a binary built on one node is of use on another.
+    /// Whether a binary built on one node can run on another.
     fn builds_travel(&self) -> bool {
         false
     }
 
-    /// What later runs can learn costs from.
+    /// Task times to store for the cost models of later runs.
     fn timings(&self) -> Vec<Timing> {
         Vec::new()
     }
 }
 
-/// Orders that came back, and go out again before any new one.
+/// Tasks that were taken back. They are assigned again before any new task.
 #[derive(Debug, Default)]
 pub struct Returned(VecDeque<PendingTask>);
 

@@ -8,17 +8,17 @@ use crate::driver::cost::TINY_SECONDS;
 use crate::driver::history::{MOST_TIMINGS, Timing};
 use crate::task::TimeModel;
 
-/// The model name of whatever runs without a GPU.
+/// The device model recorded for jobs that run without a GPU.
 pub const CPU: &str = "CPU";
 const NUMBERS: usize = 8;
 const SHAPES: usize = 16;
 const MODELS: usize = 6;
-/// The most jobs that are sorted, or remembered one by one.
+/// The most jobs that are sorted by duration, or whose own duration is stored.
 const MOST_JOBS: usize = 100_000;
 
 #[derive(Debug, Default)]
 struct Kind {
-    /// Its place among the features.
+    /// The index of this kind's feature in the regression.
     index: usize,
     started: u64,
     finished: u64,
@@ -28,14 +28,14 @@ struct Kind {
 pub struct Durations {
     regression: TimeModel,
     kinds: BTreeMap<String, Kind>,
-    /// By the hash of a command, the model that it last ran on and its seconds there.
+    /// Maps a command's hash to the device model that it last ran on and its seconds there.
     known: HashMap<u64, (String, f64)>,
     has_news: bool,
     from_earlier_runs: bool,
     pub observed: Vec<Timing>,
 }
 
-/// One model of GPU: its slots, and a job's seconds in one.
+/// A GPU model, its number of slots, and a job's predicted seconds in one slot.
 struct GpuPace<'a> {
     model: &'a str,
     slots: u32,
@@ -89,7 +89,7 @@ impl Durations {
         if self.regression.wants_more() {
             self.has_news |= self.regression.observe(&self.features(command, model), seconds);
         }
-        // The first jobs on a new kind of device say too much to wait for the next fit.
+        // Refit at once for the first jobs on a new kind of device: they change the model a lot.
         if self.kinds.len() > 1 && self.kind(model).finished <= 3 {
             self.regression.fit();
         }
@@ -103,7 +103,7 @@ impl Durations {
         finished > 64 && self.regression.mean().is_some_and(|mean| mean < 2.0 * TINY_SECONDS)
     }
 
-    /// The numbers in a command, the shape of the text around them, and the device.
+    /// The regression's features: the command's numbers, a hash of its other text, and the device.
     fn features(&self, command: &str, model: &str) -> Vec<f32> {
         let mut features = vec![0.0; NUMBERS + SHAPES + MODELS];
         let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
@@ -144,14 +144,14 @@ impl Durations {
         !self.is_tiny() && (self.from_earlier_runs || self.regression.is_informative())
     }
 
-    /// Whether there is a reason to depart from the order that the jobs are in.
+    /// Whether the predictions have changed since the last call and are good enough to sort by.
     pub fn take_news(&mut self) -> bool {
         std::mem::take(&mut self.has_news) && self.is_informed()
     }
 
     pub fn sort_longest_first(&self, queue: &mut VecDeque<u32>, command: impl Fn(u32) -> String) {
         let Some(model) = self.commonest().filter(|_| queue.len() <= MOST_JOBS) else { return };
-        // Steps of a tenth, so that jobs of about one length keep the order of their file.
+        // Round to steps of about 10%, so that jobs of similar length keep their order in the file.
         let length = |at| self.predict(&command(at), model).map_or(0, |s| (s.ln() * 10.0) as i64);
         queue.make_contiguous().sort_by_cached_key(|&at| (std::cmp::Reverse(length(at)), at));
     }
@@ -165,7 +165,7 @@ impl Durations {
         .collect()
     }
 
-    /// Whether no other GPU is known to be faster. A processor never counts as the fastest.
+    /// Whether no other GPU model is known to be faster. Always false for a CPU.
     pub fn is_fastest(&self, model: &str, cluster: &Cluster) -> bool {
         let own = self.predict("", model);
         let is_faster =
@@ -173,7 +173,7 @@ impl Durations {
         model != CPU && !self.gpu_paces("", cluster).iter().any(is_faster)
     }
 
-    /// Whether a job is done sooner on this model than at the end of the GPUs' `backlog`.
+    /// Whether a job finishes sooner on this model than after waiting for the GPUs' `backlog`.
     pub fn finishes_sooner(
         &self,
         command: &str,
@@ -184,7 +184,8 @@ impl Durations {
         let mut others = self.gpu_paces(command, cluster);
         others.retain(|pace| pace.model != model);
         let Some(own) = self.predict(command, model) else {
-            // One try finds out, while the GPUs have enough to do for it to cost little.
+            // There is no prediction yet. Try one job, but only while the backlog is long enough
+            // that a slow job does not delay the batch much.
             let slots: u32 = others.iter().map(|pace| pace.slots).sum();
             let is_untried = self.kinds.get(model).is_none_or(|kind| kind.started == 0);
             return is_untried && slots > 0 && backlog > 4 * slots as usize;

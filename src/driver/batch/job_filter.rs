@@ -1,4 +1,4 @@
-//! Which jobs fit in which openings.
+//! Decides which jobs fit in a pool's free resources.
 
 use std::cmp::Ordering;
 
@@ -6,7 +6,7 @@ use super::durations::CPU;
 use crate::driver::cluster::{Cluster, PoolKind};
 use crate::driver::task_source::FreeResources;
 
-/// What a job needs. Needs are ordered with the hardest to place first.
+/// What a job needs. The needs that are hardest to satisfy sort first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Need {
     pub gpus: u32,
@@ -25,14 +25,14 @@ impl PartialOrd for Need {
     }
 }
 
-/// An opening, as a job sees it.
+/// A pool's free resources, and the facts that decide which jobs may use them.
 pub struct JobFilter<'a> {
     pub opening: &'a FreeResources<'a>,
     pub model: &'a str,
     pub has_gpu: bool,
-    /// No other kind of device could take a job of this one's.
+    /// No other kind of device could run the jobs that this pool runs.
     pub is_only_kind: bool,
-    /// The run has no GPU, so that jobs which would take one make do with a CPU slot.
+    /// The run has no GPU, so jobs that need one GPU run in a CPU slot.
     stands_in_for_gpu: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Names and numbers a batch's jobs, so that they are known again after their file is edited.
+//! Gives a batch's jobs keys and numbers, so that they are recognised after their file is edited.
 
 use crate::journal::{Entry, Purpose};
 use crate::spec::Digest;
@@ -8,10 +8,11 @@ use crate::task::Outcome;
 pub struct JobTable {
     jobs: JobList,
     repeats: usize,
-    /// By position, the number under which the job succeeded. Empty until one has.
+    /// For each position, the number under which the job succeeded. Empty until a job has
+    /// succeeded.
     succeeded: Vec<Option<u32>>,
-    /// The positions whose own number holds the logs of a job that succeeded, each with the number
-    /// that it takes instead. Sorted.
+    /// Sorted pairs of position and new number, for jobs whose usual number already names the logs
+    /// of a job that succeeded.
     renumbered: Vec<(u32, u32)>,
 }
 
@@ -33,7 +34,7 @@ impl JobTable {
         self.jobs.demands()[at % self.jobs.count()]
     }
 
-    /// Its command's digest, how many equal jobs stand before it, and which repeat it is.
+    /// The job's key: its digest, how many equal jobs come before it, and which repeat it is.
     pub fn key(&self, at: usize, job: &JobSpec) -> String {
         let digest = job.digest();
         let occurrence = self.jobs.occurrence(&digest, at % self.jobs.count());
@@ -64,8 +65,8 @@ impl JobTable {
         true
     }
 
-    /// The positions that have yet to succeed. Each has its position as its number, unless that
-    /// would displace the logs of a job that has succeeded and since moved.
+    /// Returns the positions of the jobs that have not succeeded. A job's number is its position,
+    /// unless that would replace the logs of a job that succeeded and has since moved in the file.
     pub fn number_the_rest(&mut self) -> Vec<u32> {
         let succeeded = std::mem::take(&mut self.succeeded);
         let mut taken: Vec<u32> = succeeded.iter().flatten().copied().collect();

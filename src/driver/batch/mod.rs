@@ -1,7 +1,7 @@
 //! A batch of sub-jobs.
 //!
-//! The `job_table` names and numbers them, `job_filter` says which fit an opening, and `durations` predicts
-//! their times, which decide their order and their kind of device.
+//! `job_table` gives the jobs keys and numbers. `job_filter` says which jobs fit in a pool.
+//! `durations` predicts their times, which decide their order and their kind of device.
 
 mod durations;
 mod job_filter;
@@ -25,17 +25,17 @@ use durations::Durations;
 use job_filter::{JobFilter, Need};
 use job_table::JobTable;
 
-/// When more jobs than this can run nowhere, the run stops and records no failure for each.
+/// If more jobs than this cannot run anywhere, the run stops without recording each as failed.
 const MOST_REFUSED: usize = 10_000;
 
-/// What holds for the jobs that do not say otherwise.
+/// Defaults for jobs that do not set their own values.
 #[derive(Debug, Clone, Default)]
 pub struct BatchSettings {
     pub gpus: u32,
     pub timeout: Option<Duration>,
     pub retries: u32,
     pub background: Background,
-    /// Let predicted times decide the order and the place.
+    /// Use predicted times to choose each job's order and device.
     pub predict: bool,
 }
 
@@ -51,12 +51,12 @@ impl BatchSettings {
 pub struct Batch {
     job_table: JobTable,
     settings: BatchSettings,
-    /// Positions in the roster. The next to go is first, and so the shortest is last.
+    /// Positions in the job table. The next job is first. After sorting, the shortest is last.
     waiting: BTreeMap<Need, VecDeque<u32>>,
     returned: Returned,
     in_flight: u64,
     durations: Durations,
-    /// Some job can do without a GPU.
+    /// At least one job can run without a GPU.
     uses_cores: bool,
     is_started: bool,
     is_stopping: bool,
@@ -83,7 +83,7 @@ impl Batch {
         self.job_table.job_count() as u64
     }
 
-    /// Takes in an earlier invocation's result. Returns whether its job is still listed.
+    /// Restores an earlier invocation's result. Returns whether its job is still in the list.
     pub fn restore(&mut self, entry: &Entry) -> bool {
         self.job_table.restore(entry)
     }
@@ -110,14 +110,14 @@ impl Batch {
         PendingTask::new(Work::Job(Box::new(sub_job)), at)
     }
 
-    /// Shapes an order for the pool that takes it.
+    /// Sets a task's command, GPU count and weight for the pool that will run it.
     fn fit(&self, mut order: PendingTask, seat: &JobFilter<'_>) -> PendingTask {
         let job = self.job_table.job(order.tag);
         let gpus = self.need(order.tag).gpus;
         let alternative = job.cpu_alternative.as_ref().filter(|_| !seat.has_gpu);
         if let Work::Job(sub_job) = &mut order.work {
             sub_job.command.clone_from(alternative.unwrap_or(&job.command));
-            // To an agent, a CPU slot is a slot like any other.
+            // An agent counts a CPU slot as one GPU.
             sub_job.gpus = match (seat.has_gpu, seat.opening.lane) {
                 (true, _) => gpus,
                 (false, PoolKind::Slots(_)) => 1,
@@ -216,7 +216,7 @@ impl TaskSource for Batch {
         let (job_table, settings) = (&self.job_table, &self.settings);
         let returned = self.returned.take(opening, |order| {
             let mut need = settings.need(job_table.demand(order.tag));
-            // It was meant for a GPU, and nothing says that a processor would be as quick.
+            // Keep a returned job on a GPU: its CPU alternative may be slower.
             need.has_cpu_alternative &= seat.is_only_kind;
             seat.suits(need)
         });

@@ -49,6 +49,6 @@ fn write(directory: &Path, job: u64, message: &LogMessage) -> io::Result<()> {
     let path = directory.join(stream.file_name(job) + &suffix);
     let log = File::options().write(true).create(recovered.is_some()).open(path)?;
     log.write_all_at(bytes, *offset)?;
-    // NFS tells of a full disk or quota only now.
+    // NFS reports a full disk or quota only on close.
     Ok(nix::unistd::close(log)?)
 }

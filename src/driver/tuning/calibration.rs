@@ -1,8 +1,8 @@
-//! Times one configuration on every device of a class, to find any that disagrees with its twins.
+//! Times one configuration on every device of a class, to find outliers among those devices.
 //!
-//! The reference is the first configuration that works. That may be a slow one, so a later round
-//! moves on to the leader if that is much quicker. Devices join one by one, so the median is
-//! provisional: each newcomer has the earlier judgements reviewed.
+//! The reference is the first configuration that works. It may be slow, so a later round switches
+//! to the current best if that is much faster. Devices join one by one and change the median, so
+//! each new device causes the earlier decisions to be reviewed.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ use crate::driver::recorder::Recorder;
 use crate::spec::Config;
 
 const INTERVAL: f64 = 300.0;
-/// Healthy GPUs of one model differ by a few percent; processors that run other work, by more.
+/// Healthy GPUs of one model differ by a few percent. CPUs that run other work differ by more.
 const GPU_TOLERANCE: f64 = 0.05;
 const CPU_TOLERANCE: f64 = 0.25;
-/// A device is doubted when this many timings in a row disagree.
+/// A device is an outlier when this many timings in a row differ from the median.
 const CONFIRMATIONS: u32 = 2;
-/// The leader takes over as the reference if it is this many times as quick.
+/// The current best becomes the reference if it is this many times as fast.
 const QUICKER: f64 = 2.0;
 
 #[derive(Debug)]
@@ -26,7 +26,7 @@ struct Reading {
     time: Option<f64>,
     at: f64,
     is_judged: bool,
-    /// In a row, while they are too few to doubt it.
+    /// Consecutive timings that differed from the median. Always below `CONFIRMATIONS`.
     disagreements: u32,
 }
 
@@ -36,12 +36,12 @@ impl Reading {
     }
 }
 
-/// A change in what is thought of a device.
+/// A change in whether a device is an outlier.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Finding {
-    /// It is slower by this fraction, or the reference failed there.
+    /// An outlier: it is slower by this fraction, or (`None`) the reference failed on it.
     Doubted(Option<f64>),
-    /// Devices that came later agree with it.
+    /// No longer an outlier, because devices that joined later agree with it.
     Cleared,
 }
 
@@ -52,8 +52,9 @@ impl Finding {
             Self::Doubted(Some(by)) => format!("is {:.0}% faster than", by * -100.0),
             Self::Doubted(None) => "fails a configuration that works on".into(),
             Self::Cleared => {
-                return recorder
-                    .warn(format!("{device} is trusted again: later twins agree with it"));
+                return recorder.warn(format!(
+                    "{device} is trusted again: devices that joined later agree with it"
+                ));
             }
         };
         recorder.warn(format!("{device} {how} its twins, so it will not decide the winner"));
@@ -68,17 +69,18 @@ pub struct Calibration {
     readings: BTreeMap<DeviceId, Reading>,
     /// A device's first timing has yet to be compared.
     has_newcomer: bool,
-    /// What a device measured while it disagreed stays in doubt, even if it recovers. So only the
-    /// time that it was doubted for can clear it, and that is kept while the reference is the same.
+    /// The outliers, each with the time that made it an outlier. A device that recovers stays an
+    /// outlier, because its earlier results are still unreliable. It is cleared only if the median
+    /// comes to agree with that time, which is kept until the reference changes.
     doubted: BTreeMap<DeviceId, Option<f64>>,
-    /// Whether each is now in doubt, until the scheduler has heard.
+    /// Changes for the scheduler to collect: whether each device is now an outlier.
     pub news: Vec<(DeviceId, bool)>,
     awaited: usize,
-    /// When there may next be something to do.
+    /// The earliest time at which `poll` may have work.
     due: f64,
     /// Once chosen, the device of the finals stays the same.
     judge: Option<DeviceId>,
-    /// The devices that earlier invocations doubted, with their names.
+    /// The outliers of earlier invocations, with their names.
     pub doubted_before: BTreeMap<DeviceId, String>,
 }
 
@@ -132,7 +134,7 @@ impl Calibration {
         wanted
     }
 
-    /// Changes it only between rounds, when no disagreement waits to be confirmed.
+    /// The reference changes only between rounds, when no disagreement is waiting to be confirmed.
     fn choose_reference(&mut self, leader: &Standing, devices: &[DeviceId], now: f64) -> Config {
         let reference = self.reference.get_or_insert_with(|| leader.clone());
         let is_quicker = leader.time.zip(reference.time).is_some_and(|(a, b)| a * QUICKER < b);
@@ -153,7 +155,7 @@ impl Calibration {
         let mut times: Vec<f64> =
             self.readings.values().filter_map(|reading| reading.time).collect();
         times.sort_by(f64::total_cmp);
-        // Of two that disagree, the slower is the one with something wrong.
+        // Use the lower median, so that of two devices that disagree, the slower is the outlier.
         let Some(&typical) = times.get(times.len().saturating_sub(1) / 2) else {
             self.readings.values_mut().for_each(|reading| reading.disagreements = 0);
             return Vec::new();
@@ -184,7 +186,7 @@ impl Calibration {
         findings
     }
 
-    /// Whether the next comparison will judge its last timing.
+    /// Whether the next `compare` will evaluate this device's last timing.
     pub fn has_news_of(&self, device: DeviceId) -> bool {
         self.readings.get(&device).is_some_and(|reading| !reading.is_judged || self.has_newcomer)
     }
@@ -212,7 +214,8 @@ impl Calibration {
         self.doubted_before.contains_key(&device) || self.doubted.contains_key(&device)
     }
 
-    /// The device to hold the finals on. `device_name_of_rounds` names the one where they began, if they have.
+    /// The device for the finals. `device_name_of_rounds` names the device on which they began, if
+    /// any.
     pub fn judge(
         &mut self,
         cluster: &Cluster,

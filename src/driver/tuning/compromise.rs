@@ -1,4 +1,4 @@
-//! The one configuration that loses least over all problem sizes.
+//! Chooses the single configuration with the smallest slowdown over all problem sizes.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,8 @@ use crate::spec::Config;
 
 const ALL_ROUNDERS: usize = 3;
 
-/// Those to time at every size: each size's best, and the best of those that all sizes tried.
+/// The configurations to time at every size: each size's best, and the best few of those that were
+/// tried at all sizes.
 pub fn candidates(groups: &[Group], problem: &Problem) -> Vec<Config> {
     let Some(first) = groups.first().and_then(|group| group.costs.as_ref()) else {
         return Vec::new();

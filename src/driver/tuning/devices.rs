@@ -1,4 +1,4 @@
-//! Gives each class of device that joins its searches: those of the journal, or new ones.
+//! Starts the searches for each class of device that joins, resuming those in the journal.
 
 use super::calibration::Calibration;
 use super::group::Group;
@@ -11,7 +11,7 @@ use crate::search::SearchError;
 use crate::task::DeviceClass;
 
 impl Tuning {
-    /// The position of the first group with this class and these cores. It is made if need be.
+    /// The index of the first group with this class and these cores. Creates the groups if needed.
     pub(super) fn groups_of(
         &mut self,
         class: &DeviceClass,
@@ -52,7 +52,7 @@ impl Tuning {
 
         let latest = self.last_restored.get(&class.model).copied();
         let latest = latest.filter(|&first| !self.groups[first].is_active);
-        // A journal need not name the cores.
+        // Journal entries may have no core count.
         let stored = (latest.filter(|_| self.settings.is_untimed))
             .or_else(|| self.find_groups(class, cores))
             .or_else(|| self.find_groups(class, None));
@@ -104,7 +104,7 @@ impl Tuning {
         }
     }
 
-    /// Names again the winners of the devices that only the journal knows.
+    /// Records the winners again for devices that are in the journal but not in this run.
     pub(super) fn conclude_absent_devices(&mut self, recorder: &mut Recorder) {
         for (model, first) in std::mem::take(&mut self.last_restored) {
             if self.active().any(|group| group.class.model == model) {

@@ -1,8 +1,9 @@
-//! The finals: the best of a search measured again, interleaved, on one quiet device.
+//! The finals: the best configurations of a search are measured again, interleaved, on one
+//! otherwise idle device.
 //!
-//! What to measure next follows from the entrants, the rounds so far and the clock, so a resumed
-//! run carries on where the journal ends. Rounds from two devices are never compared: on another
-//! device the finals start over.
+//! The next measurement depends only on the candidates, the rounds so far and the clock, so a
+//! resumed run continues where the journal ends. Rounds from two devices are never compared: on
+//! another device the finals start again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,27 +12,28 @@ use super::standings::{Standing, behind};
 use crate::spec::Config;
 
 const MOST_ENTRANTS: usize = 16;
-/// Screening can be wrong by this much, so all within it are entrants.
+/// The search's times can be wrong by this fraction, so all results this close to the best enter.
 const CLOSE: f64 = 0.10;
-/// The next two are entrants too, from as far behind as this.
+/// The second and third best enter even if they are this far behind.
 const IN_SIGHT: f64 = 0.25;
-/// Once the time for the finals is spent, only so many go on to further rounds.
+/// After the time for the finals is used up, only this many get further rounds.
 const SHORTLIST: usize = 4;
 const FEWEST_ROUNDS: usize = 3;
 const USUAL_ROUNDS: usize = 7;
 const MOST_ROUNDS: usize = 25;
-/// A doubt smaller than this is not worth more than the usual rounds.
+/// An uncertainty below this fraction does not justify more than `USUAL_ROUNDS`.
 const NEGLIGIBLE: f64 = 0.01;
-/// Under sharing, this many of the best, and as many spread over the rest, are timed alone first.
+/// If the search shared a GPU, this many of the best, and as many spread over the rest, are first
+/// timed alone.
 const SURVEYED: usize = 12;
-/// Below this correlation the ranks of a shared search say little.
+/// Below this correlation with the times measured alone, a shared search's ranking is unreliable.
 const AGREEMENT: f64 = 0.9;
 
 #[derive(Debug, Default)]
 pub struct Candidates {
     /// The search's results, best first.
     pub trusted: Vec<Standing>,
-    /// Those from devices that disagree with their twins.
+    /// The results from devices that are outliers.
     pub doubted: Vec<Standing>,
     /// To be timed whatever their rank.
     pub extra_finalists: Vec<Config>,
@@ -56,7 +58,7 @@ pub struct Finals {
     /// The name of the device that measured the rounds.
     device_name_of_rounds: Option<String>,
     rounds: BTreeMap<Config, Rounds>,
-    /// They failed when measured again.
+    /// Configurations that failed when measured again.
     disqualified: BTreeSet<Config>,
     awaited: usize,
     began: Option<f64>,
@@ -65,7 +67,7 @@ pub struct Finals {
     turns: usize,
     is_resumed: bool,
     is_over: bool,
-    /// Its device went away before every entrant had a round.
+    /// The device was lost before every entrant had a round.
     is_void: bool,
 }
 
@@ -96,7 +98,7 @@ impl Finals {
         self.device_name_of_rounds.as_deref()
     }
 
-    /// Returns whether that cost it any rounds.
+    /// Switches to this device. Returns whether rounds from another device were discarded.
     fn move_to(&mut self, device_name_of_rounds: &str) -> bool {
         if self.device_name_of_rounds() == Some(device_name_of_rounds) {
             return false;
@@ -121,14 +123,14 @@ impl Finals {
         self.awaited = self.awaited.saturating_sub(1);
     }
 
-    /// No device is left for it. Returns whether it was unfinished.
+    /// Ends the finals because no device is left. Returns whether they were unfinished.
     pub fn abandon(&mut self) -> bool {
         let was_unfinished = !std::mem::replace(&mut self.is_over, true);
         self.is_void |= was_unfinished && !self.is_repeating;
         was_unfinished
     }
 
-    /// The rounds from the journal are all that there will be.
+    /// Ends the finals with only the rounds from the journal.
     pub fn end_without_device(&mut self) {
         self.is_over = true;
     }
@@ -143,8 +145,8 @@ impl Finals {
         all_measured && !self.is_void && !self.rounds.is_empty()
     }
 
-    /// The next round, once the last is complete. `allowance` is the seconds that the finals are
-    /// worth; with none at all, only what is needed to name a winner is measured.
+    /// Returns the next round when the last is complete. `allowance` is the finals' time budget in
+    /// seconds. If it is 0, only what is needed to name a winner is measured.
     pub fn poll(
         &mut self,
         device_name_of_rounds: Option<&str>,
@@ -162,7 +164,7 @@ impl Finals {
             round = self.repeats(if self.is_resumed { f64::INFINITY } else { spent / allowance });
         }
         match device_name_of_rounds {
-            // Its device may come back.
+            // Wait, because the device may come back.
             None if !round.is_empty() => return Vec::new(),
             Some(device_name_of_rounds)
                 if !round.is_empty() && self.move_to(device_name_of_rounds) =>
@@ -171,7 +173,7 @@ impl Finals {
             }
             _ => {}
         }
-        // Another order each time, so that none is always first.
+        // Rotate the order, so that no configuration is always first.
         self.turns += 1;
         let shift = self.turns % round.len().max(1);
         round.rotate_left(shift);
@@ -192,7 +194,8 @@ impl Finals {
             wanted.extend(ranked[..self.close_count(ranked)].iter().map(|s| &s.config));
         }
         wanted.extend(&self.entrants.extra_finalists);
-        // If the best was only lucky, those that screened better than it now is get their turn.
+        // The search's best may have been lucky. Add those whose search result beats the finals'
+        // leader.
         if let Some((_, leader)) = self.ranking().first().filter(|_| self.entrants.wanted.is_none())
         {
             let screened_better = |standing: &&&Standing| standing.cost() < leader.cost();
@@ -200,7 +203,7 @@ impl Finals {
             wanted.extend(early.take_while(screened_better).map(|standing| &standing.config));
         }
         if let Some((default, cost)) = &self.entrants.default {
-            // A default that is far behind needs no second look, and may be very slow.
+            // Skip a default that is far behind: it cannot win, and may take very long.
             let best = trusted.first().map_or(f64::INFINITY, |standing| standing.cost());
             // Twice the best time, or half the best rate.
             let is_far =
@@ -241,8 +244,8 @@ impl Finals {
         self.entrants.trusted.iter().filter_map(pair).collect()
     }
 
-    /// Those that would win if being alone did as much for them as it has for any other. The less
-    /// shared and solo timings agree, the more these are.
+    /// The configurations that would win if running alone helped them as much as it helped any
+    /// other. The less the shared and solo timings agree, the more are returned.
     fn hidden_by_sharing<'a>(&self, trusted: &[&'a Standing]) -> Vec<&'a Config> {
         let pairs = self.shared_and_solo();
         let best = pairs.iter().map(|pair| pair.1).fold(f64::INFINITY, f64::min);
@@ -250,7 +253,7 @@ impl Finals {
         let gain = gains.fold(f64::INFINITY, f64::min);
         let agreement = rank_correlation(&pairs).unwrap_or(1.0);
         let disagrees = agreement < AGREEMENT;
-        // At a correlation of 0.65 the true best has come as low as two thirds of the way down.
+        // With a correlation of 0.65, the true best has been seen two thirds down the ranking.
         let widened = (2.0 * (1.0 - agreement) * trusted.len() as f64) as usize;
         let could_win = |(rank, standing): &(usize, &&Standing)| {
             let hoped = standing.cost() + gain * standing.cost().abs();

@@ -10,7 +10,8 @@ use crate::space::Space;
 use crate::spec::Config;
 use crate::task::TimeModel;
 
-/// The order of a long run's early tasks does not matter, so only its last are sorted.
+/// Only a run's last tasks, at most this many, are sorted. The order of earlier ones does not
+/// matter.
 pub const LOOKAHEAD: u64 = 16_384;
 
 pub struct Forecast {
@@ -19,13 +20,13 @@ pub struct Forecast {
     lengths: Vec<f32>,
     compile: TimeModel,
     run: TimeModel,
-    /// What this invocation's tasks really took, cache hits and borrowed results included.
+    /// What this invocation's tasks really took, including cache hits and reused results.
     spent: Cost,
-    /// What the models say of those tasks.
+    /// What the models predict for those tasks.
     expected: Cost,
     tasks: u64,
     pub observed: Vec<(Config, Option<f64>, Option<f64>)>,
-    /// The next to go is last.
+    /// The next configuration is last.
     queue: Vec<(Config, Cost)>,
     queued: Cost,
     is_sorted: bool,
@@ -48,7 +49,8 @@ impl Forecast {
         }
     }
 
-    /// The search's features are mostly logarithms; positions let a time grow faster than a power.
+    /// Adds each value's position to the search's features. Those are mostly logarithms, with which
+    /// a time could only grow as a power.
     fn features_of(&self, config: &Config) -> Vec<f32> {
         let mut features = self.features.of(config);
         features.extend(config.0.iter().zip(&self.lengths).map(|(&at, length)| at as f32 / length));
@@ -114,7 +116,8 @@ impl Forecast {
         if self.is_tiny() || self.queued.total() <= 0.0 {
             return Some(mean * (others + self.queue.len() as u64) as f64);
         }
-        // The models know nothing of the cache; what this invocation spent does.
+        // The models ignore the cache, so scale their predictions by what this invocation really
+        // took.
         let scale = |spent: f64, expected: f64| if expected > 0.0 { spent / expected } else { 1.0 };
         let queued = Cost {
             compile: self.queued.compile * scale(self.spent.compile, self.expected.compile),

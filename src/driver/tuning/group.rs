@@ -18,28 +18,28 @@ use crate::search::{Prior, Search, SearchError};
 use crate::spec::Config;
 use crate::task::{DeviceClass, Effort, Isolation, Sharing, Trial, Work};
 
-/// A search shorter than this is run in the order that it was written.
+/// A search with fewer configurations than this is not reordered.
 const SHORTEST_REORDERED: u64 = 32;
 
 pub struct Group {
     /// The class and the cores that its results are stored under.
     pub class: DeviceClass,
     pub cores: Option<u32>,
-    /// How its device is shared now. Only for an objective that is no time may this, or the number
-    /// of cores, differ from what is stored.
+    /// How its device is shared now. This and the number of cores may differ from the stored values
+    /// only if the objective is not a time.
     pub sharing: Sharing,
     pub has_other_conditions: bool,
     pub size: usize,
     pub is_active: bool,
     pub is_abandoned: bool,
     pub standings: Standings,
-    /// The result of the spec's default, once it has one; none within for a failure.
+    /// The result of the spec's default, once known. `Some(None)` if it failed.
     pub default: Option<Option<Standing>>,
-    /// Every usable result's cost, where there are several sizes to compromise between.
+    /// Every usable result's cost. Kept only with several sizes, for the compromise.
     pub costs: Option<HashMap<Config, f64>>,
     pub finals: Option<Finals>,
     pub consensus: Consensus,
-    /// The comparisons that the consensus has asked for. They go out before any other task.
+    /// The comparisons that the consensus asked for. They are assigned before any other task.
     pub checks: Returned,
     default_config: Option<Config>,
     pub(super) search: Search,
@@ -50,7 +50,7 @@ pub struct Group {
     pub(super) first_retries: Vec<Config>,
     pub(super) last_retries: Vec<Config>,
     in_flight: u64,
-    /// Configurations with a result or on their way to one.
+    /// How many configurations have a result or are being evaluated.
     pub(super) started: u64,
     /// The number of the next trial.
     pub(super) trials: u64,
@@ -148,7 +148,8 @@ impl Group {
         let effort = match settings.careful {
             true => Effort::Careful,
             false => Effort::Screen {
-                // Neighbours make a good configuration look hopeless.
+                // Never stop early on a shared device: other slots can make a good configuration
+                // slow.
                 may_cut_short: settings.follows_time && self.sharing == Sharing::Alone,
                 best_time: self.best_time,
             },
@@ -158,7 +159,7 @@ impl Group {
         Some(PendingTask { predicted, ..PendingTask::new(Work::Trial(trial), tag) })
     }
 
-    /// A trial has ended. `take` follows once its outputs have been judged.
+    /// Notes that a trial has ended. `take` is called after its outputs have been checked.
     pub fn note_end(&mut self, config: &Config, entry: &Entry) {
         self.in_flight = self.in_flight.saturating_sub(1);
         let (spent, (compile, run)) = (Cost::of(&entry.timeline), lessons(entry));
@@ -166,7 +167,7 @@ impl Group {
         self.forecast.observe(config, spent, compile, run);
     }
 
-    /// Returns whether it takes the lead.
+    /// Adds a result. Returns whether it is the new best.
     pub fn take(
         &mut self,
         config: &Config,
@@ -271,7 +272,7 @@ impl Group {
         self.forecast.observed.iter().map(timing).collect()
     }
 
-    /// Whether the device's other users are our own slots, which can be told to wait.
+    /// Whether only our own slots share the device, so that they can be paused.
     pub fn can_be_alone(&self) -> bool {
         use Sharing::{Green, Mps, TimeSliced};
         matches!(self.sharing, TimeSliced { .. } | Mps { .. } | Green { .. })
@@ -322,7 +323,7 @@ impl Group {
     }
 }
 
-/// The seconds of real compiling and of real running that an entry tells of.
+/// An entry's seconds of compiling and of running. `None` for a cache hit or a reused result.
 pub fn lessons(entry: &Entry) -> (Option<f64>, Option<f64>) {
     let timeline = &entry.timeline;
     (

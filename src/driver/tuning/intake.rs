@@ -1,4 +1,4 @@
-//! Turns agents' reports into journal entries, and tells each to whoever asked for it.
+//! Turns agents' reports into journal entries, and passes each to the part that requested the task.
 
 use super::consensus::{Decision, Evaluation};
 use super::restoring::restated;
@@ -39,7 +39,7 @@ impl Tuning {
         let mut is_recorded = true;
         match aim {
             TaskKind::Search => {
-                // What a configuration costs includes its compiling, wherever that was done.
+                // A configuration's cost includes its build, even if another node compiled it.
                 let own = entry.timeline;
                 if let Some(build) = order.build.as_ref().filter(|_| own.compile.is_none()) {
                     (entry.timeline.compile, entry.timeline.cached) = (build.compile, build.cached);
@@ -49,7 +49,7 @@ impl Tuning {
                 let is_over = self.groups[at].is_searched(self.urgency);
                 let probe = self.settings.probe_builds.then_some((trial, space.as_ref()));
                 self.sanity.observe(&entry, is_over, probe);
-                // Whether a difference makes it wrong is for the consensus to say.
+                // The consensus decides whether a difference means that the output is wrong.
                 let difference = entry.message.take_if(|_| disagrees);
                 entry.outcome = if disagrees { Outcome::Ok } else { entry.outcome };
                 let evaluation = Evaluation {

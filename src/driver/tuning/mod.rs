@@ -1,11 +1,16 @@
 //! A tuning run: one search for each class of device and problem size, and then their finals.
 //!
-//! Each search is a `group`, which keeps its best in `standings`; `intake` brings it its results.
-//! `pinned_tasks` are for one device: `calibration`, and the finals, whose `finals` compares `rounds`
-//! and leads to a `verdict` and a `compromise` between sizes. `past` recalls an earlier invocation's
-//! doubts, and `sanity` ends a run in which nothing compiles. With no reference, the `consensus`
-//! judges outputs. `devices` matches the journal's searches with the devices that join, and
-//! `restoring` resumes each.
+//! - `group` is one search. `intake` passes it results, and `standings` keeps the best.
+//!
+//! - `devices` matches the journal's searches to the devices that join. `restoring` resumes them.
+//!
+//! - `pinned_tasks` makes the tasks for one device: `calibration` and `finals`.
+//!
+//! - `finals` compares `rounds`, and leads to a `verdict` and a `compromise` between sizes.
+//!
+//! - `consensus` checks outputs when there is no reference. `past` finds earlier runs' outliers.
+//!
+//! - `sanity` ends a run in which nothing compiles.
 
 mod calibration;
 mod compromise;
@@ -44,17 +49,17 @@ use past::Past;
 pub use problem::{Problem, Size, TuningSettings, UsesCores};
 use sanity::Sanity;
 
-/// The doubt on a time that was taken under other sharing, or on other cores, than its search's.
+/// The doubt for a time measured with other sharing or other cores than its search is stored under.
 const OTHER_CONDITIONS: &str = "other_conditions";
 
-/// What an order is for. With its group, it travels as the order's tag.
+/// What a task is for. `PendingTask::tag` encodes this and the task's group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum TaskKind {
     Search,
     Final,
     Calibration,
     Probe,
-    /// Compares a result that is held with the baseline.
+    /// Compares a held result with the baseline.
     Check,
     Vote,
 }
@@ -77,9 +82,9 @@ struct ClassSearches {
     /// One for each size.
     groups: std::ops::Range<usize>,
     calibration: Calibration,
-    /// The size whose turn it is.
+    /// The size that gets the next task.
     turn: usize,
-    /// The most that it has had.
+    /// The largest number of slots that the class has had.
     slots: u32,
     in_finals: bool,
 }
@@ -89,7 +94,7 @@ pub struct Tuning {
     settings: TuningSettings,
     prior: Option<Prior>,
     history: Vec<Timing>,
-    /// Also for classes that only the journal knows; they sleep until such a device joins.
+    /// Includes classes that are only in the journal. They are inactive until such a device joins.
     groups: Vec<Group>,
     pasts: BTreeMap<DeviceClass, Past>,
     /// For each model of device, the first group of its latest search in the journal.
@@ -97,8 +102,8 @@ pub struct Tuning {
     searches: BTreeMap<ClassId, ClassSearches>,
     sanity: Sanity,
     urgency: Urgency,
-    /// This invocation has handed out a trial. A finished run that is started again has none, and
-    /// so calibrates nothing.
+    /// This invocation has started a trial. A finished run that is started again has not, and so
+    /// skips calibration.
     has_searched: bool,
     finals_began: Option<f64>,
     broken: Option<String>,
@@ -128,7 +133,7 @@ impl Tuning {
         }
     }
 
-    /// Takes in an earlier invocation's result. Returns whether it is part of this run.
+    /// Restores an earlier invocation's result. Returns whether it is part of this run.
     pub fn restore(&mut self, entry: Entry) -> bool {
         if entry.purpose == Purpose::Calibration {
             self.pasts.entry(entry.class.clone()).or_default().replay(&entry);

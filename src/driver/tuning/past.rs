@@ -1,4 +1,4 @@
-//! The devices of earlier invocations, and which of them disagreed with their twins.
+//! The devices of earlier invocations, and which of them were outliers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use crate::driver::cluster::{AgentId, DeviceId, device_name};
 use crate::journal::{Entry, Parameters};
 use crate::task::Outcome;
 
-/// No agent of this invocation has this number.
+/// Stands for the agents of earlier invocations. No current agent has this id.
 pub const DEPARTED: AgentId = AgentId(u32::MAX);
 
 /// What the journal says of one class's devices.
@@ -34,7 +34,7 @@ impl Past {
             self.compare();
             self.replayed = None;
         } else if self.replayed.as_ref().is_some_and(|(_, replayed)| replayed.has_news_of(device)) {
-            // A device is timed again only after the others' timings have been compared with its.
+            // A device is timed again only after a comparison, so a comparison happened here.
             self.compare();
         }
         let begin = || (entry.parameters.clone(), Calibration::new(true, entry.gpu.is_some()));
@@ -52,7 +52,7 @@ impl Past {
         }
     }
 
-    /// Those whose results are in doubt, with their names.
+    /// The outliers, with their names.
     pub fn into_doubted(mut self) -> BTreeMap<DeviceId, String> {
         self.compare();
         let named = self.devices.into_iter().map(|((_, name), device)| (device, name));

@@ -13,7 +13,7 @@ use crate::space::Space;
 use crate::spec::{Checks, Config, Objective, Parameter, StrategySpec};
 use crate::task::{Outcome, Readings};
 
-/// Gives readings and metrics from a configuration, its size, its time and its readings.
+/// Computes readings and metrics from a configuration, its size, its time and its readings.
 pub type Metrics = Box<dyn Fn(&Config, usize, Option<f64>, &Readings) -> IndexMap<String, f64>>;
 
 pub struct Size {
@@ -24,19 +24,19 @@ pub struct Size {
 #[derive(Debug, Clone, Default)]
 pub struct TuningSettings {
     pub strategy: StrategySpec,
-    /// With none, all that are close to the best.
+    /// How many enter the finals. `None` means all that are close to the best.
     pub finalists: Option<u32>,
-    /// A second round would say the same as the first, as a recording does.
+    /// Measure each finalist once, because more rounds would be identical, as in a recording.
     pub one_round: bool,
     /// Under sharing, time finalists on a slot's share and not on the whole GPU.
     pub winner_for_share: bool,
     /// The configuration that the winner's gain is measured against.
     pub default: Option<Config>,
-    /// The user named the default, so it is timed even if the search passes it by.
+    /// The user named the default, so it is timed even if the search does not try it.
     pub default_is_named: bool,
-    /// Slower is always worse.
+    /// A longer time always means a worse objective.
     pub follows_time: bool,
-    /// Give every configuration a finalist's care.
+    /// Measure every configuration as carefully as a finalist.
     pub careful: bool,
     pub longest_first: bool,
     pub calibrate: bool,
@@ -48,16 +48,16 @@ pub struct TuningSettings {
     /// In seconds. What timed out under a shorter limit gets another try.
     pub timeout: f64,
     pub compile_timeout: f64,
-    /// None for what is not a kernel.
+    /// `None` if the program is not a kernel.
     pub checks: Option<Checks>,
     /// No objective is a time, so results hold under any sharing and on any number of cores.
     pub is_untimed: bool,
     pub uses_cores: UsesCores,
-    /// Nothing tells why a program failed, so a resumed run tries every failure again.
+    /// The cause of a program's failure is unknown, so a resumed run retries every failure.
     pub retries_all: bool,
 }
 
-/// Where the number of cores changes a time.
+/// When the number of cores affects the measured time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum UsesCores {
     #[default]
@@ -78,7 +78,7 @@ pub struct Problem {
     pub sizes: Vec<Size>,
     pub objectives: Vec<Objective>,
     metrics: Metrics,
-    /// For each parameter, its values' positions by their JSON. It is made on first use.
+    /// For each parameter, maps a value's JSON to its position. Built on first use.
     positions: std::cell::OnceCell<Vec<HashMap<serde_json::Value, u32>>>,
 }
 

@@ -1,8 +1,8 @@
-//! The statistics of measuring a few configurations again and again.
+//! Statistics for the repeated measurements of the finals.
 
 use super::standings::{Standing, behind};
 
-/// Differences below this drift from one minute to the next, however steady each round is.
+/// Times drift by this fraction within minutes, so a smaller difference is always a tie.
 const DRIFT: f64 = 0.002;
 
 /// One configuration's rounds, best first.
@@ -19,7 +19,7 @@ impl Rounds {
         self.0.len()
     }
 
-    /// The middle round, so that its time and its metrics belong together.
+    /// The median round. It is one real round, so that its time and its metrics match.
     pub fn median(&self) -> Option<&Standing> {
         self.0.get(self.0.len().saturating_sub(1) / 2)
     }
@@ -41,12 +41,12 @@ impl Rounds {
     }
 }
 
-/// Judges differences between the entrants of one contest.
+/// Tests whether two finalists differ by more than chance.
 pub struct SignificanceTest {
-    /// A few rounds can agree by chance, so no entrant is believed to be steadier than this.
+    /// The lower limit for any finalist's spread, because a few rounds can agree by chance.
     typical_spread: f64,
-    /// Standard errors that a real difference exceeds. The best of many equals is ahead by luck,
-    /// and the further the more there are.
+    /// How many standard errors a real difference must exceed. It grows with the number of
+    /// finalists, because the best of more equal finalists is further ahead by chance.
     threshold: f64,
 }
 

@@ -1,7 +1,8 @@
 //! Ends a run early when nothing compiles.
 //!
-//! The first configurations may fail for reasons of their own, so a run of failures only starts a
-//! probe: configurations from all over the space are compiled, and one success lets the run go on.
+//! The first configurations may be the only invalid ones, so a series of failures only starts a
+//! probe: random configurations from the whole space are compiled. If one compiles, the run
+//! continues.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +21,8 @@ const PROBES: usize = 32;
 pub struct Sanity {
     something_compiled: bool,
     failures: usize,
-    /// The journal's results seed the probe, so that running again tries other configurations.
+    /// The number of restored results. It seeds the probe, so that a rerun tries other
+    /// configurations.
     restored: u64,
     first_log: Option<String>,
     probing: Option<Probing>,

@@ -12,7 +12,7 @@ use crate::spec::Config;
 
 /// The most that are kept, and so the most that can be timed again.
 const MOST_STANDINGS: usize = 256;
-/// Each device's own best are kept too, in case it turns out slower than its twins.
+/// Each device's best results are kept too, in case it turns out to be a slow outlier.
 const KEPT_PER_DEVICE: usize = 4;
 const LARGEST_FRONT: usize = 4096;
 
@@ -51,7 +51,7 @@ impl Standing {
         }
     }
 
-    /// Equal costs go to the earlier configuration, so that the order of arrival decides nothing.
+    /// Ties go to the earlier configuration, so that the order of arrival does not matter.
     pub fn order(&self, other: &Self) -> std::cmp::Ordering {
         self.cost().total_cmp(&other.cost()).then_with(|| self.config.cmp(&other.config))
     }
@@ -71,12 +71,12 @@ pub fn behind(cost: f64, best: f64) -> f64 {
     if cost == best { 0.0 } else { (cost - best) / best.abs().max(f64::MIN_POSITIVE) }
 }
 
-/// The best few, in order, with one of each set of identical binaries and launches.
+/// The best few results, in order. Of duplicates (same binary and launch), only the best is kept.
 #[derive(Debug, Default)]
 struct Board(Vec<(Standing, Option<DeviceId>)>);
 
 impl Board {
-    /// Returns its rank, if it got on.
+    /// Returns the result's rank, if it is kept.
     fn add(&mut self, standing: &Standing, device: Option<DeviceId>, size: usize) -> Option<usize> {
         let rank = self.0.partition_point(|(other, _)| other.order(standing).is_le());
         if rank >= size {
@@ -111,12 +111,12 @@ impl Front {
 pub struct Standings {
     overall: Board,
     by_device: BTreeMap<DeviceId, Board>,
-    /// Apart, so that a device which falls into doubt has crowded out nothing of the others'.
+    /// One Pareto front per device, so that an outlier's results cannot displace those of others.
     fronts: BTreeMap<Option<DeviceId>, Front>,
 }
 
 impl Standings {
-    /// Returns whether it leads.
+    /// Returns whether the result is the new best.
     pub fn add(&mut self, standing: &Standing, device: Option<DeviceId>) -> bool {
         if let Some(device) = device {
             self.by_device.entry(device).or_default().add(standing, Some(device), KEPT_PER_DEVICE);
@@ -131,7 +131,7 @@ impl Standings {
         self.overall.0.first().map(|(standing, _)| standing)
     }
 
-    /// Best first: the results of trusted devices, and those of the others.
+    /// Two lists, best first: the results of trusted devices, and the results of outliers.
     pub fn ranked(&self, is_doubted: impl Fn(DeviceId) -> bool) -> (Vec<Standing>, Vec<Standing>) {
         let mut boards = (Board::default(), Board::default());
         let per_device = self.by_device.values().flat_map(|board| &board.0);

@@ -8,7 +8,7 @@ use super::rounds::Rounds;
 use crate::journal::{Best, Finalist, Verdict};
 use crate::task::{Isolation, Sharing};
 
-/// A ranking is filled up to this many, and cut to it but for ties.
+/// The length of a ranking. It is longer only if more configurations tie with the winner.
 const LISTED: usize = 10;
 
 pub fn of(
