@@ -5,11 +5,11 @@ use super::{Exit, Options, output};
 use crate::agent::AgentEnd;
 use crate::launch::{self, Joined};
 
-/// Work for a driver that was started with --listen
+/// Run tasks for a driver that was started with --listen
 ///
-/// The agent may join and leave in mid-run. It gets the spec, the sources and the input files
-/// from the driver, and runs whatever a holder of the key sends. In a Slurm job, every node of
-/// the job joins. The driver's options decide the slots and compilers.
+/// The agent may join and leave during the run. It gets the spec, the sources and the input files
+/// from the driver, and runs whatever a holder of the key sends. In a Slurm job, every node of the
+/// job joins. The driver's options decide the slots and compilers.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   ktune-slurm agent --connect login1:7000

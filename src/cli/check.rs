@@ -13,15 +13,15 @@ use crate::search;
 use crate::space::Space;
 use crate::spec::{self, BackendKind, Config, Direction, EvalError, Point, SpaceSpec, Spec};
 
-/// Configurations on which the expressions are tried, over all sizes.
+/// How many configurations the expressions are evaluated for, over all sizes.
 const SAMPLE: usize = 1000;
-/// An H100's; it stands in for `sm_count`.
+/// The value used for `sm_count`: that of an H100.
 const SM_COUNT: u32 = 132;
 
-/// Validate a spec and count its space; needs no GPU and no compiler
+/// Validate a spec and count its configurations; needs no GPU and no compiler
 ///
-/// It also works out the launch, the arguments and the metrics of a sample of the valid
-/// configurations, and warns of parameters that nothing uses.
+/// It also evaluates the launch, the arguments and the metrics for a sample of the valid
+/// configurations, and warns about unused parameters.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   ktune-slurm check spec.yaml
@@ -46,7 +46,7 @@ struct Count {
 
 #[derive(Default, Serialize)]
 struct Findings {
-    /// Those of the first size.
+    /// The counts of the first size.
     #[serde(flatten)]
     first: Option<Count>,
     sizes: Vec<Count>,
@@ -124,7 +124,7 @@ fn describe(spec: &Spec) -> String {
     )
 }
 
-/// What starts a line about one of several sizes.
+/// The prefix of a line about one of several sizes.
 fn prefix(label: &str) -> String {
     if label.is_empty() { String::new() } else { format!("{label}: ") }
 }
@@ -154,7 +154,7 @@ fn count(
     Ok(space)
 }
 
-/// A fault in every configuration is an error; one in only some is a warning.
+/// Evaluates a sample. It is an error if every configuration fails, and a warning if some do.
 fn try_sample(
     path: &Path,
     spec: &Spec,

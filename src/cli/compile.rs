@@ -26,7 +26,7 @@ pub struct Args {
     /// The GPU's architecture, such as sm_80 for an A100 or sm_90 for an H100
     #[arg(long, value_name = "ARCH")]
     arch: Option<String>,
-    /// The SMs that kernels will have, for a spec that uses sm_count
+    /// The number of SMs that kernels will run on, for a spec that uses sm_count
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     sm_count: Option<u32>,
 }
@@ -75,9 +75,10 @@ fn target(spec: &Spec, args: &Args) -> anyhow::Result<Target> {
     }
 }
 
-/// The configurations that tuning will ask for: the search's own if it needs no results, else all.
+/// The configurations that tuning will need: the search's own list, or all if the search is
+/// adaptive.
 fn searches(checked_spec: &CheckedSpec) -> anyhow::Result<Vec<Search>> {
-    /// Beyond this, compiling all that a search might ask for is not what anyone means.
+    /// The largest space that is compiled completely for an adaptive search.
     const MOST: f64 = 200_000.0;
     let spec = &checked_spec.spec;
     let everything = StrategySpec { name: Some("brute_force".into()), ..StrategySpec::default() };

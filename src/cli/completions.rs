@@ -18,10 +18,10 @@ pub struct Args {
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    // Into memory first, since the generator panics on a closed pipe.
+    // Write to memory first, because the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "ktune-slurm", &mut script);
-    // For bash it spells the program's name in two ways, and then finds no command's options.
+    // The bash generator spells the program's name in two ways, which breaks completion of options.
     let script = String::from_utf8_lossy(&script).replace("ktune__subcmd__slurm", "ktune__slurm");
     output::result(script.trim_end());
     Ok(Exit::Done)

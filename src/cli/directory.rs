@@ -11,7 +11,7 @@ use crate::dependency::{is_at, locate};
 use crate::journal::{self, Location, Start};
 use crate::spec::Digest;
 
-/// In a default directory, it names the file that the directory belongs to.
+/// A file in a default directory that says which spec or job file the directory belongs to.
 const ORIGIN: &str = ".origin";
 
 /// The work that a run is named after.
@@ -22,7 +22,7 @@ pub struct Work {
 }
 
 impl Work {
-    /// The directory that is usual for its name.
+    /// The default directory for this name.
     pub fn usual(&self, parent: &Path) -> PathBuf {
         let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let name = self.name.chars().take(60).map(|c| if is_plain(c) { c } else { '_' });
@@ -31,8 +31,8 @@ impl Work {
         parent.join(name.unwrap_or("run"))
     }
 
-    /// `usual`, unless that belongs to another file or is `taken`; then a name with a digest of
-    /// this file's path. With `claim`, the directory belongs to this file from now on.
+    /// Returns `usual`, unless it belongs to another file or is in `taken`. In that case, appends a
+    /// digest of this file's path. With `claim`, marks the directory as this file's.
     pub fn directory(&self, usual: &Path, taken: &[PathBuf], claim: bool) -> PathBuf {
         let Some(file) = &self.file else { return usual.into() };
         let digest = Digest::of(&locate(file, usual).relative).to_string();
@@ -49,20 +49,21 @@ impl Work {
         self.owns(directory) != Some(false)
     }
 
-    /// Whether the directory is this work's. None if it is nobody's.
+    /// Whether the directory belongs to this work. `None` if it has no owner.
     pub fn owns(&self, directory: &Path) -> Option<bool> {
         let ours = locate(self.file.as_ref()?, directory);
         let marked = fs::read(directory.join(ORIGIN)).ok();
         let owner = marked.and_then(|text| serde_json::from_slice(&text).ok()).or_else(|| {
             let file = named_file(journal::read(directory).ok()?.start()?, directory)?;
-            // The path is from another working directory, or the project has moved.
+            // Ignore a missing absolute path: the project may have moved.
             (file.is_relative() || file.exists()).then(|| locate(&file, directory))
         });
         owner.map(|owner: Location| is_at(&owner, &ours))
     }
 
-    /// Marks the directory as this work's, unless it is another's. Of two that try at once, one
-    /// wins. A directory that cannot be written is left for the journal to report.
+    /// Marks the directory as this work's, unless it has another owner. If two processes try at
+    /// once, only one succeeds. A write error is ignored here, because opening the journal reports
+    /// it.
     pub fn claim(&self, directory: &Path) -> bool {
         let Some(file) = &self.file else { return true };
         if !self.may_use(directory) {
@@ -74,7 +75,7 @@ impl Work {
             File::create_new(directory.join(ORIGIN))?.write_all(&text)
         };
         mark().is_ok() || {
-            // The other may be between creating the mark and filling it.
+            // The other process may have created the file but not written it yet.
             let is_filled = || fs::metadata(directory.join(ORIGIN)).map_or(true, |it| it.len() > 0);
             crate::process::deadline::wait(std::time::Duration::from_secs(1), is_filled);
             self.may_use(directory)

@@ -12,7 +12,7 @@ pub enum Exit {
     BadInput,
     /// Stopped early by a signal or Slurm's time limit, and resumable.
     Interrupted,
-    /// That of a program which ran in our place.
+    /// The exit code of a program that did the work for this process, such as `srun`.
     Passed(u8),
 }
 
@@ -20,7 +20,7 @@ pub enum Exit {
 #[error("{0:#}")]
 struct BadInput(anyhow::Error);
 
-/// Marks an error as the fault of a spec, a file or an argument.
+/// Marks an error as caused by a spec, a file or an argument, for exit code 2.
 pub fn bad_input(error: impl Into<anyhow::Error>) -> anyhow::Error {
     BadInput(error.into()).into()
 }

@@ -19,7 +19,7 @@ pub struct Args {
     /// What to write
     #[arg(long, value_enum, ignore_case = true, default_value = "json")]
     format: Format,
-    /// Only the results of the device whose name holds this text
+    /// Only the results of the device whose name contains this text
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
     /// Only the results at this problem size, such as n=4096

@@ -1,5 +1,6 @@
-//! Reads the command line. Every command accepts every shared option, so that options may come
-//! before the command. Those that it does not use are left out of its help, and draw a warning.
+//! Parses the command line. Every command accepts every shared option, so that options may come
+//! before the command. An option that a command does not use is hidden from its help, and causes a
+//! warning.
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
@@ -32,7 +33,7 @@ fn used_by(command: &str) -> &'static [&'static [&'static str]] {
     }
 }
 
-/// Also gives a warning for each option that will have no effect. Exits after help or a usage error.
+/// Also returns a warning for each option that has no effect. Exits after help or a usage error.
 pub fn parse() -> (Cli, Vec<String>) {
     let mut program = Cli::command();
     let matches = program.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| {

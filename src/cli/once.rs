@@ -16,7 +16,7 @@ use crate::protocol::{Stage, Workload};
 use crate::space::Space;
 use crate::spec::{Config, SpaceSpec, Spec, StrategySpec};
 
-/// Among a journal's inputs, it says that this command made it.
+/// A key in a journal's inputs that shows that `once` wrote the journal.
 const MARK: &str = "once";
 
 /// Run and verify one configuration
@@ -63,7 +63,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     })
 }
 
-/// One configuration must not take the place of a whole run, so it goes beside any that is there.
+/// Uses a subdirectory if `directory` holds a tuning run, so that the run is not replaced.
 fn store(directory: &Path, fresh: bool) -> anyhow::Result<Store> {
     let holds_a_run = journal::read(directory)
         .is_ok_and(|run| run.start().is_some_and(|start| !start.inputs.contains_key(MARK)));

@@ -21,7 +21,7 @@ pub struct Options {
     /// The run's directory; running again with the same one resumes [default: ktune-runs/NAME]
     #[arg(long, short, global = true, value_name = "DIR", help_heading = OUTPUT)]
     pub output: Option<PathBuf>,
-    /// Start over; the old journal is set aside, not deleted
+    /// Start over; the old journal is renamed, not deleted
     #[arg(long, global = true, help_heading = OUTPUT)]
     pub fresh: bool,
     /// Keep earlier results although a file or setting that they depend on has changed
@@ -33,11 +33,11 @@ pub struct Options {
     /// Print only results, warnings and errors
     #[arg(long, short, global = true, help_heading = OUTPUT)]
     pub quiet: bool,
-    /// Say what each process does; twice for more
+    /// Log what each process does; give it twice for more detail
     #[arg(long, short, global = true, action = clap::ArgAction::Count, help_heading = OUTPUT)]
     pub verbose: u8,
 
-    /// The search strategy, in place of the spec's
+    /// The search strategy; overrides the spec's
     #[arg(long, global = true, value_name = "NAME", help_heading = SEARCH)]
     pub strategy: Option<String>,
     /// An option of the strategy; may be repeated
@@ -50,24 +50,25 @@ pub struct Options {
     /// Start no more evaluations after this long, such as 90s or 10m
     #[arg(long, global = true, value_name = "TIME", value_parser = duration, help_heading = SEARCH)]
     pub time_limit: Option<Duration>,
-    /// Seeds the search
+    /// The random seed of the search
     #[arg(long, global = true, value_name = "N", help_heading = SEARCH)]
     pub seed: Option<u64>,
     /// An earlier run or recording that guides the search
     #[arg(long, global = true, value_name = "PATH", help_heading = SEARCH)]
     pub prior: Option<PathBuf>,
-    /// How many of the best to measure again at the end; 0 turns that off
+    /// How many of the best configurations to measure again at the end; 0 turns that off
     #[arg(long, global = true, value_name = "N", help_heading = SEARCH)]
     pub finalists: Option<u32>,
     /// Do not check the kernel's outputs
     #[arg(long, global = true, help_heading = SEARCH)]
     pub no_verify: bool,
 
-    /// Under sharing, what the winner is meant to run on
+    /// When slots share a GPU: choose the best configuration for a whole GPU, or for one slot's
+    /// share
     #[arg(long, global = true, value_enum, default_value_t, value_name = "WHAT",
           help_heading = SEARCH)]
     pub winner_for: WinnerFor,
-    /// Whether predicted times decide the order and place of tasks
+    /// Whether predicted times decide the order of tasks and where they run
     #[arg(long, global = true, value_enum, default_value_t, help_heading = SEARCH)]
     pub scheduler: Scheduler,
 
@@ -75,18 +76,18 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", env = "KERNEL_TUNER_PARALLEL",
           value_parser = value_parser!(u32).range(1..), help_heading = SLOTS)]
     pub parallel: Option<u32>,
-    /// Compilers on each node [default: one for each core, as far as they fit in the memory]
+    /// Compilers on each node [default: one per core, if there is enough memory]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=4096),
           help_heading = SLOTS)]
     pub compile_jobs: Option<u32>,
-    /// floor(100/P) slots a GPU under MPS, each limited to P% of its threads
+    /// Divide each GPU into floor(100/P) slots under MPS, each limited to P% of its threads
     #[arg(long, global = true, value_name = "P", value_parser = value_parser!(u32).range(1..=100),
           help_heading = SLOTS)]
     pub mps_share: Option<u32>,
     /// The device memory that each MPS slot may take, such as 10G
     #[arg(long, global = true, value_name = "SIZE", value_parser = byte_count, help_heading = SLOTS)]
     pub mps_memory: Option<u64>,
-    /// This many slots a GPU, without MPS
+    /// Divide each GPU into this many slots, without MPS
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=1024),
           help_heading = SLOTS)]
     pub jobs_per_gpu: Option<u32>,
@@ -96,7 +97,7 @@ pub struct Options {
     /// The compile cache [default: ~/.cache/ktune-slurm]
     #[arg(long, global = true, value_name = "DIR", env = "KTUNE_CACHE_DIR", help_heading = SLOTS)]
     pub cache_dir: Option<PathBuf>,
-    /// The most that the compile cache holds; 0 turns it off
+    /// The largest size of the compile cache; 0 turns it off
     #[arg(long, global = true, value_name = "SIZE", value_parser = byte_count, default_value = "4G",
           env = "KTUNE_CACHE_SIZE", help_heading = SLOTS)]
     pub cache_size: u64,
@@ -107,14 +108,15 @@ pub struct Options {
     /// With --listen, run an agent on this machine too
     #[arg(long, global = true, help_heading = REMOTE)]
     pub local_agent: bool,
-    /// The file, mode 0600, that holds the key of a driver and its agents
+    /// The file (mode 0600) with the key that a driver and its agents share
     #[arg(long, global = true, value_name = "FILE", env = "KTUNE_KEY_FILE", help_heading = REMOTE)]
     pub key_file: Option<PathBuf>,
-    /// How long an agent may be silent before its work moves to others
+    /// How long an agent may be silent before its tasks move to other agents
     #[arg(long, global = true, value_name = "TIME", value_parser = duration, default_value = "30s",
           env = "KTUNE_LEASE", help_heading = REMOTE)]
     pub lease: Duration,
-    /// How long an agent tries to reach its driver, and a driver with no agent waits for one
+    /// How long an agent tries to reach its driver, and how long a driver waits when it has no
+    /// agent
     #[arg(long, global = true, value_name = "TIME", value_parser = duration, default_value = "60s",
           env = "KTUNE_CONNECT_TIMEOUT", help_heading = REMOTE)]
     pub connect_timeout: Duration,
@@ -131,7 +133,7 @@ pub enum WinnerFor {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Scheduler {
-    /// Longest first, and where it will finish soonest
+    /// The longest task first, on the device where it will finish soonest
     #[default]
     Predictive,
     /// In order, on the first free slot
@@ -177,7 +179,7 @@ impl Options {
     }
 }
 
-/// Scripts switch a variable off with `NAME=`.
+/// Treats an empty variable as unset, because scripts turn a variable off with `NAME=`.
 fn ignore_empty_variable(option: clap::Arg) -> clap::Arg {
     let value = option.get_env().and_then(std::env::var_os);
     if value.is_some_and(|value| value.is_empty()) { option.env(None) } else { option }

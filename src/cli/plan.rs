@@ -30,7 +30,7 @@ There is no spec.yaml here, so nothing was started. With the same options:
 pub struct Args {
     /// Plan for tuning this spec [default: for sub-jobs]
     spec: Option<PathBuf>,
-    /// False where no command was given at all.
+    /// False if the program was run without any command.
     #[arg(skip = true)]
     asked_for: bool,
 }
@@ -73,7 +73,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// What would stop a run is only a warning here, and the nearest plan that works is shown.
+/// Turns errors that would stop a run into warnings, and returns the closest plan that works.
 fn plan_regardless(
     share: &Share,
     inventory: &Inventory,

@@ -1,4 +1,4 @@
-//! Shows a run as it goes, and sums it up at its end.
+//! Displays a run's progress, and prints the summary at its end.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::report::text::one_line;
 use crate::report::{Overview, Palette, html, summary};
 
 const REDRAW: Duration = Duration::from_millis(100);
-/// The gaps between a log's lines grow from the first to the longest.
+/// The interval between progress lines in a log grows from `FIRST_GAP` to `LONGEST_GAP`.
 const FIRST_GAP: Duration = Duration::from_secs(5);
 const LONGEST_GAP: Duration = Duration::from_secs(600);
 
@@ -31,7 +31,7 @@ pub struct Watcher {
     gap: Duration,
 }
 
-/// A run is not spoilt by a report that cannot be written.
+/// Writes the HTML report. A failure is only a warning, because the results are saved.
 pub fn save_report(reader: &mut journal::Reader) -> Option<PathBuf> {
     let path = reader.directory().join(html::FILE_NAME);
     html::save(reader, &path).map_err(output::warning).ok().map(|()| path)
@@ -61,7 +61,7 @@ impl Watcher {
         }
         self.overview.see(record);
         let now = Instant::now();
-        // Results can come by the thousand. Anything else may be the last news for a while.
+        // Limit redraws for results, which come by the thousand. Show any other record at once.
         if self.quiet || (now < self.next_update && matches!(record, Record::Result(_))) {
             return;
         }
@@ -142,7 +142,8 @@ impl Watcher {
 struct LiveView {
     bar: ProgressBar,
     palette: Palette,
-    /// The latest text, until it is drawn. The bar is locked while the terminal is blocked.
+    /// The latest text, until the printing thread draws it. Setting it on the bar directly would
+    /// wait while the terminal is blocked.
     undrawn: Arc<Mutex<Option<String>>>,
 }
 

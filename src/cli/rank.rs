@@ -1,4 +1,4 @@
-//! Which of a step's tasks this process is, for the commands that only one should answer.
+//! Which rank of a step this process is, for commands that only one rank should answer.
 
 use std::env;
 
@@ -13,7 +13,7 @@ pub fn is_first_on_node() -> bool {
     is_first("SLURM_LOCALID")
 }
 
-/// One of our own sub-jobs only inherits Slurm's counts.
+/// A sub-job always counts as first, because it only inherits its agent's rank.
 fn is_first(count: &str) -> bool {
     env::var_os("KTUNE_TASK").is_some() || env::var(count).map_or(true, |rank| rank == "0")
 }

@@ -97,7 +97,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let scheduler = Scheduler::new(Box::new(tuning), None, policy);
     let mut simulation = Simulation::new(scheduler, Replay::new(recording));
     (0..slots).for_each(|_| simulation.add_agent(capacity.clone(), 0.0));
-    // With --json the watcher would print the tally without what only a replay has.
+    // With --json the watcher would print the tally without the replay's extra fields.
     let mut watcher = (!options.json).then(|| Watcher::new(options, options.output.as_deref()));
     let mut keep = |record: &Record| {
         watcher.iter_mut().for_each(|watcher| watcher.see(record));
@@ -135,7 +135,7 @@ fn one_slot(model: &str) -> Capacity {
     Capacity { slots: vec![slot], compilers: 0, cores: 1, software: Vec::new() }
 }
 
-/// The recorded configurations. With a spec, the recording takes on its order of parameters.
+/// The space of the recorded configurations. A spec also sets the order of the parameters.
 fn space_of(recording: &mut Recording, spec: Option<&Path>) -> anyhow::Result<Space> {
     let mut shape = SpaceSpec { parameters: recording.parameters.clone(), ..SpaceSpec::default() };
     if let Some(path) = spec {

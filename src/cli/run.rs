@@ -38,17 +38,17 @@ pub struct Args {
     /// End a job that takes longer than this, such as 90s or 2h
     #[arg(long, value_name = "TIME", value_parser = options::duration)]
     timeout: Option<Duration>,
-    /// Try a job that fails up to this many times more
+    /// Retry a failed job up to this many times
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
-    /// What each job needs: 1 is a GPU's slot, 0 is no GPU, and more are that many whole GPUs
-    /// [default: a slot, or a core where there is no GPU]
+    /// GPUs per job: 0 is no GPU, 1 is one slot of a GPU, and 2 or more are whole GPUs [default:
+    /// one slot, or one core if there is no GPU]
     #[arg(long, value_name = "N")]
     gpus: Option<u32>,
-    /// What becomes of processes that a job leaves running: wait for them, or end them
+    /// What to do with processes that a job leaves running: wait for them, or end them
     #[arg(long, value_name = "wait|end", default_value = "wait")]
     background: Background,
-    /// A program and its arguments; no shell reads them
+    /// A program and its arguments, run without a shell
     #[arg(last = true)]
     command: Vec<String>,
 }
@@ -128,7 +128,7 @@ fn read_jobs(options: &Options, args: &Args) -> anyhow::Result<JobList> {
 }
 
 impl Args {
-    /// None if the user has not said.
+    /// The job's GPU count. `None` if the user gave none.
     fn gpus_of(&self, job: &Demand) -> Option<u32> {
         job.gpus.map(u32::from).or(self.gpus)
     }
@@ -146,7 +146,7 @@ impl Args {
         self.file.as_deref() == Some(Path::new("-"))
     }
 
-    /// Work with no file's name gets a digest, so that none overwrites another's logs.
+    /// Names the run. Without a job file the name has a digest, so that runs keep separate logs.
     fn work(&self, jobs: &JobList) -> Work {
         let stem =
             |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -157,11 +157,12 @@ impl Args {
                 let as_given = Work { name: stem(given), file: real(given) };
                 let usual = as_given.usual(Path::new(super::runs::HOME));
                 let Some(name) = as_given.file.as_deref().map(stem) else {
-                    // A pipe's name says nothing of its list. Release 0.1.0 went by it even so.
+                    // A pipe's name does not identify its list. Use it only if release 0.1.0
+                    // already did.
                     let name = format!("{}-{:.6}", as_given.name, jobs.digest().to_string());
                     return if usual.is_dir() { as_given } else { Work { name, file: None } };
                 };
-                // A link is another path to the same list, unless a run has the link's name.
+                // Name the run after a symlink's target, unless it already has the link's name.
                 let is_named = name != as_given.name && as_given.owns(&usual) == Some(true);
                 return if is_named { as_given } else { Work { name, ..as_given } };
             }

@@ -1,4 +1,4 @@
-//! What the commands that drive agents share: taking part, naming the run, and running it.
+//! Shared by the commands that run a driver: chooses the role, opens the run's directory, and runs.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ pub struct RunPlan {
     pub history: Option<History>,
 }
 
-/// Runs `lead` in the process that is to drive; any other serves as an agent, or starts `srun`.
+/// Calls `lead` in the driver's process. Any other process runs an agent, or starts `srun`.
 pub fn take_part(
     options: &Options,
     lead: impl FnOnce(RunSession<'_>) -> anyhow::Result<Exit>,
@@ -56,7 +56,8 @@ pub fn take_part_with(
             lead(RunSession { options, lead: part, began, parallel: options.parallel })
         }
         Part::Done(code) => Ok(Exit::Passed(code)),
-        // Any other code would fail a completed run, and under `srun -K` end one in progress.
+        // Exit with 0. Another code would fail a completed run, and under `srun -K` would kill the
+        // run.
         Part::Absent(why) => {
             output::warning(why);
             Ok(Exit::Done)
@@ -101,7 +102,7 @@ fn unix_time() -> f64 {
     SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
-/// The exit for a run that ended so, given whether it did what it was for.
+/// The exit status for a run's ending. `succeeded` says whether it has a winner, or no failed job.
 pub fn exit(end: &End, succeeded: bool) -> Exit {
     match end.ending {
         Ending::Done if succeeded => Exit::Done,
@@ -112,9 +113,10 @@ pub fn exit(end: &End, succeeded: bool) -> Exit {
 }
 
 impl RunSession<'_> {
-    /// Opens the run's directory. One that the user did not name gives way to a run that holds it.
+    /// Opens the run's directory. If another run is using the default directory, picks another
+    /// name.
     pub fn open_store(&self, work: &Work) -> anyhow::Result<Store> {
-        // A requeued job has the same arguments, and means to go on.
+        // A requeued job has the same arguments, but must resume.
         let fresh = self.options.fresh && !self.lead.is_restart();
         if let Some(directory) = &self.options.output {
             return Store::open(directory.clone(), fresh);

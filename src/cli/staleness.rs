@@ -1,4 +1,4 @@
-//! Finds out which earlier results still hold, and tells the user before the run starts.
+//! Finds out which earlier results are still valid, and tells the user before the run starts.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,13 +21,13 @@ use crate::task::Outcome;
 
 const NAMES_SHOWN: usize = 8;
 
-/// A spec whose builds, as far as their text shows, keep to their own directories.
+/// A spec whose build commands, judged by their text, each write only to their own directory.
 pub struct Inspected<'a> {
     spec: &'a Spec,
     path: &'a Path,
     /// Only for a command.
     programs: Option<(Programs, Outputs)>,
-    /// The file that every configuration's command compiles, so that only one may run at a time.
+    /// A file that every configuration's command compiles. If set, commands run one at a time.
     pub shared_file: Option<PathBuf>,
 }
 
@@ -72,7 +72,7 @@ impl Inspected<'_> {
         files
     }
 
-    /// Tries two builds, where their text does not show what they write.
+    /// Runs two builds to see what they write, if the text of the commands does not show it.
     fn try_builds(&self, files: &[Dependency], limit: Duration) -> anyhow::Result<()> {
         let Some((_, Outputs::Unknown(builds))) = &self.programs else { return Ok(()) };
         output::remark("Running two builds first, to check that they write to separate places.");
@@ -93,7 +93,7 @@ impl Inspected<'_> {
     }
 }
 
-/// Also adds to `start` what a kernel's builds depend on that is not such a file.
+/// The files that a kernel's builds read. Adds the builds' other inputs to `start`.
 fn kernel_files(spec: &Spec, start: &mut Start, run: &Path) -> Vec<Dependency> {
     let found = build::inputs(spec);
     let learnt = found.digests.iter().map(|(name, it)| (format!("{LEARNT}{name}"), it.to_string()));
@@ -104,8 +104,8 @@ fn kernel_files(spec: &Spec, start: &mut Start, run: &Path) -> Vec<Dependency> {
     found.files.iter().map(|path| Dependency::read(&spec.directory, path)).collect()
 }
 
-/// Gives `start` the inputs of the earlier results that still hold. A replay has no spec. Agents
-/// that are already waiting do so for `patience` at most.
+/// Sets `start.inputs` to match the earlier results that are still valid. `inspected` is `None` for
+/// a replay. `patience` is how long agents that are already waiting will wait.
 pub fn check_tuning(
     store: &mut Store,
     start: &mut Start,
@@ -146,16 +146,16 @@ pub fn check_tuning(
     Ok(())
 }
 
-/// The earlier results of a batch that no longer hold.
+/// The earlier results of a batch that are no longer valid.
 pub struct Repeats {
     outdated: Outdated,
     keep: bool,
-    /// The jobs among them that are still listed, and why they are outdated.
+    /// The outdated jobs that are still in the list, and (in `changed`) the reasons.
     jobs: HashSet<u64>,
     changed: BTreeSet<String>,
 }
 
-/// Gives `start` the inputs of the earlier results from `directory`, where the jobs run.
+/// Sets `start.inputs` to match the earlier results from `directory`, where the jobs run.
 pub fn check_jobs(
     store: &mut Store,
     start: &mut Start,
@@ -205,8 +205,9 @@ pub fn check_jobs(
 }
 
 impl Repeats {
-    /// Shows `restore` the earlier results, an outdated success as a mere attempt, and tells the
-    /// user what runs again. `restore` says whether the job is still listed.
+    /// Passes each earlier result to `restore`, and tells the user which jobs run again. An
+    /// outdated success is passed as an attempt. `restore` returns whether the job is still in the
+    /// list.
     pub fn resume(
         mut self,
         store: &mut Store,

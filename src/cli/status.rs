@@ -4,9 +4,9 @@ use super::{Exit, Options, output, runs};
 use crate::report::Overview;
 use crate::report::status::Status;
 
-/// Show where a run stands: its progress, its best so far, its nodes and the time left
+/// Show a run's progress, its best result so far, its nodes and the time left
 ///
-/// It reads the journal and disturbs nothing, so it works from a login node while the run goes on.
+/// It only reads the journal, so it works from a login node while the run continues.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   ktune-slurm status

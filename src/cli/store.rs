@@ -24,7 +24,7 @@ impl Store {
         Self::try_open(directory, fresh).map_err(journal_error)
     }
 
-    /// Opens `first`, or while another run holds that, the next of `others`.
+    /// Opens `first`. If another run has locked it, opens the first free directory in `others`.
     pub fn open_free(
         first: &Path,
         mut others: impl Iterator<Item = PathBuf>,
@@ -52,7 +52,7 @@ impl Store {
         Ok(Self { directory, journal, survey: Survey::default(), surveyor: None })
     }
 
-    /// Shows `restore` each earlier result with these inputs.
+    /// Passes each earlier result with these inputs to `restore`.
     pub fn resume(
         &mut self,
         inputs: &BTreeMap<String, String>,
@@ -63,7 +63,8 @@ impl Store {
         Ok(())
     }
 
-    /// Takes the state of the run's files before it starts, and a way to find it again afterwards.
+    /// Stores the state of the run's files before it starts, and a function that reads it
+    /// afterwards.
     pub fn watch(
         &mut self,
         survey: Survey,
@@ -73,8 +74,8 @@ impl Store {
         self.surveyor = Some(Box::new(surveyor));
     }
 
-    /// Records the files that changed during the run. If this fails, the next run goes by their
-    /// times, as it does after a crash.
+    /// Records the files that changed during the run. If this fails, the next run uses their
+    /// modification times, as it does after a crash.
     pub fn survey_again(&mut self) {
         let Some(surveyor) = self.surveyor.take() else { return };
         let survey = surveyor(&self.journal).map_err(std::io::Error::other);

@@ -17,7 +17,7 @@ use crate::spec::BackendKind;
 
 const USUAL_TIME: Duration = Duration::from_secs(3600);
 const JOB: &str = "The Slurm job";
-/// Slurm may send the template's warning two minutes before the limit.
+/// Slurm may send its warning signal two minutes before the limit, so a shorter job does little.
 const SHORTEST_REQUEUED: Duration = Duration::from_secs(5 * 60);
 
 /// Check a spec or a list of jobs, and submit it to Slurm as a batch job
@@ -78,7 +78,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Kind {
-    /// Tune specs, as without this word
+    /// Tune specs; this is the default
     #[command(name = "python-free", visible_alias = "tune")]
     Tune {
         #[arg(value_name = "SPEC", required = true)]
@@ -159,7 +159,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// With `claim`, the default directory is the job's at once, whatever is submitted next.
+/// With `claim`, reserves the default directory now, so that a later submission cannot take it.
 fn check_jobs(
     options: &Options,
     jobs: &run::Args,
@@ -201,7 +201,7 @@ fn check_specs(
     let (mut elements, mut taken) = (Vec::new(), Vec::new());
     for (index, (path, work)) in specs.iter().zip(&works).enumerate() {
         let usual = work.usual(options.output.as_deref().unwrap_or(Path::new(runs::HOME)));
-        // Release 0.1.0 told an array's specs of one name apart by their positions.
+        // Release 0.1.0 added the array index to the names of specs that share a name.
         let numbered = suffixed(&usual, &index.to_string());
         let directory = match &options.output {
             Some(directory) if !is_array => directory.clone(),
@@ -268,7 +268,7 @@ fn request(options: &Options, args: &Args, checked: &Checked) -> anyhow::Result<
     })
 }
 
-/// Writes out again what the user gave of a command's arguments, so that none can be forgotten.
+/// Rebuilds the arguments that the user gave from clap's matches, so that no option is forgotten.
 fn words(command: &clap::Command, given: &ArgMatches) -> anyhow::Result<Vec<String>> {
     let (mut named, mut positional) = (Vec::new(), Vec::new());
     for argument in command.get_arguments() {

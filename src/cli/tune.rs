@@ -36,7 +36,7 @@ pub struct CheckedSpec {
     pub spec: Arc<Spec>,
     /// One for each problem size.
     pub spaces: Vec<Arc<Space>>,
-    /// How each is searched; none where nothing is.
+    /// The strategy for each space. Empty if nothing is searched.
     pub choices: Vec<search::Choice>,
 }
 
@@ -77,8 +77,8 @@ fn lead(mut session: RunSession<'_>, options: &Options, path: &Path) -> anyhow::
     Ok(session::exit(&end, end.tally.best.is_some()))
 }
 
-/// The compiler's version changes results too. A machine that has none, such as a login node,
-/// keeps the journal's.
+/// The compiler's version, on which results also depend. A machine without the compiler, such as a
+/// login node, keeps the journal's value.
 fn compiler_input(spec: &Spec, directory: &Path) -> Option<(String, String)> {
     const NAME: &str = "compiler version";
     let digest = match build::toolchain(spec) {
@@ -97,7 +97,7 @@ pub fn vet(options: &Options, path: &Path) -> anyhow::Result<Arc<Spec>> {
     Ok(spec)
 }
 
-/// It has the spec's file name, or its directory's where that would only be `spec`.
+/// Names the run after the spec's file, or after its directory if the file's stem is `spec`.
 pub fn work(path: &Path) -> Work {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let stem = path.file_stem().filter(|&stem| stem != "spec");
@@ -127,7 +127,7 @@ pub fn override_strategy(
     strategy: &mut spec::StrategySpec,
 ) -> anyhow::Result<()> {
     if let Some(name) = options.strategy.as_ref().map(|name| name.trim().to_lowercase()) {
-        // The spec's options are those of the spec's strategy.
+        // The spec's options apply only to the spec's own strategy.
         if strategy.name.as_ref().is_some_and(|own| *own != name) {
             strategy.options.clear();
         }
@@ -184,7 +184,7 @@ pub fn parameter_values(parameters: &[Parameter]) -> Vec<ParameterValues> {
     parameters.iter().map(values).collect()
 }
 
-/// Longest first would spend a budget of time or of patience on the slowest configurations.
+/// False if the search may stop early: it would spend its budget on the slowest configurations.
 pub fn goes_longest_first(options: &Options, strategy: &spec::StrategySpec) -> bool {
     options.scheduler == Scheduler::Predictive
         && strategy.time_limit.is_none()

@@ -1,10 +1,10 @@
-//! Hands out tasks and records their results.
+//! Assigns tasks to agents and records their results.
 //!
-//! A [`TaskSource`] is a source of tasks: a tuning run, a batch of jobs, or filling the cache. The
-//! scheduler leases them to agents, and does no I/O. `event_loop` connects it to sockets, signals and
-//! the journal, and `simulation` to pretend agents on a virtual clock.
+//! A [`TaskSource`] makes the tasks: a tuning run, a batch of jobs, or filling the cache. The
+//! scheduler leases them to agents, and does no I/O. `event_loop` connects it to sockets, signals
+//! and the journal. `simulation` connects it to simulated agents and a virtual clock.
 //!
-//! The `cluster` is the agents and their slots, and the `recorder` gathers what is to be journaled.
+//! `cluster` holds the agents and their slots, and `recorder` collects the journal's records.
 //! `cost`, `pace` and `history` learn how long tasks take.
 
 mod batch;

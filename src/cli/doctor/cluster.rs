@@ -1,4 +1,4 @@
-//! `doctor`'s job: starting it on a login node, and its part on each compute node.
+//! The test job of `doctor`: starts it from a login node, and runs its checks on each compute node.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -22,7 +22,7 @@ const JOB: &str = "The job, on a login node";
 /// The longest that the driver waits for the nodes.
 const LINK_LIMIT: Duration = Duration::from_secs(20);
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
-/// Tells the login node's port from another machine's at the same address.
+/// Distinguishes the login node from another machine with the same address and port.
 const GREETING: &[u8] = b"ktune-slurm doctor";
 
 #[derive(Debug, clap::Args)]
@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = options::duration,
           help_heading = JOB)]
     wait: Duration,
-    /// This is a task of the job. The value says where the login node listens.
+    /// Set in the job's tasks: the address at which the login node listens.
     #[arg(long, hide = true)]
     pub report_to: Option<String>,
 }
@@ -62,7 +62,7 @@ fn long_option(text: &str) -> Result<String, &'static str> {
     is_long.then(|| text.into()).ok_or("write a long option, as in --srun=--qos=debug")
 }
 
-/// None if this is no login node.
+/// Returns `None` if this is not a login node.
 pub fn try_cluster(options: &Options, args: &Args) -> anyhow::Result<Option<ClusterReport>> {
     if args.local || std::env::var_os("SLURM_JOB_ID").is_some() {
         return Ok(None);
@@ -101,7 +101,7 @@ pub fn try_cluster(options: &Options, args: &Args) -> anyhow::Result<Option<Clus
     Ok(Some(trial.run(&arguments)?))
 }
 
-/// Meets the other ranks as a run would, makes the checks, and prints the node's report.
+/// Connects to the other ranks as a run would, runs the checks, and prints the node's report.
 pub fn report_node(
     options: &Options,
     login_node: &str,

@@ -18,9 +18,10 @@ use crate::launch;
 use crate::report::text::counted;
 use crate::slurm::SlurmContext;
 
-/// Check this machine and its cluster, and say how to cure what is missing or broken
+/// Check this machine and its cluster, and say how to fix what is missing or broken
 ///
-/// On a login node it also runs a short job, and checks each of that job's nodes. It exits with 1 only if something is there and does not work.
+/// On a login node it also runs a short job, and checks each of that job's nodes. It exits with 1
+/// only if something is installed but does not work.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   ktune-slurm doctor
@@ -28,7 +29,7 @@ use crate::slurm::SlurmContext;
   srun -N4 --gres=gpu:4 ktune-slurm doctor
   srun --gres=gpu:1 -c8 ktune-slurm doctor --sharing")]
 pub struct Args {
-    /// Time a kernel beside seven busy neighbours, under each way of sharing the first GPU
+    /// Time a kernel while seven others run, under each way of sharing the first GPU
     #[arg(long)]
     sharing: bool,
     #[command(flatten)]
@@ -36,7 +37,7 @@ pub struct Args {
 }
 
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    // A node's other tasks would only get in the way of the first.
+    // Only one rank per node runs the checks. More would disturb each other.
     if !is_first_on_node() {
         return Ok(Exit::Done);
     }

@@ -1,12 +1,12 @@
-//! Prints on a thread of its own, so that a blocked terminal or pipe holds up no other.
+//! Prints on a separate thread, so that a blocked terminal or pipe blocks no other thread.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::thread;
 
-/// Lines that may be left out are, once this much waits.
+/// Once this much text is queued, `push_or_leave_out` drops lines.
 const MOST_WAITING_BYTES: usize = 16 << 20;
-/// What a waiting line costs beside its text.
+/// The memory that a queued line takes in addition to its text.
 const OVERHEAD_BYTES: usize = 128;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -15,7 +15,7 @@ static QUEUE: OnceLock<mpsc::Sender<Job>> = OnceLock::new();
 static WAITING_BYTES: AtomicUsize = AtomicUsize::new(0);
 static LEFT_OUT: AtomicUsize = AtomicUsize::new(0);
 
-/// Until this is called, each job is done at once by its caller.
+/// Starts the printing thread. Until then, `push` runs each job at once.
 pub fn start() {
     let (queue, jobs) = mpsc::channel::<Job>();
     let printer = thread::Builder::new().name("printer".into());
@@ -32,7 +32,7 @@ pub fn push(job: impl FnOnce() + Send + 'static) {
     }
 }
 
-/// For text of which there can be any amount.
+/// Queues the text, or drops it if the queue is full. For logs of unlimited size.
 pub fn push_or_leave_out(text: String, print: fn(&str)) {
     if WAITING_BYTES.load(Ordering::Relaxed) > MOST_WAITING_BYTES {
         LEFT_OUT.fetch_add(text.lines().count(), Ordering::Relaxed);
