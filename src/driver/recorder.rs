@@ -50,6 +50,7 @@ impl Recorder {
             fingerprint: report.fingerprint.map(|digest| digest.to_string()),
             doubts: measurement.doubts,
             verification: None,
+            output_id: None,
             temporary: false,
             agent: place.agent.0,
             node: place.node.to_owned(),

@@ -157,6 +157,9 @@ pub struct Entry {
     /// How a kernel's outputs were checked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verification: Option<Verification>,
+    /// The successes of a search that have the same number are known to have the same outputs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output_id: Option<u32>,
     /// A kernel's failure may have a temporary cause, so a resumed run tries it again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub temporary: bool,

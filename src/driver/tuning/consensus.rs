@@ -56,6 +56,9 @@ enum State {
 pub struct Consensus {
     checks: Option<Checks>,
     state: State,
+    /// Stands for the baseline's outputs in the journal. Results with another were compared with a
+    /// baseline that has lost a vote, or that is from a run of other configurations.
+    output_id: Option<u32>,
     awaiting_check: BTreeMap<Config, Evaluation>,
     awaiting_vote: Vec<Evaluation>,
     unconfirmed: Vec<Evaluation>,
@@ -72,6 +75,7 @@ impl Consensus {
         Self {
             checks,
             state: if is_on { State::Empty } else { State::Off },
+            output_id: None,
             awaiting_check: BTreeMap::new(),
             awaiting_vote: Vec::new(),
             unconfirmed: Vec::new(),
@@ -116,13 +120,13 @@ impl Consensus {
     }
 
     /// Takes a success from the journal. Returns whether no vote can overturn it.
-    pub fn restore(&mut self, config: &Config, verification: Option<Verification>) -> bool {
-        match (&self.state, verification) {
+    pub fn restore(&mut self, config: &Config, entry: &Entry) -> bool {
+        match (&self.state, entry.verification) {
             (State::Off, _) => {}
             (State::Empty, Some(Verification::Majority)) => {
-                self.state = State::Confirmed(config.clone());
+                (self.state, self.output_id) = (State::Confirmed(config.clone()), entry.output_id);
             }
-            (_, Some(Verification::Majority)) => {}
+            (_, Some(Verification::Majority)) if entry.output_id == self.output_id => {}
             (_, Some(Verification::Reference)) => self.state = State::Off,
             _ => return false,
         }
@@ -130,10 +134,17 @@ impl Consensus {
         true
     }
 
-    /// Takes a success from the journal that agreed with all the others of its time.
+    /// Whether the journal shows that this success agrees with those restored so far.
+    pub fn is_known_to_agree(&self, entry: &Entry) -> bool {
+        let needs_no_match = matches!(self.state, State::Empty | State::Off);
+        entry.verification.is_some() && (needs_no_match || entry.output_id == self.output_id)
+    }
+
+    /// Takes a success from the journal that `is_known_to_agree`.
     pub fn restore_agreeing(&mut self, evaluation: Evaluation) {
         if let State::Empty = self.state {
             self.state = State::Unconfirmed(evaluation.config.clone());
+            self.output_id = evaluation.entry.output_id;
         }
         self.note_agreement(&evaluation);
     }
@@ -147,6 +158,7 @@ impl Consensus {
             State::Off => return self.record(evaluation),
             State::Empty => {
                 self.state = State::Unconfirmed(evaluation.config.clone());
+                self.output_id = Some(rand::random());
                 return self.judge(evaluation, space);
             }
             State::Voting(..) | State::Failed(_) => {
@@ -234,7 +246,7 @@ impl Consensus {
     }
 
     fn overturn(&mut self, outvoted: Vec<Evaluation>) {
-        self.agreeing = 0;
+        (self.agreeing, self.output_id) = (0, Some(rand::random()));
         self.agreeing_binaries.clear();
         self.decisions.push(Decision::DiscardAll);
         // They are compared with the new baseline, so that each names its own wrong element.
@@ -274,6 +286,7 @@ impl Consensus {
 
     fn record(&mut self, mut evaluation: Evaluation) -> bool {
         evaluation.entry.verification = self.verification();
+        evaluation.entry.output_id = self.output_id;
         self.decisions.push(Decision::Record(Box::new(evaluation)));
         true
     }

@@ -93,7 +93,7 @@ impl Group {
             let failure = Failure { outcome: entry.outcome, is_retried, seconds };
             return drop(self.restored.failures.insert(config, failure));
         };
-        if self.consensus.restore(&config, entry.verification) {
+        if self.consensus.restore(&config, &entry) {
             self.restore_success(&standing);
             self.rank(&config, Some(&standing), Some(device));
         } else {
@@ -115,13 +115,13 @@ impl Group {
         self.search.restore(standing.config.clone(), Some(&standing.costs));
     }
 
-    /// Gives the results whose outputs have never been compared with any other's.
-    fn finish_restoring(&mut self, ranks_all: bool) -> Vec<Evaluation> {
+    /// Gives the results whose outputs have not been compared with the baseline's.
+    fn finish_restoring(&mut self, ranks_unverified: bool) -> Vec<Evaluation> {
         let mut unchecked = Vec::new();
         for (evaluation, standing) in std::mem::take(&mut self.restored.unconfirmed).into_values() {
             self.restore_success(&standing);
-            let is_checked = evaluation.entry.verification.is_some();
-            if is_checked || ranks_all {
+            let is_checked = self.consensus.is_known_to_agree(&evaluation.entry);
+            if is_checked || (ranks_unverified && evaluation.entry.verification.is_none()) {
                 self.rank(&standing.config, Some(&standing), evaluation.device);
             }
             match is_checked {

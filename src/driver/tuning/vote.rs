@@ -14,7 +14,9 @@ use crate::spec::Config;
 
 /// The first round's voters. Each later round doubles their number.
 const FIRST_ROUND: usize = 12;
-const MOST_VOTES: usize = 96;
+/// A vote goes on beyond this only while one output has a lead that is not yet certain.
+const USUAL_VOTES: usize = 96;
+const MOST_VOTES: usize = 384;
 /// Configurations that fail have no vote, so more are drawn.
 const MOST_DRAWN: usize = 1024;
 
@@ -48,7 +50,7 @@ impl Vote {
         let wanted = space.valid().map_or(MOST_DRAWN, |all| all.min(MOST_DRAWN as u64) as usize);
         let mut drawn = IndexSet::new();
         // Samples of a space that is not listed are slow to draw, and seldom repeat.
-        for _ in 0..space.valid().map_or(2 * MOST_VOTES, |_| 30 * wanted) {
+        for _ in 0..space.valid().map_or(2 * USUAL_VOTES, |_| 30 * wanted) {
             if drawn.len() < wanted {
                 drawn.insert(space.sample(&mut random));
             }
@@ -98,17 +100,16 @@ impl Vote {
         // wins too.
         let leads = 2.0 * most > all || (most >= 3.0 * second && most >= 0.4 * all);
         // In a sample, the lead must be three standard deviations.
-        let is_certain = (self.is_whole_space && self.waiting.is_empty())
-            || most - second >= 3.0 * (most + second).sqrt();
+        let deviations = (most - second) / (most + second).sqrt();
+        let is_certain = (self.is_whole_space && self.waiting.is_empty()) || deviations >= 3.0;
+        let limit = if leads && deviations >= 1.0 { MOST_VOTES } else { USUAL_VOTES };
         // Two standard deviations of a class's votes are at most the root of all votes.
         let at_best = most + all.sqrt();
         let cannot_lead = at_best < 0.4 * all || (at_best < 0.5 * all && most < 2.0 * second);
         let leader = self.classes.iter().find(|(_, votes)| *votes as f64 == most);
         match leader {
             Some((first, _)) if most > 0.0 && leads && is_certain => Step::Majority(first.clone()),
-            _ if cannot_lead || self.waiting.is_empty() || all >= MOST_VOTES as f64 => {
-                Step::NoMajority
-            }
+            _ if cannot_lead || self.waiting.is_empty() || all >= limit as f64 => Step::NoMajority,
             _ => self.next_round(),
         }
     }
@@ -162,10 +163,20 @@ mod tests {
     fn a_large_space_is_sampled_no_longer_than_needed() {
         assert_eq!(hold(5000, |x| Some(u32::from(x > 0))), (Some(1), FIRST_ROUND));
         assert_eq!(hold(5000, Some), (None, FIRST_ROUND));
-        assert_eq!(hold(5000, |x| Some(x % 2)), (None, MOST_VOTES));
+        assert!(matches!(hold(5000, |x| Some(x % 2)), (None, USUAL_VOTES..MOST_VOTES)));
         assert_eq!(hold(5000, |x| Some(x % 5)).0, None);
         // The wrong ones come first, as they might in a brute force.
         assert_eq!(hold(5000, |x| Some(u32::from(x >= 1000))).0, Some(1));
+    }
+
+    #[test]
+    fn one_wrong_value_of_three_is_outvoted_in_a_large_space() {
+        let spaces = (1..=10).flat_map(|n| (0..3).map(move |wrong| (300 * n, wrong)));
+        let winners =
+            spaces.map(|(count, wrong)| hold(count, |x| Some(u32::from(x % 3 != wrong))).0);
+        let missed: Vec<_> = winners.filter(|winner| *winner != Some(1)).collect();
+        // About one sample in a hundred is too close to go on with.
+        assert!(matches!(missed[..], [] | [None]), "{missed:?}");
     }
 
     #[test]

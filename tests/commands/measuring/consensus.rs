@@ -78,6 +78,34 @@ fn results_of_an_earlier_run_can_be_outvoted() {
 }
 
 #[test]
+fn results_of_runs_that_shared_no_configuration_are_compared() {
+    let mut tuning = doubling(5, "if (mode < 2) out[0] = 0", "");
+    let spec = tuning.sandbox.read("spec.yaml");
+    for (values, best) in [("[0, 1]", 0), ("[2, 3, 4]", 2), ("range(5)", 2), ("range(5)", 2)] {
+        tuning.sandbox.write("spec.yaml", spec.replace("range(5)", values));
+        assert_eq!(winner(&mut tuning), best, "{values}");
+    }
+    Results::of(&tuning.sandbox).are("wrong_output wrong_output ok ok ok");
+}
+
+#[test]
+fn outvoted_results_stay_out_if_the_run_is_killed_before_they_are_marked() {
+    let mut tuning = doubling(7, "if (mode < 3) out[0] = 0", "");
+    tuning
+        .sandbox
+        .run("tune spec.yaml -o out --strategy brute_force --max-evaluations 3")
+        .expect(0);
+    assert_eq!(winner(&mut tuning), 3);
+    let journal = tuning.sandbox.read("out/journal.jsonl");
+    let is_kept = |line: &&str| !line.contains(r#""outcome":"wrong_output""#);
+    let kept: String = journal.split_inclusive('\n').filter(is_kept).collect();
+    assert!(kept.len() < journal.len());
+    tuning.sandbox.write("out/journal.jsonl", kept);
+    assert_eq!(winner(&mut tuning), 3);
+    Results::of(&tuning.sandbox).are("wrong_output wrong_output wrong_output ok ok ok ok");
+}
+
+#[test]
 fn another_order_of_summation_passes() {
     let source = "void k(float *sum, const float *in) {
         float parts[ways] = {0};
