@@ -68,6 +68,8 @@ pub fn run_here(sandbox: &Sandbox, script: &str) {
     let mut bash = Command::new("bash");
     bash.args(["-c", script]).stdin(std::process::Stdio::null()).env_clear();
     bash.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", sandbox.root());
+    // `doctor` must not submit its job to a real cluster of this machine.
+    bash.env("SLURM_CONF", "/dev/null");
     Background::start(&mut bash).finish().expect(0);
 }
 

@@ -40,7 +40,7 @@ const IN_PROSE: [(&str, &str); 4] = [
 
 /// How the options of other programs start, where the prose gives one without its program.
 const FOREIGN_OPTIONS: [(&str, &str); 2] = [
-    ("Slurm", "--gres --no-kill --signal --wait -K"),
+    ("Slurm", "--exclusive --gres --no-kill --signal --wait -K"),
     (
         "compilers",
         "--expt-relaxed-constexpr --extended-lambda --minimal -D -I -L -O -Xcompiler -arch -cl- \
