@@ -34,6 +34,9 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ),
 ];
 
+/// A job's id, and its cluster if that is another one.
+type JobName<'a> = (&'a str, Option<&'a str>);
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Submission {
     /// None if `sbatch` succeeded, and did not say which job it made.
@@ -82,7 +85,7 @@ pub fn submit(script: &str, options: &[String]) -> io::Result<Submission> {
 /// `--parsable`. `choose` picks among several numbers that could be the id.
 fn read_answer(printed: &str, choose: impl Fn(&[&str]) -> Option<String>) -> Submission {
     let lines: Vec<_> = printed.lines().map(without_colours).collect();
-    let found = |read: fn(&str) -> Option<(&str, Option<&str>)>| -> Vec<_> {
+    let found = |read: fn(&str) -> Option<JobName<'_>>| -> Vec<_> {
         lines.iter().enumerate().filter_map(|(at, line)| Some((at, read(line)?))).collect()
     };
     let candidates = Some(found(in_sentence)).filter(|found| !found.is_empty());
@@ -106,7 +109,7 @@ fn read_answer(printed: &str, choose: impl Fn(&[&str]) -> Option<String>) -> Sub
 }
 
 /// `Submitted batch job 7`, perhaps with `on cluster NAME`.
-fn in_sentence(line: &str) -> Option<(&str, Option<&str>)> {
+fn in_sentence(line: &str) -> Option<JobName<'_>> {
     let rest = line.split_once("Submitted batch job ")?.1;
     let (id, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
     let cluster = rest.strip_prefix(" on cluster ").and_then(|rest| rest.split(' ').next());
@@ -114,7 +117,7 @@ fn in_sentence(line: &str) -> Option<(&str, Option<&str>)> {
 }
 
 /// `7`, or `7;NAME`.
-fn alone(line: &str) -> Option<(&str, Option<&str>)> {
+fn alone(line: &str) -> Option<JobName<'_>> {
     let (id, cluster) = line.split_once(';').map_or((line, None), |(id, name)| (id, Some(name)));
     let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit());
     (is_id && cluster.is_none_or(|name| !name.contains(' '))).then_some((id, cluster))

@@ -26,6 +26,8 @@ pub struct Compiling {
     pub paused_at: Option<f64>,
     /// The most builds that have run at one time with this one, itself included.
     pub most_at_once: usize,
+    /// It was killed for lack of memory although it ran alone.
+    pub is_too_large: bool,
 }
 
 impl CompilerState {
@@ -70,8 +72,14 @@ impl Supervisor {
                 }
             });
             let deadline = self.now + limit.as_secs_f64();
-            let work =
-                Compiling { key, start: self.now, deadline, paused_at: None, most_at_once: 1 };
+            let work = Compiling {
+                key,
+                start: self.now,
+                deadline,
+                paused_at: None,
+                most_at_once: 1,
+                is_too_large: false,
+            };
             self.lanes[lane] =
                 CompilerState { child: Some(child), closing: false, work: Some(work) };
             for work in self.lanes.iter_mut().filter_map(|lane| lane.work.as_mut()) {
@@ -208,7 +216,7 @@ impl Supervisor {
 
     fn finish_build(&mut self, lane: usize, product: Product, bytes: u64, cached: bool) {
         let Some(work) = self.lanes[lane].work.take() else { return };
-        self.throttle.note_build();
+        self.throttle.note_build(work.is_too_large);
         // Its answer was on the way when it was paused.
         if let (Some(_), Some(child)) = (work.paused_at, self.lanes[lane].child) {
             self.actions.push(Action::Resume(child));

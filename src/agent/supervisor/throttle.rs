@@ -17,7 +17,11 @@ impl Throttle {
         self.limit.is_none_or(|limit| compilers <= limit)
     }
 
-    pub fn note_build(&mut self) {
+    /// A build that does not fit even alone says nothing about how many others fit.
+    pub fn note_build(&mut self, was_too_large: bool) {
+        if was_too_large {
+            self.limit = None;
+        }
         self.builds_since_change += 1;
         if self.builds_since_change >= BUILDS_TO_RECOVER {
             *self = Self { limit: self.limit.map(|limit| limit + 1), builds_since_change: 0 };
@@ -29,10 +33,9 @@ impl Supervisor {
     /// The child's own report of its failure follows.
     pub(super) fn killed_for_memory(&mut self, child: ChildId) {
         let Some(lane) = self.lane_of(child) else { return };
-        let Some(work) = &self.lanes[lane].work else { return };
+        let Some(work) = &mut self.lanes[lane].work else { return };
         if work.most_at_once == 1 {
-            // It does not fit even alone, so it fails, and says nothing about the other builds.
-            self.throttle = Throttle::default();
+            work.is_too_large = true;
             return;
         }
         let limit = (work.most_at_once / 2).min(self.throttle.limit.unwrap_or(usize::MAX));

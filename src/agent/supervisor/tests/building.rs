@@ -36,6 +36,30 @@ fn compilers_run_ahead_of_the_gpu() {
 }
 
 #[test]
+fn a_build_that_is_killed_for_memory_is_repeated_with_fewer_compilers_and_fails_only_alone() {
+    let mut rig = Rig::of_kernels(Layout { compilers: 4, ..layout(1, 1, Sharing::Alone) });
+    let kill_all = |rig: &mut Rig| {
+        let busy = rig.busy_compilers();
+        for &compiler in &busy {
+            rig.event(Event::KilledForMemory(compiler));
+            rig.die(compiler, Exit::OutOfMemory);
+        }
+        busy.len()
+    };
+    rig.assign((0..6).map(trial));
+    assert_eq!([kill_all(&mut rig), kill_all(&mut rig)], [4, 2]);
+    assert!(rig.reports.is_empty());
+
+    // Like any build whose compiler dies, it gets a second try in a new one.
+    assert_eq!([kill_all(&mut rig), kill_all(&mut rig)], [1, 1]);
+    assert_eq!(rig.busy_compilers().len(), 4);
+    rig.pass(3.0);
+    let [report] = &rig.reports[..] else { panic!("{:?}", rig.reports) };
+    assert!(report.measurement.message.as_ref().unwrap().contains("for lack of memory"));
+    assert!(!report.measurement.is_lasting);
+}
+
+#[test]
 fn the_best_time_is_fresher_than_the_drivers() {
     let mut rig = Rig::of_kernels(layout(1, 1, Sharing::Alone));
     rig.assign((0..2).map(trial));
