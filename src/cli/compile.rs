@@ -89,12 +89,13 @@ fn searches(checked_spec: &CheckedSpec) -> anyhow::Result<Vec<Search>> {
             let name = search::choose(space, &spec.strategy, &spec.objectives)?.name;
             if space.estimate() > MOST {
                 bail!(
-                    "{name} chooses as it goes, and the space is too large to compile whole; \
-                     compile and tune with --strategy random_sample --max-evaluations N"
+                    "{name} chooses configurations from results, and the space is too large to \
+                     compile whole; compile and tune with \
+                     --strategy random_sample --max-evaluations N"
                 );
             }
             output::remark(format_args!(
-                "{name} chooses as it goes, so the whole space is compiled"
+                "{name} chooses configurations from results, so the whole space is compiled"
             ));
             search = Search::new(space.clone(), &everything, &spec.objectives, None)?;
         }

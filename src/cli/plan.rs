@@ -91,7 +91,7 @@ fn plan_regardless(
     warnings.extend(plan.warnings.iter().cloned());
     let trusts_names = need == Need::Jobs && !plan.gpus.is_empty() && !inventory.is_unusable;
     if let (Err(why), true) = (&inventory.driver, trusts_names) {
-        warnings.push(format!("no NVIDIA driver ({why}), so the GPUs' names are taken on trust"));
+        warnings.push(format!("no NVIDIA driver ({why}), so the GPUs' names are not checked"));
     }
     if plan.needs_mps()
         && let Err(error) = gpu::mps::find_program()

@@ -173,7 +173,7 @@ fn check_jobs(
     let mut arguments = vec!["run".into()];
     arguments.extend(words(&Cli::command(), given)?);
     let command = run::Args::augment_args(clap::Command::new("run"));
-    arguments.extend(words(&command, own.context("the words of `run` are lost")?)?);
+    arguments.extend(words(&command, own.context("cannot find the arguments of `run`")?)?);
     Ok(Checked { arguments, elements: vec![], outputs: vec![text(&directory)?], gpus })
 }
 

@@ -28,7 +28,7 @@ impl Recorder {
         self.records.push(Record::Note(Note { at: self.now, warning: true, text: text.into() }));
     }
 
-    /// An entry with all that the report and its place say; the campaign adds what it is about.
+    /// Makes an entry from a report and its location. The task source adds the parameters or job.
     pub fn entry(&self, order: &PendingTask, report: Report, place: &Location<'_>) -> Entry {
         let measurement = report.measurement;
         let finite = |(_, value): &(String, f64)| value.is_finite();
@@ -80,7 +80,7 @@ impl Recorder {
         *self.tally.outcomes.entry(outcome).or_default() += 1;
     }
 
-    /// Takes back a result that a later one will replace.
+    /// Removes a result from the counts, because a later result will replace it.
     pub fn uncount(&mut self, outcome: Outcome) {
         self.tally.evaluated = self.tally.evaluated.saturating_sub(1);
         self.subtract(outcome);

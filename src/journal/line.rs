@@ -20,13 +20,14 @@ pub struct Header {
     pub version: u64,
 }
 
-/// Tasks of earlier invocations that are no part of this one.
+/// Tasks of earlier invocations that are not part of this invocation.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Dropped {
     pub dropped: Vec<String>,
 }
 
-/// Names a task across invocations: a job by its key, a trial by its parameters, size and device.
+/// Identifies a task across invocations: a job by its key, a trial by its parameters, size and
+/// device.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TaskKey(pub(super) u64);
 
@@ -43,8 +44,8 @@ impl TaskKey {
     }
 }
 
-/// Stands for an invocation's inputs. Every line carries it, so that losing a `Start` cannot
-/// credit results to the inputs of the invocation before.
+/// A hash of an invocation's inputs. Every line carries it, so that results are not matched to the
+/// previous invocation's inputs if a `Start` line is lost.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct InputsTag(u64);
 
@@ -79,7 +80,7 @@ pub fn write_dropped(out: &mut Vec<u8>, tasks: &[TaskKey], inputs: InputsTag) ->
     write_other(out, &Dropped { dropped }, inputs)
 }
 
-/// Writes a line that is no `Record`.
+/// Writes a line that is not a `Record`.
 pub fn write_other(out: &mut Vec<u8>, line: &impl Serialize, inputs: InputsTag) -> io::Result<()> {
     let start = open_object(out, line)?;
     tag_and_seal(out, start, inputs)
@@ -112,20 +113,20 @@ pub enum Kind {
     Survey,
     /// A verdict or a compromise.
     Conclusion,
-    /// A record that tells of the invocation: its agents, notes, progress and end.
+    /// A record about the invocation: its agents, notes, progress and end.
     Event,
-    /// Added by a later release, which left the version as it is because it can be ignored.
+    /// A kind added by a later release. It is safe to ignore, or the version would have changed.
     Unknown,
 }
 
-/// A line whose checksum holds.
+/// A line with a correct checksum.
 #[derive(Debug)]
 pub struct Line<'a> {
     pub kind: Kind,
     pub inputs: InputsTag,
     /// Only on a task's result.
     pub task: Option<TaskKey>,
-    /// The record, less its closing brace.
+    /// The record, without its closing brace.
     body: &'a [u8],
 }
 
@@ -182,7 +183,7 @@ fn name_of(body: &[u8]) -> &[u8] {
     body.split(|&byte| byte == b'"').nth(1).unwrap_or_default()
 }
 
-/// Takes a last field of hexadecimal digits off an unclosed object.
+/// Removes the last field, of hexadecimal digits, from an unclosed object and returns its value.
 fn strip_field<'a>(text: &'a [u8], opening: &[u8], digits: usize) -> Option<(&'a [u8], u64)> {
     let text = text.strip_suffix(b"\"")?;
     let (text, number) = text.split_at_checked(text.len().checked_sub(digits)?)?;

@@ -1,8 +1,8 @@
-//! The logs of sub-jobs. None is ever overwritten.
+//! The logs of sub-jobs. No log is ever overwritten.
 //!
-//! `N.out` and `N.err` are the latest attempt under the number N. Earlier ones are `N.out.1`,
-//! `N.out.2` and so on, oldest first. The logs of a journal that was set aside as
-//! `journal.K.jsonl` are in `logs.K`.
+//! `N.out` and `N.err` are from the latest attempt of job N. Earlier attempts are `N.out.1`,
+//! `N.out.2` and so on, oldest first. When a journal is renamed to `journal.K.jsonl`, its logs move
+//! to `logs.K`.
 
 use std::fs::{self, File};
 use std::io;
@@ -20,8 +20,8 @@ pub fn directory_of(journal: &Path) -> PathBuf {
     })
 }
 
-/// Gives the logs of `journal` to the name that it is set aside under. A directory with no log of
-/// a job in it is the user's own, and stays.
+/// Renames the logs directory of `journal` to match its new name, `spare`. A directory without any
+/// job's log belongs to the user, and is not renamed.
 pub(super) fn set_aside(journal: &Path, spare: &Path) -> io::Result<()> {
     let logs = directory_of(journal);
     let is_log = |name: &str| name.strip_suffix(".out").is_some_and(|it| it.parse::<u64>().is_ok());

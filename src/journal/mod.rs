@@ -1,8 +1,8 @@
-//! The journal: whole, versioned records, one a line, appended as they arrive.
+//! The journal: versioned records, one per line, appended as they arrive.
 //!
-//! `record` says what is stored, and `line` how a record is tagged and sealed. The one `writer` of
-//! a directory holds its `lock`; a `reader` takes none. Both go through `scan`, which skips damage.
-//! `logs` keeps the output of sub-jobs beside it, and `presence` notices a directory that has gone.
+//! `record` defines what is stored, and `line` adds the tags and the checksum. The single `writer`
+//! of a directory holds its `lock`; a `reader` takes no lock. Both use `scan`, which skips damaged
+//! lines. `logs` stores the output of sub-jobs, and `presence` detects a deleted directory.
 
 mod error;
 mod line;

@@ -77,7 +77,7 @@ pub(super) fn outline(path: &Path, mut visit: impl FnMut(Past)) -> Result<(), Jo
     Ok(())
 }
 
-/// Shows each result of the invocations that are wanted, with its invocation's number.
+/// Calls `visit` with each result of the wanted invocations, and its invocation's number.
 pub(super) fn results(
     path: &Path,
     is_wanted: impl Fn(usize) -> bool,

@@ -1,4 +1,4 @@
-//! Notices when a run's directory has gone. Writes to a deleted file still succeed.
+//! Detects that a run's directory was deleted or moved. Writes to a deleted file still succeed.
 
 use std::fs::File;
 use std::io;

@@ -7,7 +7,8 @@ use super::scan::{Damage, Scanner};
 use super::{Entry, FILE_NAME, JournalError, Record, Start, lock, logs};
 use crate::task::DeviceClass;
 
-/// What counts for a run's latest invocation. It holds a few words for each task, and no record.
+/// An index of the results that are valid for a run's latest invocation. It keeps only offsets in
+/// memory, not records.
 #[derive(Debug)]
 pub struct Reader {
     scanner: Scanner,
@@ -16,9 +17,9 @@ pub struct Reader {
     damage: Damage,
     inputs: InputsTag,
     start: Option<Start>,
-    /// Where the latest invocation begins.
+    /// The offset at which the latest invocation begins.
     latest: u64,
-    /// Where each task's latest result is, in the order that the tasks first finished.
+    /// The offset of each task's latest result, in the order in which the tasks first finished.
     results: Vec<u64>,
     conclusions: Vec<u64>,
     /// The class and the cores of each search that has a verdict.
@@ -38,13 +39,14 @@ pub fn read(path: &Path) -> Result<Reader, JournalError> {
     }
     let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty());
     let directory = directory.unwrap_or(Path::new(".")).to_owned();
-    // Asked first: a run that ends in between has then written its end, and does not seem killed.
+    // Check this before reading. A run that ends in between has written its `End`, and so does not
+    // appear killed.
     let live = file.ends_with(FILE_NAME) && lock::is_held(&directory);
     let mut scanner = Scanner::open(&file)?;
     let mut index = Index::default();
     let mut damage = scanner.scan(0, |place, line| index.add(place.offset, &line))?;
     if live {
-        // The rest of that line is on its way.
+        // An unfinished last line is still being written.
         damage.torn_bytes = 0;
     }
     let (inputs, latest) = (index.inputs, index.latest);
@@ -96,7 +98,7 @@ impl Reader {
         self.damage.describe(self.scanner.path())
     }
 
-    /// That of the latest invocation or, where that line is damaged, of one with the same inputs.
+    /// The latest `Start`. If that line is damaged, an earlier `Start` with the same inputs.
     pub fn start(&self) -> Option<&Start> {
         self.start.as_ref()
     }
@@ -127,8 +129,8 @@ impl Reader {
         Ok(())
     }
 
-    /// The records of every invocation with the latest one's inputs, in the order written, each
-    /// with whether it is one of `results`.
+    /// Visits the records of every invocation with the latest inputs, in the order written. The
+    /// flag says whether the record is one of `results`.
     pub fn records(&mut self, mut visit: impl FnMut(Record, bool)) -> Result<(), JournalError> {
         let mut counting = self.results.clone();
         counting.sort_unstable();
@@ -155,13 +157,13 @@ impl Reader {
     }
 }
 
-/// Finds, without parsing any record, the lines that count for the latest invocation.
+/// Finds the lines that are valid for the latest invocation, without parsing any record.
 #[derive(Default)]
 struct Index {
     inputs: InputsTag,
     latest: u64,
     starts: Vec<(InputsTag, u64)>,
-    /// Each stretch of results with equal inputs: those, and the number of results before it.
+    /// For each series of results with equal inputs: the inputs, and the number of earlier results.
     stretches: Vec<(InputsTag, usize)>,
     tasks: Vec<(TaskKey, u64)>,
     dropped: Vec<TaskKey>,
@@ -188,7 +190,7 @@ impl Index {
         }
     }
 
-    /// Where each task's latest result is, in the order of the tasks' first results.
+    /// The offset of each task's latest result, in the order of the tasks' first results.
     fn finish(mut self) -> Vec<u64> {
         self.dropped.sort_unstable();
         let mut stretches = self.stretches.iter().peekable();

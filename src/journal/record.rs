@@ -34,8 +34,8 @@ pub struct Start {
     pub program_version: String,
     pub command: Vec<String>,
     pub slurm_job: Option<String>,
-    /// A digest of each thing that changes results, by a name for people. Results count for the
-    /// latest invocation only if they were made with the same inputs.
+    /// A digest of each input that affects results, under a readable name. Results are valid for
+    /// the latest invocation only if they were made with the same inputs.
     pub inputs: BTreeMap<String, String>,
     pub subject: Subject,
 }
@@ -147,7 +147,7 @@ pub struct Entry {
     pub exit_code: Option<i32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cut_short: bool,
-    /// Measured as another configuration with an identical binary and launch.
+    /// The measurement was reused from a configuration with an identical binary and launch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub borrowed: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -171,7 +171,7 @@ pub struct Entry {
     pub cores: Option<u32>,
     /// The class of the slots that it was meant for.
     pub class: DeviceClass,
-    /// How it really ran, where that differs from its class.
+    /// How its device was really shared, if that differs from its class.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sharing: Option<Sharing>,
     pub timeline: Timeline,
@@ -199,7 +199,7 @@ pub enum Verification {
 pub struct JobEntry {
     /// Its logs are `logs/NUMBER.out` and `logs/NUMBER.err` in the run's directory.
     pub number: u64,
-    /// Names the job across invocations, wherever it stands in its file.
+    /// Identifies the job across invocations, even if it moves in its file.
     pub key: String,
     pub command: String,
     pub attempt: u32,
@@ -212,7 +212,7 @@ pub struct Verdict {
     pub size: String,
     /// The winner first. Empty where nothing worked.
     pub ranking: Vec<Finalist>,
-    /// The conditions of the ranking's figures.
+    /// How the device was shared when the ranking was measured.
     pub sharing: Sharing,
     /// The spec's default configuration, measured beside the finalists.
     pub default: Option<Finalist>,
@@ -246,7 +246,7 @@ pub struct Finalist {
     pub rounds: u32,
     /// The objective's standard deviation over the rounds, as a fraction of it.
     pub spread: Option<f64>,
-    /// The rounds cannot tell it from the winner. False for the winner itself.
+    /// Its difference from the winner is not significant. False for the winner itself.
     pub tied: bool,
 }
 
@@ -307,7 +307,7 @@ pub struct Seconds {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub tally: Tally,
-    /// The tasks that the run means to have results for, reused ones included.
+    /// How many results the run will have, including reused results.
     pub total: Option<u64>,
     pub seconds_left: Option<f64>,
     /// Such as `waiting for agents`, `searching` or `timing the finalists`.

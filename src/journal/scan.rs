@@ -1,4 +1,4 @@
-//! Walks over a journal's whole lines, and keeps account of the rest.
+//! Reads a journal's intact lines, and counts the damaged lines.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
@@ -58,7 +58,7 @@ pub struct LinePosition {
     pub number: u64,
 }
 
-/// A journal as long as it was when it was opened, whatever is appended or renamed later.
+/// Reads a journal up to its length when opened. Later appends and renames have no effect.
 #[derive(Debug)]
 pub struct Scanner {
     path: PathBuf,
@@ -72,7 +72,7 @@ impl Scanner {
     /// Refuses a file of another format or of a newer version.
     pub fn open(path: &Path) -> Result<Self, JournalError> {
         let failed = JournalError::io("read", path);
-        // Asked before opening, which would wait for ever on a pipe.
+        // Check before opening, because opening a pipe could block forever.
         if !path.metadata().map_err(&failed)?.is_file() {
             let looks_like = "a directory, a device or a pipe";
             return Err(JournalError::Foreign { path: path.to_owned(), looks_like });
@@ -89,7 +89,7 @@ impl Scanner {
         &self.path
     }
 
-    /// Visits every line whose checksum holds, from an offset at which one starts.
+    /// Visits every line with a correct checksum. `from` must be the offset of a line.
     pub fn scan(
         &mut self,
         from: u64,
@@ -151,7 +151,7 @@ impl Scanner {
         if self.position == self.length && header.starts_with(written) && rest_is_blank {
             return Ok(());
         }
-        // One line that is ours shows that the header is only damaged.
+        // If any line has a correct checksum, this is a journal with a damaged header.
         while self.load(self.position)? {
             if Line::check(&self.text).is_some() {
                 return Ok(());

@@ -1,4 +1,4 @@
-//! What an invocation saw of the files that its results depend on.
+//! The state of the files that an invocation's results depend on.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,14 +14,15 @@ pub struct Survey {
     /// Only in an invocation's first survey.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conditions: Option<Conditions>,
-    /// The files that differ from the last survey. None is a file that was removed.
+    /// The files that differ from the last survey. `None` means that the file was removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<(String, Option<Stamp>)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conditions {
-    /// The inputs as they were. Those of the `Start` only name the set of results that it adds to.
+    /// The invocation's real inputs. The inputs in its `Start` only name the set of results that it
+    /// adds to.
     pub inputs: BTreeMap<String, String>,
     /// Where its programs ran.
     pub directory: Option<Location>,
@@ -29,11 +30,12 @@ pub struct Conditions {
     pub kept: bool,
     /// The scripts, programs and sources that all of its results depend on.
     pub files: Vec<String>,
-    /// The journal's modification time as release 0.1.0, which took no surveys, left it.
+    /// The journal's modification time after its last write by release 0.1.0, which took no
+    /// surveys.
     pub unsurveyed_until: Option<f64>,
 }
 
-/// A path that is known again after a project has moved together with its runs.
+/// A path that is still recognised after a project has moved together with its runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Location {
     pub absolute: PathBuf,

@@ -1,4 +1,4 @@
-//! The journal of the run that this process leads.
+//! Writes the journal of the run that this process drives.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -25,7 +25,7 @@ const ITEMS_IN_A_LINE: usize = 1000;
 pub struct Journal {
     path: PathBuf,
     file: File,
-    /// Of the file, which always ends with a whole line.
+    /// The length of the file, which always ends with a whole line.
     length: u64,
     unwritten: Vec<u8>,
     inputs: InputsTag,
@@ -161,8 +161,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Hands the buffered records to the operating system, so that they outlive this process.
-    /// A failed write leaves the records that fitted, and no part of another.
+    /// Writes the buffered records to the file, so that they survive a crash of this process. After
+    /// a failed write, the file holds only whole records.
     pub fn flush(&mut self) -> io::Result<()> {
         if self.unwritten.is_empty() {
             return Ok(());
@@ -175,7 +175,7 @@ impl Journal {
             let fitted = self.file.metadata()?.len().saturating_sub(self.length) as usize;
             let last_break = self.unwritten.iter().take(fitted).rposition(|&byte| byte == b'\n');
             kept = last_break.map_or(0, |position| position + 1);
-            // Should this fail too, the next open mends the tail.
+            // If this fails too, the next `open` repairs the end of the file.
             let _ = self.file.set_len(self.length + kept as u64);
         }
         self.length += kept as u64;
@@ -187,7 +187,7 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         let _ = self.flush();
-        // Before the lock goes, so that a run on another node finds everything.
+        // Sync before the lock is released, so that a run on another node sees every record.
         self.syncer.finish();
     }
 }
@@ -202,7 +202,7 @@ fn torn_path(journal: &Path) -> PathBuf {
     journal.with_extension("torn")
 }
 
-/// Makes the file end with a whole line, and returns how many bytes it had to move out.
+/// Makes the file end with a whole line. Returns how many bytes it moved to the `.torn` file.
 fn mend_tail(file: &File, path: &Path) -> io::Result<u64> {
     let length = file.metadata()?.len();
     let mut start = length;
@@ -231,7 +231,7 @@ fn mend_tail(file: &File, path: &Path) -> io::Result<u64> {
     Ok(length - start)
 }
 
-/// Syncs to disk on a thread of its own, since a shared file system may take seconds over it.
+/// Syncs to disk on a separate thread, because a shared file system may take seconds to sync.
 #[derive(Debug)]
 struct Syncer {
     written: Option<SyncSender<()>>,
@@ -249,7 +249,7 @@ impl Syncer {
             while writes.recv().is_ok() {
                 let _ = closed.recv_timeout(SYNC_EVERY);
                 let _ = writes.try_recv();
-                // NFS tells of a full disk only now. Some file systems cannot sync at all.
+                // NFS reports a full disk only on sync. Some file systems cannot sync at all.
                 if let Err(error) = file.sync_data()
                     && !matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS))
                 {

@@ -17,7 +17,7 @@ const CHOSEN_BUDGET: u64 = 400;
 pub struct Choice {
     pub name: String,
     pub budget: Option<u64>,
-    /// Says what will be searched how, and why where the user did not choose.
+    /// Describes the search for the user, with the reason if the strategy was chosen automatically.
     pub sentence: String,
 }
 

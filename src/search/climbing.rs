@@ -10,7 +10,7 @@ use crate::expr::Value;
 use crate::space::Space;
 use crate::spec::Config;
 
-/// Kernel Tuner's, for every local search.
+/// Kernel Tuner's default budget for every local search.
 pub const DEFAULT_BUDGET: u64 = 100;
 
 #[derive(Clone)]
@@ -66,7 +66,7 @@ impl Climb {
             if self.shuffled {
                 neighbours.shuffle(&mut walker.random);
             }
-            // A greedy climber looks ahead only as far as there are slots to spare.
+            // A greedy climber evaluates several neighbours at once only if there are spare slots.
             let batch = if self.greedy { walker.width().div_ceil(2) } else { neighbours.len() };
             let mut better = None;
             for batch in neighbours.chunks(batch.max(1)) {
@@ -78,7 +78,7 @@ impl Climb {
                 }
             }
             let Some((next, next_cost)) = better else { return (here, cost) };
-            // The parameter that just changed has had its turn; carry on from the one after it.
+            // Continue with the parameter after the one that just changed.
             let changed = axes.iter().position(|&axis| next.0[axis] != here.0[axis]);
             axes.rotate_left(changed.map_or(0, |changed| changed + 1));
             (here, cost) = (next.clone(), next_cost);

@@ -1,4 +1,5 @@
-//! What a search knows: which configurations are taken, what they cost, and where to start.
+//! A search's state: which configurations are taken (known or in flight), their costs, and where to
+//! start.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ pub type Random = rand_pcg::Pcg64Mcg;
 /// The cost of a failure.
 pub const FAILED: f64 = f64::INFINITY;
 
-/// Random draws that may all be taken before the rest of the space is swept in order.
+/// After this many random draws that are all taken, the rest of the space is swept in order.
 const DRAWS: u64 = 128;
 /// How many of the best restored results, and of the prior's best, serve as starting points.
 const LEADS: usize = 8;
@@ -30,14 +31,14 @@ pub struct Evaluations {
     pub random: Random,
     pub budget: Option<u64>,
     pub width: usize,
-    /// NaN while in flight. Keys, not configurations, keep a million results in 34 MiB.
+    /// Costs by key; NaN while in flight. With keys, a million results take only 34 MiB.
     costs: FxHashMap<u64, f64>,
     in_flight: u64,
     restored: u64,
     sweep: Sweep,
     swept_to: Option<Config>,
     nearly_exhausted: bool,
-    /// The sweep has spent a step without a find, and takes no more until this is cleared.
+    /// The sweep's last step found nothing. It takes no more steps until this is cleared.
     pub sweep_is_paused: bool,
     start: Option<Config>,
     restored_leads: Leads,
@@ -96,7 +97,7 @@ impl Evaluations {
     }
 
     /// Stores a cost. Returns false for a repeat, or a configuration outside the space. A success
-    /// replaces a failure, which may have been its device's.
+    /// replaces a failure, because the device may have caused the failure.
     pub fn settle(&mut self, config: &Config, cost: f64) -> bool {
         if !self.space.contains(config) {
             return false;
@@ -130,7 +131,8 @@ impl Evaluations {
         }
     }
 
-    /// The next place known to be promising: the user's, then the journal's, then the prior's.
+    /// The next promising configuration: the user's `x0`, then the journal's best, then the
+    /// prior's.
     pub fn lead(&mut self) -> Option<Config> {
         let given = self.start.take();
         given.or_else(|| self.restored_leads.take()).or_else(|| self.prior_leads.take())
@@ -145,7 +147,7 @@ impl Evaluations {
     /// A random configuration that is not taken yet.
     pub fn draw_fresh(&mut self) -> Option<Config> {
         if !self.nearly_exhausted && !self.sweep_is_paused {
-            // A resumed run with the same seed first draws all that the journal holds.
+            // A resumed run with the same seed first draws the restored results again.
             for _ in 0..DRAWS + self.restored {
                 let config = self.space.sample(&mut self.random);
                 if self.is_fresh(&config) {
@@ -171,7 +173,7 @@ impl Evaluations {
         self.sweep.state()
     }
 
-    /// A generator of its own, for a walker.
+    /// A separate random generator for a walker.
     pub fn fork_random(&mut self) -> Random {
         Random::seed_from_u64(self.random.random())
     }

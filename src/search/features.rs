@@ -14,11 +14,11 @@ use crate::spec::{Config, Parameter, SpaceSpec};
 
 /// Configurations drawn to find each feature's range, and to spot features that repeat others.
 const SAMPLES: usize = 256;
-/// Of the features that combine parameters.
+/// The most features that combine parameters.
 const MAX_DERIVED: usize = 24;
-/// With more sizes than this, their pairs are too many to try blindly.
+/// The most size parameters whose pairwise products become features.
 const MAX_PAIRED: usize = 6;
-/// A parameter with more unordered values than this gets one feature, not one a value.
+/// A parameter with more unordered values than this gets one feature, not one per value.
 const MAX_CATEGORIES: usize = 12;
 /// Threads run in groups of this many, or of a multiple of it.
 const WARP: f64 = 32.0;
@@ -32,7 +32,7 @@ struct Column {
     source: Source,
     low: f64,
     span: f64,
-    /// Of the scaled feature.
+    /// The mean of the scaled feature.
     mean: f32,
 }
 
@@ -110,7 +110,8 @@ impl Features {
                 .map(|value| value.as_int().filter(|&size| size > 0));
             let logs: Vec<f64> =
                 sizes.map(|size| Some((size? as f64).ln())).collect::<Option<_>>()?;
-            // Of two sizes the feature is the position, so the larger may come first.
+            // With only two sizes the feature is the position in the list, and the larger may come
+            // first.
             let rise = match logs[..] {
                 [first, second] => second - first,
                 _ => column.span * LN_2,
@@ -171,7 +172,7 @@ fn own_sources(at: usize, values: &[Value]) -> Vec<Source> {
     match range(&numbers).0 {
         low if low > 0.0 && whole => vec![by_value(f64::log2), Source::IsPowerOfTwo(at)],
         low if low > 0.0 => vec![by_value(f64::log2)],
-        // A short list with 0 in it tends to name methods, and in a long one 0 tends to mean "off".
+        // A short list with 0 usually enumerates methods. In a long list, 0 usually means "off".
         0.0 if whole && values.len() <= 4 => one_hot(),
         0.0 if whole => {
             vec![by_value(f64::ln_1p), by_value(|n| f64::from(n == 0.0)), Source::IsPowerOfTwo(at)]
@@ -180,7 +181,7 @@ fn own_sources(at: usize, values: &[Value]) -> Vec<Source> {
     }
 }
 
-/// The features that combine parameters, the most telling first.
+/// The features that combine parameters, the most informative first.
 fn derived_sources(spec: &SpaceSpec) -> impl Iterator<Item = Source> {
     let mut products: Vec<Node> = spec.geometry.iter().map(|expr| expr.node().clone()).collect();
     products.extend(pairs_of_sizes(spec));
@@ -191,7 +192,8 @@ fn derived_sources(spec: &SpaceSpec) -> impl Iterator<Item = Source> {
     threads.into_iter().chain(products.into_iter().map(Source::Logarithm))
 }
 
-/// Sizes act through products that no restriction need mention, such as a thread's share of work.
+/// Pairwise products of sizes. Some matter although no restriction has them, such as work per
+/// thread.
 fn pairs_of_sizes(spec: &SpaceSpec) -> Vec<Node> {
     let is_size = |&at: &usize| {
         let values = &spec.parameters[at].values;

@@ -1,9 +1,10 @@
 //! Chooses which configurations to evaluate.
 //!
-//! [`Search`] owns budgets, repeats and stop conditions, so a strategy holds only its algorithm.
-//! The `catalogue` builds one of the `strategies` from its `options`. They share the `evaluations` of what
-//! is taken and `moves` between valid configurations, and are of three kinds: sequential `walkers`
-//! (`climbing`, `minimizers`), a `population`, or a `model` of the space's `features`.
+//! [`Search`] handles budgets, repeats and stop conditions, so a strategy holds only its algorithm.
+//! `catalogue` builds one of the `strategies` from its `options`. Strategies share `evaluations`
+//! (the results so far) and `moves` (steps between valid configurations). There are three kinds:
+//! sequential `walkers` (`climbing`, `minimizers`), a `population`, and a `model` of the space's
+//! `features`.
 
 mod catalogue;
 mod climbing;
@@ -52,7 +53,7 @@ pub struct Search {
     objectives: usize,
     /// The proposals that wait for each configuration in flight.
     waiting: FxHashMap<Config, Vec<Ticket>>,
-    /// As written, and as a cost.
+    /// The target as the user wrote it, and as a cost.
     target: Option<(f64, f64)>,
     patience: Option<u64>,
     since_improvement: u64,
@@ -94,8 +95,8 @@ impl Search {
         self.tell(&config, costs);
     }
 
-    /// A valid configuration that was never given before, or none until the next `tell`. In a sparse
-    /// space it may also give none because it needs more time; `empty_steps` then grows.
+    /// Returns a valid configuration that was never returned before. After `None`, wait for the
+    /// next `tell`, unless `empty_steps` grew: then a sparse space only needs more time.
     pub fn ask(&mut self) -> Option<Config> {
         if self.stopped().is_some() || self.is_out_of_patience() {
             return None;
@@ -123,7 +124,7 @@ impl Search {
                 (_, None) => {}
             }
         }
-        // A strategy that circles among known configurations must not leave a slot idle.
+        // The strategy proposes nothing new. Draw a random configuration, so that no slot is idle.
         let found = self.evaluations.draw_fresh();
         self.hand_out_or_end(found)
     }
@@ -138,12 +139,13 @@ impl Search {
         None
     }
 
-    /// How often `ask` gave nothing although asking again at once may give more.
+    /// How often `ask` returned `None` only because it needed more time.
     pub fn empty_steps(&self) -> u64 {
         self.empty_steps
     }
 
-    /// Takes one cost an objective, or none for a failure. A cost that is not finite is a failure.
+    /// Takes one cost per objective, or `None` for a failure. A cost that is not finite is a
+    /// failure.
     pub fn tell(&mut self, config: &Config, costs: Option<&[f64]>) {
         let costs = costs
             .and_then(|costs| costs.get(..self.objectives))
@@ -192,7 +194,7 @@ impl Search {
         self.evaluations.width = width.max(1);
     }
 
-    /// Why `ask` will never give more, once that is so.
+    /// Why the search has stopped, if `ask` will never return another configuration.
     pub fn stopped(&self) -> Option<Stop> {
         let taken = self.evaluations.taken();
         if let Some(target @ Stop::Target(_)) = self.ended {
@@ -202,7 +204,8 @@ impl Search {
         } else if let Some(budget) = self.evaluations.budget.filter(|&budget| taken >= budget) {
             Some(Stop::Budget(budget))
         } else if self.is_out_of_patience() && self.evaluations.in_flight() == 0 {
-            // Until then a late result may still improve on the best.
+            // Stop only when nothing is in flight, because a late result may still improve on the
+            // best.
             self.patience.map(Stop::Patience)
         } else {
             self.ended
@@ -225,7 +228,7 @@ impl Search {
             return;
         }
         let cost = cost.filter(|cost| cost.is_finite()).map_or(FAILED, |cost| cost + 0.0);
-        // A sibling's best so far may be no more than its first result.
+        // A sibling's best is not a starting point, because it may be only its first result.
         if origin == Origin::Prior {
             self.evaluations.suggest(config, cost);
         }

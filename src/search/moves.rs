@@ -159,7 +159,7 @@ pub fn longest_list(space: &Space) -> f64 {
     axes(space).into_iter().map(|axis| length(space, axis)).max().unwrap_or(1).into()
 }
 
-/// Keeps a point within half a value of the space, so that end values are as wide as others.
+/// Keeps a point within half a value of the space, so that end values are as likely as others.
 pub fn confine(point: &mut [f64], extents: &[f64]) {
     for (coordinate, extent) in point.iter_mut().zip(extents) {
         *coordinate = coordinate.max(-0.49).min(extent + 0.49);
@@ -172,7 +172,7 @@ fn with(config: &Config, axis: usize, at: u32) -> Config {
     changed
 }
 
-/// Any other position; in a long list, near ones as often as far ones.
+/// A random other position. In a long list, near positions are as likely as far ones.
 fn jump(here: u32, length: u32, random: &mut Random) -> u32 {
     if length > 32 && random.random_bool(0.5) {
         let distance = f64::from(length / 2).powf(random.random());

@@ -79,7 +79,7 @@ impl<'a> Options<'a> {
         })
     }
 
-    /// Refuses any option that nobody asked for.
+    /// Rejects any option that the strategy did not read.
     pub fn finish(self) -> Result<(), SearchError> {
         let is_known = |name: &str| self.known.iter().any(|known| known.eq_ignore_ascii_case(name));
         match self.given.keys().find(|name| !is_known(name)) {

@@ -31,7 +31,8 @@ impl Size {
         Self { members: self.members * factor.max(1), ..self }
     }
 
-    /// Nothing waits for a generation, so one counts as an evaluation for each member.
+    /// The evaluations that `maxiter` allows. Generations overlap, so each counts as one per
+    /// member.
     pub fn limit(self) -> Option<u64> {
         self.generations.map(|generations| generations.saturating_mul(self.members as u64))
     }
@@ -68,7 +69,7 @@ impl Crossover {
     }
 }
 
-/// Mutates a child for as long as it repeats an earlier one, within reason.
+/// Mutates a child, up to four times, until it is a configuration that is not taken.
 pub fn make_novel(evaluations: &mut Evaluations, mut child: Config) -> Config {
     for _ in 0..4 {
         if evaluations.is_fresh(&child) {

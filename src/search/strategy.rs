@@ -5,7 +5,7 @@ use super::evaluations::Evaluations;
 use crate::space::Space;
 use crate::spec::Config;
 
-/// A strategy's own name for a proposal, such as the number of a particle.
+/// A strategy's own id for a proposal, such as the number of a particle.
 pub type Ticket = u64;
 
 /// Where a hint comes from. Costs from different origins are on different scales.
@@ -37,7 +37,7 @@ pub trait Strategy {
     fn answer(&mut self, _ledger: &mut Evaluations, _ticket: Ticket, _config: &Config, _cost: f64) {
     }
 
-    /// Every result, once, whoever asked for it. A failure has no costs.
+    /// Called once for every result, including those it did not propose. A failure has no costs.
     fn record(&mut self, _ledger: &mut Evaluations, _config: &Config, _costs: Option<&[f64]>) {}
 
     /// How long an evaluation took, compiling included.

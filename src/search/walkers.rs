@@ -42,7 +42,7 @@ pub struct Walker {
     desk: Rc<RefCell<Desk>>,
 }
 
-/// Where a walker leaves its requests and finds their costs.
+/// Holds a walker's requests and, later, their costs.
 #[derive(Default)]
 struct Desk {
     wanted: VecDeque<(usize, Config)>,
@@ -61,7 +61,7 @@ struct Running {
 pub struct Walkers<W> {
     walk: W,
     running: FxHashMap<u64, Running>,
-    /// Those with a request to hand out, or with all their answers.
+    /// The walkers that have a request to propose, or have all their answers.
     ready: BTreeSet<u64>,
     started: u64,
 }

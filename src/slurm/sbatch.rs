@@ -64,14 +64,14 @@ pub fn submit(script: &str, options: &[String]) -> io::Result<Submission> {
     for name in environment::of_surrounding_job(&environment::variables()) {
         sbatch.env_remove(name);
     }
-    // Some of them would not give way, but conflict with the option or add to it.
+    // Some variables are not overridden by the option, but conflict with it or add to it.
     for (name, _) in options.iter().flat_map(|option| overriding_variables(option)) {
         sbatch.env_remove(name);
     }
-    // Copies of one run would compete for its directory.
+    // The elements of an array would all use the same run directory.
     sbatch.env_remove("SBATCH_ARRAY_INX");
     let mut child = sbatch.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    // If it has ended without reading, its status says so.
+    // If sbatch exits without reading the script, its exit status reports the failure.
     let _ = child.stdin.take().map(|mut input| input.write_all(script.as_bytes()));
     let done = child.wait_with_output()?;
     let printed = String::from_utf8_lossy(&done.stdout);

@@ -1,7 +1,7 @@
 //! A set of configurations, stored as a layered graph in which equal subtrees are shared.
 //!
-//! Each path from the root picks one value a level. Edges count the paths before them, so a
-//! configuration and its rank convert both ways in one descent.
+//! Each path from the root picks one value per level. Each edge stores the number of paths before
+//! it, so one descent converts a configuration to its rank, or a rank to its configuration.
 
 use std::hash::BuildHasher;
 
@@ -95,7 +95,8 @@ impl Builder {
         Self { diagram, by_hash: FxHashMap::default() }
     }
 
-    /// The node with these choices, ascending, and children. None if its count overflows.
+    /// Returns the node with these edges, which must be sorted by choice. `None` if its count
+    /// overflows.
     pub fn node(&mut self, edges: &[(u32, NodeId)]) -> Option<NodeId> {
         let diagram = &mut self.diagram;
         let hash = FxBuildHasher.hash_one(edges);

@@ -15,7 +15,7 @@ pub struct Rule<'a> {
     pub reads: Vec<usize>,
 }
 
-/// Each group's parameters and rules. Those with nothing to choose form the first group.
+/// Each group's parameters and rules. Rules that read no variable parameter form the first group.
 pub fn split(spec: &SpaceSpec) -> Vec<(Vec<usize>, Vec<Rule<'_>>)> {
     let rules = rules(spec);
     let mut leaders: Vec<usize> = (0..spec.parameters.len()).collect();

@@ -11,7 +11,7 @@ pub type Register = usize;
 
 pub struct Program {
     pub levels: Vec<Level>,
-    /// What depends on no parameter with a choice.
+    /// The code that depends only on constants and on parameters with a single value.
     pub prelude: Code,
     /// The parameters come first, so that the registers can serve as an expression's slots.
     pub initial: Vec<Value>,

@@ -110,7 +110,8 @@ fn measure(options: &Options, share: &Share) -> anyhow::Result<Exit> {
     }
     if share.core_count < PARTIES as usize {
         output::warning(format_args!(
-            "{PARTIES} parties on {} core(s) also wait for each other on the host",
+            "{PARTIES} threads launch kernels from {} core(s), so the times include waiting \
+             for a core",
             share.core_count
         ));
     }
@@ -156,7 +157,7 @@ fn describe(study: &Study) -> String {
         .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     format!(
         "{}, {} SMs, driver {}\n\
-         Times are ms a launch; with the GPU to itself the kernel takes {:.2}. Its seven \
+         Times are ms per launch; alone on the GPU the kernel takes {:.2}. Its seven \
          neighbours run the same kernel:\nas streams of its own process in the first three rows, \
          and as separate processes in the rest.\n\n{table}\n\n{}",
         study.gpu,

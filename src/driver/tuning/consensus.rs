@@ -1,8 +1,8 @@
-//! Decides which results of one search are right, where the spec has no reference.
+//! Decides which results of one search are correct, when the spec has no reference.
 //!
 //! The first configuration that works becomes the baseline, and every other is compared with it.
-//! The first that differs starts a `vote`, which confirms the baseline or names another. A result
-//! is held here, and so kept out of the journal and the standings, until it has been judged.
+//! The first that differs starts a `vote`, which confirms the baseline or chooses another. Until a
+//! result has been checked, it is held here and is not in the journal or the standings.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -13,7 +13,7 @@ use crate::space::Space;
 use crate::spec::{Checks, Config};
 use crate::task::{Baseline, Measurement, Outcome};
 
-/// Results are remembered until a vote confirms them, so one is held after this many at the latest.
+/// A vote starts after this many results at the latest, because they stay in memory until then.
 const MOST_UNCONFIRMED: usize = 1024;
 
 const CURE: &str = "Give `verify` a reference, mark a buffer that is only scratch space with \
@@ -36,7 +36,7 @@ pub struct Evaluation {
 /// What the search must do next.
 pub enum Decision {
     Record(Box<Evaluation>),
-    /// Compare a result that is held with the present baseline.
+    /// Compare a held result with the current baseline.
     Check(Config),
     Ask(Ballot),
     /// All results so far agreed with a baseline that has lost the vote.
@@ -69,7 +69,7 @@ pub struct Consensus {
 }
 
 impl Consensus {
-    /// `checks` is none for what is not a kernel.
+    /// `checks` is `None` if the program is not a kernel.
     pub fn new(checks: Option<Checks>) -> Self {
         let is_on = checks.is_some_and(|checks| checks.compares_configurations);
         Self {
@@ -119,7 +119,7 @@ impl Consensus {
         if let State::Failed(why) = &self.state { Some(why.clone()) } else { None }
     }
 
-    /// Takes a success from the journal. Returns whether no vote can overturn it.
+    /// Restores a success from the journal. Returns true if no vote can overturn it.
     pub fn restore(&mut self, config: &Config, entry: &Entry) -> bool {
         match (&self.state, entry.verification) {
             (State::Off, _) => {}
@@ -249,7 +249,7 @@ impl Consensus {
         (self.agreeing, self.output_id) = (0, Some(rand::random()));
         self.agreeing_binaries.clear();
         self.decisions.push(Decision::DiscardAll);
-        // They are compared with the new baseline, so that each names its own wrong element.
+        // Compare them with the new baseline, so that each message names its own wrong element.
         let outvoted = outvoted.into_iter().map(|it| Evaluation { is_recorded: true, ..it });
         self.awaiting_vote.splice(..0, outvoted);
     }

@@ -1,4 +1,4 @@
-//! Brings a search to where the journal's results leave it.
+//! Restores a search from the journal's results.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::BuildHasher;
@@ -20,7 +20,7 @@ use crate::task::{Outcome, Timeline};
 /// that is requeued might otherwise spend all its time on them.
 const QUICK_FAILURE: f64 = 60.0;
 
-/// What the journal holds, until a device of the class joins.
+/// The journal's results, kept until a device of the class joins.
 #[derive(Default)]
 pub struct Restored {
     /// Hashes in place of configurations, since a journal may hold millions.
@@ -29,7 +29,7 @@ pub struct Restored {
     failures: BTreeMap<Config, Failure>,
     /// Successes that no vote has confirmed. A later entry may declare them wrong.
     unconfirmed: BTreeMap<Config, (Evaluation, Standing)>,
-    /// Those whose figures are different under today's metrics and objective.
+    /// Entries whose values change under the current metrics and objective.
     rescored: BTreeMap<Config, Entry>,
 }
 
@@ -69,7 +69,7 @@ impl Group {
             let round = EarlierRound { device_name_of_rounds, config, result: standing };
             return self.earlier_rounds.extend((!is_temporary).then_some(round));
         }
-        // A borrowed result may have no timeline either, but it has its moment.
+        // A reused result may also have no timeline, but its `at` is not zero.
         let only_restates = entry.timeline == Timeline::default() && entry.at == 0.0;
         let seconds = Cost::of(&entry.timeline).total();
         if !only_restates {
@@ -136,7 +136,7 @@ impl Group {
         unchecked
     }
 
-    /// For a device that is not in this run: its results stand as they are.
+    /// Restores a search whose device is not in this run. Its results are not checked again.
     pub fn restore_without_device(&mut self, recorder: &mut Recorder) {
         self.finish_restoring(true);
         self.record_rescored(recorder);
@@ -180,7 +180,7 @@ impl Group {
     }
 }
 
-/// An entry that replaces an earlier one, and stands for no new work.
+/// A copy that replaces an earlier entry. It has no timeline, because no work was done.
 pub fn restated(entry: Entry) -> Entry {
     Entry { timeline: Timeline::default(), at: 0.0, ..entry }
 }

@@ -32,7 +32,7 @@ pub enum Step {
 }
 
 pub struct Vote {
-    /// Those that have not been asked. The next is last.
+    /// The voters that have not run yet. The next is last.
     waiting: Vec<Config>,
     is_whole_space: bool,
     asked: usize,
@@ -74,7 +74,7 @@ impl Vote {
             (None, _) => {}
             (Some(true), _) => self.classes[at].1 += 1,
             (Some(false), Some((next, _))) => return Step::Compare(vec![(voter, next.clone())]),
-            // A configuration that differs from itself can agree with no other.
+            // The voter differs from its own earlier output, so it cannot agree with any other.
             (Some(false), None) if self.classes.iter().any(|(first, _)| *first == voter) => {
                 self.classes.iter_mut().filter(|it| it.0 == voter).for_each(|it| it.1 += 1);
             }

@@ -24,7 +24,8 @@ pub enum Minimizer {
 }
 
 impl Minimizer {
-    /// Reads SciPy's names. With bounds alone and no exact derivatives, five are one method here.
+    /// Reads SciPy's method names. Five are the same here, with only bounds and no exact
+    /// derivatives.
     pub fn from_options(options: &mut Options, default: Self) -> Result<Self, SearchError> {
         let mut choices = [
             ("L-BFGS-B", Self::QuasiNewton),

@@ -1,11 +1,12 @@
-//! How much a candidate is worth trying, given its predicted score and the doubt in that.
+//! How much a candidate is worth trying, given its predicted score and the uncertainty of that.
 
 #[derive(Clone, Copy)]
 pub enum Acquisition {
-    /// Over the best score less this margin, for the time that it takes. A margin favours the uncertain.
+    /// The expected improvement on the best score minus this margin, per unit of evaluation time. A
+    /// larger margin favours uncertain candidates.
     ExpectedImprovement(f32),
     ProbableImprovement,
-    /// The mean, less this many standard deviations.
+    /// The mean minus this many standard deviations.
     LowerBound(f32),
 }
 
@@ -31,7 +32,7 @@ impl Acquisition {
 }
 
 impl Ranking {
-    /// `surcharge` is the logarithm of how many times as long as usual it should take.
+    /// `surcharge` is the logarithm of the candidate's predicted time divided by the usual time.
     pub fn offer(&mut self, candidate: usize, mean: f32, variance: f32, surcharge: f32) {
         let is_no_better = |best: &Winner| {
             mean >= best.mean && variance <= best.variance && surcharge >= best.surcharge

@@ -14,12 +14,12 @@ use crate::spec::Config;
 
 /// The most candidates in a round.
 const POOL: usize = 2048;
-/// In numbers, over all cached points.
+/// The most numbers in all cached points together.
 const MAX_CACHED: usize = 1 << 20;
 
 pub struct Candidates {
     pub features: Features,
-    /// The numbers in a point.
+    /// How many numbers a point has.
     width: usize,
     guide: Option<Guide>,
     cache: FxHashMap<u64, Point>,
@@ -58,8 +58,8 @@ impl Candidates {
         point.clone()
     }
 
-    /// Every fresh configuration of a small space. Of a large one: those near the best results,
-    /// those that the guide likes, and random ones.
+    /// Every untried configuration of a small space. For a large space: neighbours of the best
+    /// results, the guide's best configurations, and random ones.
     pub fn gather(
         &mut self,
         evaluations: &mut Evaluations,

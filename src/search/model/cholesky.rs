@@ -1,4 +1,4 @@
-//! A Cholesky factor that grows by a row at a time, which general libraries make a full copy for.
+//! A Cholesky factor that grows one row at a time. General libraries copy the matrix for that.
 
 /// The lower triangle, row by row.
 #[derive(Default)]

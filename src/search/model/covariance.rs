@@ -1,4 +1,4 @@
-//! How alike two configurations are expected to score, and learning that from results.
+//! The covariance between two configurations' scores, and how it is fitted to results.
 
 use super::Point;
 use super::cholesky::{Cholesky, dot};
@@ -45,8 +45,8 @@ fn decay(x: f32) -> f32 {
     1.0 / root
 }
 
-/// One feature's part in a squared distance. The linear term keeps near values from counting as
-/// almost equal, since a kernel's time is rough in its parameters.
+/// One feature's term in a squared distance. The linear part keeps close values apart, because a
+/// kernel's time does not change smoothly with its parameters.
 #[inline]
 pub fn gap(difference: f32) -> f32 {
     difference.abs() * (0.25 + 0.75 * difference.abs())
@@ -88,8 +88,8 @@ impl Shape {
 }
 
 impl Covariance {
-    /// The length scale is the one expected of sixteen features of importance 1. With more features,
-    /// each matters less.
+    /// `length_scale` applies to sixteen features of importance 1. With more, each gets less
+    /// weight.
     pub fn new(shape: Shape, importances: &[f32], length_scale: f32) -> Self {
         let weight =
             16.0 / importances.iter().sum::<f32>().max(8.0) / (length_scale * length_scale);
@@ -101,7 +101,7 @@ impl Covariance {
         covariance
     }
 
-    /// Of a score about which nothing is known.
+    /// The prior variance of a score.
     pub fn variance(&self) -> f32 {
         self.signal + OFFSET
     }

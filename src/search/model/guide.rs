@@ -1,4 +1,4 @@
-//! What another GPU or problem size suggests: a model of its own, fitted to the hints.
+//! A separate model, fitted to hints: the results from another GPU or problem size.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ impl Hints {
         self.0.values().map(History::seen).sum()
     }
 
-    /// Best first, by each hint's standing among those of its own origin.
+    /// All hints, best first, by each hint's rank among those of the same origin.
     pub fn merged(&mut self, random: &mut Random) -> Vec<(Config, f64)> {
         let mut merged = History::default();
         for history in self.0.values_mut() {

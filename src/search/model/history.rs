@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use crate::search::evaluations::Random;
 use crate::spec::Config;
 
-/// The model's cost grows with the cube of this.
+/// The most results kept. The model's run time grows with the cube of this.
 const MAX_KEPT: usize = 224;
 
 #[derive(Default)]
@@ -40,8 +40,8 @@ impl History {
         &self.kept
     }
 
-    /// Each cost's rank as a quantile of the normal distribution. That tames outliers, puts
-    /// failures last, and makes the objective's unit and sign irrelevant.
+    /// Each cost's rank as a quantile of the normal distribution. That limits the effect of extreme
+    /// values, puts failures last, and makes the objective's unit and sign irrelevant.
     pub fn scores(costs: &[f64]) -> Vec<f32> {
         let mut order: Vec<usize> = (0..costs.len()).collect();
         order.sort_by(|&a, &b| costs[a].total_cmp(&costs[b]));

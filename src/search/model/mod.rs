@@ -1,8 +1,9 @@
-//! The Gaussian process behind `bayes_opt`. Less is better, in costs and in scores.
+//! The Gaussian process behind `bayes_opt`. Lower is better, for costs and for scores.
 //!
-//! `history` turns results into scores, and `candidates` configurations into points. The
-//! `posterior` predicts a score as a `trend` plus what its `covariance` makes of nearby results;
-//! `acquisition` weighs that against `prices`. A `guide` is the same model of another run.
+//! `history` turns results into scores, and `candidates` turns configurations into points.
+//! `posterior` predicts a score from a `trend` and from nearby results, using the `covariance`.
+//! `acquisition` weighs that prediction against the evaluation time from `prices`. `guide` is the
+//! same kind of model, fitted to another run.
 
 mod acquisition;
 mod candidates;

@@ -1,7 +1,7 @@
-//! The predicted score of each candidate, kept current as points are added and results arrive.
+//! The predicted score of each candidate, updated as points are added and results arrive.
 //!
-//! A point shrinks the variance around it from the moment it is handed out, since that needs no
-//! result. So candidates in flight repel the next ones.
+//! A point reduces the variance around it as soon as it is proposed, because that needs no result.
+//! The next proposals therefore avoid the configurations in flight.
 
 use super::cholesky::{Cholesky, add_scaled};
 use super::covariance::gap;
@@ -21,7 +21,7 @@ pub struct Posterior {
     points: Vec<Point>,
     factor: Cholesky,
     measured: Vec<Point>,
-    /// Where each measured point is among all.
+    /// The index in `points` of each measured point.
     places: Vec<usize>,
     measured_factor: Cholesky,
 }
@@ -54,14 +54,14 @@ impl Posterior {
         }
     }
 
-    /// Adds a point with no result yet, and returns its place.
+    /// Adds a point with no result yet, and returns its index.
     pub fn add(&mut self, point: Point) -> usize {
         self.covariance.extend(&mut self.factor, &self.points, &point);
         self.points.push(point);
         self.points.len() - 1
     }
 
-    /// Says that the point at this place has a result.
+    /// Marks the point with this index as measured.
     pub fn measure(&mut self, place: usize) {
         let point = &self.points[place];
         self.covariance.extend(&mut self.measured_factor, &self.measured, point);

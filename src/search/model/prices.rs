@@ -1,7 +1,8 @@
-//! How long candidates should take to evaluate, so that the slowest must promise more.
+//! Predicts how long candidates take to evaluate, so that a slow one needs a larger expected gain.
 //!
-//! Doubt is greatest in the corners of a space, and one corner tends to hold the largest tiles.
-//! Left to itself, the model would give those the first cores, and wait longest for them.
+//! The model is least certain where parameters have their smallest or largest values, and the
+//! largest tiles are slow to compile. Without this, the model would start those first and wait
+//! longest for them.
 
 use super::cholesky::dot;
 use crate::search::Features;
@@ -12,19 +13,21 @@ use crate::task::TimeModel;
 const LEAST_SECONDS: f64 = 0.1;
 
 pub struct Prices {
-    /// That the time is in proportion to each thread's work, since that is what gets unrolled.
+    /// The initial slopes. They assume that time is proportional to each thread's work, because the
+    /// compiler unrolls that work.
     hunch: Vec<f32>,
     /// The features of a typical configuration.
     typical: Vec<f32>,
-    /// Of the times, with the hunch divided out.
+    /// A model of the measured times divided by the times that `hunch` predicts.
     correction: TimeModel,
 }
 
-/// The logarithm of a time, as a linear function of the features. The default makes all alike.
+/// The logarithm of a time, as a linear function of the features. The default makes all times
+/// equal.
 #[derive(Default)]
 pub struct Tariff {
     pub slopes: Vec<f32>,
-    /// A quick candidate is no better for that, so none costs less than a typical one.
+    /// A typical candidate's value. It is the lower limit, so that being quick earns no bonus.
     pub least: f32,
 }
 

@@ -1,23 +1,25 @@
-//! The score expected of a configuration before anything near it is measured.
+//! The expected score of a configuration before anything near it is measured.
 //!
-//! It is linear in two hunches, which are the last of a point's features: that round sizes suit
-//! hardware, and the guide's opinion. Each starts out trusted, and results soon overrule that.
+//! It is linear in two heuristics ("hunches"), which are a point's last two features: how round its
+//! sizes are, and the guide's prediction. Both start with a fixed slope, which results soon
+//! correct.
 
 use super::Point;
 
 pub const HUNCHES: usize = 2;
 /// The slope of each hunch before any result.
 const TRUST: f32 = 2.0;
-/// How much evidence that slope is worth: that of about five results.
+/// The weight of that initial slope: about that of five results.
 const FIRMNESS: f32 = 0.3;
-/// With this many results the trend counts half, since the process itself knows better by then.
+/// With this many results the trend has half its weight, because the Gaussian process is more
+/// accurate by then.
 const HALVED_AT: f32 = 100.0;
 
 #[derive(Clone, Copy)]
 pub struct Trend(pub [f32; HUNCHES]);
 
 impl Trend {
-    /// Ridge regression towards the initial trust.
+    /// Ridge regression towards the initial slopes.
     pub fn fit(points: &[Point], scores: &[f32]) -> Self {
         let share = 1.0 / points.len().max(1) as f32;
         let centre = [0, 1].map(|at| points.iter().map(|p| hunches(p)[at] * share).sum::<f32>());
@@ -33,7 +35,7 @@ impl Trend {
         Self([(ay * bb - by * ab) / determinant * fade, (by * aa - ay * ab) / determinant * fade])
     }
 
-    /// What the trend leaves of each score.
+    /// Each score minus the trend.
     pub fn residuals(self, points: &[Point], scores: &[f32]) -> Vec<f32> {
         let expected = |point| self.0[0] * hunches(point)[0] + self.0[1] * hunches(point)[1];
         points.iter().zip(scores).map(|(point, score)| score - expected(point)).collect()

@@ -16,7 +16,7 @@ use crate::search::strategy::{Origin, Proposal, Strategy};
 use crate::space::Space;
 use crate::spec::Config;
 
-/// The model minds only the latest of the configurations in flight.
+/// The model accounts for at most this many of the latest configurations in flight.
 const MAX_PENDING: usize = 48;
 /// The fewest hints that a guide is fitted to.
 const LEAST_HINTS: u64 = 4;
@@ -71,12 +71,12 @@ impl Model {
     }
 }
 
-/// What lasts from one fit to the next.
+/// The state from one fit to the next.
 struct Round {
     posterior: Posterior,
-    /// Of the posterior's measured points.
+    /// The costs of the posterior's measured points.
     costs: Vec<f64>,
-    /// With their places in the posterior.
+    /// The configurations in flight, with their indices in the posterior.
     in_flight: Vec<(Config, usize)>,
     proposals_left: u64,
     /// It ends early once there are this many results.
@@ -192,7 +192,7 @@ impl Bayesian {
         if let Some(lead) = evaluations.lead() {
             return Some(lead);
         }
-        // The model's hunches may be wrong, so a part of the start ignores them.
+        // The model's heuristics may be wrong, so every fourth initial point ignores them.
         let is_starting = evaluations.taken() < self.starts || self.results.seen() == 0;
         if is_starting && evaluations.taken() % 4 == 3 {
             return self.design_point(evaluations);

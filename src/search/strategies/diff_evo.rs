@@ -28,7 +28,7 @@ enum Base {
 struct Method {
     base: Base,
     differences: usize,
-    /// Cross a run of parameters, not each by its own chance.
+    /// Cross consecutive parameters, instead of each parameter independently.
     exponential: bool,
 }
 

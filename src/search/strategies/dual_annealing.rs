@@ -16,7 +16,7 @@ use crate::spec::Config;
 const VISITING: f64 = 2.62;
 const ACCEPTANCE: f64 = -5.0;
 const START_TEMPERATURE: f64 = 5230.0;
-/// A chain this cold ends, and a new one starts elsewhere.
+/// A chain ends at this temperature, and a new chain starts elsewhere.
 const END_TEMPERATURE: f64 = START_TEMPERATURE * 2e-5;
 
 #[derive(Clone)]
@@ -73,7 +73,7 @@ fn jump(temperature: f64, random: &mut Random) -> f64 {
     let freedom = (3.0 - VISITING) / (VISITING - 1.0);
     let draw = StudentT::new(freedom).map_or(0.0, |student| student.sample(random));
     let jump = draw * temperature.powf(1.0 / (3.0 - VISITING)) / (3.0 - VISITING).sqrt();
-    // So long a jump wraps around to anywhere, and its fraction has lost its precision.
+    // Such a long jump can wrap around to anywhere, and its fractional part has no precision.
     if jump.abs() < 1e8 { jump } else { random.random() }
 }
 

@@ -20,7 +20,7 @@ struct Fireflies {
     attraction: f64,
     absorption: f64,
     jitter: f64,
-    /// More than `size` where more slots than that would otherwise idle.
+    /// There are more than `size` if slots would otherwise be idle.
     flies: Vec<Firefly>,
     idle: VecDeque<usize>,
 }
@@ -28,9 +28,9 @@ struct Fireflies {
 struct Firefly {
     point: Vec<f64>,
     cost: f64,
-    /// Where it is being evaluated. Until then others see it where it was.
+    /// The point being evaluated. Other fireflies see `point` until the result arrives.
     heading: Vec<f64>,
-    /// Moves in a row that met a taken configuration.
+    /// Consecutive moves that ended on a configuration that was already taken.
     repeats: u32,
 }
 

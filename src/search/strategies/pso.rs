@@ -18,7 +18,7 @@ struct Swarm {
     inertia: f64,
     own_pull: f64,
     social_pull: f64,
-    /// More than `size` where more slots than that would otherwise idle.
+    /// There are more than `size` if slots would otherwise be idle.
     particles: Vec<Particle>,
     idle: VecDeque<usize>,
     /// The particle that has seen the lowest cost.
@@ -30,7 +30,7 @@ struct Particle {
     velocity: Vec<f64>,
     best_point: Vec<f64>,
     best_cost: f64,
-    /// Moves in a row that met a taken configuration.
+    /// Consecutive moves that ended on a configuration that was already taken.
     repeats: u32,
 }
 
