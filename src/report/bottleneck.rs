@@ -1,15 +1,15 @@
-//! Names what held a run back, and its cure, in one sentence.
+//! Names a run's bottleneck and how to remove it, in one sentence.
 
 use super::Overview;
 use super::text::{counted, duration, percent};
 use super::usage::share;
 use crate::task::Sharing::Alone;
 
-/// A worker that is busy for more of its time than this is the limit.
+/// Slots or compilers that are busy for more than this fraction of the time are the bottleneck.
 const BUSY: f64 = 0.6;
-/// A task shorter than this many seconds can be outweighed by the work of starting it.
+/// For a task shorter than this many seconds, starting it can take longer than running it.
 const SMALL_TASK: f64 = 0.05;
-/// Waits shorter than this many seconds are not worth a cure.
+/// Waits shorter than this many seconds are not reported.
 const WORTH_CURING: f64 = 2.0;
 
 pub fn sentence(overview: &Overview) -> Option<String> {
@@ -71,7 +71,7 @@ fn slots_that_compile(overview: &Overview) -> Option<String> {
     })
 }
 
-/// Compilers pause while a processor is being timed.
+/// Compilers pause while a kernel is timed on the CPU.
 fn taking_turns(overview: &Overview) -> Option<String> {
     let usage = &overview.usage;
     let together = usage.slot_use() + usage.compiler_use();
@@ -118,7 +118,7 @@ fn small_tasks(overview: &Overview) -> Option<String> {
     let usage = &overview.usage;
     let each = usage.measure / usage.runs as f64;
     let useful = usage.measure + usage.verify + usage.transfer + usage.timed_out + usage.crashed;
-    // Starting a process is inside a sub-job's own time, so only its length can tell.
+    // A sub-job's time includes starting its process, so only a very short time shows overhead.
     let outweighed = share(useful, usage.offered.slots) < 0.5
         || (overview.is_batch() && each < SMALL_TASK / 10.0);
     if usage.runs < 20 || each > SMALL_TASK || !outweighed || usage.compiler_use() > 0.1 {

@@ -1,4 +1,5 @@
-//! Lays a run's invocations end to end, so that a resumed run has one clock and one set of lanes.
+//! Joins a run's invocations into one timeline, so that a resumed run has one clock and one set of
+//! lanes.
 
 use std::collections::HashMap;
 
@@ -11,12 +12,12 @@ use crate::task::{Capacity, Span};
 pub struct Course {
     /// When the current invocation began, on the run's clock.
     pub offset: f64,
-    /// And on the calendar.
+    /// The same moment as a Unix time.
     pub unix_time: f64,
     pub now: f64,
-    /// By name, and by a number among the agents that share it.
+    /// The key is the node's name, and a number that distinguishes agents with the same name.
     hosts: IndexMap<(String, usize), Option<Capacity>>,
-    /// The current invocation's agents.
+    /// Maps the current invocation's agents to indices in `hosts`.
     agents: HashMap<u32, usize>,
     namesakes: HashMap<String, usize>,
 }

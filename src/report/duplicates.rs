@@ -8,7 +8,7 @@ use crate::task::Outcome;
 
 #[derive(Debug, Clone, Default)]
 pub struct Duplicates {
-    /// The winner's.
+    /// The winner's fingerprint.
     fingerprint: Option<String>,
     count: u64,
     /// The parameters in which any of them differs from the winner.
@@ -16,13 +16,13 @@ pub struct Duplicates {
 }
 
 impl Duplicates {
-    /// One for each verdict. Only the journal has the results that were reused.
+    /// Returns one for each verdict. It reads the journal, because reused results are only there.
     pub fn find(reader: &mut Reader, verdicts: &[Verdict]) -> Result<Vec<Self>, JournalError> {
         let mut all = vec![Self::default(); verdicts.len()];
         let mut unseen = verdicts.iter().filter(|verdict| !verdict.ranking.is_empty()).count();
         for entry in reader.results() {
             let entry = entry?;
-            // A run whose results have no fingerprints, such as a replay, is not read through.
+            // Stop early if the results have no fingerprints, as in a replay.
             if unseen == 0 || (entry.outcome == Outcome::Ok && entry.fingerprint.is_none()) {
                 break;
             }
@@ -65,7 +65,7 @@ impl Duplicates {
     }
 }
 
-/// The position of the verdict on an entry's search, and that search's winner.
+/// The index of the verdict for an entry's search, and that search's winner.
 fn winner_over<'a>(entry: &Entry, verdicts: &'a [Verdict]) -> Option<(usize, &'a Parameters)> {
     let at = verdicts.iter().rposition(|verdict| verdict.is_for(&entry.class, &entry.size))?;
     Some((at, &verdicts[at].ranking.first()?.parameters))

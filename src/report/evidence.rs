@@ -1,4 +1,4 @@
-//! What a verdict shows, in the words that the summary, the report and the header share.
+//! Sentences about a verdict, shared by the summary, the report and the header.
 
 use super::duplicates::Duplicates;
 use super::text::{self, counted, one_line, percent};

@@ -24,7 +24,7 @@ pub struct Failures {
 #[derive(Debug)]
 pub struct Cause {
     pub outcome: Outcome,
-    /// The telling line of the first example's message.
+    /// The most informative line of the first example's message.
     pub headline: String,
     pub count: u64,
     pub examples: Vec<Example>,
@@ -84,7 +84,7 @@ impl Failures {
 }
 
 impl Example {
-    /// A sub-job's log and its end: stderr, or stdout if that alone has anything.
+    /// The path and last lines of a sub-job's stderr log, or of its stdout log if stderr is empty.
     pub fn log(&self, logs: &Path) -> Option<(PathBuf, String)> {
         let number = self.job?;
         [LogStream::Stderr, LogStream::Stdout].into_iter().find_map(|stream| {
@@ -103,14 +103,14 @@ fn tail(path: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into())
 }
 
-/// The line that says most: a compiler's first error without its place, or else the first line
-/// and, of a program that exited, its last words.
+/// The most informative line: a compiler's first error without its location, or else the first
+/// line. For a program that exited, the last line is added.
 fn headline(outcome: Outcome, message: &str, exit_code: Option<i32>) -> String {
     let mut lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
     let error = lines.clone().filter(|_| outcome == Outcome::CompileFailed).find_map(|line| {
         let markers = ["error:", "error #", "error   :"];
         let start = markers.iter().filter_map(|marker| line.find(marker)).min()?;
-        // The assembler's name is all that precedes its `error   :`.
+        // Keep the whole line for ptxas, because only its name precedes `error   :`.
         line.get(if line.starts_with("ptxas") { 0 } else { start }..)
     });
     let headline = match (error, lines.next(), lines.next_back(), exit_code) {

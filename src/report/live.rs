@@ -1,4 +1,4 @@
-//! What is said of a run while it goes: a panel for a terminal, a line for a log.
+//! Progress of a running run: a panel for a terminal, or a line for a log.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -20,7 +20,7 @@ struct Moment {
     offered: Offer,
 }
 
-/// The run's recent past.
+/// Recent samples of the run's counters, for rates and loads.
 #[derive(Debug, Default)]
 pub struct Pace {
     moments: VecDeque<Moment>,
@@ -162,7 +162,7 @@ pub fn panel(overview: &Overview, pace: &Pace, palette: Palette, width: usize) -
     )));
     for (name, noun, load, number) in workers.into_iter().filter(|worker| worker.3 > 0.0) {
         let gauge = gauge(load, gauge_width, palette);
-        // Work is known only once it has ended.
+        // The load is unknown until the first task has ended.
         let load =
             if usage.search_end > 0.0 { format!(", {:.0}% busy", load * 100.0) } else { "".into() };
         lines.push(format!("{}{gauge}  {}{load}", label(name), counted(number as u64, noun)));

@@ -1,9 +1,9 @@
-//! What is made of a journal: the summary, the status, exports and the HTML report.
+//! Turns a journal into the summary, the status, exports and the HTML report.
 //!
-//! An `overview` folds an invocation's records, with their `usage`, `failures` and `duplicates`. `live`,
-//! `summary` and `status` put it into words, with `evidence` and `bottleneck` for the judgements and
-//! `text` and `terminal` for the form. `export` and `html` stream every result from the journal, on
-//! the one clock of `course`.
+//! `overview` accumulates an invocation's records, with their `usage`, `failures` and `duplicates`.
+//! `live`, `summary` and `status` describe it in words. `evidence` and `bottleneck` write the
+//! conclusions, and `text` and `terminal` do the formatting. `export` and `html` stream every
+//! result from the journal, on the single clock of `course`.
 
 mod bottleneck;
 mod course;

@@ -1,4 +1,4 @@
-//! An invocation as far as its records have told it, in bounded memory.
+//! The state of an invocation according to its records so far, in bounded memory.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ const WARNINGS_KEPT: usize = 50;
 #[derive(Debug, Default)]
 pub struct Overview {
     pub start: Option<Start>,
-    /// The driver's last count, and the results that came after it.
+    /// The driver's last tally, plus the results that came after it.
     pub tally: Tally,
     pub total: Option<u64>,
     pub phase: String,
@@ -25,13 +25,13 @@ pub struct Overview {
     expected_end: Option<f64>,
     pub nodes: BTreeMap<u32, Node>,
     pub verdicts: Vec<Verdict>,
-    /// One for each verdict, once they have been recalled.
+    /// One for each verdict. Filled by `recall`.
     duplicates: Vec<Duplicates>,
     pub compromises: Vec<Compromise>,
     pub warnings: Vec<Note>,
     pub failures: Failures,
     pub usage: Usage,
-    /// Results whose time was doubted, by the reason.
+    /// How many results have each kind of doubt about their time.
     pub doubts: BTreeMap<String, u64>,
     pub ending: Option<Ending>,
     /// The run only fills the compile cache.
@@ -89,7 +89,7 @@ impl Overview {
         Ok(overview)
     }
 
-    /// Adds what takes every result to know, since some may have been reused or replaced.
+    /// Adds the facts that need all results in the journal, because some were reused or replaced.
     pub fn recall(&mut self, reader: &mut Reader) -> Result<(), JournalError> {
         if self.failed() != self.failures.count() {
             self.failures = Failures::default();
@@ -127,7 +127,7 @@ impl Overview {
             Record::Progress(progress) => {
                 self.tally = progress.tally.clone();
                 self.total = progress.total;
-                // An end before it was an earlier invocation's, whose successor's start is damaged.
+                // Any earlier `End` was from an earlier invocation: this one's `Start` is damaged.
                 self.ending = None;
                 self.phase.clone_from(&progress.phase);
                 self.expected_end = progress.seconds_left.map(|left| self.wall() + left);
@@ -198,7 +198,8 @@ impl Overview {
         self.challenge_best(entry);
     }
 
-    /// With several searches only the driver knows which one its best belongs to.
+    /// Updates the best result. With several searches it is left to the driver, which alone knows
+    /// the search that the best belongs to.
     fn challenge_best(&mut self, entry: &Entry) {
         let (class, size) =
             self.only_search.get_or_insert_with(|| (entry.class.clone(), entry.size.clone()));

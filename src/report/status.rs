@@ -1,4 +1,4 @@
-//! Where a run stands: live, finished or killed.
+//! A run's status: live, finished or killed.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -10,7 +10,7 @@ use super::text::{self, count, duration, one_line, printable};
 use super::{Overview, Palette, live, summary, terminal};
 use crate::journal::{Ending, Tally};
 
-/// With more nodes than this, only those in trouble are listed.
+/// With more nodes than this, those with problems are listed first and the rest are cut off.
 const NODES_LISTED: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -43,7 +43,7 @@ impl State {
     }
 }
 
-/// Why a run ended before its time.
+/// Why a run ended early.
 pub fn reason(overview: &Overview) -> Option<&str> {
     match overview.ending.as_ref()? {
         Ending::Done => None,
@@ -62,7 +62,7 @@ pub struct Status<'a> {
     phase: Option<&'a str>,
     total: Option<u64>,
     seconds_left: Option<f64>,
-    /// Of a running run, how long ago it last wrote.
+    /// For a live run, the seconds since it last wrote a record.
     seconds_silent: Option<f64>,
     nodes: Vec<NodeStatus<'a>>,
     damage: Option<String>,

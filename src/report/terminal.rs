@@ -7,7 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::text;
 
-/// Paints text, or leaves it plain.
+/// Colours text, or leaves it plain.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Palette {
     pub colour: bool,
@@ -39,7 +39,7 @@ impl Palette {
     }
 }
 
-/// The lines of an indented table. Columns of numbers are set to the right.
+/// The lines of an indented table. Columns of numbers are right-aligned.
 pub fn table(header: &[String], rows: &[Vec<String>], palette: Palette) -> Vec<String> {
     let safe =
         |row: &[String]| row.iter().map(|cell| text::one_line(cell, 100)).collect::<Vec<_>>();

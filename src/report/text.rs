@@ -8,7 +8,7 @@ use crate::journal::{Entry, Parameters};
 use crate::spec::Objective;
 use crate::task::{DeviceClass, Sharing};
 
-/// Spells out what a terminal would obey. Line breaks and tabs stay.
+/// Escapes the control characters that a terminal would interpret. Line breaks and tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_command = |c: char| {
         let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -149,7 +149,7 @@ pub fn score(objective: &Objective, value: f64) -> String {
     }
 }
 
-/// Words as a shell would need them.
+/// Joins the words, quoted for a shell.
 pub fn command_line<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "=,_-+./:@%".contains(c);
     let quoted =

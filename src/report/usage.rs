@@ -3,17 +3,17 @@
 use crate::journal::{Entry, Purpose};
 use crate::task::Outcome;
 
-/// Times are in seconds, summed over processes. The finalists are counted apart, since they are
-/// meant to have their devices to themselves.
+/// Times are in seconds, summed over processes. The finals are counted separately, because they
+/// leave the other slots idle on purpose.
 #[derive(Debug, Clone, Default)]
 pub struct Usage {
     pub slots: f64,
     pub compilers: f64,
     pub first_join: Option<f64>,
-    /// The time of the last change of workers, and what they had on offer until then.
+    /// When the number of slots or compilers last changed, and their available seconds until then.
     changed_at: f64,
     offered_by_then: Offer,
-    /// The time of the search's last result, and what was on offer until then.
+    /// The time of the search's last result, and the available seconds until then.
     pub search_end: f64,
     pub offered: Offer,
     pub runs: u64,

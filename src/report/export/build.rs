@@ -62,7 +62,8 @@ impl Build {
         build
     }
 
-    /// Keeps the macros that the same configuration also has at another size.
+    /// Keeps only the macros that are equal in `other`, the same configuration's build at another
+    /// size.
     pub fn shared_with(mut self, other: Self) -> Self {
         let differs = |name: &String, text: &mut _| other.macros.get(name) != Some(text);
         self.varying.extend(self.macros.extract_if(.., differs).map(|(name, _)| name));

@@ -19,7 +19,7 @@ struct Choice<'a> {
     build: Build,
 }
 
-/// The journal's recipes, and whether one was asked for that it lacks.
+/// The journal's recipes, and whether a needed recipe was missing.
 #[derive(Default)]
 struct Recipes {
     all: Vec<BuiltWith>,
@@ -65,7 +65,7 @@ pub fn write(
     let mut macros = Macros::default();
     let devices: Vec<_> = won.chunk_by(|a, b| a.class == b.class).collect();
     let (mut choices, mut device_macros) = (Vec::new(), Vec::new());
-    // The first device comes last, as the one for any device that is not named.
+    // The first device comes last, as the default for devices that are not named.
     for (position, &device) in devices.iter().enumerate().cycle().skip(1).take(devices.len()) {
         let Some(first) = device.first() else { continue };
         let target = macros.name("TARGET_", &text::class(&first.class));
@@ -173,7 +173,7 @@ fn comment(text: &str) -> String {
     format!("/* {} */\n", text::one_line(text, 20_000).replace("*/", "* /").replace("/*", "/ *"))
 }
 
-/// Gives unlike texts unlike names.
+/// Makes macro names, so that different texts never get the same name.
 #[derive(Default)]
 struct Macros(HashMap<String, String>);
 

@@ -1,4 +1,4 @@
-//! A closed Kernel Tuner cache.
+//! Writes a Kernel Tuner cache file, with its closing braces.
 
 use std::io::Write;
 
@@ -51,7 +51,7 @@ pub fn write(
 fn record(measured: &Measured, entry: &Entry, unix_time: f64, remeasured: Option<f64>) -> Value {
     let timeline = &entry.timeline;
     let mut ours = Map::new();
-    // A metric keeps its figure, whatever its name.
+    // The first value wins, so a metric is not overwritten by a field of the same name.
     let mut add = |name: &str, value: Value| {
         ours.entry(name).or_insert(value);
     };
@@ -65,7 +65,7 @@ fn record(measured: &Measured, entry: &Entry, unix_time: f64, remeasured: Option
             Outcome::CompileFailed => "CompilationFailedConfig",
             _ => "RuntimeFailedConfig",
         };
-        // Older releases look for the error in the objective's place.
+        // Older Kernel Tuner releases look for the error under the objective's name.
         add(&measured.objective.name, error.into());
         add("__error__", error.into());
         add("outcome", entry.outcome.to_string().into());

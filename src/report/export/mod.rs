@@ -18,9 +18,9 @@ pub use searches::Selection;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// An array with one object a task
+    /// An array with one object per task
     Json,
-    /// One row a task, for spreadsheets
+    /// One row per task, for spreadsheets
     Csv,
     /// The auto-tuning community's results format, for one device and size
     T4,
@@ -57,7 +57,7 @@ impl From<serde_json::Error> for ExportError {
     }
 }
 
-/// Returns what the user should know of the export.
+/// Writes the export, and returns warnings for the user.
 pub fn write(
     reader: &mut Reader,
     format: Format,
@@ -74,7 +74,7 @@ pub fn write(
     }
 }
 
-/// The members of a JSON array or object, one a line.
+/// Writes the members of a JSON array or object, one per line.
 struct Members<'a> {
     out: &'a mut dyn Write,
     any: bool,

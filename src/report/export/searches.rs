@@ -23,9 +23,9 @@ pub struct Selection {
 pub struct Search {
     pub class: DeviceClass,
     pub size: String,
-    /// By the search's own figures.
+    /// The best result by the search's own measurements, ignoring the finals.
     pub best: Option<Entry>,
-    /// The best of those that were not measured again.
+    /// The best objective among the results that were not finalists.
     best_of_the_rest: Option<f64>,
     pub verdict: Option<Verdict>,
 }
@@ -136,7 +136,7 @@ impl Searches {
         }
     }
 
-    /// For a format that holds one search.
+    /// The single selected search, for a format that can hold only one.
     pub fn only(&self, format: &str) -> Result<Measured<'_>, ExportError> {
         let tuning = self.tuning(format)?;
         match (self.all.as_slice(), tuning.objectives.first()) {
@@ -179,16 +179,16 @@ impl Search {
     }
 }
 
-/// One search for a program that takes the best figure for the winner.
+/// One search, exported for a program that takes the best value to be the winner.
 ///
-/// Finalists carry the figures of their second measurement, which chose our winner. Where those
-/// cannot be ranked with the rest, they are all moved together until the winner's equals the
-/// search's best.
+/// Finalists get their values from the finals, which chose our winner. If those values are not
+/// comparable with the search's, they are all scaled so that the winner's equals the search's best.
 pub struct Measured<'a> {
     pub tuning: &'a TuningSubject,
     pub objective: &'a Objective,
     pub search: &'a Search,
-    /// The winner's second figures, and the search's best entry.
+    /// Set if the finalists are scaled: the winner's result in the finals, and the search's best
+    /// entry.
     anchor: Option<(&'a Finalist, &'a Entry)>,
 }
 
@@ -225,7 +225,8 @@ impl<'a> Measured<'a> {
         remark.into_iter().collect()
     }
 
-    /// Visits each result with its Unix time and, for a finalist, its second figure as taken.
+    /// Visits each result with its Unix time and, for a finalist, its unscaled value from the
+    /// finals.
     pub fn each(
         &self,
         reader: &mut Reader,
@@ -274,7 +275,8 @@ impl<'a> Measured<'a> {
     }
 }
 
-/// Keeps order, and takes `from` to `to`.
+/// Scales or shifts `value` by the transformation that maps `from` to `to`. The order of values
+/// stays.
 fn moved(value: f64, from: Option<f64>, to: Option<f64>) -> f64 {
     match from.zip(to) {
         Some((from, to)) if from > 0.0 && to > 0.0 => value / from * to,

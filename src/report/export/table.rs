@@ -71,7 +71,7 @@ impl<'a> Row<'a> {
 }
 
 struct Rows {
-    /// None takes every result.
+    /// `None` selects every result.
     chosen: Option<Searches>,
     verdicts: Vec<Verdict>,
 }
@@ -214,7 +214,7 @@ fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// Puts an apostrophe before what a spreadsheet would take for a formula.
+/// Puts an apostrophe before text that a spreadsheet would read as a formula.
 fn inert(text: &str) -> String {
     let formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if formula || text.starts_with(['\t', '\r', '\n']) { format!("'{text}") } else { text.into() }

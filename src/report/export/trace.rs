@@ -126,7 +126,7 @@ impl Trace<'_> {
         let (thread, last_end) = self.lanes.entry((host, lane)).or_insert((new_thread, 0));
         let mut start = microseconds(self.course.offset + span.start);
         let end = microseconds(self.course.offset + span.start + span.seconds).max(start);
-        // Viewers drop slices that overlap, as neighbours can by rounding.
+        // Rounding can make adjacent slices overlap, and viewers drop slices that overlap.
         if *last_end > start && *last_end - start < 100 {
             start = end.min(*last_end);
         }

@@ -1,7 +1,7 @@
 //! The report: one HTML file with its data, styles and scripts inside.
 //!
-//! `page` gathers the data, of which `rows` and `timeline` bound the two large parts. The scripts
-//! in `assets/` draw it; they share one scope, in the order of `SCRIPTS`.
+//! `page` gathers the data. `rows` and `timeline` limit the size of its two large parts. The
+//! scripts in `assets/` draw it; they share one scope, in the order of `SCRIPTS`.
 
 mod page;
 mod rows;
@@ -16,7 +16,7 @@ use page::Page;
 
 pub const FILE_NAME: &str = "report.html";
 
-/// The browser itself refuses to let the page fetch anything.
+/// The content security policy makes the browser block any network request from the page.
 const HEAD: &str = r#"<!DOCTYPE html>
 <html lang="en">
 <head>

@@ -26,7 +26,7 @@ pub struct Page {
     rows: Rows,
     timeline: Timeline,
     failures: Failures,
-    /// The latest recipe, until a verdict takes it.
+    /// The latest recipe. It belongs to the next verdict.
     recipe: Option<BuiltWith>,
     winners_recipes: Vec<BuiltWith>,
     live: bool,

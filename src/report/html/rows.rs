@@ -37,11 +37,11 @@ impl Serialize for Rounded {
 pub struct Search {
     pub count: u64,
     pub failed: u64,
-    /// Each new best: when, after how many results, and its figure.
+    /// For each new best: its time, the number of results so far, and its objective.
     pub steps: Vec<(f64, u64, f64)>,
     /// The best results that the sample missed, by cost.
     best_missed: Vec<(f64, Placed)>,
-    /// What a missed result must cost less than to be kept.
+    /// A result outside the sample is kept only if its cost is below this.
     bar: Option<f64>,
 }
 
@@ -72,7 +72,7 @@ impl Rows {
     pub fn new(tuning: Option<&TuningSubject>, total: usize) -> Self {
         let declared = tuning.iter().flat_map(|tuning| &tuning.parameters);
         let parameters = declared.map(|parameter| {
-            // The spec's order matters for words. The page sorts numbers itself.
+            // Keep the spec's order for text values. The page sorts numbers itself.
             let words = parameter.values.iter().filter(|value| !value.is_number());
             (parameter.name.clone(), words.take(1000).map(text::value).collect())
         });
@@ -93,7 +93,7 @@ impl Rows {
     pub fn add(&mut self, placed: Placed) -> Option<usize> {
         let entry = &placed.entry;
         self.seen += 1;
-        // Scattered, since every n-th result would fall in step with the parameters.
+        // Sample by a hash, because every n-th result could follow a pattern in the parameters.
         let draw = (self.seen.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as f64 / 2f64.powi(32);
         let sampled = draw * self.total as f64 <= ROWS_KEPT as f64 && self.json.len() < BYTES_KEPT;
         let place = self.searches.entry((entry.class.clone(), entry.size.clone()));

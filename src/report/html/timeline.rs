@@ -11,7 +11,7 @@ use crate::task;
 const BLOCKS_KEPT: usize = 40_000;
 const LANES_KEPT: usize = 400;
 
-/// One task's stay in a lane or, in a long run, that of several neighbours.
+/// One task's time in a lane or, in a long run, several consecutive tasks merged.
 #[derive(Debug, Clone, Copy)]
 struct Block {
     start: f64,
@@ -49,7 +49,7 @@ pub struct Timeline {
     blocks: usize,
     /// Blocks that fit in this many seconds together are merged.
     quantum: f64,
-    /// Hosts from this one on have no lanes.
+    /// Hosts with this index or higher have no lanes.
     hosts_shown: usize,
     lanes_promised: usize,
 }
@@ -70,7 +70,8 @@ struct DrawnLane {
 }
 
 impl Timeline {
-    /// Whole hosts are shown, in the order they came, for as long as there is room.
+    /// Whether a host is drawn. Hosts are added whole, in the order they joined, up to
+    /// `LANES_KEPT`.
     fn shows(&mut self, course: &Course, host: usize) -> bool {
         while self.hosts_shown <= host && self.lanes_promised < LANES_KEPT {
             let capacity = course.capacity(self.hosts_shown);
@@ -130,7 +131,7 @@ impl Timeline {
 
     pub fn finish(mut self, course: &Course) -> Drawing {
         let compiled = self.lanes.keys().any(|(_, lane)| matches!(lane, Lane::Compiler(_)));
-        // A lane that got no work is part of the story.
+        // Draw idle lanes too, because they show unused resources.
         for host in 0..course.host_count() {
             if let Some(capacity) = course.capacity(host).filter(|_| self.shows(course, host)) {
                 let slots = (0..capacity.slots.len() as u32).map(Lane::Slot);

@@ -27,7 +27,7 @@ pub fn why_no_winner(overview: &Overview) -> Option<String> {
         false => format!("no configuration worked. The commonest failure is {}", cause.outcome),
     };
     let message = if example.message.is_empty() { &cause.headline } else { &example.message };
-    // The driver's own account of why it gave up may have quoted it already.
+    // The driver's reason for stopping may already quote this message.
     let is_quoted = |why: &str| {
         why.contains(&cause.headline)
             || message.lines().next().is_some_and(|line| why.contains(line))

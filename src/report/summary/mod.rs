@@ -16,7 +16,7 @@ pub fn results(overview: &Overview, logs: Option<&Path>, palette: Palette) -> St
     let mut paragraphs = winners::paragraphs(overview, palette);
     paragraphs.push(match overview.is_batch() {
         true => failed::jobs(overview, logs, palette),
-        // `why_no_winner` tells all of a lone failure.
+        // `why_no_winner` fully describes a single failure.
         false if overview.has_one_configuration() && overview.finished() == 1 => vec![],
         false => failed::configurations(overview, palette),
     });

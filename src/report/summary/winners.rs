@@ -51,7 +51,7 @@ fn finalists_table(
     figures.extend((first.time.is_some() && !figures.contains(&"time")).then_some("time"));
     let has_spread = finalists.iter().any(|finalist| finalist.spread.is_some());
     let mut header = vec!["#".to_owned()];
-    // Many parameters would not fit, and the winner's line has those on which all agree.
+    // If many parameters do not fit, show those that vary. The winner's line shows the rest.
     let is_crowded = first.parameters.len() > PARAMETERS_THAT_FIT && finalists.len() > 1;
     let varies =
         |name: &str| finalists.iter().any(|f| f.parameters.get(name) != first.parameters.get(name));
@@ -75,7 +75,7 @@ fn finalists_table(
     terminal::table(&header, &rows.collect::<Vec<_>>(), palette)
 }
 
-/// Every figure of a configuration that had no rivals.
+/// All values of the only configuration of a run.
 fn only_result(verdict: &Verdict, palette: Palette) -> Paragraph {
     let Some(only) = verdict.ranking.first() else { return vec![] };
     let parameters = one_line(&text::assignments(&only.parameters), 2000);

@@ -69,7 +69,7 @@ function viewOf(position) {
   };
 }
 
-// Deals a parameter's values, in order, into at most so many bins.
+// Divides a parameter's values, in order, into at most `most` bins.
 function binsOf(parameter, among, most) {
   const seen = new Uint8Array(parameter.values.length);
   for (const row of among) seen[row.values[parameter.column] ?? -1] = 1;

@@ -3,8 +3,8 @@
 
 const sumOfSquares = (values) => values.reduce((sum, value) => sum + value * value, 0);
 
-// Fits one mean to each group of the centred values. `explained` is the sum of squares that the means
-// account for, less what chance alone would (epsilon squared), or null where that cannot be told.
+// Fits one mean to each group of the centred values. `explained` is the sum of squares that the
+// means account for, minus what chance would (epsilon squared). It is null with too few values.
 function fitGroups(values, squares, { groupOf, size }) {
   const [sums, counts] = [new Float64Array(size), new Float64Array(size)];
   for (let row = 0; row < values.length; row += 1) {
@@ -18,8 +18,8 @@ function fitGroups(values, squares, { groupOf, size }) {
   return { means, explained: values.length > filled ? Math.max(0, between - (filled - 1) * noise) : null };
 }
 
-// Each grouping's share of the figures' variance. The strongest is taken out before the next is judged,
-// since its effect would count as noise, and hide a small one.
+// Each grouping's share of the variance. The strongest effect is subtracted before the next is
+// estimated, because it would count as noise and hide a small effect.
 function importances(figures, groupings) {
   const mean = figures.reduce((sum, figure) => sum + figure, 0) / figures.length;
   let rest = figures.map((figure) => figure - mean);
@@ -32,7 +32,7 @@ function importances(figures, groupings) {
     let strongest = null;
     for (const index of waiting) {
       const { means, explained } = fitGroups(rest, squares, groupings[index]);
-      // Anything smaller comes of the figures' rounding.
+      // A smaller share comes from rounding.
       shares[index] = explained && (explained > 1e-9 * variation ? explained / variation : 0);
       if (shares[index] > (strongest ? shares[strongest.index] : 0)) strongest = { index, means };
     }

@@ -1,5 +1,5 @@
 
-// The top of the page, what won, what failed, and under which conditions.
+// The top of the page, and the cards for the winner, the failures and the conditions.
 
 const STATES = {
   empty: ["nothing recorded", "idle"], running: ["running", "live"], finished: ["finished", "good"],
@@ -50,7 +50,7 @@ function snippetBox(snippets) {
   const code = html("pre", { id: "snippet" });
   const copy = html("button", { class: "copy", onclick: () => {
     getSelection().selectAllChildren(code);
-    // The clipboard API is closed to pages that were not served securely.
+    // The clipboard API is not available to pages that were not served securely.
     copy.textContent = document.execCommand("copy") ? "Copied" : "Selected";
   } });
   const choose = (chosen) => {
@@ -103,7 +103,7 @@ function simpleTable(header, body) {
 
 function finalistsCard({ verdict }) {
   if (!verdict || (verdict.ranking.length < 2 && !verdict.default)) return null;
-  // Figures of the search cannot be set beside those that were measured again.
+  // Results from the search are not comparable with those from the finals.
   const shown = verdict.ranking.filter((each) => each.rounds > 0 || verdict.ranking[0].rounds === 0).slice(0, 20);
   const varies = (_, column) => parameters.find(({ name }) => name === shown[0].values[column]?.[0])?.values.length !== 1;
   const isDefault = (finalist) => verdict.default && assignments(finalist.values) === assignments(verdict.default.values);

@@ -3,7 +3,7 @@
 
 // The parameters that took several values, the most important first.
 function effectsOf(view) {
-  // Ratios matter where figures are positive, and a few very slow results must not drown the rest.
+  // Use logarithms for positive values, so that a few very slow results do not dominate.
   const transform = view.sorted[0] > 0 ? Math.log : (value) => value - view.sorted[0];
   const effects = parameters.map((parameter) => {
     const bins = binsOf(parameter, view.all, 24);
@@ -117,7 +117,7 @@ function heatMap(view, axes, statistic, onPick) {
 function heatMapCard(view, effects, onPick) {
   if (effects.length < 2 || !view.good.length) return null;
   const statistics = [bestOf, (sorted) => quantile(sorted, 0.5)];
-  // It opens on two parameters that matter and have enough values to make a picture, the wider across.
+  // Start with two important parameters that have many values. The one with more values is on x.
   const width = (index) => effects[index].bins.labels.length;
   const appeal = (index) => Math.sqrt((effects[index].importance ?? 0) + 0.001) * (Math.min(width(index), 12) - 1.5);
   const pair = effects.map((_, index) => index).sort((a, b) => appeal(b) - appeal(a)).slice(0, 2);

@@ -88,7 +88,7 @@ function frame(across, up, { width = 540, height = 250, left = 50, xTitle, yTitl
   return { root, box, add, atX, atY, x: (value) => atX(across.place(value)), y: (value) => atY(up.place(value)) };
 }
 
-// One path for any number of points, with one dot for all that fall together. Pointing names them.
+// Draws any number of points as one path, merging points that overlap. Hovering shows a tooltip.
 function dots(plot, items, xOf, yOf, describe) {
   const cells = new Map();
   const cell = items.length > 3000 ? 3 : 1;

@@ -61,7 +61,7 @@ function distributionCard(view) {
 
 // The points that no other beats on both axes, in order of the first. A sign of -1 maximises.
 function frontOf(points, [across, up]) {
-  // Most are beaten by the best on either axis, and need no sorting.
+  // Before sorting, drop the points that the best point on either axis beats. Most points are.
   const [left, low] = [(point) => across * point.x, (point) => up * point.y];
   const [first, last] = [left, low].map((costOf) => points.reduce((best, point) => (costOf(point) < costOf(best) ? point : best), points[0]));
   const contenders = points.filter((point) => low(point) <= low(first) && left(point) <= left(last));

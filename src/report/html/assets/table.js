@@ -35,7 +35,7 @@ const COMPARISONS = {
   "<": (a, b) => a < b, ">": (a, b) => a > b, "=": (a, b) => a === b,
 };
 
-// A filter's words must all hold. Each is a comparison such as `tile<4`, or text to look for.
+// A row must match every term. A term is a comparison such as `tile<4`, or text to look for.
 function filterOf(query, columns) {
   const terms = query.replace(/(\w) +(<=|>=|!=|=|<|>) +/g, "$1$2").match(/(?:[^\s"]|"[^"]*"?)+/g) ?? [];
   const tests = terms.map((quoted) => {

@@ -72,7 +72,7 @@ function paintTimeline(canvas, { placed, height }, [from, to], left) {
         pen.fillRect(left + column, top + tall * (1 - filled[column]), 1, tall * share);
       }
     }
-    // Where there is room, a hairline parts each task from the next.
+    // If there is room, a thin line separates each task from the next.
     const perSecond = columns / (to - from);
     if (lane.blocks.length * 5 > (timeline.seconds || 1) * perSecond) return;
     pen.fillStyle = colour("card");
