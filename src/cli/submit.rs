@@ -87,10 +87,10 @@ enum Kind {
     Run(run::Args),
 }
 
-/// What the job is to do, once checked.
+/// The job's work, after it has been checked.
 struct Checked {
     arguments: Vec<String>,
-    /// Only for an array.
+    /// Each array element's spec and run directory. Empty if the job is not an array.
     elements: Vec<(String, String)>,
     outputs: Vec<String>,
     /// The most that one task needs.

@@ -15,7 +15,7 @@ const LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Listing {
     pub driver: String,
-    /// Those that we may open, in PCI order.
+    /// The GPUs that this process may open, in PCI order.
     pub cards: Vec<Card>,
 }
 

@@ -51,7 +51,7 @@ fn loaded_path() -> Option<String> {
     paths.find(|path| path.contains("/libcuda.so")).map(String::from)
 }
 
-/// What a child with this environment sees, or why its driver does not work.
+/// The GPUs that a child with this environment sees, or why its driver does not work.
 pub fn look(environment: &Environment) -> io::Result<Result<Sight, String>> {
     process::ask_driver("probe", environment)
 }

@@ -14,10 +14,10 @@ const LEVEL_ZERO: &str = "ZE_AFFINITY_MASK";
 /// A compiler's memory for a typical kernel. If a compiler is killed for lack of memory, the agent
 /// runs fewer compilers.
 const COMPILER_BYTES: u64 = 448 << 20;
-/// For the driver, the agent and the workers.
+/// Memory reserved for the driver, the agent and the workers.
 const RESERVED_BYTES: u64 = 256 << 20;
 
-/// What an agent may use.
+/// The GPUs, cores and memory that an agent may use.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Share {
     /// The allocated GPUs, as in `CUDA_VISIBLE_DEVICES`. None allows all.

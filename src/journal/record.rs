@@ -324,7 +324,7 @@ pub struct End {
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Done,
-    /// By a signal or Slurm's time limit. Running again resumes.
+    /// Stopped by a signal or Slurm's time limit. Running again resumes.
     Interrupted(String),
     Unable(String),
     BadSpec(String),

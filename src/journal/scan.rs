@@ -50,7 +50,6 @@ impl Damage {
     }
 }
 
-/// Where a line is.
 #[derive(Debug, Clone, Copy)]
 pub struct LinePosition {
     pub offset: u64,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// One `survey` line. An invocation writes some after its `Start`, and some after its `End`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
-    /// It was taken after the invocation's tasks.
+    /// Whether the survey was taken after the invocation's tasks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ended: bool,
     /// Only in an invocation's first survey.

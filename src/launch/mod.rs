@@ -130,7 +130,7 @@ pub fn survey() -> Result<(Vec<String>, Share), LaunchError> {
     Ok((nodes.unwrap_or_else(|| vec![node_name(&place)]), share(&place)))
 }
 
-/// What this process may use of its node, by its variables and by what Slurm says.
+/// The resources that this process may use on its node, according to its variables and Slurm.
 pub fn share(place: &SlurmContext) -> Share {
     let mut share = Share::of_process();
     let Some((job, node)) = place.job().and_then(|job| Some((job, job.node.as_ref()?))) else {

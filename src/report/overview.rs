@@ -81,7 +81,7 @@ impl Node {
 }
 
 impl Overview {
-    /// Of a run's latest invocation.
+    /// Reads the overview of a run's latest invocation.
     pub fn read(reader: &mut Reader) -> Result<Self, JournalError> {
         let mut overview = Self { start: reader.start().cloned(), ..Self::default() };
         reader.invocation(|record| overview.see(&record))?;

@@ -41,7 +41,7 @@ pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
     text.chars().take(most.saturating_sub(3)).chain("...".chars()).collect()
 }
 
-/// With four significant digits.
+/// Formats a number with four significant digits.
 pub fn number(value: f64) -> String {
     let size = value.abs();
     if value == 0.0 || !value.is_finite() || (value.fract() == 0.0 && size < 1e12) {
@@ -53,7 +53,7 @@ pub fn number(value: f64) -> String {
     }
 }
 
-/// With commas between the thousands.
+/// Formats a count with commas between the thousands.
 pub fn count(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
@@ -94,12 +94,12 @@ pub fn timestamp(unix_time: f64) -> String {
     humantime::format_rfc3339_millis(std::time::UNIX_EPOCH + since.unwrap_or_default()).to_string()
 }
 
-/// As Python prints it.
+/// Formats a value as Python prints it.
 pub fn value(value: &serde_json::Value) -> String {
     Value::from_json(value).map_or_else(|| value.to_string(), |value| value.to_string())
 }
 
-/// As a kernel's compiler gets it.
+/// Formats a value as a kernel's compiler gets it.
 pub fn c_value(given: &serde_json::Value) -> String {
     given.as_bool().map_or_else(|| value(given), |flag| u8::from(flag).to_string())
 }

@@ -26,7 +26,7 @@ const PREFERENCES: &[&str] = &[
     "SLURM_TIME_FORMAT",
 ];
 
-/// What `srun` sets, and `sbatch` and `salloc` do not. `*` stands for any ending.
+/// Variables that `srun` sets, but `sbatch` and `salloc` do not. `*` stands for any ending.
 const OF_STEP: &[&str] = &[
     "SLURM_STEP*",
     "SLURM_SRUN_COMM_*",

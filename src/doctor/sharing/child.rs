@@ -18,7 +18,7 @@ use crate::gpu::mps;
 
 /// How many kernels run at once: the measured kernel and its neighbours.
 pub const PARTIES: u32 = 8;
-/// With 32 blocks an SM, this takes about a millisecond.
+/// Loop rounds of the kernel. With 32 blocks per SM, a launch takes about a millisecond.
 const ROUNDS: i32 = 12_000;
 /// A second launch is queued behind the first, to halve the gaps that the host leaves.
 const BATCH: u32 = 2;

@@ -196,7 +196,7 @@ fn kernel_and_neighbours(timings: &[Timing]) -> Result<(&Timing, &[Timing]), Sha
 }
 
 impl Study {
-    /// What the rows say of green contexts under MPS, if those could be measured.
+    /// Explains the results for green contexts under MPS, if they could be measured.
     pub fn explanation(&self) -> Option<String> {
         let figures = |kernel, neighbours| {
             let wanted = |case: &Case| {

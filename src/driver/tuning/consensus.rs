@@ -56,7 +56,7 @@ enum State {
 pub struct Consensus {
     checks: Option<Checks>,
     state: State,
-    /// Stands for the baseline's outputs in the journal. Results with another were compared with a
+    /// Identifies the baseline's outputs in the journal. Results with another id were compared with a
     /// baseline that has lost a vote, or that is from a run of other configurations.
     output_id: Option<u32>,
     awaiting_check: BTreeMap<Config, Evaluation>,

@@ -115,7 +115,7 @@ impl Group {
         self.search.restore(standing.config.clone(), Some(&standing.costs));
     }
 
-    /// Gives the results whose outputs have not been compared with the baseline's.
+    /// Returns the results whose outputs have not been compared with the baseline's.
     fn finish_restoring(&mut self, ranks_unverified: bool) -> Vec<Evaluation> {
         let mut unchecked = Vec::new();
         for (evaluation, standing) in std::mem::take(&mut self.restored.unconfirmed).into_values() {

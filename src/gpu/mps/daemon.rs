@@ -83,7 +83,7 @@ impl Daemon {
         }
     }
 
-    /// It changes on `restart`, and is 0 after `quit`.
+    /// The daemon's process id. It changes on `restart`, and is 0 after `quit`.
     pub fn pid(&self) -> u32 {
         self.process().as_ref().map_or(0, |process| process.pid)
     }

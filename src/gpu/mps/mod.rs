@@ -21,7 +21,7 @@ pub const THREAD_PERCENTAGE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 
 const DEFAULT_PIPES: &str = "/tmp/nvidia-mps";
 const PROGRAM: &str = "nvidia-cuda-mps-control";
-/// What a daemon makes in its pipe directory.
+/// The socket that a daemon creates in its pipe directory.
 const SOCKET: &str = "control";
 const PID_FILE: &str = "nvidia-cuda-mps-control.pid";
 

@@ -1,4 +1,4 @@
-//! What won each search, and its rivals.
+//! The winner and the next best configurations of each search.
 
 use super::Paragraph;
 use crate::journal::{Compromise, Ending, Finalist, Verdict};

@@ -7,7 +7,7 @@ use crate::search::walkers::Walker;
 
 pub async fn descend(walker: &mut Walker, mut here: Visit) -> Visit {
     let extents = moves::extents(&walker.space);
-    // As a share of each axis.
+    // The trust radius, as a fraction of each axis.
     let mut radius = 1.0;
     while radius * longest(&extents) >= 0.75 {
         let reach: Vec<f64> = extents.iter().map(|e| (e * radius).round().max(1.0)).collect();

@@ -28,7 +28,8 @@ impl Walk for BasinHopping {
         let extents = moves::extents(&walker.space);
         let start = (moves::point_of(&walker.space, &start), walker.cost(&start).await);
         let mut basin = self.minimizer.descend(&mut walker, start).await;
-        // As a share of each axis. It adapts so that about half the hops are accepted.
+        // The hop's length, as a fraction of each axis. It adapts so that about half the hops are
+        // accepted.
         let mut reach: f64 = 0.5;
         loop {
             let hop = basin.0.iter().zip(&extents).map(|(at, extent)| {

@@ -21,7 +21,7 @@ const MAX_PENDING: usize = 48;
 /// The fewest hints that a guide is fitted to.
 const LEAST_HINTS: u64 = 4;
 const LONGEST_ROUND: u64 = 48;
-/// In standard deviations of the scores.
+/// The margin of expected improvement, in standard deviations of the scores.
 const MARGIN: f32 = 0.5;
 /// From this many results on, every other proposal stays within two parameters of the best.
 const REFINE_AFTER: u64 = 84;
@@ -79,7 +79,7 @@ struct Round {
     /// The configurations in flight, with their indices in the posterior.
     in_flight: Vec<(Config, usize)>,
     proposals_left: u64,
-    /// It ends early once there are this many results.
+    /// The round ends early when there are this many results.
     results_limit: u64,
 }
 

@@ -68,7 +68,7 @@ fn heat(round: f64) -> f64 {
     START_TEMPERATURE * growth(1.0) / growth(round)
 }
 
-/// In lengths of the axis. Tsallis's distribution is a scaled Student's t.
+/// A random jump, in lengths of the axis. Tsallis's distribution is a scaled Student's t.
 fn jump(temperature: f64, random: &mut Random) -> f64 {
     let freedom = (3.0 - VISITING) / (VISITING - 1.0);
     let draw = StudentT::new(freedom).map_or(0.0, |student| student.sample(random));

@@ -18,7 +18,7 @@ struct Nsga2 {
     crossover: Crossover,
     crossover_chance: f64,
     mutation_chance: f64,
-    /// By front, and within a front the least crowded first.
+    /// Sorted by front, and within a front the least crowded first.
     members: Vec<Member>,
 }
 

@@ -80,7 +80,7 @@ function heatMap(view, axes, statistic, onPick) {
   }
   for (const cell of cells.values()) cell.figure = cell.values.length ? statistic(ascending(cell.values)) : null;
   const figures = ascending([...cells.values()].map((cell) => cell.figure).filter((figure) => figure !== null));
-  // By rank, so that the colours tell the good cells apart however bad the worst is.
+  // Colour by rank, so that good cells differ in colour even if the worst is far off.
   const rankOf = new Map(Array.from(figures, (figure, index) => [figure, index / Math.max(1, figures.length - 1)]));
   const goodness = (figure) => (objective.maximize ? rankOf.get(figure) : 1 - rankOf.get(figure));
   const [wide, tall] = [Math.min(110, 940 / across.labels.length), Math.max(14, Math.min(40, 400 / up.labels.length))];
