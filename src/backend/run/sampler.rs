@@ -266,7 +266,7 @@ mod tests {
     }
 
     #[test]
-    fn a_time_of_zero_ends() {
-        assert_eq!(sample(None, against(0.0), &[0.0]).time, Some(0.0));
+    fn a_time_of_zero_is_a_failure() {
+        assert_eq!(sample(None, against(0.0), &[0.0]).outcome, Outcome::Failed);
     }
 }

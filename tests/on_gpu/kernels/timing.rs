@@ -101,7 +101,7 @@ kernel: {name: k, file: k.cu}
 parameters: {mode: [0, 1]}
 grid: [16 * sm_count]
 block: [256]
-arguments: [{name: out, type: f32, size: 256}]
+arguments: [{name: out, type: f32, size: 256, output: false}]
 observers: [power, core_clock, memory_clock, temperature]
 objective: energy";
     let mut tuning = Tuning::new("k.cu", source, spec);

@@ -33,7 +33,7 @@ fn write_spec(rig: &Rig, values: &str) {
 parameters: {{x: {values}, block_size_x: [1]}}
 problem_size: [1]
 arguments:
-  - {{name: out, type: i32, size: 1, output: true}}
+  - {{name: out, type: i32, size: 1, fill: -1, expected: x}}
   - {{name: nowhere, type: i64, value: 0}}
 metrics: {{granted: sm_count}}
 strategy: {{name: brute_force}}
