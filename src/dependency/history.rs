@@ -313,9 +313,12 @@ impl History {
             return Basis::Content(before);
         };
         let is_input = !track.is_made_by_tasks()
+            && (invocation.start.tuning().is_some() || !track.is_updated_in_place(file))
             && (file.role == Role::Read || track.readers.contains(&(span.invocation, file.usage)));
         let Some(after) = &state.stamp else {
-            return if is_input { Basis::Content(before) } else { Basis::Nothing };
+            // A task may remove its input, as gzip does. Only another file in its place is a change.
+            let is_back = track.at(self.survey).is_some();
+            return if is_input && is_back { Basis::Content(before) } else { Basis::Nothing };
         };
         let changed = if before.is_some() { after.ctime } else { after.mtime };
         // A task that was interrupted may have left no record of when it ran.
@@ -357,6 +360,14 @@ impl History {
 impl Track {
     fn at(&self, survey: usize) -> Option<&Stamp> {
         self.states.iter().rfind(|state| state.survey <= survey)?.stamp.as_ref()
+    }
+
+    /// It is an argument that changed under its jobs in two invocations, and that none of them has
+    /// left as it was. A single change may be the user's edit.
+    fn is_updated_in_place(&self, file: &Dependency) -> bool {
+        file.usage != 0
+            && self.states.iter().filter(|state| state.during_a_task).count() > 1
+            && self.readers.iter().all(|&(_, usage)| usage != file.usage)
     }
 
     /// It did not exist until a task that depends on it ran.

@@ -12,6 +12,7 @@ use super::find::{Finder, Observer};
 use super::history::Span;
 use super::{Dependency, History};
 use crate::journal::{Entry, Journal, JournalError, Purpose};
+use crate::spec::PARAMETER_PREFIX;
 use crate::task::Outcome;
 
 pub struct Jobs {
@@ -70,7 +71,7 @@ impl Jobs {
     /// Surveys the files of a job that is listed now.
     pub fn survey(&mut self, history: &mut History, line: &str, alternative: Option<String>) {
         self.alternatives.extend(alternative.map(|alternative| (line.into(), alternative)));
-        self.files(history, line);
+        self.files(history, "", line);
     }
 
     /// Surveys the files of the jobs that have results with these inputs, once the run is over.
@@ -97,7 +98,8 @@ impl Jobs {
         members: &[bool],
     ) -> Result<Outdated, JournalError> {
         let mut outdated = Outdated::default();
-        if !self.may_be_outdated {
+        // Files that a job's variables name are found only with its result.
+        if !self.may_be_outdated && !self.finder.uses_job_variables {
             return Ok(outdated);
         }
         self.each_result(history, journal, members, |history, entry, span, files| {
@@ -135,22 +137,34 @@ impl Jobs {
         let is_member = |number: usize| members.get(number) == Some(&true);
         journal.past_results(is_member, |invocation, entry| {
             let Some(job) = &entry.job else { return };
-            let files = self.files(history, &job.command);
+            let variables = self.finder.uses_job_variables.then(|| variables(job.number, &entry));
+            let files = self.files(history, &variables.unwrap_or_default(), &job.command);
             let opening = history.invocations[invocation].start.unix_time;
             let start = opening + entry.timeline.run.map_or(entry.at, |run| run.start);
             visit(history, &entry, Span { invocation, start, end: opening + entry.at }, &files);
         })
     }
 
-    fn files(&mut self, history: &mut History, line: &str) -> Rc<[Dependency]> {
-        if let Some((_, files)) = self.last.as_ref().filter(|(last, _)| last == line) {
+    fn files(&mut self, history: &mut History, variables: &str, line: &str) -> Rc<[Dependency]> {
+        let text = match self.alternatives.get(line) {
+            Some(other) => format!("{variables}({line}\n)\n{other}"),
+            None => [variables, line].concat(),
+        };
+        if let Some((_, files)) = self.last.as_ref().filter(|(last, _)| *last == text) {
             return files.clone();
         }
         let mut surveyor = Surveyor { history, may_be_outdated: &mut self.may_be_outdated };
-        let both = self.alternatives.get(line).map(|other| format!("({line}\n)\n{other}"));
-        let files: Rc<[_]> =
-            self.finder.of_line(both.as_deref().unwrap_or(line), &mut surveyor).into();
-        self.last = Some((line.into(), files.clone()));
+        let files: Rc<[_]> = self.finder.of_line(&text, &mut surveyor).into();
+        self.last = Some((text, files.clone()));
         files
     }
+}
+
+/// Shell text that sets the variables which the job had.
+fn variables(number: u64, entry: &Entry) -> String {
+    let columns = entry.parameters.iter().filter_map(|(name, value)| {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        Some(format!("{PARAMETER_PREFIX}{name}={} ; ", shlex::try_quote(&text).ok()?))
+    });
+    columns.chain([format!("KTUNE_TASK={number} ; ")]).collect()
 }

@@ -42,6 +42,7 @@ mod words;
 mod yaml;
 
 pub use background::Background;
+pub use command::PARAMETER_PREFIX;
 pub use digest::Digest;
 pub use draft::draft;
 pub use duration::parse_duration;

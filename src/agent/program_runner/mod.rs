@@ -181,7 +181,7 @@ impl ProgramRunner {
     ) -> Result<Done, String> {
         let mut started = self.start(request)?;
         attachment.note_process(started.tree.leader);
-        let watched = self.watch(&request.kind, &mut started, attachment).await;
+        let watched = self.watch(request, &mut started, attachment).await;
         let Started { mut tree, mut relay, .. } = started;
         let had_exited = tree.exit.is_some();
         let (ended, spoilt_server) = match tree.is_empty || watched.leaves_daemons {

@@ -13,8 +13,8 @@ use crate::agent::processes;
 use crate::agent::program_messages::{FromProgramRunner, ProgramKind, ProgramRequest};
 use crate::spec::Background;
 
-/// A process that ends sooner after its program is a filter or a helper that was told to stop, and
-/// its status means nothing.
+/// A process that ends sooner after its program may be a filter or a helper that was told to stop,
+/// whose status means nothing.
 const STATUS_COUNTS_AFTER: Duration = Duration::from_secs(1);
 /// When background work has gone on for this long, the user is told what it is.
 const NAMED_AFTER: Duration = Duration::from_secs(2);
@@ -35,14 +35,17 @@ pub struct Watched {
 impl ProgramRunner {
     pub(super) async fn watch(
         &mut self,
-        kind: &ProgramKind,
+        request: &ProgramRequest,
         started: &mut Started,
         attachment: &mut Attachment,
     ) -> Watched {
         let Started { tree, clock, relay, delay } = started;
+        let kind = &request.kind;
+        let ends_in_background = matches!(kind, ProgramKind::Job { .. })
+            && request.command.words.last().is_some_and(|line| line.ends_with('&'));
         let (mut timeout, background) = self.limits(kind);
         let mut watched = Watched::default();
-        let mut rest = Rest::default();
+        let mut rest = Rest { is_main_work: ends_in_background, ..Rest::default() };
         // Setting a timer costs a system call, so one that is about to fire is left as it is.
         let due = self.tick.deadline().into_std();
         if self.tick.is_elapsed() || due > clock.next_tick() + SHORTEST_TICK {
@@ -128,6 +131,8 @@ struct Rest {
     since: Option<Duration>,
     waited: Duration,
     is_named: bool,
+    /// The job's line ends in `&`.
+    is_main_work: bool,
     /// Of a build step, whose daemons are not waited for.
     awaited: Vec<u32>,
 }
@@ -142,8 +147,19 @@ impl Rest {
     ) -> bool {
         let is_build = matches!(kind, ProgramKind::Build { .. });
         self.waited = watched.time.saturating_sub(*self.since.get_or_insert(watched.time));
-        let counts = |(pid, _): &&(u32, Exit)| {
-            self.waited > STATUS_COUNTS_AFTER && (!is_build || self.awaited.contains(pid))
+        let counts = |(pid, exit): &&(u32, Exit)| {
+            let is_failure = match *exit {
+                // Its reader needed no more, as with `head`.
+                Exit::Signal(libc::SIGPIPE) => false,
+                // The shell could not start a program.
+                Exit::Code(126 | 127) | Exit::Signal(libc::SIGABRT | libc::SIGBUS) => true,
+                exit => {
+                    self.waited > STATUS_COUNTS_AFTER
+                        || exit.is_program_fault()
+                        || (self.is_main_work && !exit.may_be_interruption())
+                }
+            };
+            is_failure && (!is_build || self.awaited.contains(pid))
         };
         let failure = failed.iter().find(counts).map(|&(_, exit)| exit);
         watched.background_failure = watched.background_failure.or(failure);

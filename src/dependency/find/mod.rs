@@ -72,6 +72,8 @@ pub struct Finder {
     plans: make::Answers,
     /// Tools that gave no answer, for the user.
     pub warnings: BTreeSet<String>,
+    /// Some command has used `KTUNE_TASK` or a parameter's variable.
+    pub uses_job_variables: bool,
 }
 
 /// The search for one command's files.
@@ -104,6 +106,7 @@ impl Finder {
             compilers: compiler::Answers::default(),
             plans: make::Answers::default(),
             warnings: BTreeSet::new(),
+            uses_job_variables: false,
         }
     }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::dependency::ON_PATH;
 
-const SCRIPTS: &str = "jl r pl rb lua js awk tcl";
+const SCRIPTS: &str = "jl r pl pm rb lua js awk tcl";
 const SETTINGS: &str = "toml ini cfg conf nml inp";
 const INPUT_OPTIONS: &[&str] = &["if", "input", "input-file", "infile", "config", "cfg", "mesh"];
 const OUTPUT_OPTIONS: &[&str] = &["o", "of", "out", "output", "output-file", "outfile"];
@@ -230,6 +230,19 @@ impl Search<'_> {
         }
     }
 
+    /// Adds what a file depends on, if it is a script or a source.
+    pub fn follow_file(&mut self, path: &Path, scope: &Scope) {
+        let language = self.language(path);
+        self.follow(path, language, &[], scope);
+    }
+
+    /// Follows text that a shell or Python gets on its standard input.
+    pub fn here_document(&mut self, text: &str, words: &[String], scope: &Scope) {
+        if let Some(word) = words.iter().find(|it| matches!(kind(it), Kind::Shell | Kind::Python)) {
+            self.command(&[word, "-c", text].map(String::from), scope);
+        }
+    }
+
     pub fn source(&mut self, word: &str, scope: &mut Scope) {
         let Some(path) = self.add(word, scope, Role::Read, 0) else { return };
         if self.is_exact() {
@@ -256,6 +269,8 @@ impl Search<'_> {
             let call = r"\b(?:source|include|require|require_relative|dofile|load|do|from)";
             Regex::new(&format!(r#"{call}[ (]+["']([^"'\n]+)["']"#)).expect("it is valid")
         });
+        static PERL_MODULE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\b(?:use|require) +([A-Z][\w:]*)").expect("it is valid"));
         let key = format!("script {} {}", path.display(), scope.directory.display());
         self.remember(key, |search| {
             let mut scripts = vec![path.to_owned()];
@@ -264,12 +279,22 @@ impl Search<'_> {
                 next += 1;
                 let text = read_text(&script, LARGEST_SCRIPT).unwrap_or_default();
                 let places = [script.parent().unwrap_or(path), &scope.directory];
+                let roots = [path.parent().unwrap_or(path), &scope.directory];
+                let modules = PERL_MODULE.captures_iter(&text).flat_map(|found| {
+                    let name = found[1].replace("::", "/") + ".pm";
+                    roots.map(|at| [at.join(&name), at.join("lib").join(&name)])
+                });
                 let names =
                     LOAD.captures_iter(&text).flat_map(|it| places.map(|at| at.join(&it[1])));
                 let extension = path.extension().unwrap_or_default();
-                for file in names.flat_map(|name| [name.with_extension(extension), name]) {
+                for file in names
+                    .map(|name| [name.with_extension(extension), name])
+                    .chain(modules)
+                    .flatten()
+                {
                     let Ok(file) = file.canonicalize() else { continue };
-                    let is_script = file.extension() == path.extension();
+                    let is_script =
+                        file.extension() == path.extension() || has_extension(&file, "pm");
                     let role = if is_script { Role::Read } else { Role::Named };
                     if file.is_file()
                         && search.add_path(&file, role, 0)
@@ -357,8 +382,9 @@ impl Search<'_> {
             if pair[0] == "-o" && words[0].ends_with("sort") {
                 self.add_product(&pair[1], words, scope);
             } else if !edits {
-                if !path.is_dir() {
-                    self.add_path(&path, self.input, 0);
+                // As in `cat job.sh | sh`.
+                if !path.is_dir() && self.add_path(&path, self.input, 0) && words[0] == "cat" {
+                    self.follow_file(&path, scope);
                 }
             } else if self.add_path(&path, Role::Named, 0) && pair[0] != "-f" {
                 self.found.products.push((crate::dependency::normalize(&path), words.join(" ")));
@@ -380,8 +406,7 @@ impl Search<'_> {
                 self.source_tree(&path);
             }
             if self.add_path(&path, Role::Named, 0) {
-                let language = self.language(&path);
-                self.follow(&path, language, &[], scope);
+                self.follow_file(&path, scope);
             }
             let name = source.rsplit('/').next().filter(|_| is_directory);
             let product = name.map_or(target.clone(), |name| format!("{target}/{name}"));
@@ -445,8 +470,7 @@ impl Search<'_> {
             () => Role::Named,
         };
         if self.add_path(&path, role, usage) && !is_output && !is_directory {
-            let language = self.language(&path);
-            self.follow(&path, language, &[], scope);
+            self.follow_file(&path, scope);
         }
     }
 }

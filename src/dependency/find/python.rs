@@ -26,6 +26,9 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| {
     let runners = "system|run|call|check_call|check_output|Popen";
     pattern(&format!(r"\b(?:({readers})|{runners})\(\s*\[?\s*(f?[\x22'][^\n\])]*)"))
 });
+/// Does what `open` does.
+static PATH_CALL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"\bPath\((["'][^\n(),]*)\)\.(?:read_\w+|open)\("#));
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([^"\n]*)"|'([^'\n]*)'"#));
 
 fn literals(text: &str) -> impl Iterator<Item = &str> {
@@ -130,7 +133,8 @@ impl Search<'_> {
             }
         }
         DYNAMIC_IMPORT.captures_iter(code).for_each(|found| self.import(&found[1], None, imports));
-        for found in CALL.captures_iter(code) {
+        let code = PATH_CALL.replace_all(code, "open($1, ").replace("sys.executable", "'python'");
+        for found in CALL.captures_iter(&code) {
             let words: Vec<String> = literals(&found[2]).map(String::from).collect();
             let is_writing = |mode: &String| mode.len() <= 3 && mode.contains(['w', 'a', 'x', '+']);
             match &words[..] {

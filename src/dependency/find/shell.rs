@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::syntax::{self, Item, Redirect, Simple, unit_length};
 use super::{Role, Search};
+use crate::spec::PARAMETER_PREFIX;
 
 /// Stands in a word for text that is known only when the command runs.
 pub const UNKNOWN: char = '\u{1}';
@@ -81,6 +82,19 @@ fn is_in_a_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+/// The start of what `seq` prints for whole numbers.
+fn sequence(arguments: &[String]) -> Option<String> {
+    let numbers: Vec<i64> = arguments.iter().map(|it| it.parse().ok()).collect::<Option<_>>()?;
+    let (first, step, last) = match numbers[..] {
+        [last] => (1, 1, last),
+        [first, last] => (first, 1, last),
+        [first, step, last] if step > 0 => (first, step.try_into().ok()?, last),
+        _ => return None,
+    };
+    let numbers = (first..=last).step_by(step).take(MOST_TURNS);
+    Some(numbers.map(|number| number.to_string()).collect::<Vec<_>>().join(" "))
+}
+
 impl Search<'_> {
     /// Returns what the last command prints, where that is a path that can be worked out.
     pub fn shell(&mut self, text: &str, scope: &mut Scope) -> Option<String> {
@@ -127,7 +141,15 @@ impl Search<'_> {
                     _ if matches!(first, Some("while" | "until")) => loops.push(Default::default()),
                     _ => {}
                 }
-                let is_used = |name: &str| command.words.iter().any(|word| word.contains(name));
+                let is_used = |name: &str| {
+                    let targets = command.redirects.iter().map(|(_, target)| target);
+                    let mut uses = command
+                        .words
+                        .iter()
+                        .chain(targets)
+                        .flat_map(|word| word.split('$').skip(1));
+                    uses.any(|text| text.trim_start_matches('{').starts_with(name))
+                };
                 match loops.iter().rfind(|(name, values)| !values.is_empty() && is_used(name)) {
                     Some((name, values)) => values.iter().take(MOST_TURNS).for_each(|value| {
                         scope.set(name, value);
@@ -166,14 +188,22 @@ impl Search<'_> {
             .collect();
         let words = self.expand_all(&command.words[settings.len()..], scope);
         for (redirect, target) in &command.redirects {
+            if *redirect == Redirect::Text {
+                self.here_document(target, &words, scope);
+                continue;
+            }
             let target = self.expand(target, scope, true).concat();
             if *redirect != Redirect::Input && target.contains(UNKNOWN) {
                 self.input = Role::Named;
             }
             match redirect {
-                Redirect::Input => drop(self.add(&target, scope, self.input, 0)),
+                Redirect::Input => {
+                    if let Some(path) = self.add(&target, scope, self.input, 0) {
+                        self.follow_file(&path, scope);
+                    }
+                }
                 Redirect::Output => self.add_printed(&target, &words, scope),
-                Redirect::Log => drop(self.add(&target, scope, Role::Written, 0)),
+                _ => drop(self.add(&target, scope, Role::Written, 0)),
             }
         }
         let Some((program, arguments)) = words.split_first() else {
@@ -186,6 +216,13 @@ impl Search<'_> {
             "cd" | "pushd" => scope.enter(operand?),
             "pwd" => return scope.variable("PWD"),
             "echo" => return Some(arguments.join(" ")),
+            "seq" => return sequence(arguments),
+            "trap" => {
+                // It runs last, and so changes nothing for the commands that follow.
+                let (text, before) = (arguments.first()?, (self.input, self.has_cleaned));
+                self.shell(text, &mut scope.clone());
+                (self.input, self.has_cleaned) = before;
+            }
             "realpath" | "readlink" => {
                 return Some(scope.directory.join(operand?).to_str()?.into());
             }
@@ -214,7 +251,11 @@ impl Search<'_> {
                 || word.find('[').is_some_and(|at| word[at..].contains(']')))
                 && !word.ends_with(['\'', '"', '}'])
                 && !word.contains("$?");
-            for field in self.expand(word, scope, false) {
+            let fields = match syntax::expand_braces(word, MOST_TURNS) {
+                Some(words) => words.iter().flat_map(|it| self.expand(it, scope, false)).collect(),
+                None => self.expand(word, scope, false),
+            };
+            for field in fields {
                 match may_be_pattern.then(|| self.matches(&field, scope)).flatten() {
                     Some(names) => expanded.extend_from_slice(&names),
                     None => expanded.push(field),
@@ -273,6 +314,8 @@ impl Search<'_> {
             return self.shell(text, &mut scope.clone());
         }
         let text = inside("${", "}").unwrap_or(&unit[1..]);
+        self.finder.uses_job_variables |=
+            text.starts_with("KTUNE_TASK") || text.starts_with(PARAMETER_PREFIX);
         if let Some(name) = text.strip_suffix("%/*") {
             return Some(scope.variable(name)?.rsplit_once('/')?.0.into());
         }

@@ -22,6 +22,8 @@ pub enum Redirect {
     Output,
     /// Appends, or takes standard error.
     Log,
+    /// Goes with the text of a here-document, in place of a file's name.
+    Text,
 }
 
 pub fn parse(text: &str) -> Vec<Item<'_>> {
@@ -45,7 +47,7 @@ pub fn parse(text: &str) -> Vec<Item<'_>> {
             (target, rest) = after.split_at(word_length(after));
             match operator {
                 "<" => command.redirects.push((Redirect::Input, target)),
-                "<<" => here_documents.push(target.replace(['\'', '"', '\\'], "")),
+                "<<" => here_documents.push((items.len(), target.replace(['\'', '"', '\\'], ""))),
                 ">" | ">|" if is_stdout => command.redirects.push((Redirect::Output, target)),
                 "<<<" | "<&" | ">&" => {}
                 _ => command.redirects.push((Redirect::Log, target)),
@@ -59,7 +61,15 @@ pub fn parse(text: &str) -> Vec<Item<'_>> {
             match first {
                 b'(' => items.push(Item::OpenSubshell),
                 b')' => items.push(Item::CloseSubshell),
-                b'\n' => here_documents.drain(..).for_each(|end| rest = after_line(rest, &end)),
+                b'\n' => {
+                    for (at, end) in here_documents.drain(..) {
+                        let text;
+                        (text, rest) = split_at_line(rest, &end);
+                        if let Some(Item::Command(command)) = items.get_mut(at) {
+                            command.redirects.push((Redirect::Text, text));
+                        }
+                    }
+                }
                 _ => {}
             }
         } else {
@@ -78,14 +88,33 @@ fn skip_blanks(mut text: &str) -> &str {
     }
 }
 
-fn after_line<'a>(mut text: &'a str, wanted: &str) -> &'a str {
-    while let Some((line, rest)) = text.split_once('\n') {
-        text = rest;
+/// The text before this line, and the text after it.
+fn split_at_line<'a>(text: &'a str, wanted: &str) -> (&'a str, &'a str) {
+    let mut at = 0;
+    for line in text.split_inclusive('\n') {
         if line.trim() == wanted {
-            return text;
+            return (&text[..at], &text[at + line.len()..]);
         }
+        at += line.len();
     }
-    ""
+    (text, "")
+}
+
+/// The first `most` words that a word's first `{a,b}` or `{1..9}` stands for.
+pub fn expand_braces(word: &str, most: usize) -> Option<Vec<String>> {
+    let mut at = 0;
+    while *word.as_bytes().get(at)? != b'{' {
+        at += unit_length(&word[at..]);
+    }
+    let (inside, after) = word[at + 1..].split_once('}')?;
+    let join = |middle: &str| [&word[..at], middle, after].concat();
+    if inside.contains(',') {
+        return Some(inside.split(',').take(most).map(join).collect());
+    }
+    let (first, last) = inside.split_once("..")?;
+    let width = if first.starts_with('0') { first.len().min(32) } else { 0 };
+    let numbers = first.parse::<i64>().ok()?..=last.parse().ok()?;
+    Some(numbers.take(most).map(|number| join(&format!("{number:0width$}"))).collect())
 }
 
 fn word_length(text: &str) -> usize {

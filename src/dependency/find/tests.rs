@@ -99,6 +99,47 @@ fn inputs_are_told_from_outputs_where_the_text_shows_it() {
 }
 
 #[test]
+fn code_on_standard_input_is_followed() {
+    let project =
+        Project::new(&[("a.sh", ". ./b.sh"), ("b.sh", ""), ("a.py", "import b"), ("b.py", "")]);
+    for line in ["bash < a.sh", "cat a.sh | sh", "sh <<E | wc\nsh a.sh\nE", "trap 'sh a.sh' EXIT"] {
+        assert_eq!(project.files(line), "a.sh b.sh", "{line}");
+    }
+    for line in ["python3 < a.py", "env python3 - <<'E'\nimport a\nE\ntrue"] {
+        assert_eq!(project.files(line), "a.py b.py", "{line}");
+    }
+    assert_eq!(project.files("cat <<E\nsh a.sh\nE"), "");
+}
+
+#[test]
+fn names_made_by_braces_and_seq_are_found() {
+    let project = Project::new(&[("p1", ""), ("p2", ""), ("p3", ""), ("p01", "")]);
+    for line in [
+        "cat p{1,2}",
+        "for i in {1..2}; do sh p$i; done",
+        "for i in $(seq 2); do sim < p${i}; done",
+    ] {
+        assert_eq!(project.files(line).replace('?', ""), "p1 p2", "{line}");
+    }
+    assert_eq!(project.files("cat p{01..99999999999} 'p{1,2}'"), "p01");
+}
+
+#[test]
+fn perl_modules_and_pythons_other_ways_to_name_a_file_are_followed() {
+    let python = "Path('c.json').read_text()\nsubprocess.run([sys.executable, 'b.py'])";
+    let project = Project::new(&[
+        ("a.pl", "use strict; use My::Near;"),
+        ("lib/My/Near.pm", "require Far;"),
+        ("Far.pm", ""),
+        ("a.py", python),
+        ("b.py", ""),
+        ("c.json", ""),
+    ]);
+    assert_eq!(project.files("perl -Ilib a.pl"), "Far.pm a.pl lib/My/Near.pm");
+    assert_eq!(project.files("python3 a.py"), "a.py b.py c.json?");
+}
+
+#[test]
 fn python_imports_are_followed() {
     let project = Project::new(&[
         ("app/main.py", "import os, near as n\nfrom pkg.sub import (\n  leaf,  # x\n  thing)"),
@@ -205,7 +246,7 @@ fn scripts_that_call_each_other_without_end_are_given_up() {
 proptest::proptest! {
     #[test]
     fn any_line_is_accepted(
-        line in "((sh|python|cc|cp|env|cd|for|in|done|shift|-c|-m|-o) |[é1 \\\\\n'\"`$(){}<>&;=*~/:%-]){0,16}"
+        line in "((sh|python|cc|cp|env|cd|for|in|done|shift|-c|-m|-o) |[é1 \\\\\n'\"`$(){}<>&;=*~/:%,.-]){0,16}"
     ) {
         Project::new(&[]).files(&line);
     }

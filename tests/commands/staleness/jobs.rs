@@ -149,3 +149,38 @@ fn a_copy_of_jobs_with_no_survey_resumes_although_every_file_is_newer() {
     copy.write("a.sh", "true # edited");
     assert_eq!(counts(&run(&copy)), (1, 0));
 }
+
+#[test]
+fn a_job_that_removes_its_input_runs_again_only_for_a_new_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs.txt", "gzip -f a\ncat b; mv b b.done\ngzip *.csv\n");
+    ["a", "b", "c.csv"].iter().for_each(|name| drop(sandbox.write(name, "old")));
+    assert!(!run(&sandbox).stderr.contains("changed"));
+    assert_eq!(counts(&run(&sandbox)), (0, 3));
+    sandbox.write("b", "new");
+    assert_eq!([counts(&run(&sandbox)), counts(&run(&sandbox))], [(1, 2), (0, 3)]);
+}
+
+#[test]
+fn an_input_that_its_job_always_rewrites_becomes_an_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("append.pl", APPEND);
+    sandbox.write("state.ini", "");
+    sandbox.write("jobs.txt", "perl append.pl state.ini\n");
+    assert_eq!([(); 3].map(|()| counts(&run(&sandbox))), [(1, 0), (1, 0), (0, 1)]);
+}
+
+#[test]
+fn a_file_that_a_jobs_variable_names_counts_for_that_job() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "script\na.sh\nb c.sh\n");
+    sandbox.write("job.sh", "sh \"$KTUNE_PARAM_script\" < in$KTUNE_TASK > out$KTUNE_TASK");
+    ["a.sh", "b c.sh", "in0", "in1"].iter().for_each(|name| drop(sandbox.write(name, "cat")));
+    let run = || sandbox.run("run --table t.csv -o run --json -- sh job.sh").expect(0);
+    assert_eq!([counts(&run()), counts(&run())], [(2, 0), (0, 2)]);
+    for name in ["b c.sh", "in0"] {
+        sandbox.write(name, "echo new");
+        assert_eq!(counts(&run().says(&format!(": {name}. Repeating 1 result"))), (1, 1));
+    }
+    assert_eq!([sandbox.read("out0"), sandbox.read("out1")], ["echo new", "new\n"]);
+}

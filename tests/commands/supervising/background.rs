@@ -22,6 +22,20 @@ fn background_work_is_waited_for_and_its_failure_counts() {
 }
 
 #[test]
+fn background_work_that_fails_at_once_counts_too() {
+    let sandbox = Sandbox::new();
+    let lines = [
+        "(sleep 0.3; exit 1) &",
+        "(sleep 0.3; ./missing) & true",
+        "sh -c 'sleep 0.3; kill -ABRT $$' & true",
+        "yes | (sleep 0.3; head -1) &",
+    ];
+    sandbox.write("jobs", lines.join("\n"));
+    let summary = sandbox.run(&format!("{RUN} --parallel 4")).expect(1).json();
+    assert_eq!(summary["outcomes"], serde_json::json!({"ok": 1, "failed": 2, "crashed": 1}));
+}
+
+#[test]
 fn a_helper_that_never_ends_is_named_and_can_be_ended_with_its_job() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs", "sleep 600 & #ktune timeout=4s");
