@@ -81,6 +81,7 @@ int cuMemHostAlloc(void **memory, size_t bytes) { return cuMemAlloc_v2(memory, b
 int cuMemHostGetDevicePointer_v2(void **on_device, void *on_host) { *on_device = on_host; return 0; }
 int cuMemsetD8Async(void *to, unsigned char byte, size_t bytes) { memset(to, byte, bytes); return 0; }
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes) { memcpy(to, from, bytes); return 0; }
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes) { memcpy(to, from, bytes); return 0; }
 int cuEventCreate(float **event) { *event = malloc(sizeof **event); return 0; }
 int cuEventRecord(float *event) { *event = pretend_clock; return 0; }
 int cuEventElapsedTime(float *ms, float *start, float *stop) { *ms = *stop - *start; return 0; }
