@@ -32,9 +32,9 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use cleanup::cleanup_main;
+pub use cleanup::{Cleanup, CleanupItem, cleanup_main};
 pub use placing::confine;
-pub use processes::ignore_slurms_warning;
+pub use processes::{MARK, ignore_slurms_warning};
 pub use program_runner::program_runner_main;
 pub use watchdog::{WatchdogArgs, watchdog_main};
 

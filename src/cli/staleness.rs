@@ -9,6 +9,7 @@ use anyhow::Context;
 
 use super::store::Store;
 use super::{Options, bad_input, directory, output};
+use crate::agent::{Cleanup, CleanupItem, MARK};
 use crate::backend::build::{self, ReportedFiles};
 use crate::dependency::{
     self, Decision, Dependency, History, Jobs, LEARNT, Outdated, Outputs, Programs, Request, locate,
@@ -73,12 +74,18 @@ impl Inspected<'_> {
     }
 
     /// Runs two builds to see what they write, if the text of the commands does not show it.
-    fn try_builds(&self, files: &[Dependency], limit: Duration) -> anyhow::Result<()> {
-        let Some((_, Outputs::Unknown(builds))) = &self.programs else { return Ok(()) };
+    /// Dropping the result ends what they left running, such as a compiler server.
+    fn try_builds(&self, files: &[Dependency], limit: Duration) -> anyhow::Result<Option<Cleanup>> {
+        let Some((_, Outputs::Unknown(builds))) = &self.programs else { return Ok(None) };
+        let cleanup = Cleanup::start()?;
+        let mark = format!("trial-{}.", std::process::id());
+        cleanup.register(&CleanupItem::Processes(mark.clone()));
+        let mut builds = builds.clone();
+        builds.iter_mut().for_each(|build| build.environment.push((MARK.into(), mark.clone())));
         output::remark("Running two builds first, to check that they write to separate places.");
         let limit = limit.min(self.spec.measuring.compile_timeout);
-        let shared = dependency::shared_output(&self.spec.directory, builds, files, limit);
-        shared.map_or(Ok(()), |file| Err(self.shared_output(&file)))
+        let shared = dependency::shared_output(&self.spec.directory, &builds, files, limit);
+        shared.map_or(Ok(Some(cleanup)), |file| Err(self.shared_output(&file)))
     }
 
     fn shared_output(&self, file: &Path) -> anyhow::Error {
@@ -134,11 +141,12 @@ pub fn check_tuning(
     let Decision { inputs, conditions, changed, results, resumes } =
         dependency::decide(&mut history, request);
     tell(&run, &changed, results, options.keep_results);
-    if let Some(inspected) = inspected.filter(|_| !resumes) {
-        inspected.try_builds(&files, patience.map_or(Duration::MAX, |patience| patience / 4))?;
-    }
+    let limit = patience.map_or(Duration::MAX, |patience| patience / 4);
+    let cleanup =
+        inspected.filter(|_| !resumes).map(|it| it.try_builds(&files, limit)).transpose()?;
     start.inputs = inputs;
     store.watch(history.take_survey(Some(conditions)), move |journal| {
+        drop(cleanup);
         let mut history = History::read_after(journal)?;
         tell_afterwards(&dependency::changed_meanwhile(&mut history, &files));
         Ok(history.take_survey(None))
