@@ -91,7 +91,8 @@ impl Group {
         let Some(standing) = standing else {
             let is_retried = settings.retries(&entry);
             let failure = Failure { outcome: entry.outcome, is_retried, seconds };
-            return drop(self.restored.failures.insert(config, failure));
+            self.restored.failures.insert(config, failure);
+            return;
         };
         if self.consensus.restore(&config, &entry) {
             self.restore_success(&standing);

@@ -87,7 +87,9 @@ fn a_c_draft_runs_and_verifies_unedited() {
     assert_eq!(parameters(&draft), ["CHUNK"]);
     sandbox.write("spec.yaml", draft.replace("4194304", "64"));
     sandbox.run("once spec.yaml --set CHUNK=16").expect(0);
-    sandbox.run("once spec.yaml --set CHUNK=32").expect(1);
+    sandbox.run("tune spec.yaml --output run --finalists 0").expect(0);
+    let wrong = sandbox.export("run").into_iter().filter(|row| row["outcome"] == "wrong_output");
+    assert_eq!(Vec::from_iter(wrong.map(|row| row["parameters"]["CHUNK"].clone())), [32]);
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn a_mistyped_command_or_option_is_bad_input() {
         ("missing.yaml", "missing.yaml"),
         ("--time-limit 10", "write 10s for seconds"),
         ("--mps-share 0", "1..=100"),
-        ("--mps-share 2", "at most 48"),
+        ("--mps-share 1", "at most 60"),
         ("--mps-share 25 --partition green", "thread percentage"),
         ("--mps-memory 1G", "needs --mps-share"),
         ("--strategy annealing", "simulated_annealing"),
