@@ -64,7 +64,7 @@ fn an_argument_that_a_script_comes_to_write_becomes_an_output() {
 #[test]
 fn one_jobs_output_is_the_next_ones_input() {
     let sandbox = Sandbox::new();
-    sandbox.write("jobs.txt", "sh prepare.sh\nsleep 0.05\ncat prepared\n");
+    sandbox.write("jobs.txt", "sh prepare.sh\nsleep 1\ncat prepared\n");
     sandbox.write("prepare.sh", "echo old > prepared");
     run(&sandbox);
     sandbox.write("prepare.sh", "echo new > prepared");
