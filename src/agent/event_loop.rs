@@ -166,7 +166,6 @@ impl<'a> EventLoop<'a> {
             ToAgent::Decisions { measure, forget } => {
                 self.handle(Event::Decisions { measure, forget })
             }
-            ToAgent::Doubt(slots) => self.handle(Event::Doubt(slots)),
             ToAgent::Recall(tasks) => self.handle(Event::Recall(tasks)),
             ToAgent::Retire(slots) => self.handle(Event::Retire(slots)),
             ToAgent::Drain => self.handle(Event::Drain),

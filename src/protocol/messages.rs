@@ -142,8 +142,6 @@ pub enum ToAgent {
         measure: Vec<TaskId>,
         forget: Vec<TaskId>,
     },
-    /// All the slots whose devices now disagree with others of their model. They lend nothing.
-    Doubt(Vec<u32>),
     /// Give back those of these that have not begun to compile or run.
     Recall(Vec<TaskId>),
     /// Start nothing more in these slots, and give back what only they may run.

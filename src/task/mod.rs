@@ -2,14 +2,12 @@
 
 mod binary;
 mod capacity;
-mod memo;
 mod order;
 mod result;
 mod time_model;
 
 pub use binary::{Binary, Target};
 pub use capacity::{Capacity, DeviceClass, GpuNeed, NO_GPU, Sharing, SlotInfo};
-pub use memo::Memo;
 pub use order::{Baseline, Effort, Isolation, Placement, SubJob, Task, TaskId, Trial, Work};
 pub use result::{BuiltTrial, Measurement, Outcome, Readings, Report, Span, Timeline};
 pub use time_model::TimeModel;

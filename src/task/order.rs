@@ -87,8 +87,8 @@ pub struct Placement {
     /// Positions in the agent's slots; empty allows any.
     pub slots: Vec<u32>,
     pub isolation: Isolation,
-    /// Another node may have a twin, so the trial is claimed before it is measured.
-    pub must_claim: bool,
+    /// After the build, the agent asks the driver whether to measure the trial.
+    pub check_duplicates: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::builds::{BuildInput, Product, Waiter};
-use super::duplicates::Identity;
 use super::outbox::SignalChance;
 use super::queue::Need;
 use super::references::ReferenceKey;
@@ -11,7 +10,8 @@ use super::{Action, Subject, Supervisor};
 use crate::backend::build::Visibility;
 use crate::spec::{Digest, Point, Role, Spec};
 use crate::task::{
-    Binary, Effort, Isolation, Measurement, Outcome, Task, TaskId, Timeline, Trial, Work,
+    Binary, BuiltTrial, Effort, Isolation, Measurement, Outcome, Task, TaskId, Timeline, Trial,
+    Work,
 };
 
 /// Only a faulty driver could cause this.
@@ -25,8 +25,6 @@ pub enum Stage {
     AwaitingReference,
     /// The driver has been asked whether to measure it.
     Claiming,
-    /// An identical trial is being measured.
-    Following,
     Queued,
     Running,
 }
@@ -44,8 +42,6 @@ pub struct TaskState {
     pub binary: Option<Binary>,
     pub reference: Option<usize>,
     pub fingerprint: Option<Digest>,
-    /// Others may borrow its measurement under this name.
-    pub leads: Option<Identity>,
     /// It was in flight at a fault under MPS, and now runs with no neighbour.
     pub quarantined: bool,
     /// Its worker has crashed once.
@@ -96,7 +92,6 @@ impl Supervisor {
             binary: delivered.map(|(binary, _)| binary),
             reference: None,
             fingerprint: None,
-            leads: None,
             quarantined: false,
             retried: false,
             timeline: Timeline::default(),
@@ -284,7 +279,25 @@ impl Supervisor {
                 Err(error) => return self.refuse(id, error.to_string()),
             };
         }
-        self.claim_or_borrow(id);
+        match held.fingerprint.filter(|_| held.task.placement.check_duplicates) {
+            Some(fingerprint) => {
+                held.stage = Stage::Claiming;
+                self.outbox.claim(BuiltTrial { task: id, fingerprint, timeline: held.timeline });
+            }
+            None => self.enqueue(id, Stage::Queued),
+        }
+    }
+
+    pub(super) fn apply_decisions(&mut self, measure: &[TaskId], forget: &[TaskId]) {
+        for &id in forget {
+            self.remove(id);
+        }
+        for &id in measure {
+            // It may have been returned to the driver since the question was sent.
+            if self.tasks.get(&id).is_some_and(|held| held.stage == Stage::Claiming) {
+                self.enqueue(id, Stage::Queued);
+            }
+        }
     }
 
     pub(super) fn enqueue(&mut self, id: TaskId, stage: Stage) {

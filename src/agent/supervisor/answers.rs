@@ -216,9 +216,6 @@ impl Supervisor {
                 .or_insert(time);
             *best = best.min(time);
         }
-        if let Some(identity) = held.leads {
-            self.offer_cached_result(identity, &measurement, (at, sharing));
-        }
         self.conclude(id, measurement, Some((at, sharing)), signal_chance);
     }
 }

@@ -70,9 +70,6 @@ impl Supervisor {
         if let Some(key) = held.build {
             self.builds.release(key, Waiter::Task(id));
         }
-        if let Some(identity) = &held.leads {
-            self.release_followers(identity);
-        }
         Some(held)
     }
 

@@ -42,7 +42,6 @@ pub enum Event {
         measure: Vec<TaskId>,
         forget: Vec<TaskId>,
     },
-    Doubt(Vec<u32>),
     Recall(Vec<TaskId>),
     Retire(Vec<u32>),
     Drain,

@@ -5,7 +5,7 @@
 //! driver's clock.
 //!
 //! A task comes in through `admission`, waits for `builds` in the `compilers` and for its
-//! `references`, and may borrow from `duplicates`. Otherwise it stands in the `queue` until `dispatch`
+//! `references`. It then waits in the `queue` until `dispatch`
 //! gives it one of the `seats`. `answers` and `faults` decide what came of it, and `conclusions`
 //! put that in the `outbox`.
 
@@ -15,7 +15,6 @@ mod builds;
 mod compilers;
 mod conclusions;
 mod dispatch;
-mod duplicates;
 mod events;
 mod faults;
 mod outbox;
@@ -34,7 +33,6 @@ use rustc_hash::FxHashMap;
 use self::admission::{Stage, TaskState};
 use self::builds::Builds;
 use self::compilers::CompilerState;
-use self::duplicates::Duplicates;
 pub use self::events::{
     Action, ChildExit, ChildId, Event, Layout, Notice, Resources, SlotLayout, WorkerKind,
 };
@@ -94,7 +92,6 @@ pub struct Supervisor {
     allowed: usize,
     /// By class, and by whether the worker had the whole device.
     facts: FxHashMap<(usize, bool), DeviceFacts>,
-    duplicates: Duplicates,
     /// In ms, by problem size, class and baseline.
     best_times: FxHashMap<(usize, usize, Option<Config>), f64>,
     /// Some worker has got as far as judging a configuration.
@@ -125,7 +122,6 @@ impl Supervisor {
             devices,
             allowed: 0,
             facts: FxHashMap::default(),
-            duplicates: Duplicates::new(duplicates::REMEMBERED),
             best_times: FxHashMap::default(),
             has_judged: false,
             draining: false,
@@ -142,8 +138,7 @@ impl Supervisor {
             Event::Assign(tasks) => tasks.into_iter().for_each(|task| self.admit(task, None)),
             Event::Delivered(task, binary, bytes) => self.admit(*task, Some((binary, bytes))),
             Event::Allow(slots) => self.allowed = self.allowed.max(slots as usize),
-            Event::Decisions { measure, forget } => self.obey_rulings(&measure, &forget),
-            Event::Doubt(slots) => self.doubt(&slots),
+            Event::Decisions { measure, forget } => self.apply_decisions(&measure, &forget),
             Event::Recall(tasks) => self.recall(&tasks),
             Event::Retire(slots) => self.retire(&slots),
             Event::Drain => self.drain(),

@@ -17,8 +17,6 @@ pub struct SlotState {
     /// The first slot of the same class and target.
     pub class: usize,
     pub retired: bool,
-    /// Its device disagrees with others of its model.
-    pub doubted: bool,
     pub child: Option<Child>,
     /// Its next worker is to have the whole device.
     pub wants_whole: bool,

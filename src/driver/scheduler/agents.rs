@@ -11,13 +11,13 @@ use crate::task::Capacity;
 const GATHERING_SECONDS: f64 = 5.0;
 
 impl Scheduler {
-    pub(super) fn greet(&mut self, link: LinkId, hello: Hello) {
+    pub(super) fn agent_connected(&mut self, link: LinkId, hello: Hello) {
         for rank in &hello.ranks {
             self.missing_ranks.remove(rank);
         }
         let agent = match self.cluster.known(&hello) {
             Some(agent) => {
-                // It noticed the broken link before we did.
+                // The agent noticed the broken link before the driver did.
                 if let Some(stale) = self.cluster.member(agent).link {
                     self.link_closed(stale, "it connected again");
                     self.actions.push(Action::Close(stale));
@@ -30,9 +30,9 @@ impl Scheduler {
             None => self.cluster.add_agent(hello),
         };
         self.links.insert(link.0, agent);
-        let member = self.cluster.member_mut(agent);
-        member.link = Some(link);
-        member.presence = AgentStatus::Preparing;
+        let state = self.cluster.member_mut(agent);
+        state.link = Some(link);
+        state.presence = AgentStatus::Preparing;
         if self.closing.is_draining() {
             self.send(agent, ToAgent::Stop);
         } else if let Some(mut run_setup) = self.run_setup.clone() {
@@ -45,7 +45,7 @@ impl Scheduler {
         if self.cluster.member(agent).presence != AgentStatus::Preparing {
             return;
         }
-        if self.policy.expects_cores && capacity.cores == 1 && self.is_news("one core") {
+        if self.policy.expects_cores && capacity.cores == 1 && self.is_new_warning("one core") {
             self.recorder.warn(format!(
                 "Slurm gave {} only one core, and compiling is most of tuning. Ask for more with \
                  -c, such as `srun -c 16`, or with --exclusive",
@@ -54,15 +54,10 @@ impl Scheduler {
         }
         self.note_change(agent, AgentChange::Joined(capacity.clone()));
         self.cluster.set_capacity(agent, capacity);
-        // An agent that comes back has forgotten both.
-        let member = self.cluster.member(agent);
-        let [retired, doubted] =
-            [&member.retired, &member.doubted].map(|s| Vec::from_iter(s.clone()));
+        // An agent that has reconnected no longer knows which slots are retired.
+        let retired = Vec::from_iter(self.cluster.member(agent).retired.clone());
         if !retired.is_empty() {
             self.send(agent, ToAgent::Retire(retired));
-        }
-        if !doubted.is_empty() {
-            self.send(agent, ToAgent::Doubt(doubted));
         }
     }
 
@@ -74,7 +69,7 @@ impl Scheduler {
         self.note_change(agent, AgentChange::Unable(why.clone()));
         self.cluster.member_mut(agent).presence = AgentStatus::Unable(why);
         self.take_back_all(agent);
-        // A rank of the step stays, since one that exits may end the others.
+        // A rank of the step keeps running, because its exit may make srun end the other ranks.
         if self.cluster.member(agent).hello.ranks.is_empty() {
             self.send(agent, ToAgent::Stop);
         }
@@ -88,27 +83,27 @@ impl Scheduler {
     pub(super) fn link_closed(&mut self, link: LinkId, why: &str) {
         let Some(agent) = self.links.remove(&link.0) else { return };
         let draining = self.closing.is_draining();
-        // Two copies of a program would write the same files. A kernel has none.
+        // Two copies of a program would write the same files. A kernel writes no files.
         let must_wait = !draining && self.runs_programs();
-        let member = self.cluster.member_mut(agent);
-        member.link = None;
+        let state = self.cluster.member_mut(agent);
+        state.link = None;
         let lost =
-            !draining && matches!(member.presence, AgentStatus::Preparing | AgentStatus::Working);
+            !draining && matches!(state.presence, AgentStatus::Preparing | AgentStatus::Working);
         if lost {
-            member.presence = AgentStatus::Lost;
+            state.presence = AgentStatus::Lost;
             let when = if must_wait { " once its lease has run out" } else { "" };
-            let moved = match member.leases.len() {
+            let moved = match state.leases.len() {
                 0 => String::new(),
                 1 => format!("; its task moves to the others{when}"),
-                held => format!("; its {held} tasks move to the others{when}"),
+                count => format!("; its {count} tasks move to the others{when}"),
             };
-            self.recorder.warn(format!("lost {} ({why}){moved}", member.hello.node));
+            self.recorder.warn(format!("lost {} ({why}){moved}", state.hello.node));
             self.note_change(agent, AgentChange::Lost(why.to_owned()));
-        } else if !matches!(member.presence, AgentStatus::Unable(_)) {
-            member.presence = AgentStatus::Left;
+        } else if !matches!(state.presence, AgentStatus::Unable(_)) {
+            state.presence = AgentStatus::Left;
             self.note_change(agent, AgentChange::Left);
         }
-        self.set_apart(agent, link, lost);
+        self.suspend_leases(agent, link, lost);
         if !must_wait {
             self.reclaim(|lost| lost.link == link);
         }
@@ -122,10 +117,10 @@ impl Scheduler {
     }
 
     pub(super) fn retire(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {
-        let member = self.cluster.member_mut(agent);
-        member.retired.extend(&slots);
-        self.recorder.warn(format!("{}: {reason}", member.hello.node));
-        self.closing.last_retirement = Some(format!("{}: {reason}", member.hello.node));
+        let state = self.cluster.member_mut(agent);
+        state.retired.extend(&slots);
+        self.recorder.warn(format!("{}: {reason}", state.hello.node));
+        self.closing.last_retirement = Some(format!("{}: {reason}", state.hello.node));
         self.note_change(agent, AgentChange::SlotsRetired { slots, reason });
     }
 
@@ -137,10 +132,10 @@ impl Scheduler {
     }
 
     pub(super) fn someone_is_preparing(&self) -> bool {
-        self.cluster.members().any(|(_, member)| member.presence == AgentStatus::Preparing)
+        self.cluster.members().any(|(_, state)| state.presence == AgentStatus::Preparing)
     }
 
-    pub(super) fn watch_gathering(&mut self) {
+    pub(super) fn wait_for_ranks(&mut self) {
         let now = self.recorder.now;
         if self.gathering || self.cluster.awaits_gpus {
             let complete = self.missing_ranks.is_empty() && !self.someone_is_preparing();
@@ -171,8 +166,8 @@ impl Scheduler {
     }
 
     /// Tells agents how many slots they may use. Under `--parallel` they get equal shares, as far
-    /// as that is possible without taking any back.
-    pub(super) fn share_out_slots(&mut self) {
+    /// as that is possible without taking slots away from an agent.
+    pub(super) fn distribute_slots(&mut self) {
         let has_gpus = |capacity: &Capacity| capacity.slots.iter().any(|slot| slot.gpu.is_some());
         let mut working: Vec<(AgentId, u32, u32)> = Vec::new();
         let mut spare = self.policy.parallel.unwrap_or(u32::MAX);
@@ -183,12 +178,12 @@ impl Scheduler {
         let gpus_first = self.policy.parallel.is_some()
             && (self.cluster.awaits_gpus
                 || self.cluster.members().any(|(_, m)| has_gpus(&m.capacity)));
-        for (agent, member) in self.cluster.members() {
-            spare = spare.saturating_sub(member.allowed);
-            let wanted = most.min(member.capacity.slots.len() as u32);
-            let eligible = !gpus_first || has_gpus(&member.capacity);
-            if member.presence == AgentStatus::Working && member.allowed < wanted && eligible {
-                working.push((agent, member.allowed, wanted));
+        for (agent, state) in self.cluster.members() {
+            spare = spare.saturating_sub(state.allowed);
+            let wanted = most.min(state.capacity.slots.len() as u32);
+            let eligible = !gpus_first || has_gpus(&state.capacity);
+            if state.presence == AgentStatus::Working && state.allowed < wanted && eligible {
+                working.push((agent, state.allowed, wanted));
             }
         }
         let highest = working.iter().map(|&(_, _, wanted)| wanted).max().unwrap_or(0);

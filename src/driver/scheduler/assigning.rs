@@ -1,4 +1,4 @@
-//! Hands tasks to the pools that have room, the emptiest first.
+//! Assigns tasks to the pools that have room, the emptiest pool first.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,21 +14,21 @@ use crate::task::{Task, TaskId};
 pub type Assignments = BTreeMap<AgentId, Vec<Task>>;
 
 /// Orders pools: slots before spare cores and compilers, then the emptiest, then the least used.
-type Turn = (bool, u64, u64);
+type Priority = (bool, u64, u64);
 
-fn turn(pool: &Pool, cluster: &Cluster) -> Turn {
+fn priority(pool: &Pool, cluster: &Cluster) -> Priority {
     let per_place = |tasks: u64| tasks * 1_000_000 / u64::from(pool.places.max(1));
     let is_spare = !matches!(pool.lane, PoolKind::Slots(_));
     (is_spare, per_place(pool.load.into()), per_place(cluster.member(pool.agent).assigned))
 }
 
-/// The pools of one lane that have too little to do, or too much.
+/// The pools of one kind that have too few tasks, or too many.
 #[derive(Debug, Default)]
-pub struct Line {
-    underfilled: Index<Turn>,
-    /// With how many more tasks each could begin at once.
+pub struct Openings {
+    underfilled: Index<Priority>,
+    /// How many more tasks each pool could begin at once.
     idle: BTreeMap<PoolId, u32>,
-    /// Those that may hold tasks which they have not begun.
+    /// The pools that may have tasks which they have not begun.
     queuing: BTreeSet<PoolId>,
 }
 
@@ -37,7 +37,7 @@ impl Scheduler {
         let mut assignments = Assignments::new();
         self.deliver_binaries();
         self.assign_openings(&mut assignments);
-        self.employ_helpers(&mut assignments);
+        self.assign_remote_builds(&mut assignments);
         self.assign_pinned_tasks(&mut assignments);
         for (agent, tasks) in assignments {
             self.send(agent, ToAgent::Assign(tasks));
@@ -56,53 +56,58 @@ impl Scheduler {
             // Waiting until half the queue is gone lets tiny tasks travel in batches.
             let is_low = pool.load < pool.width() + pool.prefetch().div_ceil(2);
             let is_underfilled = is_low && self.is_within_share(agent);
-            let line = self.lines.entry(pool.lane).or_default();
-            line.underfilled.set(id, is_underfilled.then(|| turn(pool, &self.cluster)));
+            let openings = self.openings.entry(pool.lane).or_default();
+            openings.underfilled.set(id, is_underfilled.then(|| priority(pool, &self.cluster)));
             match pool.at_once().min(pool.width()).saturating_sub(pool.load) {
-                0 => line.idle.remove(&id),
-                idle => line.idle.insert(id, idle),
+                0 => openings.idle.remove(&id),
+                idle => openings.idle.insert(id, idle),
             };
         }
     }
 
     fn assign_openings(&mut self, assignments: &mut Assignments) {
         self.reindex();
-        let mut dry: Vec<PoolKind> = Vec::new();
+        let mut exhausted: Vec<PoolKind> = Vec::new();
         loop {
-            let lines = self.lines.iter().filter(|(lane, _)| !dry.contains(lane));
-            let Some((_, id)) = lines.filter_map(|(_, line)| line.underfilled.first()).min() else {
+            let by_kind = self.openings.iter().filter(|(kind, _)| !exhausted.contains(kind));
+            let Some((_, id)) =
+                by_kind.filter_map(|(_, openings)| openings.underfilled.first()).min()
+            else {
                 return;
             };
-            let Pool { agent, lane, .. } = *self.cluster.pool(id);
+            let Pool { agent, lane: kind, .. } = *self.cluster.pool(id);
             let offer = if self.is_within_share(agent) { self.offer(id) } else { Offer::NotHere };
             match offer {
-                Offer::PendingTask(order) => {
-                    self.hand_out(id, order, LeaseKind::Ordinary, assignments);
-                    let (pool, line) = (self.cluster.pool(id), self.lines.entry(lane).or_default());
-                    line.underfilled.set(id, (pool.room() > 0).then(|| turn(pool, &self.cluster)));
+                Offer::PendingTask(task) => {
+                    self.assign_to(id, task, LeaseKind::Ordinary, assignments);
+                    let (pool, openings) =
+                        (self.cluster.pool(id), self.openings.entry(kind).or_default());
+                    openings
+                        .underfilled
+                        .set(id, (pool.room() > 0).then(|| priority(pool, &self.cluster)));
                     if pool.load > pool.at_once() {
-                        line.queuing.insert(id);
+                        openings.queuing.insert(id);
                     }
                 }
-                // It gets its turn back for the next deal.
+                // The pool is indexed again before the next round of assignments.
                 Offer::NotHere => {
-                    self.lines.entry(lane).or_default().underfilled.set(id, None);
+                    self.openings.entry(kind).or_default().underfilled.set(id, None);
                     self.stale.insert(agent);
                 }
-                Offer::Nothing => dry.push(lane),
+                Offer::Nothing => exhausted.push(kind),
             }
         }
     }
 
-    pub(super) fn hand_out(
+    pub(super) fn assign_to(
         &mut self,
         id: PoolId,
-        order: PendingTask,
-        terms: LeaseKind,
+        task: PendingTask,
+        lease_kind: LeaseKind,
         assignments: &mut Assignments,
     ) {
         let agent = self.cluster.pool(id).agent;
-        assignments.entry(agent).or_default().push(self.lease(id, order, terms));
+        assignments.entry(agent).or_default().push(self.lease(id, task, lease_kind));
         self.cluster.member_mut(agent).assigned += 1;
     }
 
@@ -122,7 +127,7 @@ impl Scheduler {
         self.task_source.next(&opening, &self.cluster)
     }
 
-    /// Until the others have come, an agent takes no more than its share of the run.
+    /// Until the other ranks have joined, an agent takes no more than its share of the run.
     pub(super) fn is_within_share(&self, agent: AgentId) -> bool {
         let total = if self.gathering { self.task_source.outlook().total } else { None };
         total.is_none_or(|total| {
@@ -139,36 +144,36 @@ impl Scheduler {
                     let usable = &self.cluster.pool(pool).slots;
                     let slot =
                         self.cluster.slots_of(device).into_iter().find(|s| usable.contains(s));
-                    let task = self.lease(
+                    let assigned = self.lease(
                         pool,
                         pinned_task.order,
                         LeaseKind::PinnedTask(slot.unwrap_or(device.slot)),
                     );
-                    assignments.entry(device.agent).or_default().push(task);
+                    assignments.entry(device.agent).or_default().push(assigned);
                 }
                 None => self.task_source.put_back(pinned_task.order),
             }
         }
-        for (device, is_doubted) in self.task_source.take_doubts() {
-            self.doubt(device, is_doubted);
+        for (device, is_outlier) in self.task_source.take_doubts() {
+            self.mark_outlier(device, is_outlier);
         }
     }
 
-    /// Asks for tasks that wait in one pool's queue while a like pool has nothing to do.
+    /// Recalls tasks that wait in one pool's queue while another pool of the same kind has nothing to do.
     fn rebalance(&mut self) {
         self.reindex();
         let mut overloaded: Vec<(PoolId, u32)> = Vec::new();
-        for line in self.lines.values_mut() {
-            let mut idle = line.idle.values();
-            // The idle places found so far, less the tasks asked back for them.
+        for openings in self.openings.values_mut() {
+            let mut idle = openings.idle.values();
+            // The idle capacity found so far, minus the tasks that are recalled to fill it.
             let mut spare = 0;
-            while let Some(&id) = line.queuing.first() {
+            while let Some(&id) = openings.queuing.first() {
                 if spare <= 0 {
                     let Some(&more) = idle.next() else { break };
                     spare += i64::from(more);
                     continue;
                 }
-                line.queuing.remove(&id);
+                openings.queuing.remove(&id);
                 let pool = self.cluster.pool(id);
                 let queued = pool.load.saturating_sub(pool.at_once());
                 spare -= i64::from(queued);
@@ -183,15 +188,15 @@ impl Scheduler {
         }
     }
 
-    /// Asks a pool for the last tasks that it was given. No task is asked for twice, so that none
-    /// can bounce between pools.
+    /// Recalls the latest tasks of a pool. No task is recalled twice, so that none moves between
+    /// pools for ever.
     fn recall(&mut self, pool: PoolId, most: usize) {
         let agent = self.cluster.pool(pool).agent;
         let mut tasks: Vec<TaskId> = Vec::new();
         for &task in self.cluster.member(agent).leases.iter().rev().take(most) {
             if let Some(lease) = self.leases.get_mut(task)
-                && (lease.pool, lease.terms) == (pool, LeaseKind::Ordinary)
-                && !std::mem::replace(&mut lease.order.recalled, true)
+                && (lease.pool, lease.lease_kind) == (pool, LeaseKind::Ordinary)
+                && !std::mem::replace(&mut lease.task.recalled, true)
             {
                 tasks.push(task);
             }
@@ -201,11 +206,11 @@ impl Scheduler {
         }
     }
 
-    /// Asks for every task that has not begun, but for errands.
+    /// Recalls every task that has not begun, except pinned tasks.
     pub(super) fn recall_everything(&mut self) {
         let mut tasks = BTreeMap::<AgentId, Vec<TaskId>>::new();
         for (&task, lease) in self.leases.iter() {
-            if !matches!(lease.terms, LeaseKind::PinnedTask(_)) {
+            if !matches!(lease.lease_kind, LeaseKind::PinnedTask(_)) {
                 tasks.entry(self.cluster.pool(lease.pool).agent).or_default().push(task);
             }
         }

@@ -1,4 +1,4 @@
-//! How a run ends: done, out of time, signalled, or with nobody left to work.
+//! How a run ends: done, out of time, signalled, or with no agent left.
 
 use super::Scheduler;
 use crate::driver::cluster::{AgentId, AgentStatus};
@@ -8,13 +8,13 @@ use crate::protocol::ToAgent;
 use crate::slurm::Notice;
 use crate::task::NO_GPU;
 
-/// What running tasks get after TERM. Slurm may kill as soon as 5 s later.
+/// Seconds that running tasks get after SIGTERM. Slurm may kill as soon as 5 s later.
 const STOP_GRACE: f64 = 2.5;
-/// What they get after USR1, where the job's end is unknown.
+/// Seconds that they get after SIGUSR1, if the job's end time is unknown.
 const WARNING_GRACE: f64 = 25.0;
 /// Kept free before the job's end, for agents to clean up and the report to be written.
 const LAST_SECONDS: f64 = 5.0;
-/// When every agent was signalled, our own signal is probably on its way.
+/// Seconds to wait when every agent was signalled: the driver will probably be signalled too.
 const SIGNAL_SKEW: f64 = 1.0;
 const OWN_LIMIT: &str = "the run's own time limit";
 const SLURM_LIMIT: &str = "Slurm's time limit";
@@ -24,7 +24,7 @@ pub struct Closing {
     pub end: Option<End>,
     pub last_retirement: Option<String>,
     urgency: Urgency,
-    /// Why undone tasks would be undone.
+    /// Why the run is ending early.
     cause: Option<&'static str>,
     drain_until: Option<f64>,
     idle_since: Option<f64>,
@@ -52,7 +52,7 @@ impl Scheduler {
         self.drain(until, "a signal");
     }
 
-    /// A second signal can bring the end nearer, but never cuts the first one's grace.
+    /// A second signal can bring the end nearer, but never delays it.
     fn drain(&mut self, until: f64, cause: &'static str) {
         if !self.closing.is_draining() {
             self.closing.cause = Some(cause);
@@ -124,17 +124,17 @@ impl Scheduler {
                 self.closing.idle_since = None;
             }
             None if self.leases.is_empty() && !self.gathering && !self.is_looking => {
-                self.end_if_stranded()
+                self.end_if_stalled()
             }
             _ => self.closing.idle_since = None,
         }
     }
 
     /// Work remains, and none is in flight.
-    fn end_if_stranded(&mut self) {
+    fn end_if_stalled(&mut self) {
         let now = self.recorder.now;
         let idle_for = now - *self.closing.idle_since.get_or_insert(now);
-        let any = |presence| self.cluster.members().any(|(_, member)| member.presence == presence);
+        let any = |presence| self.cluster.members().any(|(_, state)| state.presence == presence);
         let (lost, left) =
             (any(AgentStatus::Lost), any(AgentStatus::Left) || any(AgentStatus::Leaving));
         let has_slots = self.cluster.classes().any(|(_, class)| class.slots > 0);
@@ -165,9 +165,9 @@ impl Scheduler {
 
     fn why_nobody_works(&self) -> String {
         let mut reasons: Vec<String> = Vec::new();
-        for (_, member) in self.cluster.members() {
-            let no_gpu = member.capacity.software.iter().find(|(name, _)| name == NO_GPU);
-            let reason = match (&member.presence, no_gpu) {
+        for (_, state) in self.cluster.members() {
+            let no_gpu = state.capacity.software.iter().find(|(name, _)| name == NO_GPU);
+            let reason = match (&state.presence, no_gpu) {
                 (AgentStatus::Unable(why), _) => why.clone(),
                 (AgentStatus::Lost, _) => {
                     format!("lost agents did not come back within {:.0} s", self.policy.patience)
@@ -211,7 +211,7 @@ impl Scheduler {
         self.tell_everyone(&ToAgent::Stop);
     }
 
-    /// To a search, the user's own time limit is a budget like any other.
+    /// A search that reaches the user's own time limit is complete, as with any other budget.
     fn is_interruption(&self, cause: &str) -> bool {
         cause != OWN_LIMIT || !self.task_source.has_budget()
     }

@@ -1,171 +1,254 @@
-//! Has trials with identical binaries and launches measured once, whichever nodes they are on.
+//! Measures duplicates only once. Duplicates are trials with identical binaries and launches.
 //!
-//! Only its agent learns a trial's fingerprint, by building it. The agent then claims the trial,
-//! and is told to measure it or to forget it. A forgotten trial waits here and holds no slot; it
-//! borrows its leader's measurement, or is dealt again if the leader leaves none.
+//! An agent learns a trial's fingerprint by building it, and then asks whether to measure the
+//! trial. If a duplicate is already being measured, the agent forgets the trial, which waits here
+//! and occupies no slot. It then reuses the result, or is assigned again if there is none.
+
+use std::mem;
+
+use rustc_hash::FxHashMap;
 
 use super::Scheduler;
-use super::leases::{Lease, LeaseKind};
-use crate::driver::cluster::{AgentId, ClassId, DeviceId, PoolId, PoolKind};
+use super::leases::{Identity, Lease, LeaseKind};
+use crate::driver::cluster::{AgentId, DeviceId, PoolId, PoolKind};
 use crate::driver::cost::Cost;
 use crate::driver::task_source::PendingTask;
 use crate::protocol::ToAgent;
-use crate::spec::Digest;
-use crate::task::{BuiltTrial, Effort, Measurement, Memo, Outcome, Report, TaskId, Work};
+use crate::task::{
+    BuiltTrial, Effort, Isolation, Measurement, Outcome, Report, Sharing, TaskId, Timeline, Work,
+};
 
-const REMEMBERED: usize = 65_536;
-/// A trial that takes a slot for less than this costs about as much as asking. In seconds.
-const NOT_WORTH_ASKING: f64 = 0.001;
-/// Even such trials are claimed, until so many in a row have had no twin.
-const PATIENCE: u32 = 256;
-/// The mean follows about this many of the latest measurements.
-const MEMORY: f64 = 64.0;
-
-type Identity = (ClassId, Digest);
-
-/// A lease's leave to measure.
-#[derive(Debug, Clone, Copy)]
-pub struct Grant {
-    identity: Identity,
-    /// Its twins wait for it.
-    pub leads: bool,
-}
+const CACHED_RESULTS: usize = 65_536;
+/// For a trial that takes fewer seconds than this, asking costs about as much as measuring.
+const TINY_TRIAL: f64 = 0.001;
+/// Agents ask even about tiny trials, until this many in a row have had no duplicate.
+const UNIQUE_IN_A_ROW: u32 = 256;
+/// The mean time follows about this many of the latest trials.
+const MEAN_WINDOW: f64 = 64.0;
 
 struct CachedResult {
     measurement: Measurement,
     pool: PoolId,
     slot: u32,
+    sharing: Sharing,
 }
 
+/// A trial that has been built, and waits for the result of a duplicate.
+struct Waiting {
+    task: PendingTask,
+    /// Where it was built.
+    pool: PoolId,
+    timeline: Timeline,
+}
+
+/// With an agent, the result may be reused only on that agent's node.
+type CacheKey = (Identity, Option<AgentId>);
+
+/// Keeps at least the latest `CACHED_RESULTS` entries, and at most twice as many.
+///
+/// An entry of `None` means that the result cannot be reused. The duplicates then run in parallel,
+/// because a hundred that hang would otherwise take a hundred timeouts, one after another.
+#[derive(Default)]
+struct Cache {
+    recent: FxHashMap<CacheKey, Option<CachedResult>>,
+    older: FxHashMap<CacheKey, Option<CachedResult>>,
+}
+
+impl Cache {
+    fn insert(&mut self, key: CacheKey, entry: Option<CachedResult>) {
+        if self.recent.len() >= CACHED_RESULTS {
+            self.older = mem::take(&mut self.recent);
+        }
+        self.recent.insert(key, entry);
+    }
+
+    fn get(&self, key: CacheKey) -> Option<&Option<CachedResult>> {
+        self.recent.get(&key).or_else(|| self.older.get(&key))
+    }
+}
+
+#[derive(Default)]
 pub struct Duplicates {
-    /// With no loan where the leader had none to give. Its twins then do not wait for one another,
-    /// or a hundred that hang would take a hundred timeouts.
-    memo: Memo<Identity, Option<CachedResult>, PendingTask>,
-    has_several_agents: bool,
-    mean_run: f64,
-    since_duplicate: u32,
+    cache: Cache,
+    /// Has an entry for each identity whose result other trials may wait for.
+    waiting: FxHashMap<Identity, Vec<Waiting>>,
+    mean_seconds: f64,
+    unique_in_a_row: u32,
 }
 
 impl Duplicates {
-    pub fn new(has_several_agents: bool) -> Self {
-        Self { memo: Memo::new(REMEMBERED), has_several_agents, mean_run: 0.0, since_duplicate: 0 }
-    }
-
-    pub fn wants_claim(&self, work: &Work) -> bool {
-        self.has_several_agents
-            && (self.mean_run >= NOT_WORTH_ASKING || self.since_duplicate < PATIENCE)
-            && matches!(work, Work::Trial(trial) if matches!(trial.effort, Effort::Screen { .. }))
-    }
-
-    pub fn observe(&mut self, report: &Report) {
-        if report.borrowed {
-            self.since_duplicate = 0;
-        } else if report.timeline.run.is_some() {
-            self.since_duplicate = self.since_duplicate.saturating_add(1);
-            self.mean_run += (Cost::of(&report.timeline).run - self.mean_run) / MEMORY;
-        }
+    /// Whether the agent is to ask before it measures this task.
+    pub fn wants_check(&self, task: &PendingTask) -> bool {
+        (self.mean_seconds >= TINY_TRIAL || self.unique_in_a_row < UNIQUE_IN_A_ROW)
+            && may_share_result(task)
     }
 
     #[cfg(test)]
-    pub fn leaders(&self) -> usize {
-        self.memo.leaders()
+    pub fn awaited(&self) -> usize {
+        self.waiting.len()
     }
 }
 
+fn may_share_result(task: &PendingTask) -> bool {
+    task.isolation == Isolation::Shared
+        && matches!(&task.work, Work::Trial(trial) if matches!(trial.effort, Effort::Screen { .. }))
+}
+
 impl Scheduler {
-    pub(super) fn rule_on_claims(&mut self, agent: AgentId, claims: Vec<BuiltTrial>) {
+    pub(super) fn check_duplicates(&mut self, agent: AgentId, trials: Vec<BuiltTrial>) {
         let (mut measure, mut forget) = (Vec::new(), Vec::new());
-        for claim in claims {
-            if self.grant(agent, &claim) { &mut measure } else { &mut forget }.push(claim.task);
+        for built in trials {
+            if self.decide(agent, &built) { &mut measure } else { &mut forget }.push(built.task);
         }
         self.send(agent, ToAgent::Decisions { measure, forget });
     }
 
-    /// Returns whether the agent is to measure the trial. If not, its lease ends.
-    fn grant(&mut self, agent: AgentId, claim: &BuiltTrial) -> bool {
-        let Some(pool) = self.leases.get_mut(claim.task).map(|lease| self.cluster.pool(lease.pool))
+    /// Returns whether the agent is to measure the trial. If not, the trial's lease ends.
+    fn decide(&mut self, agent: AgentId, built: &BuiltTrial) -> bool {
+        let Some(pool) = self.leases.get_mut(built.task).map(|lease| self.cluster.pool(lease.pool))
         else {
             return false;
         };
         let PoolKind::Slots(class) = pool.lane else { return true };
-        let identity = (class, claim.fingerprint);
-        let has_cached_result = self.cached_result(&identity).is_some();
-        let is_barren = matches!(self.duplicates.memo.cached_result(&identity), Some(None));
-        if is_barren || !(has_cached_result || self.duplicates.memo.has_leader(&identity)) {
-            // Twins would wait in vain for a device that may not lend.
-            let doubted = &self.cluster.member(agent).doubted;
-            let may_reuse = pool.slots.iter().any(|slot| !doubted.contains(slot));
-            let leads = !is_barren && may_reuse && self.duplicates.memo.lead(identity);
-            if let Some(lease) = self.leases.get_mut(claim.task) {
-                lease.grant = Some(Grant { identity, leads });
+        let identity = (class, built.fingerprint);
+        let is_cached = self.cached_result(identity, agent).is_some();
+        if !is_cached && matches!(self.duplicates.cache.get((identity, None)), Some(None)) {
+            return true;
+        }
+        if !is_cached && !self.duplicates.waiting.contains_key(&identity) {
+            // No trial should wait for an outlier, whose results are not reused.
+            let outliers = &self.cluster.member(agent).doubted;
+            if pool.slots.iter().any(|slot| !outliers.contains(slot))
+                && let Some(lease) = self.leases.get_mut(built.task)
+            {
+                lease.awaited_as = Some(identity);
+                self.duplicates.waiting.insert(identity, Vec::new());
             }
             return true;
         }
-        if let Some(lease) = self.release(agent, claim.task) {
-            self.note_cost(&lease, &claim.timeline);
-            let order = self.record_build(lease, claim.timeline);
-            match has_cached_result {
-                true => self.reuse(&identity, order),
-                false => self.duplicates.memo.follow(identity, order),
+        if let Some(lease) = self.release(agent, built.task) {
+            self.note_cost(&lease, &built.timeline);
+            let waiting = Waiting { task: lease.task, pool: lease.pool, timeline: built.timeline };
+            match is_cached {
+                true => self.reuse(identity, waiting),
+                false => self.duplicates.waiting.entry(identity).or_default().push(waiting),
             }
         }
         false
     }
 
-    /// None is taken from a device that is doubted, accused or out of use.
-    fn cached_result(&self, identity: &Identity) -> Option<&CachedResult> {
-        let cached_result = self.duplicates.memo.cached_result(identity)?.as_ref()?;
-        let source_slot = self.cluster.member(self.cluster.pool(cached_result.pool).agent);
-        let unsound = [&source_slot.doubted, &source_slot.paused, &source_slot.retired];
-        unsound.iter().all(|slots| !slots.contains(&cached_result.slot)).then_some(cached_result)
+    /// A result that this agent's trials may reuse. Its device is not an outlier, paused or retired.
+    fn cached_result(&self, identity: Identity, agent: AgentId) -> Option<&CachedResult> {
+        let entries = [None, Some(agent)].map(|node| self.duplicates.cache.get((identity, node)));
+        entries.into_iter().flatten().flatten().find(|cached| {
+            let source = self.cluster.member(self.cluster.pool(cached.pool).agent);
+            let excluded = [&source.doubted, &source.paused, &source.retired];
+            excluded.iter().all(|slots| !slots.contains(&cached.slot))
+        })
     }
 
-    /// The result stands in its lender's name, so that later doubts of that device cover it too.
-    fn reuse(&mut self, identity: &Identity, order: PendingTask) {
-        let Some(cached_result) = self.cached_result(identity) else {
-            return self.task_source.put_back(order);
+    /// The reused result names the device that measured it, in case that becomes an outlier.
+    fn reuse(&mut self, identity: Identity, Waiting { task, pool, timeline }: Waiting) {
+        let agent = self.cluster.pool(pool).agent;
+        let Some(cached) = self.cached_result(identity, agent) else {
+            let task = self.record_build(task, pool, timeline);
+            return self.task_source.put_back(task);
         };
-        let sharing = self.cluster.class(identity.0).class.sharing;
+        let source = cached.pool;
         let report = Report {
-            slot: Some(cached_result.slot),
+            slot: Some(cached.slot),
             fingerprint: Some(identity.1),
             borrowed: true,
-            ..Report::bare(TaskId(0), cached_result.measurement.clone(), sharing)
+            ..Report::bare(TaskId(0), cached.measurement.clone(), cached.sharing)
         };
-        self.settle(order, cached_result.pool, LeaseKind::Ordinary, report);
+        if source == pool {
+            self.record_result(task, source, LeaseKind::Ordinary, Report { timeline, ..report });
+        } else {
+            let task = self.record_build(task, pool, timeline);
+            self.record_result(task, source, LeaseKind::Ordinary, report);
+        }
+        self.duplicates.unique_in_a_row = 0;
     }
 
-    /// A failure may be its device's, and a time taken under other sharing is not its class's.
-    pub(super) fn offer_cached_result(&mut self, lease: &Lease, report: &Report) {
-        let Some(Grant { identity, leads }) = lease.grant else { return };
-        let is_reusable = report.measurement.outcome == Outcome::Ok
-            && report.sharing == self.cluster.class(identity.0).class.sharing;
-        let cached_result = report.slot.filter(|_| is_reusable).map(|slot| CachedResult {
-            measurement: report.measurement.clone(),
-            pool: lease.pool,
-            slot,
+    /// Also caches trials that the agent did not ask about, to notice when duplicates begin.
+    pub(super) fn cache_result(&mut self, lease: &Lease, report: &Report) {
+        let pool = self.cluster.pool(lease.pool);
+        let (PoolKind::Slots(class), Some(fingerprint), Some(slot), true) =
+            (pool.lane, report.fingerprint, report.slot, may_share_result(&lease.task))
+        else {
+            return;
+        };
+        let (identity, agent) = ((class, fingerprint), pool.agent);
+        let is_cached = self.cached_result(identity, agent).is_some();
+        let duplicates = &mut self.duplicates;
+        let seconds = Cost::of(&report.timeline).total();
+        duplicates.mean_seconds += (seconds - duplicates.mean_seconds) / MEAN_WINDOW;
+        duplicates.unique_in_a_row = match duplicates.cache.get((identity, None)) {
+            Some(_) => 0,
+            None => duplicates.unique_in_a_row.saturating_add(1),
+        };
+        if is_cached {
+            return;
+        }
+        let Report { measurement, sharing, .. } = report;
+        let cached = matches!(measurement.outcome, Outcome::Ok | Outcome::WrongOutput).then(|| {
+            CachedResult {
+                measurement: measurement.clone(),
+                pool: lease.pool,
+                slot,
+                sharing: *sharing,
+            }
         });
-        if (leads || cached_result.is_some()) && self.cached_result(&identity).is_none() {
-            self.duplicates.memo.remember(identity, cached_result);
+        // A wrong output may be the node's fault, and a time under other sharing is the node's own.
+        let is_portable = measurement.outcome == Outcome::Ok
+            && *sharing == self.cluster.class(class).class.sharing;
+        if is_portable || cached.is_none() {
+            duplicates.cache.insert((identity, None), cached);
+        } else {
+            duplicates.cache.insert((identity, None), None);
+            duplicates.cache.insert((identity, Some(agent)), cached);
         }
     }
 
-    /// Ends a lease's lead, whatever came of it.
-    pub(super) fn release_followers(&mut self, grant: Option<Grant>) {
-        let Some(Grant { identity, leads: true }) = grant else { return };
-        for order in self.duplicates.memo.take_followers(&identity) {
-            self.reuse(&identity, order);
+    /// The trial that these duplicates waited for has ended, with or without a result.
+    pub(super) fn release_duplicates(&mut self, awaited_as: Option<Identity>) {
+        let Some(identity) = awaited_as else { return };
+        for waiting in self.duplicates.waiting.remove(&identity).unwrap_or_default() {
+            self.reuse(identity, waiting);
         }
     }
 
-    pub(super) fn doubt(&mut self, device: DeviceId, is_doubted: bool) {
+    pub(super) fn mark_outlier(&mut self, device: DeviceId, is_outlier: bool) {
         let slots = self.cluster.slots_of(device);
-        let doubted = &mut self.cluster.member_mut(device.agent).doubted;
-        match is_doubted {
-            true => doubted.extend(slots),
-            false => doubted.retain(|slot| !slots.contains(slot)),
+        let outliers = &mut self.cluster.member_mut(device.agent).doubted;
+        match is_outlier {
+            true => outliers.extend(slots),
+            false => outliers.retain(|slot| !slots.contains(slot)),
         }
-        let all = doubted.iter().copied().collect();
-        self.send(device.agent, ToAgent::Doubt(all));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::cluster::Cluster;
+    use crate::protocol::Hello;
+    use crate::spec::Digest;
+    use crate::task::{Capacity, DeviceClass, SlotInfo, Target};
+
+    #[test]
+    fn the_cache_keeps_the_latest_entries_and_at_most_twice_its_size() {
+        let mut cluster = Cluster::new(false, false);
+        let agent = cluster.add_agent(Hello { node: "n".into(), ranks: Vec::new(), instance: 0 });
+        let class = DeviceClass { model: "A".into(), sharing: Sharing::Alone };
+        let slots = vec![SlotInfo { gpu: None, uuid: None, class, target: Target("t".into()) }];
+        cluster.set_capacity(agent, Capacity { slots, compilers: 1, cores: 1, software: vec![] });
+        let (class, _) = cluster.classes().next().unwrap();
+        let key = |number: usize| ((class, Digest::of_bytes(&number.to_le_bytes())), None);
+        let mut cache = Cache::default();
+        (0..=2 * CACHED_RESULTS).for_each(|number| cache.insert(key(number), None));
+        let is_kept = |number| cache.get(key(number)).is_some();
+        assert!(!is_kept(CACHED_RESULTS - 1) && is_kept(CACHED_RESULTS));
+        assert!(is_kept(2 * CACHED_RESULTS));
     }
 }

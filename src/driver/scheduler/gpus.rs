@@ -1,4 +1,4 @@
-//! Keeps work that needs a GPU from running without one in silence.
+//! Stops or warns when work that needs a GPU would run without one.
 
 use super::Scheduler;
 use crate::driver::cluster::AgentStatus;
@@ -8,8 +8,8 @@ const WITHOUT: &str =
     "If the work needs none, say so with `--gpus 0` for jobs, or `gpus: 0` in a spec";
 
 impl Scheduler {
-    /// Once every rank is ready and none has a GPU: why the run must end. Work that may do without
-    /// a GPU gets a warning, if a node says that it might have had one.
+    /// Returns why the run must end, if every rank is ready and none has a GPU. Work that can run
+    /// without a GPU gets a warning instead.
     pub(super) fn check_gpus(&mut self) -> Option<String> {
         let may_get_some = self.gathering
             || self.policy.is_open
@@ -20,7 +20,7 @@ impl Scheduler {
             return None;
         }
         let members = self.cluster.members().filter(|(_, it)| it.presence == AgentStatus::Working);
-        let mut software = members.flat_map(|(_, member)| &member.capacity.software);
+        let mut software = members.flat_map(|(_, state)| &state.capacity.software);
         let why = software.find(|(name, _)| name == NO_GPU)?.1.clone();
         if self.policy.gpu_need == GpuNeed::Required {
             return Some(format!("this work asks for a GPU, and {why}. {WITHOUT}"));

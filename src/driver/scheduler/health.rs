@@ -1,8 +1,8 @@
-//! Tells a device that fails everything from a run of bad tasks.
+//! Distinguishes a broken device from a series of bad tasks.
 //!
-//! A device is accused when it fails more tasks in a row than the others' record makes plausible.
-//! It is paused while some of those tasks run elsewhere as witnesses. If they succeed there, it
-//! is retired and all that it failed runs again.
+//! A device is suspect when it fails more tasks in a row than is plausible, given the failure rate
+//! of the other devices. It then gets no new tasks while up to two of its failed tasks run again on
+//! another device (control runs). If they succeed, it is retired and its failed tasks run again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +26,7 @@ struct Score {
 #[derive(Debug, Default)]
 struct DeviceRecord {
     score: Score,
-    /// Failures since its last success, and those of them that nothing else will repeat.
+    /// The number of failures since its last success, and those of them that will not be retried.
     streak: u64,
     failed: Vec<(PendingTask, Outcome)>,
     /// Its failures before that. They run again too if it is retired, since a device that is
@@ -37,12 +37,11 @@ struct DeviceRecord {
     retired: bool,
 }
 
-/// The case against an accused device.
+/// The state of the control runs for a suspect device.
 #[derive(Debug, Default)]
 struct HealthCheck {
     awaits_control_run: bool,
-    /// Witnesses that succeeded elsewhere.
-    against: u32,
+    successful_runs: u32,
     cleared: bool,
 }
 
@@ -50,7 +49,7 @@ struct HealthCheck {
 pub struct Health {
     devices: BTreeMap<DeviceId, DeviceRecord>,
     overall: Score,
-    /// Those with a streak, or a hearing.
+    /// The devices with several failures in a row, or with a health check in progress.
     watched: BTreeSet<DeviceId>,
 }
 
@@ -76,16 +75,16 @@ impl Health {
         }
     }
 
-    /// Notes an order that is to run again if the device is convicted: one that failed there, or
-    /// that borrowed such a failure.
-    pub fn charge(&mut self, device: DeviceId, order: PendingTask, failure: Outcome) {
+    /// Records a task that is to run again if the device is retired: it failed there, or it reused
+    /// such a failure.
+    pub fn note_failure(&mut self, device: DeviceId, task: PendingTask, failure: Outcome) {
         let Some(record) = self.devices.get_mut(&device) else { return };
         if record.streak > 0
-            && order.control_run_for.is_none()
+            && task.control_run_for.is_none()
             && record.failed.len() + record.failed_earlier.len() < MOST_REMEMBERED
         {
-            record.failed.push((order, failure));
-            // A convicted device is no longer watched, but its last reports may still come.
+            record.failed.push((task, failure));
+            // A retired device is no longer watched, but its last reports may still come.
             if record.retired {
                 self.watched.insert(device);
             }
@@ -97,7 +96,7 @@ impl Health {
             self.devices.get_mut(&suspect_device).and_then(|r| r.health_check.as_mut())
         {
             health_check.awaits_control_run = false;
-            health_check.against += u32::from(succeeded);
+            health_check.successful_runs += u32::from(succeeded);
             health_check.cleared |= !succeeded;
         }
     }
@@ -114,13 +113,13 @@ impl DeviceRecord {
 }
 
 impl Scheduler {
-    pub(super) fn judge_devices(&mut self) {
+    pub(super) fn check_devices(&mut self) {
         if self.closing.is_wrapping_up() {
             return;
         }
         for device in self.health.watched.clone() {
             let Some(mut record) = self.health.devices.remove(&device) else { continue };
-            self.judge(device, &mut record);
+            self.check_device(device, &mut record);
             if record.retired || (record.health_check.is_none() && record.streak < SHORTEST_STREAK)
             {
                 self.health.watched.remove(&device);
@@ -129,7 +128,7 @@ impl Scheduler {
         }
     }
 
-    fn judge(&mut self, device: DeviceId, record: &mut DeviceRecord) {
+    fn check_device(&mut self, device: DeviceId, record: &mut DeviceRecord) {
         if record.retired {
             return self.reopen_failures(record);
         }
@@ -155,13 +154,16 @@ impl Scheduler {
             };
             self.pause(device, false);
         } else if !health_check.awaits_control_run {
-            let control_run =
-                if health_check.against < CONTROL_RUNS { record.failed.pop() } else { None };
+            let control_run = if health_check.successful_runs < CONTROL_RUNS {
+                record.failed.pop()
+            } else {
+                None
+            };
             match control_run {
-                Some((mut order, outcome)) => {
-                    order.control_run_for = Some(device);
+                Some((mut task, outcome)) => {
+                    task.control_run_for = Some(device);
                     health_check.awaits_control_run = true;
-                    self.task_source.reopen(order, outcome, &mut self.recorder);
+                    self.task_source.reopen(task, outcome, &mut self.recorder);
                 }
                 None => self.retire_device(device, record),
             }
@@ -199,15 +201,15 @@ impl Scheduler {
     }
 
     fn reopen_failures(&mut self, record: &mut DeviceRecord) {
-        for (order, outcome) in record.failed_earlier.drain(..).chain(record.failed.drain(..)) {
-            self.task_source.reopen(order, outcome, &mut self.recorder);
+        for (task, outcome) in record.failed_earlier.drain(..).chain(record.failed.drain(..)) {
+            self.task_source.reopen(task, outcome, &mut self.recorder);
         }
     }
 
     /// Whether another device of its class is in use.
     fn has_alternative(&self, device: DeviceId) -> bool {
-        let lane = self.cluster.pool_with(device).map(|pool| self.cluster.pool(pool).lane);
-        let Some(PoolKind::Slots(class)) = lane else { return false };
+        let kind = self.cluster.pool_with(device).map(|pool| self.cluster.pool(pool).lane);
+        let Some(PoolKind::Slots(class)) = kind else { return false };
         let is_paused =
             |other: &DeviceId| self.cluster.member(other.agent).paused.contains(&other.slot);
         self.cluster.class(class).devices.iter().any(|other| *other != device && !is_paused(other))
@@ -215,10 +217,10 @@ impl Scheduler {
 
     fn pause(&mut self, device: DeviceId, paused: bool) {
         let slots = self.cluster.slots_of(device);
-        let member = self.cluster.member_mut(device.agent);
+        let state = self.cluster.member_mut(device.agent);
         match paused {
-            true => member.paused.extend(slots),
-            false => member.paused.retain(|slot| !slots.contains(slot)),
+            true => state.paused.extend(slots),
+            false => state.paused.retain(|slot| !slots.contains(slot)),
         }
         self.cluster_changed = true;
     }

@@ -1,4 +1,4 @@
-//! Keeps pools in order from one deal to the next, so that no deal looks at them all.
+//! Keeps pools sorted, so that assigning a task does not have to look at every pool.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -37,7 +37,7 @@ impl<K: Ord + Copy> Index<K> {
 }
 
 impl Scheduler {
-    /// Puts the pools of the agents that have changed in their places.
+    /// Sorts again the pools of the agents that have changed.
     pub(super) fn reindex(&mut self) {
         for agent in mem::take(&mut self.stale) {
             self.index_openings(agent);

@@ -1,15 +1,18 @@
-//! Tasks in agents' hands, and the ways that they come back.
+//! The tasks that are assigned to agents, and how each assignment (a lease) ends.
 
 use std::collections::BTreeMap;
 
 use super::Scheduler;
-use super::duplicates::Grant;
 use crate::driver::cluster::{AgentId, AgentStatus, ClassId, PoolId};
 use crate::driver::cost::Cost;
 use crate::driver::task_source::{DEADLY_TRIES, PendingTask};
 use crate::journal::{Entry, Purpose};
 use crate::protocol::LinkId;
+use crate::spec::Digest;
 use crate::task::{Measurement, Outcome, Placement, Report, Task, TaskId, Timeline, Work};
+
+/// Equal for duplicates: a trial's class of slots and its fingerprint.
+pub type Identity = (ClassId, Digest);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LeaseKind {
@@ -24,16 +27,17 @@ pub enum LeaseKind {
 
 #[derive(Debug)]
 pub struct Lease {
-    pub order: PendingTask,
+    pub task: PendingTask,
     pub pool: PoolId,
-    pub terms: LeaseKind,
-    pub grant: Option<Grant>,
+    pub lease_kind: LeaseKind,
+    /// Duplicates with this identity wait for its result.
+    pub awaited_as: Option<Identity>,
     since: f64,
 }
 
 impl Lease {
     pub fn load(&self) -> u32 {
-        if self.terms == LeaseKind::Prebuilt { 0 } else { self.order.weight }
+        if self.lease_kind == LeaseKind::Prebuilt { 0 } else { self.task.weight }
     }
 }
 
@@ -42,28 +46,28 @@ impl Lease {
 pub struct LostTask {
     pub agent: AgentId,
     pub link: LinkId,
-    /// The agent gave no notice, so this task may be the cause.
+    /// The agent disappeared without notice, so this task may have killed it.
     died: bool,
-    task: TaskId,
+    id: TaskId,
     lease: Lease,
 }
 
-/// Each lease has a number of its own, so that a late answer to an earlier one finds nothing.
+/// Each lease gets a new task id, so that a late report for an earlier lease is ignored.
 #[derive(Debug, Default)]
 pub struct Leases {
-    held: BTreeMap<TaskId, Lease>,
+    active: BTreeMap<TaskId, Lease>,
     lost: Vec<LostTask>,
-    granted: u64,
+    next_id: u64,
 }
 
 impl Leases {
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.held.len()
+        self.active.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.held.is_empty()
+        self.active.is_empty()
     }
 
     pub fn any_lost(&self) -> bool {
@@ -71,34 +75,35 @@ impl Leases {
     }
 
     pub fn get_mut(&mut self, task: TaskId) -> Option<&mut Lease> {
-        self.held.get_mut(&task)
+        self.active.get_mut(&task)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&TaskId, &Lease)> {
-        self.held.iter()
+        self.active.iter()
     }
 }
 
 impl Scheduler {
-    pub(super) fn lease(&mut self, pool: PoolId, order: PendingTask, terms: LeaseKind) -> Task {
-        let id = TaskId(self.leases.granted);
-        self.leases.granted += 1;
-        let lease = Lease { order, pool, terms, grant: None, since: self.recorder.now };
-        let task = Task { id, work: self.work_of(&lease), placement: self.placement_of(&lease) };
+    pub(super) fn lease(&mut self, pool: PoolId, task: PendingTask, lease_kind: LeaseKind) -> Task {
+        let id = TaskId(self.leases.next_id);
+        self.leases.next_id += 1;
+        let lease = Lease { task, pool, lease_kind, awaited_as: None, since: self.recorder.now };
+        let assigned =
+            Task { id, work: self.work_of(&lease), placement: self.placement_of(&lease) };
         let pool = self.cluster.pool_mut(pool);
         pool.load += lease.load();
-        pool.prebuilt += u32::from(terms == LeaseKind::Prebuilt);
+        pool.prebuilt += u32::from(lease_kind == LeaseKind::Prebuilt);
         let agent = pool.agent;
         self.stale.insert(agent);
-        let member = self.cluster.member_mut(agent);
-        member.leases.insert(id);
-        member.suspects += u32::from(lease.order.suspect);
-        self.leases.held.insert(id, lease);
-        task
+        let state = self.cluster.member_mut(agent);
+        state.leases.insert(id);
+        state.suspects += u32::from(lease.task.suspect);
+        self.leases.active.insert(id, lease);
+        assigned
     }
 
     fn work_of(&self, lease: &Lease) -> Work {
-        match (&lease.order.work, lease.terms) {
+        match (&lease.task.work, lease.lease_kind) {
             (Work::Trial(trial), LeaseKind::BuildFor(class)) => Work::Build {
                 trial: trial.clone(),
                 target: self.cluster.class(class).target.clone(),
@@ -112,24 +117,24 @@ impl Scheduler {
     fn placement_of(&self, lease: &Lease) -> Placement {
         let pool = self.cluster.pool(lease.pool);
         let is_every_slot = pool.slots.len() == self.cluster.member(pool.agent).allowed as usize;
-        let slots = match lease.terms {
+        let slots = match lease.lease_kind {
             LeaseKind::PinnedTask(slot) => vec![slot],
             _ if is_every_slot => Vec::new(),
             _ => pool.slots.clone(),
         };
-        let must_claim = self.duplicates.wants_claim(&lease.order.work);
-        Placement { slots, isolation: lease.order.isolation, must_claim }
+        let check_duplicates = self.duplicates.wants_check(&lease.task);
+        Placement { slots, isolation: lease.task.isolation, check_duplicates }
     }
 
     pub(super) fn release(&mut self, agent: AgentId, task: TaskId) -> Option<Lease> {
         if !self.cluster.member_mut(agent).leases.remove(&task) {
             return None;
         }
-        let lease = self.leases.held.remove(&task)?;
-        self.cluster.member_mut(agent).suspects -= u32::from(lease.order.suspect);
+        let lease = self.leases.active.remove(&task)?;
+        self.cluster.member_mut(agent).suspects -= u32::from(lease.task.suspect);
         let pool = self.cluster.pool_mut(lease.pool);
         pool.load -= lease.load();
-        pool.prebuilt -= u32::from(lease.terms == LeaseKind::Prebuilt);
+        pool.prebuilt -= u32::from(lease.lease_kind == LeaseKind::Prebuilt);
         self.stale.insert(agent);
         Some(lease)
     }
@@ -137,13 +142,13 @@ impl Scheduler {
     pub(super) fn finished(&mut self, agent: AgentId, mut report: Report) {
         let Some(lease) = self.release(agent, report.task) else { return };
         self.note_cost(&lease, &report.timeline);
-        match (lease.terms, report.binary.take()) {
+        match (lease.lease_kind, report.binary.take()) {
             (LeaseKind::BuildFor(class), Some(binary)) => {
-                let order = self.record_build(lease, report.timeline);
-                self.relay.receive(class, order, binary);
+                let task = self.record_build(lease.task, lease.pool, report.timeline);
+                self.relay.receive(class, task, binary);
             }
             (LeaseKind::BuildFor(_), None) if report.measurement.outcome == Outcome::Ok => {
-                self.task_source.put_back(lease.order);
+                self.task_source.put_back(lease.task);
             }
             _ => self.close(lease, report),
         }
@@ -152,52 +157,56 @@ impl Scheduler {
     pub(super) fn note_cost(&mut self, lease: &Lease, timeline: &Timeline) {
         let cost = Cost::of(timeline);
         self.progress_timer.work_done = self.progress_timer.work_done + cost;
-        if matches!(lease.terms, LeaseKind::Ordinary | LeaseKind::BuildFor(_)) {
+        if matches!(lease.lease_kind, LeaseKind::Ordinary | LeaseKind::BuildFor(_)) {
             self.cluster.pool_mut(lease.pool).pace.observe(cost, self.recorder.now - lease.since);
         }
     }
 
     /// Records the compiling of a trial whose result will come from another node.
-    pub(super) fn record_build(&mut self, lease: Lease, timeline: Timeline) -> PendingTask {
+    pub(super) fn record_build(
+        &mut self,
+        task: PendingTask,
+        pool: PoolId,
+        timeline: Timeline,
+    ) -> PendingTask {
         if timeline.compile.is_none() {
-            return lease.order;
+            return task;
         }
-        let place = self.cluster.place(lease.pool, None);
+        let place = self.cluster.place(pool, None);
         let built = Report::bare(TaskId(0), Measurement::new(Outcome::Ok), place.class.sharing);
-        let entry = self.recorder.entry(&lease.order, Report { timeline, ..built }, &place);
+        let entry = self.recorder.entry(&task, Report { timeline, ..built }, &place);
         self.recorder.record(Entry { purpose: Purpose::Build, ..entry });
-        PendingTask { build: Some(Box::new(timeline)), ..lease.order }
+        PendingTask { build: Some(Box::new(timeline)), ..task }
     }
 
     fn close(&mut self, lease: Lease, report: Report) {
-        self.offer_cached_result(&lease, &report);
-        self.settle(lease.order, lease.pool, lease.terms, report);
-        self.release_followers(lease.grant);
+        self.cache_result(&lease, &report);
+        self.record_result(lease.task, lease.pool, lease.lease_kind, report);
+        self.release_duplicates(lease.awaited_as);
     }
 
-    /// Gives the campaign an order's result, and counts it for or against its device.
-    pub(super) fn settle(
+    /// Passes a result to the task source, and counts it in its device's health.
+    pub(super) fn record_result(
         &mut self,
-        order: PendingTask,
+        task: PendingTask,
         pool: PoolId,
-        terms: LeaseKind,
+        lease_kind: LeaseKind,
         report: Report,
     ) {
-        self.duplicates.observe(&report);
         let (outcome, borrowed) = (report.measurement.outcome, report.borrowed);
-        let slot = match terms {
+        let slot = match lease_kind {
             LeaseKind::PinnedTask(slot) => Some(slot),
             _ => report.slot,
         };
         let mut place = self.cluster.place(pool, slot);
-        if let LeaseKind::BuildFor(class) = terms {
+        if let LeaseKind::BuildFor(class) = lease_kind {
             place.class = &self.cluster.class(class).class;
         }
-        let is_final = self.task_source.finished(&order, report, &place, &mut self.recorder);
-        if let Some(suspect_device) = order.control_run_for {
+        let is_final = self.task_source.finished(&task, report, &place, &mut self.recorder);
+        if let Some(suspect_device) = task.control_run_for {
             self.health.take_control_run(suspect_device, outcome == Outcome::Ok);
         }
-        let (Some(device), LeaseKind::Ordinary | LeaseKind::Prebuilt) = (place.device, terms)
+        let (Some(device), LeaseKind::Ordinary | LeaseKind::Prebuilt) = (place.device, lease_kind)
         else {
             return;
         };
@@ -206,7 +215,7 @@ impl Scheduler {
                 self.health.observe(device, outcome);
             }
             if is_final && outcome != Outcome::Ok {
-                self.health.charge(device, order, outcome);
+                self.health.note_failure(device, task, outcome);
             }
         }
     }
@@ -218,8 +227,8 @@ impl Scheduler {
     }
 
     fn put_back(&mut self, lease: Lease) {
-        self.task_source.put_back(lease.order);
-        self.release_followers(lease.grant);
+        self.task_source.put_back(lease.task);
+        self.release_duplicates(lease.awaited_as);
     }
 
     pub(super) fn take_back_all(&mut self, agent: AgentId) {
@@ -234,25 +243,25 @@ impl Scheduler {
         tasks.filter_map(|task| Some((task, self.release(agent, task)?))).collect()
     }
 
-    /// Takes back all that an agent held, but gives it to no other until `reclaim`.
-    pub(super) fn set_apart(&mut self, agent: AgentId, link: LinkId, died: bool) {
-        for (task, lease) in self.release_all(agent) {
-            self.leases.lost.push(LostTask { agent, link, died, task, lease });
+    /// Ends all of an agent's leases. Their tasks are not assigned again until `reclaim`.
+    pub(super) fn suspend_leases(&mut self, agent: AgentId, link: LinkId, died: bool) {
+        for (id, lease) in self.release_all(agent) {
+            self.leases.lost.push(LostTask { agent, link, died, id, lease });
         }
     }
 
     pub(super) fn reclaim(&mut self, has_ended: impl Fn(&LostTask) -> bool) {
         let ended: Vec<_> = self.leases.lost.extract_if(.., |lost| has_ended(lost)).collect();
-        for LostTask { agent, died, task, mut lease, .. } in ended {
-            let lost_with = &mut lease.order.lost_with;
-            // An agent that came back was only cut off.
+        for LostTask { agent, died, id, mut lease, .. } in ended {
+            let lost_with = &mut lease.task.lost_with;
+            // An agent that has reconnected did not die: only its link broke.
             lost_with.retain(|&other| {
                 other != agent && self.cluster.member(other).presence == AgentStatus::Lost
             });
             lost_with.extend(died.then_some(agent));
-            lease.order.suspect = lost_with.len() + 1 >= DEADLY_TRIES;
+            lease.task.suspect = lost_with.len() + 1 >= DEADLY_TRIES;
             if lost_with.len() >= DEADLY_TRIES {
-                self.set_aside(task, lease);
+                self.set_aside(id, lease);
             } else {
                 self.put_back(lease);
             }
@@ -260,11 +269,11 @@ impl Scheduler {
     }
 
     fn set_aside(&mut self, task: TaskId, lease: Lease) {
-        let nodes: Vec<&str> = (lease.order.lost_with.iter())
+        let nodes: Vec<&str> = (lease.task.lost_with.iter())
             .map(|&agent| self.cluster.member(agent).hello.node.as_str())
             .collect();
         let message = format!(
-            "set aside after {DEADLY_TRIES} tries: the agents on {} each died while they held it",
+            "set aside after {DEADLY_TRIES} tries: the agents on {} each died while it was assigned to them",
             nodes.join(", ")
         );
         self.recorder.warn(format!("a task was {message}"));

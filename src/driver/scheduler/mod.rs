@@ -1,9 +1,10 @@
 //! Decides which task runs where. It takes events and the time, returns actions, and does no I/O.
 //!
-//! `agents` follows who is there. `assigning` hands out a campaign's orders as `leases`, to the pools
-//! that an `index` keeps in order; `relay` has some built on other nodes, and `duplicates` spares some
-//! from being measured. `health` retires devices that fail everything, `progress` reports,
-//! `recipes` records how the best were built, and `closing` ends the run.
+//! `agents` tracks which agents are connected. `assigning` gives tasks to pools, as `leases`, in
+//! the order that `index` keeps. `relay` has trials built on other nodes, and `duplicates` measures
+//! identical binaries once. `health` retires devices that fail every task, `gpus` checks that work
+//! which needs a GPU has one, and `closing` ends the run. `progress` and `recipes` add records to
+//! the journal.
 
 mod agents;
 mod assigning;
@@ -27,7 +28,7 @@ use crate::journal::{End, Record};
 use crate::protocol::{LinkEvent, LinkId, RunSetup, ToAgent, ToDriver};
 use crate::slurm::Notice;
 use crate::task::GpuNeed;
-use assigning::Line;
+use assigning::Openings;
 use closing::Closing;
 use duplicates::Duplicates;
 use health::Health;
@@ -79,13 +80,13 @@ pub struct Scheduler {
     cluster_changed: bool,
     links: BTreeMap<u64, AgentId>,
     missing_ranks: BTreeSet<u32>,
-    /// Early agents keep to their share, since the others are about to come.
+    /// More ranks are about to join, so each agent gets only its share of the tasks.
     gathering: bool,
     /// A search is still looking for its next configuration, and is asked again at once.
     is_looking: bool,
     leases: Leases,
-    lines: BTreeMap<PoolKind, Line>,
-    /// The agents whose pools may be misplaced in `lines` and `relay`.
+    openings: BTreeMap<PoolKind, Openings>,
+    /// The agents whose pools must be sorted again in `openings` and `relay`.
     stale: BTreeSet<AgentId>,
     recipes: Option<Recipes>,
     relay: Relay,
@@ -93,14 +94,14 @@ pub struct Scheduler {
     health: Health,
     closing: Closing,
     progress_timer: ProgressTimer,
-    /// Each warning of the agents is given once, however many of them have it.
+    /// Each warning is shown once, however many agents send it.
     warned: BTreeSet<String>,
     recorder: Recorder,
     actions: Vec<Action>,
 }
 
 impl Scheduler {
-    /// Pretend agents need no briefing.
+    /// Simulated agents need no `run_setup`.
     pub fn new(
         task_source: Box<dyn TaskSource>,
         run_setup: Option<RunSetup>,
@@ -120,10 +121,10 @@ impl Scheduler {
             gathering: !policy.ranks.is_empty(),
             is_looking: false,
             leases: Leases::default(),
-            lines: BTreeMap::new(),
+            openings: BTreeMap::new(),
             stale: BTreeSet::new(),
             relay: Relay::default(),
-            duplicates: Duplicates::new(policy.agents > 1 || policy.is_open),
+            duplicates: Duplicates::default(),
             health: Health::default(),
             closing: Closing::default(),
             progress_timer: ProgressTimer::default(),
@@ -141,24 +142,24 @@ impl Scheduler {
         self.recorder.now = now;
         match event {
             Event::Signal(notice) => self.signalled(notice),
-            Event::Link(LinkEvent::Opened(link, hello)) => self.greet(link, hello),
+            Event::Link(LinkEvent::Opened(link, hello)) => self.agent_connected(link, hello),
             Event::Link(LinkEvent::Closed(link, why)) => self.link_closed(link, &why),
             Event::Link(LinkEvent::Expired(link)) => self.reclaim(|lost| lost.link == link),
             Event::Link(LinkEvent::Refused(why)) => self.warn_once(why),
             Event::Link(LinkEvent::Message(link, message)) => {
                 if let Some(&agent) = self.links.get(&link.0) {
-                    self.hear(agent, message);
+                    self.handle_message(agent, message);
                 }
             }
         }
     }
 
-    fn hear(&mut self, agent: AgentId, message: ToDriver) {
+    fn handle_message(&mut self, agent: AgentId, message: ToDriver) {
         match message {
             ToDriver::Ready(capacity) => self.ready(agent, capacity),
             ToDriver::Unable(why) => self.unable(agent, why),
             ToDriver::BadSpec(why) => self.reject_spec(why),
-            ToDriver::BuiltTrials(claims) => self.rule_on_claims(agent, claims),
+            ToDriver::BuiltTrials(trials) => self.check_duplicates(agent, trials),
             ToDriver::Finished(reports) => {
                 reports.into_iter().for_each(|report| self.finished(agent, report));
             }
@@ -167,7 +168,7 @@ impl Scheduler {
             }
             ToDriver::SlotsLost { slots, reason } => self.slots_lost(agent, slots, reason),
             ToDriver::Warning(text) => {
-                if self.is_news(&text) {
+                if self.is_new_warning(&text) {
                     self.recorder
                         .warn(format!("{}: {text}", self.cluster.member(agent).hello.node));
                 }
@@ -185,10 +186,10 @@ impl Scheduler {
         }
         self.recorder.now = now;
         self.watch_clock();
-        self.watch_gathering();
-        self.judge_devices();
+        self.wait_for_ranks();
+        self.check_devices();
         if std::mem::take(&mut self.cluster_changed) {
-            self.share_out_slots();
+            self.distribute_slots();
             self.cluster.refresh(self.policy.parallel.is_some());
             self.stale = self.cluster.members().map(|(agent, _)| agent).collect();
             self.task_source.cluster_changed(&self.cluster, &mut self.recorder);
@@ -234,36 +235,36 @@ impl Scheduler {
         }
     }
 
-    fn is_news(&mut self, text: &str) -> bool {
+    fn is_new_warning(&mut self, text: &str) -> bool {
         const MOST_WARNINGS: usize = 100;
         self.warned.len() < MOST_WARNINGS && self.warned.insert(text.to_owned())
     }
 
     pub fn warn_once(&mut self, text: String) {
-        if self.is_news(&text) {
+        if self.is_new_warning(&text) {
             self.recorder.warn(text);
         }
     }
 
-    /// Checks that the pools' and members' counts agree with the leases.
+    /// Checks that the pools' and agents' counts agree with the leases.
     #[cfg(test)]
     pub fn check_invariants(&self) {
         let mut loads = BTreeMap::<_, u32>::new();
         for (task, lease) in self.leases.iter() {
             *loads.entry(lease.pool).or_default() += lease.load();
-            let member = self.cluster.member(self.cluster.pool(lease.pool).agent);
-            assert!(member.link.is_some() && member.leases.contains(task));
+            let state = self.cluster.member(self.cluster.pool(lease.pool).agent);
+            assert!(state.link.is_some() && state.leases.contains(task));
         }
         for (id, pool) in self.cluster.pools() {
             assert_eq!(pool.load, loads.get(&id).copied().unwrap_or(0));
         }
-        let leaders = self.leases.iter().filter(|(_, lease)| lease.grant.is_some_and(|g| g.leads));
-        assert_eq!(leaders.count(), self.duplicates.leaders(), "twins wait for no leader");
-        assert!(self.lines.keys().all(|&lane| self.task_source.uses(lane)));
-        let members = || self.cluster.members().map(|(_, member)| member);
-        assert_eq!(members().map(|member| member.leases.len()).sum::<usize>(), self.leases.len());
-        assert!(members().all(|member| member.suspects <= 1));
-        let allowed: u32 = members().map(|member| member.allowed).sum();
+        let awaited = self.leases.iter().filter(|(_, lease)| lease.awaited_as.is_some());
+        assert_eq!(awaited.count(), self.duplicates.awaited(), "duplicates wait for nothing");
+        assert!(self.openings.keys().all(|&kind| self.task_source.uses(kind)));
+        let members = || self.cluster.members().map(|(_, state)| state);
+        assert_eq!(members().map(|state| state.leases.len()).sum::<usize>(), self.leases.len());
+        assert!(members().all(|state| state.suspects <= 1));
+        let allowed: u32 = members().map(|state| state.allowed).sum();
         assert!(allowed <= self.policy.parallel.unwrap_or(u32::MAX));
     }
 }

@@ -7,11 +7,11 @@ use crate::journal::{Progress, Record};
 #[derive(Debug, Default)]
 pub struct ProgressTimer {
     pub work_done: Cost,
-    /// When the first task went out.
+    /// When the first task was assigned.
     began: Option<f64>,
     due: f64,
-    /// What the last record said, of the things that call for a new one at once.
-    said: (&'static str, u64),
+    /// The phase and the reused count in the last record. A change causes a new record at once.
+    last_reported: (&'static str, u64),
 }
 
 impl Scheduler {
@@ -29,17 +29,17 @@ impl Scheduler {
             () => outlook.phase,
         };
         let news = (phase, self.recorder.tally.reused);
-        if now < self.progress_timer.due && news == self.progress_timer.said {
+        if now < self.progress_timer.due && news == self.progress_timer.last_reported {
             return;
         }
-        self.progress_timer.said = news;
+        self.progress_timer.last_reported = news;
         // Less often as a run goes on, so that a day's journal is not mostly progress.
         self.progress_timer.due = now + (now / 60.0).clamp(1.0, 15.0);
         self.recorder.tally.seconds.wall = now;
         let seconds_left = outlook.remaining.and_then(|remaining| {
             let elapsed = now - self.progress_timer.began?;
             let ideal = self.progress_timer.work_done.wall_time(slots, compilers);
-            // Scaling by the pace so far takes in every overhead.
+            // Scaling by the pace so far includes every overhead.
             let left = remaining.wall_time(slots, compilers) * elapsed / ideal;
             let limits = [self.policy.time_limit, self.policy.job_end];
             let limit = limits.into_iter().flatten().fold(f64::INFINITY, f64::min);

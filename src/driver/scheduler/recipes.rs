@@ -32,7 +32,7 @@ impl Recipes {
         let mut all = Vec::with_capacity(records.len());
         for record in records {
             match &record {
-                Record::Result(entry) if self.takes_lead(entry) => {
+                Record::Result(entry) if self.is_new_best(entry) => {
                     self.note_sm_count(&entry.class, &entry.metrics);
                     all.extend(self.recipe(&entry.class, &entry.size, &entry.parameters));
                 }
@@ -55,7 +55,7 @@ impl Recipes {
         all
     }
 
-    fn takes_lead(&mut self, entry: &Entry) -> bool {
+    fn is_new_best(&mut self, entry: &Entry) -> bool {
         let counts = entry.purpose == Purpose::Task && entry.outcome == Outcome::Ok;
         let figure = entry.objective.filter(|_| counts).zip(self.spec.objectives.first());
         let Some(cost) = figure.map(|(value, objective)| objective.cost(value)) else {

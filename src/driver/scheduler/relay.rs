@@ -1,4 +1,4 @@
-//! Has idle compilers build binaries for slots elsewhere that are kept waiting.
+//! Has idle compilers build binaries for slots on other nodes that are waiting for binaries.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,13 +13,13 @@ use crate::protocol::ToAgent;
 /// Binaries from other nodes that may wait for each slot.
 const PREBUILT_PER_SLOT: u32 = 4;
 
-/// Why a pool of slots would take a binary. The best reason is the least.
+/// How much a pool of slots needs a binary. The smallest value is served first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Need {
-    /// Its own compilers cannot feed it. It holds so many thousandths of a binary for each slot.
+    /// Its own compilers are too slow. The number is its waiting binaries per 1,000 slots.
     Waiting(u32),
     /// It needs no help, but a binary that has been built must run somewhere.
-    Fed,
+    Supplied,
 }
 
 impl Need {
@@ -29,13 +29,13 @@ impl Need {
         {
             return Some(Self::Waiting(pool.prebuilt * 1000 / pool.places));
         }
-        (pool.places > 0 && pool.prebuilt == 0).then_some(Self::Fed)
+        (pool.places > 0 && pool.prebuilt == 0).then_some(Self::Supplied)
     }
 }
 
 #[derive(Debug, Default)]
 struct Demand {
-    takers: Index<Need>,
+    receivers: Index<Need>,
     /// Trials with their binaries, for which no pool has room yet.
     built: VecDeque<(PendingTask, Vec<u8>)>,
 }
@@ -48,8 +48,8 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn receive(&mut self, class: ClassId, order: PendingTask, binary: Vec<u8>) {
-        self.classes.entry(class).or_default().built.push_back((order, binary));
+    pub fn receive(&mut self, class: ClassId, task: PendingTask, binary: Vec<u8>) {
+        self.classes.entry(class).or_default().built.push_back((task, binary));
     }
 
     pub fn holds_binaries(&self) -> bool {
@@ -68,33 +68,34 @@ impl Scheduler {
             loop {
                 self.reindex();
                 let demand = self.relay.classes.entry(class).or_default();
-                let taker = demand.takers.first();
-                if taker.is_none() && !is_gone {
+                let receiver = demand.receivers.first();
+                if receiver.is_none() && !is_gone {
                     break;
                 }
-                let Some((order, binary)) = demand.built.pop_front() else { break };
-                match taker {
+                let Some((task, binary)) = demand.built.pop_front() else { break };
+                match receiver {
                     Some((_, pool)) => {
-                        let task = self.lease(pool, order, LeaseKind::Prebuilt);
+                        let task = self.lease(pool, task, LeaseKind::Prebuilt);
                         let agent = self.cluster.pool(pool).agent;
                         self.send(agent, ToAgent::AssignBuilt { task, binary });
                     }
-                    None => self.task_source.put_back(order),
+                    None => self.task_source.put_back(task),
                 }
             }
         }
     }
 
-    /// Gives idle compilers the trials of the classes that are starved.
-    pub(super) fn employ_helpers(&mut self, assignments: &mut Assignments) {
+    /// Gives idle compilers the trials of the classes whose slots are waiting for binaries.
+    pub(super) fn assign_remote_builds(&mut self, assignments: &mut Assignments) {
         self.reindex();
         let is_waiting = |demand: &Demand| {
-            demand.built.is_empty() && matches!(demand.takers.first(), Some((Need::Waiting(_), _)))
+            demand.built.is_empty()
+                && matches!(demand.receivers.first(), Some((Need::Waiting(_), _)))
         };
         let waiting = self.relay.classes.iter().filter(|(_, demand)| is_waiting(demand));
         for class in waiting.map(|(&class, _)| class).collect::<Vec<_>>() {
             while let Some((_, helper)) = self.relay.helpers.first() {
-                // A suspect keeps to one agent, so that it is known which it killed.
+                // A task that may kill agents stays on one agent, so that the cause is clear.
                 let opening = FreeResources {
                     lane: PoolKind::Slots(class),
                     target: None,
@@ -103,26 +104,26 @@ impl Scheduler {
                     room: 1,
                     takes_suspects: false,
                 };
-                let Offer::PendingTask(order) = self.task_source.next(&opening, &self.cluster)
+                let Offer::PendingTask(task) = self.task_source.next(&opening, &self.cluster)
                 else {
                     break;
                 };
-                self.hand_out(helper, order, LeaseKind::BuildFor(class), assignments);
+                self.assign_to(helper, task, LeaseKind::BuildFor(class), assignments);
                 self.reindex();
             }
         }
     }
 
     pub(super) fn index_relay(&mut self, agent: AgentId) {
-        let member = self.cluster.member(agent);
-        let pools = || member.pools.iter().map(|&id| (id, self.cluster.pool(id)));
+        let state = self.cluster.member(agent);
+        let pools = || state.pools.iter().map(|&id| (id, self.cluster.pool(id)));
         let slots = pools().filter(|(_, pool)| matches!(pool.lane, PoolKind::Slots(_)));
         let own_use: u32 = slots.map(|(_, pool)| pool.width() - pool.places).sum();
         for (id, pool) in pools() {
             match pool.lane {
                 PoolKind::Slots(class) => {
                     let demand = self.relay.classes.entry(class).or_default();
-                    demand.takers.set(id, Need::of(pool));
+                    demand.receivers.set(id, Need::of(pool));
                 }
                 PoolKind::Compilers => {
                     let is_idle = own_use + pool.load < pool.places && self.is_within_share(agent);

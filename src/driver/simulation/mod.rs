@@ -27,13 +27,11 @@ pub struct Effect {
     /// Its agent dies instead.
     pub is_fatal: bool,
     pub fingerprint: Option<Digest>,
-    /// From a twin on its own node.
-    pub borrowed: bool,
 }
 
 impl Effect {
     pub fn new(measurement: Measurement, compile: f64, run: f64) -> Self {
-        Self { measurement, compile, run, is_fatal: false, fingerprint: None, borrowed: false }
+        Self { measurement, compile, run, is_fatal: false, fingerprint: None }
     }
 }
 
@@ -203,11 +201,11 @@ impl<W: World> Simulation<W> {
             if effect.is_fatal {
                 return self.plan(self.now, Happening::Cut(agent, LATENCY));
             }
-            let must_claim = start.task.placement.must_claim;
+            let check_duplicates = start.task.placement.check_duplicates;
             let report = Box::new(start.report(effect, slot, self.now));
             let cost = Cost::of(&report.timeline);
             self.busy += if slot.is_some() { cost.total() } else { 0.0 };
-            match report.fingerprint.filter(|_| must_claim) {
+            match report.fingerprint.filter(|_| check_duplicates) {
                 Some(it) => self.plan(self.now + cost.compile, Happening::Built(link, it, report)),
                 None => self.plan(self.now + cost.total(), Happening::Done(link, report)),
             }

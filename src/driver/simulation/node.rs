@@ -1,6 +1,5 @@
 //! A pretend agent. With no compilers, a slot compiles its trial and then runs it. With some, a
-//! trial that needs compiling holds one of those throughout, and never waits for its slot. It keeps
-//! no memo of its own: the world says which of its trials borrow there.
+//! trial that needs compiling holds one of those throughout, and never waits for its slot.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -143,7 +142,6 @@ impl Start {
                 ..Timeline::default()
             },
             fingerprint: effect.fingerprint.filter(|_| run.is_some()),
-            borrowed: effect.borrowed,
             binary: (ship && compiled).then(Vec::new),
             ..Report::bare(self.task.id, effect.measurement, sharing)
         }

@@ -3,6 +3,7 @@
 mod batches;
 mod commands;
 mod conditions;
+mod duplicates;
 mod examples;
 mod finals;
 mod numbers;
@@ -10,7 +11,6 @@ mod released;
 mod replay;
 mod resuming;
 mod stopping;
-mod twins;
 
 use serde_json::Value;
 

@@ -20,7 +20,7 @@ fn random_task(number: u64, rig: &Rig, random: &mut Pcg64) -> Task {
     if random.random_ratio(1, 5) {
         task.placement.slots = vec![random.random_range(0..5)];
     }
-    task.placement.must_claim = random.random_ratio(1, 3);
+    task.placement.check_duplicates = random.random_ratio(1, 3);
     task
 }
 
@@ -67,7 +67,6 @@ fn disturb(rig: &mut Rig, serial: u64, random: &mut Pcg64) {
         185..260 => rig.pass(0.001),
         260..300 => rig.replace_children(),
         300..340 => rig.rule(|_| random.random_ratio(3, 4)),
-        340 => rig.event(Event::Doubt(vec![random.random_range(0..4)])),
         _ if children.is_empty() => {}
         _ => {
             let child = children[random.random_range(0..children.len())];

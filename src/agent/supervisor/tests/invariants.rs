@@ -29,8 +29,6 @@ fn every_task_is_in_one_place(rig: &Rig) {
     assert_eq!(sorted(seated.collect()), at_stage(&[Stage::Running]));
     let queued = sorted(supervisor.queue.tasks().collect());
     assert_eq!(queued, at_stage(&[Stage::Queued, Stage::AwaitingFacts]));
-    let leaders = supervisor.tasks.values().filter(|held| held.leads.is_some());
-    assert_eq!(leaders.count(), supervisor.duplicates.leaders(), "twins wait for no leader");
     assert!(supervisor.tasks.keys().all(|task| rig.open.contains(task)));
     if supervisor.outbox.is_empty() {
         assert_eq!(supervisor.tasks.len(), rig.open.len(), "a task was lost");

@@ -16,6 +16,10 @@ fn screening() -> TuningSettings {
     }
 }
 
+fn wrong_output() -> Effect {
+    Effect { measurement: Measurement::new(Outcome::WrongOutput), ..takes(0.5, 0.0) }
+}
+
 fn measured(story: &Story) -> impl Iterator<Item = &Entry> {
     story.entries(Purpose::Task).filter(|entry| !entry.borrowed)
 }
@@ -37,7 +41,8 @@ fn each_binary_is_measured_once_on_each_model_however_many_nodes_have_it() {
     }
     // Every compile counts once, and on the node that did it.
     assert_eq!((story.end.tally.seconds.compile, story.end.tally.seconds.measure), (100.0, 10.0));
-    assert_eq!(story.entries(Purpose::Build).count(), 190);
+    let compiled_here = story.entries(Purpose::Task).filter(|it| it.timeline.compile.is_some());
+    assert_eq!(story.entries(Purpose::Build).count() + compiled_here.count(), 200);
 }
 
 #[test]
@@ -91,6 +96,29 @@ fn a_failure_is_not_lent_and_its_duplicates_then_fail_side_by_side() {
 }
 
 #[test]
+fn on_one_node_duplicates_share_a_result_and_fail_side_by_side() {
+    let run = |effect: fn() -> Effect| {
+        let nodes = vec![node(&["A"; 8], 0)];
+        let world = |_: Question<'_>| duplicate(0, Effect { compile: 0.1, ..effect() });
+        let story = play(simulation(tuning(9, 1, screening()), policy(1), nodes, world));
+        let counts = (measured(&story).count(), story.entries(Purpose::Build).count());
+        (counts, story.end.tally.seconds.wall.round())
+    };
+    assert_eq!(run(|| takes(10.0, 1.0)), ((1, 0), 10.0));
+    assert_eq!(run(wrong_output).0, (1, 0));
+    let ((count, _), wall) = run(|| fails(10.0));
+    assert_eq!((count, wall), (9, 20.0));
+}
+
+#[test]
+fn a_wrong_output_is_measured_again_on_each_node() {
+    let nodes = vec![node(&["A"], 0); 2];
+    let world = |_: Question<'_>| duplicate(0, wrong_output());
+    let story = play(simulation(tuning(20, 1, screening()), policy(2), nodes, world));
+    assert_eq!(measured(&story).map(|entry| entry.agent).collect::<Vec<_>>(), [0, 1]);
+}
+
+#[test]
 fn a_broken_gpu_does_not_fail_the_duplicates_of_its_trials() {
     let world = |asked: Question<'_>| {
         duplicate(asked.x % 20, if asked.agent == 0 { fails(0.5) } else { takes(1.0, 1.0) })
@@ -102,17 +130,13 @@ fn a_broken_gpu_does_not_fail_the_duplicates_of_its_trials() {
 
 #[test]
 fn what_borrowed_a_broken_gpus_verdict_on_its_own_node_runs_again() {
-    let mut failures = 0;
     let world = |asked: Question<'_>| {
-        failures += usize::from(asked.agent == 0);
-        match asked.agent {
-            0 => Effect { borrowed: failures.is_multiple_of(2), ..fails(0.5) },
-            _ => takes(1.0, 1.0),
-        }
+        duplicate(asked.x / 2, if asked.agent == 0 { wrong_output() } else { takes(1.0, 1.0) })
     };
-    let nodes = vec![node(&["A"], 0); 3];
+    let nodes = vec![node(&["A"], 2); 3];
     let story = play(simulation(tuning(100, 1, screening()), policy(3), nodes, world));
-    assert!(story.entries(Purpose::Task).any(|entry| entry.borrowed));
+    let is_reused_failure = |entry: &Entry| entry.borrowed && entry.outcome != Outcome::Ok;
+    assert!(story.entries(Purpose::Task).any(is_reused_failure));
     assert_eq!(story.end.tally.outcomes, BTreeMap::from([(Outcome::Ok, 100)]));
 }
 
@@ -168,18 +192,19 @@ fn a_signal_lets_the_leader_answer_for_its_duplicates() {
 }
 
 #[test]
-fn nothing_is_claimed_on_one_node_nor_for_long_where_trials_are_tiny_and_unlike() {
+fn agents_stop_asking_while_trials_are_tiny_and_unique() {
     let claims = |agents: usize, seconds: f64, binaries: u64| {
         let mut claims = 0;
         let world = |asked: Question<'_>| {
-            claims += usize::from(asked.task.placement.must_claim);
+            claims += usize::from(asked.task.placement.check_duplicates);
             duplicate(asked.x % binaries, takes(seconds, 1.0))
         };
         let nodes = vec![node(&["A"], 0); agents];
         play(simulation(tuning(3000, 1, screening()), policy(agents), nodes, world));
         claims
     };
-    assert_eq!(claims(1, 0.01, 10), 0);
+    assert!(claims(1, 2e-5, 3000) < 800, "{}", claims(1, 2e-5, 3000));
+    assert!(claims(1, 2e-5, 1500) > 1400, "asking starts again with the duplicates");
     assert!(claims(2, 2e-5, 3000) < 800, "{}", claims(2, 2e-5, 3000));
     assert_eq!((claims(2, 0.01, 3000), claims(2, 2e-5, 10)), (3000, 3000));
 }
