@@ -110,7 +110,13 @@ pub fn serve_step(
     };
     let call = Call::within_step(&connect_info, &key, place, settings);
     let local_ranks = call.local_ranks(place)?;
-    call.answer(place, local_ranks).map(drop)
+    let all_came = local_ranks.all_came;
+    let served = call.answer(place, local_ranks);
+    if all_came {
+        // sbcast may have delivered the note after it was read from a shared directory.
+        places.clear_node();
+    }
+    served.map(drop)
 }
 
 pub fn serve_remote(

@@ -124,6 +124,9 @@ fn publish(
     if !all_came.get() && sent.is_err() {
         thread::sleep(HEAD_START.saturating_sub(started.elapsed()));
     }
+    if all_came.get() {
+        places.clear_node();
+    }
     for directory in directories.iter().flatten() {
         if all_came.get() || *directory == places.working {
             let _ = fs::remove_dir_all(directory);
