@@ -71,8 +71,7 @@ fn a_configuration_that_does_not_compile_keeps_its_log() {
 #[test]
 fn a_reference_that_cannot_be_built_ends_the_run() {
     let sandbox = sandbox_with("", 3, "verify: {reference: absent}");
-    sandbox
-        .write("spec.yaml", sandbox.read("spec.yaml").replace("output: false", "output: true"));
+    sandbox.write("spec.yaml", sandbox.read("spec.yaml").replace("output: false", "output: true"));
     sandbox.run(TUNE).expect(2).says("reference").says("absent");
 }
 
