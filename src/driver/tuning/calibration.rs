@@ -57,7 +57,9 @@ impl Finding {
                 ));
             }
         };
-        recorder.warn(format!("{device} {how} its twins, so it will not decide the winner"));
+        recorder.warn(format!(
+            "{device} {how} other devices of the same model, so it will not decide the winner"
+        ));
     }
 }
 

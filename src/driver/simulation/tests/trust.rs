@@ -19,7 +19,7 @@ fn a_gpu_that_disagrees_with_its_duplicates_does_not_decide() {
             };
             let task_source = tuning(60, 1, settings("brute_force", None));
             let story = play(simulation(task_source, policy(3), vec![node(&["A"], 0); 3], world));
-            assert!(story.noted(&format!("GPU 0 of sim0 is {words} than its twins")));
+            assert!(story.noted(&format!("GPU 0 of sim0 is {words} than other devices")));
             assert!(story.entries(Purpose::Finalist).all(|entry| entry.agent == 1));
             assert_eq!((story.winner(), story.verdicts()[0].ranking[0].objective), (best, 1.0));
         }
