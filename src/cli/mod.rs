@@ -113,7 +113,7 @@ impl Command {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let (cli, warnings) = help::parse();
-    output::set_up(&cli.options);
+    output::set_up(cli.options.quiet, cli.options.verbose);
     if rank::is_first_of_step() {
         warnings.into_iter().for_each(output::warning);
     }

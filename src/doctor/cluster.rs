@@ -84,7 +84,7 @@ impl Trial {
             wish.partition.map(|name| format!("--partition={name}")),
             wish.account.map(|name| format!("--account={name}")),
         ];
-        let family = slurm::script::family;
+        let family = slurm::sbatch::family;
         let is_kept = |ours: &String| wish.options.iter().all(|it| family(it) != family(ours));
         let mut options: Vec<_> = sized.into_iter().flatten().filter(is_kept).collect();
         options.extend(wish.options);

@@ -72,6 +72,24 @@ pub fn parse(source: &str, scope: &Scope) -> Parsed {
     })
 }
 
+impl Value {
+    /// Reads a number, a boolean, a quoted string or a list; anything else is text.
+    pub fn parse_literal(text: &str) -> Self {
+        let text = text.trim();
+        let structured = || match parse(text, &Scope::default()) {
+            Ok(Node::Const(value)) => Some(value),
+            _ => None,
+        };
+        let value = match text {
+            "true" | "True" | "TRUE" => Some(Self::Bool(true)),
+            "false" | "False" | "FALSE" => Some(Self::Bool(false)),
+            _ if text.starts_with(['[', '\'', '"']) => structured(),
+            _ => Self::parse_number(text),
+        };
+        value.unwrap_or_else(|| text.into())
+    }
+}
+
 struct Parser<'a> {
     source: &'a str,
     tokens: &'a [Token<'a>],

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EvalError, Expr, Scope};
+use super::EvalError;
 
 /// `==` on this type tells 1 from 1.0; `equals` is Python's comparison.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,22 +46,6 @@ impl Value {
             }
             Json::Null | Json::Object(_) => None,
         }
-    }
-
-    /// Reads a number, a boolean, a quoted string or a list; anything else is text.
-    pub fn parse_literal(text: &str) -> Self {
-        let text = text.trim();
-        let structured = || {
-            let expr = Expr::parse(text, &Scope::default()).ok()?;
-            expr.as_constant().cloned()
-        };
-        let value = match text {
-            "true" | "True" | "TRUE" => Some(Self::Bool(true)),
-            "false" | "False" | "FALSE" => Some(Self::Bool(false)),
-            _ if text.starts_with(['[', '\'', '"']) => structured(),
-            _ => Self::parse_number(text),
-        };
-        value.unwrap_or_else(|| text.into())
     }
 
     /// Reads a decimal integer that fits in 64 bits, or a finite float.

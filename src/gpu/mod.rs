@@ -6,6 +6,7 @@
 
 mod amd;
 mod cores;
+mod device;
 mod inventory;
 mod memory;
 pub mod mps;
@@ -16,7 +17,8 @@ mod share;
 mod slots;
 
 pub use cores::{core_list, processor_model};
-pub use inventory::{DiscoveryError, Gpu, Inventory, discover};
+pub use device::Gpu;
+pub use inventory::{DiscoveryError, Inventory, discover};
 pub use memory::KillCounter;
 pub use probe::{cuda_version, has_driver, may_be_stub, probe_main, uuid_digits};
 pub use request::{Division, SlotRequest};

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::FILE_NAME;
 use super::line::VERSION;
-use super::lock::Owner;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
@@ -20,7 +19,7 @@ pub enum JournalError {
         .directory.display(),
         .owner.as_ref().map_or(String::new(), |owner| format!(" ({owner})"))
     )]
-    InUse { directory: PathBuf, owner: Option<Owner> },
+    InUse { directory: PathBuf, owner: Option<String> },
     #[error(
         "{} is a journal of version {version}, from a newer ktune-slurm; this one reads version \
          {VERSION}. Upgrade, or start over with --fresh or another --output",

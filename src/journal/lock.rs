@@ -32,7 +32,7 @@ const STALE: Duration = Duration::from_secs(60);
 
 /// The process that writes a journal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Owner {
+struct Owner {
     host: String,
     pid: u32,
     slurm_job: Option<String>,
@@ -179,7 +179,7 @@ pub fn is_held(directory: &Path) -> bool {
 }
 
 fn in_use(directory: &Path) -> JournalError {
-    let owner = Owner::of(&directory.join(OWNER));
+    let owner = Owner::of(&directory.join(OWNER)).map(|owner| owner.to_string());
     JournalError::InUse { directory: directory.to_owned(), owner }
 }
 

@@ -3,13 +3,11 @@
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::Value as Json;
 
+use super::json::{Object, first_name};
 use super::table::Table;
 use super::text::ACCEPTED;
 use super::{kernel_tuner, t4};
-
-pub type Object = serde_json::Map<String, Json>;
 
 #[derive(Default)]
 struct Document {
@@ -183,22 +181,4 @@ impl<'de> Visitor<'de> for Results<'_> {
         }
         Ok(())
     }
-}
-
-/// The finite numbers of a list.
-pub fn numbers(list: Option<&Json>) -> Vec<f64> {
-    let items = list.and_then(Json::as_array).into_iter().flatten();
-    items.filter_map(Json::as_f64).collect()
-}
-
-/// A name, or the first of a list of names.
-pub fn first_name(json: Option<&Json>) -> Option<String> {
-    json.and_then(|json| json.as_str().or_else(|| json.get(0)?.as_str())).map(Into::into)
-}
-
-/// A name, or a list of names.
-pub fn names(json: Option<&Json>) -> Vec<String> {
-    let all =
-        json.map_or(&[][..], |json| json.as_array().map_or(std::slice::from_ref(json), |all| all));
-    all.iter().filter_map(Json::as_str).map(Into::into).collect()
 }

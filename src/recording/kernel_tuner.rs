@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::Recorded;
-use super::document::{Object, first_name, names, numbers};
+use super::json::{Object, first_name, names, numbers};
 use super::table::Table;
 use crate::expr::Value;
 use crate::spec::Config;

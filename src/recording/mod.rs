@@ -4,6 +4,7 @@
 //! a journal. Each fills a `table`, which becomes the `Recording`. `prior` maps that to a spec.
 
 mod document;
+mod json;
 mod kernel_tuner;
 mod own_run;
 mod prior;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use super::allocation::unix_time;
-use super::{Gpus, Job, Step};
+use super::{Job, Step};
 use crate::process::deadline;
 
 /// Without a limit, Slurm's commands retry for minutes when the controller is down.
@@ -117,11 +117,6 @@ pub(super) fn node_kinds() -> Option<String> {
     let mut sinfo = Command::new("sinfo");
     sinfo.args(["--noheader", "--exact", "--format=%P %G %N"]);
     ask(without_defaults(&mut sinfo, "SINFO_"))
-}
-
-/// Whether Slurm manages this node's GPUs as GRES. `None` if Slurm does not answer.
-pub fn manages_gpus(node: &str) -> Option<bool> {
-    Some(!Gpus::all_in(show(&["node", node])?.first()?.get("Gres")?).is_empty())
 }
 
 /// The bytes allocated to the job or step on this node, for clusters without memory cgroups.

@@ -18,7 +18,7 @@ mod signals;
 mod step;
 
 pub use allocation::{AllocationError, Job, SlurmContext, Step};
-pub use client::{cancel_named, end_time, manages_gpus, memory_on_node};
-pub use partition::{Gpus, Partition};
+pub use client::{cancel_named, end_time, memory_on_node};
+pub use partition::{Gpus, Partition, manages_gpus};
 pub use signals::{Notice, Signals, signals_descendants};
 pub use step::{step_command, terminate_step};

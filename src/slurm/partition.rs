@@ -160,6 +160,11 @@ impl Node {
     }
 }
 
+/// Whether Slurm manages this node's GPUs as GRES. `None` if Slurm does not answer.
+pub fn manages_gpus(node: &str) -> Option<bool> {
+    Some(!Gpus::all_in(client::show(&["node", node])?.first()?.get("Gres")?).is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -49,7 +49,7 @@ pub struct Submission {
 
 /// The variables that are set, and that would override a `#SBATCH` line with this option.
 pub fn overriding_variables(option: &str) -> Vec<(&'static str, String)> {
-    let name = super::script::family(option);
+    let name = family(option);
     let names =
         VARIABLES.iter().filter(|(option, _)| *option == name).flat_map(|(_, names)| *names);
     let set = names.filter_map(|&name| Some((name, std::env::var(name).ok()?)));
@@ -128,6 +128,17 @@ fn without_colours(line: &str) -> String {
     let first = parts.next().unwrap_or_default();
     let rest = parts.map(|part| part.split_once(char::is_alphabetic).map_or("", |(_, text)| text));
     [first].into_iter().chain(rest).collect::<String>().trim().into()
+}
+
+/// The option's name. Options that request the same resource in different ways get the same name.
+pub fn family(option: &str) -> &str {
+    match option.split('=').next().unwrap_or(option) {
+        "--mem-per-cpu" | "--mem-per-gpu" => "--mem",
+        "--cpus-per-gpu" => "--cpus-per-task",
+        "--gpus" | "--gpus-per-node" | "--gpus-per-task" | "--gpus-per-socket" => "--gres",
+        "--no-requeue" => "--requeue",
+        name => name,
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Gpus, sbatch};
+use super::Gpus;
+use super::sbatch::{self, family};
 
 const ONE_NODE: &str = include_str!("../../slurm/one-node.sbatch");
 const MANY_NODES: &str = include_str!("../../slurm/many-nodes.sbatch");
@@ -129,17 +130,6 @@ impl Request {
             }
             _ => option.into(),
         }
-    }
-}
-
-/// The option's name. Options that request the same resource in different ways get the same name.
-pub fn family(option: &str) -> &str {
-    match option.split('=').next().unwrap_or(option) {
-        "--mem-per-cpu" | "--mem-per-gpu" => "--mem",
-        "--cpus-per-gpu" => "--cpus-per-task",
-        "--gpus" | "--gpus-per-node" | "--gpus-per-task" | "--gpus-per-socket" => "--gres",
-        "--no-requeue" => "--requeue",
-        name => name,
     }
 }
 

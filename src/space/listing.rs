@@ -8,14 +8,12 @@ use rustc_hash::FxHashMap;
 use super::diagram::{Builder, Diagram, LEAF, NodeId};
 use super::machine::{Machine, Verdict};
 use super::program::Program;
-use super::sieve::Sieve;
+use super::sieve::{SLOWNESS, Sieve};
 use super::unlisted;
 use crate::spec::Config;
 
 /// In the sieve's operations: a few seconds. Not a time, so that every machine decides alike.
 pub const MAX_WORK: u64 = 1_500_000_000;
-/// How much slower an operation is outside the sieve.
-pub const SLOWNESS: u64 = 5;
 /// At 16 bytes each.
 const MAX_EDGES: usize = 4 << 20;
 const MAX_REMEMBERED: usize = 3 << 20;

@@ -8,6 +8,7 @@
 //! A `sweep` goes through either.
 
 mod diagram;
+mod empty;
 mod error;
 mod grouping;
 mod listing;
@@ -183,7 +184,7 @@ impl Group {
         let program = Program::new(spec, members, rules);
         match listing::list(&program, max_work) {
             Listing::Done(diagram) => Ok(Self::Listed(diagram)),
-            Listing::Empty => Err(SpaceError::empty(spec, members, rules, max_work)),
+            Listing::Empty => Err(empty::explain(spec, members, rules, max_work)),
             Listing::Fault { rule, config } => Err(SpaceError::fault(spec, &rules[rule], &config)),
             Listing::TooLarge => Unlisted::new(spec, program, rules, max_work).map(Self::Unlisted),
         }

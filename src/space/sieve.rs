@@ -6,6 +6,9 @@ use super::machine::Machine;
 use super::program::{Level, Register, Step};
 use crate::expr::{BinaryOp, CompareOp, UnaryOp};
 
+/// How much slower an operation is outside the sieve.
+pub const SLOWNESS: u64 = 5;
+
 pub struct Sieve {
     /// A row for each of the parameter, the inputs from outer levels, and the steps' results.
     rows: Vec<Vec<i64>>,

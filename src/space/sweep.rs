@@ -4,9 +4,6 @@ use super::unlisted::{Advance, Cursor};
 use super::{Group, Space};
 use crate::spec::Config;
 
-/// The work of one step, in the sieve's operations: about 10 ms.
-pub const STEP_WORK: u64 = 10_000_000;
-
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum SweepState {
     #[default]

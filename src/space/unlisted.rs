@@ -6,15 +6,15 @@ use rand_pcg::Pcg64Mcg;
 
 use super::SpaceError;
 use super::grouping::Rule;
-use super::listing::SLOWNESS;
 use super::machine::{Machine, Verdict};
 use super::program::Program;
-use super::sieve::Sieve;
-use super::sweep::STEP_WORK;
+use super::sieve::{SLOWNESS, Sieve};
 use crate::spec::{Config, SpaceSpec};
 
 /// The operations that a survey may spend.
 const SURVEY_WORK: u64 = 2_000_000;
+/// The work of one step of a sweep, in the sieve's operations: about 10 ms.
+const STEP_WORK: u64 = 10_000_000;
 /// A group is swept to its end if that takes at most this many times the work of the longest
 /// listing: a few minutes.
 const LONGEST_SWEEP: u64 = 64;

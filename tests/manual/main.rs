@@ -9,6 +9,7 @@ mod support;
 mod workload;
 
 mod benchmarks;
+mod circles;
 mod commands;
 mod exempt;
 mod inline;

@@ -8,28 +8,11 @@ use cudarc::driver::result::DriverError;
 use cudarc::driver::sys::{self, CUdevResource};
 
 use super::context::{describe, driver_version, has_symbol};
+use super::stream::Green;
 use super::{Context, Stream};
 use crate::backend::run::Fault;
 
 const SMS: sys::CUdevResourceType = sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM;
-
-pub(super) struct Green {
-    handle: sys::CUgreenCtx,
-    sm_count: u32,
-}
-
-impl Green {
-    pub fn sm_count(&self) -> u32 {
-        self.sm_count
-    }
-}
-
-impl Drop for Green {
-    fn drop(&mut self) {
-        // SAFETY: it is destroyed once, after its stream.
-        unsafe { sys::cuGreenCtxDestroy(self.handle) };
-    }
-}
 
 /// A set of SMs. The driver's record of it has one size in CUDA 12 and 13.
 #[derive(Clone, Copy)]

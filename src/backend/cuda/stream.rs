@@ -6,7 +6,6 @@ use cudarc::driver::result::{self, stream::StreamKind};
 use cudarc::driver::sys;
 use smallvec::SmallVec;
 
-use super::green::Green;
 use super::{Context, Function, Region};
 use crate::backend::run::Fault;
 
@@ -19,6 +18,19 @@ pub struct Stream {
     stop: Event,
     green: Option<Green>,
     context: Context,
+}
+
+/// The green context of a stream that is limited to some of the SMs.
+pub(super) struct Green {
+    pub handle: sys::CUgreenCtx,
+    pub sm_count: u32,
+}
+
+impl Drop for Green {
+    fn drop(&mut self) {
+        // SAFETY: it is destroyed once, after its stream.
+        unsafe { sys::cuGreenCtxDestroy(self.handle) };
+    }
 }
 
 struct Event(sys::CUevent);
@@ -57,7 +69,7 @@ impl Stream {
 
     /// The SMs that its kernels are granted.
     pub fn sm_count(&self) -> u32 {
-        self.green.as_ref().map_or_else(|| self.context.sm_count(), Green::sm_count)
+        self.green.as_ref().map_or_else(|| self.context.sm_count(), |green| green.sm_count)
     }
 
     /// Queues a kernel. Each argument is its bytes; a buffer's are those of its address.

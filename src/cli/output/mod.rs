@@ -14,7 +14,6 @@ use serde::Serialize;
 use tracing::Level;
 
 pub use self::queue::{flush, push as in_order, start as never_block};
-use super::Options;
 use crate::report::Palette;
 use crate::report::text::printable;
 
@@ -23,9 +22,9 @@ static RESULT_LOST: AtomicBool = AtomicBool::new(false);
 /// The live view, which must make way for every other line.
 static LIVE_VIEW: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
-pub fn set_up(options: &Options) {
-    QUIET.store(options.quiet, Ordering::Relaxed);
-    let level = match options.verbose {
+pub fn set_up(quiet: bool, verbose: u8) {
+    QUIET.store(quiet, Ordering::Relaxed);
+    let level = match verbose {
         0 => Level::WARN,
         1 => Level::DEBUG,
         _ => Level::TRACE,

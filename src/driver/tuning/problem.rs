@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::standings::Standing;
 use crate::driver::recorder;
 use crate::expr::Value;
-use crate::journal::{Entry, Parameters};
+use crate::journal::{Best, Entry, Finalist, Parameters};
 use crate::space::Space;
 use crate::spec::{Checks, Config, Objective, Parameter, StrategySpec};
 use crate::task::{Outcome, Readings};
@@ -160,5 +160,26 @@ impl Problem {
     /// Turns a cost into the first objective's value, and such a value back into a cost.
     pub(super) fn value(&self, cost: f64) -> f64 {
         self.objectives.first().map_or(cost, |objective| objective.cost(cost))
+    }
+}
+
+impl Standing {
+    pub fn as_best(&self, problem: &Problem) -> Best {
+        Best {
+            parameters: problem.parameters_of(&self.config),
+            objective: problem.value(self.cost()),
+        }
+    }
+
+    pub fn as_finalist(&self, problem: &Problem) -> Finalist {
+        Finalist {
+            parameters: problem.parameters_of(&self.config),
+            objective: problem.value(self.cost()),
+            time: self.time,
+            metrics: self.metrics.clone(),
+            rounds: 0,
+            spread: None,
+            tied: false,
+        }
     }
 }

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::problem::Problem;
 use crate::driver::cluster::DeviceId;
-use crate::journal::{Best, Finalist};
 use crate::spec::Config;
 
 /// The most that are kept, and so the most that can be timed again.
@@ -30,25 +28,6 @@ pub struct Standing {
 impl Standing {
     pub fn cost(&self) -> f64 {
         self.costs.first().copied().unwrap_or(f64::INFINITY)
-    }
-
-    pub fn as_best(&self, problem: &Problem) -> Best {
-        Best {
-            parameters: problem.parameters_of(&self.config),
-            objective: problem.value(self.cost()),
-        }
-    }
-
-    pub fn as_finalist(&self, problem: &Problem) -> Finalist {
-        Finalist {
-            parameters: problem.parameters_of(&self.config),
-            objective: problem.value(self.cost()),
-            time: self.time,
-            metrics: self.metrics.clone(),
-            rounds: 0,
-            spread: None,
-            tied: false,
-        }
     }
 
     /// Ties go to the earlier configuration, so that the order of arrival does not matter.

@@ -18,7 +18,7 @@ impl Drafter<'_> {
                 Declaration { is_local: true, .. } => {
                     format!("size: {}, memory: local", self.block.join(" * "))
                 }
-                _ if is_output(declaration) => {
+                _ if declaration.is_output() => {
                     format!("size: {}, fill: random, output: true", self.buffer_size())
                 }
                 Declaration { is_pointer: true, .. } => {
@@ -111,8 +111,4 @@ impl Drafter<'_> {
             }
         }
     }
-}
-
-pub fn is_output(declaration: &Declaration) -> bool {
-    declaration.is_pointer && !declaration.is_const && !declaration.is_local
 }

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::arguments::is_output;
 use super::guesses;
 use super::macros::{Macros, Use};
 use crate::spec::BackendKind;
@@ -195,7 +194,7 @@ impl<'a> Drafter<'a> {
         ));
         self.write_geometry(&mut lines);
         self.write_arguments(&mut lines);
-        let has_output = self.function.parameters.iter().any(is_output);
+        let has_output = self.function.parameters.iter().any(Declaration::is_output);
         lines.push(match reference.filter(|_| has_output) {
             Some(reference) => format!(
                 "\n# Each configuration's outputs are compared with those of this function.\n\

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::scan::{self, words};
+use super::scan::{self, has_embed_directive, words};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct EmbeddedFile {
@@ -20,21 +20,9 @@ pub struct EmbeddedFile {
     pub bytes: Vec<u8>,
 }
 
-/// Whether the text has such a directive, or a macro that is named after one.
-pub fn has_directive(text: &str) -> bool {
-    let is_followed_by_name = |directive: &str| {
-        let mut rests = text.match_indices(directive).map(|(at, _)| &text[at + directive.len()..]);
-        rests.any(|rest| rest.starts_with([' ', '\t', '\\', '"']))
-    };
-    let is_embed = |(at, _)| text[..at].trim_end_matches([' ', '\t']).ends_with('#');
-    ["incbin", "INCBIN", "INCTXT"].iter().any(|word| text.contains(word))
-        || is_followed_by_name(".include")
-        || text.match_indices("embed").any(is_embed)
-}
-
 /// The pieces of text that may be an embedded file's name, or a part of one.
 pub fn names<'a>(sources: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
-    if !sources.clone().any(has_directive) {
+    if !sources.clone().any(has_embed_directive) {
         return Vec::new();
     }
     let code: Vec<_> = sources.map(scan::code).collect();
@@ -42,7 +30,7 @@ pub fn names<'a>(sources: impl Iterator<Item = &'a str> + Clone) -> Vec<String> 
     let definitions: Vec<_> = lines.clone().filter(|line| defined(line).is_some()).collect();
     let mut embedding: Vec<&str> = Vec::new();
     let embeds = |line: &str, macros: &[&str]| {
-        has_directive(line) || words(line).any(|word| macros.contains(&word))
+        has_embed_directive(line) || words(line).any(|word| macros.contains(&word))
     };
     while let Some(name) = definitions.iter().find_map(|line| {
         defined(line).filter(|name| !embedding.contains(name) && embeds(line, &embedding))

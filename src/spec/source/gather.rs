@@ -89,7 +89,7 @@ impl Sources {
             self.add(path)?;
         }
         // Reading it as text may have changed it, which matters if it is embedded.
-        let is_embedding = self.files.values().any(|text| embedded::has_directive(text));
+        let is_embedding = self.files.values().any(|text| scan::has_embed_directive(text));
         if text.is_err() || is_embedding {
             self.embed(spec_directory, path)?;
         }
@@ -196,7 +196,7 @@ impl Sources {
                 let directory = path.parent().unwrap_or(path).to_owned();
                 let scan = Scan::of(text.as_bytes());
                 guesses.extend(defined_file_names(text));
-                embeds |= embedded::has_directive(text);
+                embeds |= scan::has_embed_directive(text);
                 scanned += 1;
                 self.add_matches(&directory, &scan.includes, embeds)?;
                 computed_in.extend(scan.computes_include.then_some(directory));

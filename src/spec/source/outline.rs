@@ -247,6 +247,11 @@ fn declaration(tokens: &[&str]) -> Declaration {
 }
 
 impl Declaration {
+    /// Whether it is a pointer to global memory that the function may write.
+    pub fn is_output(&self) -> bool {
+        self.is_pointer && !self.is_const && !self.is_local
+    }
+
     /// Its element type, where the source names a built-in one.
     pub fn element(&self) -> Option<ElementType> {
         // Other names, such as `real` or `Float`, are the source's own and may mean anything.

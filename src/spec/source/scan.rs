@@ -62,7 +62,7 @@ impl Scan {
             }
         }
         self.pastes |= code.contains("##") || code.contains("%:%:");
-        self.embeds |= super::embedded::has_directive(code);
+        self.embeds |= has_embed_directive(code);
         for line in code.lines().map(str::trim_start) {
             if let Some(directive) = line.strip_prefix('#').or_else(|| line.strip_prefix("%:")) {
                 self.read_directive(directive.trim_start());
@@ -90,6 +90,18 @@ impl Scan {
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_in_word(c)).filter(|word| !word.is_empty())
+}
+
+/// Whether the text has `#embed`, `.incbin` or `.include`, or a macro that is named after one of them.
+pub fn has_embed_directive(text: &str) -> bool {
+    let is_followed_by_name = |directive: &str| {
+        let mut rests = text.match_indices(directive).map(|(at, _)| &text[at + directive.len()..]);
+        rests.any(|rest| rest.starts_with([' ', '\t', '\\', '"']))
+    };
+    let is_embed = |(at, _)| text[..at].trim_end_matches([' ', '\t']).ends_with('#');
+    ["incbin", "INCBIN", "INCTXT"].iter().any(|word| text.contains(word))
+        || is_followed_by_name(".include")
+        || text.match_indices("embed").any(is_embed)
 }
 
 fn header_name(text: &str) -> Option<&str> {
