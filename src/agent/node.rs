@@ -55,7 +55,7 @@ impl Node {
         }
         let holds_programs = spec.as_ref().is_some_and(|spec| match spec.backend {
             BackendKind::Command => spec.has_build_step(),
-            backend => backend != BackendKind::Cuda,
+            backend => backend.info().scratch_must_be_executable,
         });
         let cleanup =
             Cleanup::start().map_err(|error| format!("cannot start a process: {error}"))?;

@@ -11,7 +11,6 @@ use super::survey::gpus_in_use;
 use crate::backend::build::BUILD_IN_WORKER;
 use crate::gpu::mps::{self, Daemon};
 use crate::process::Environment;
-use crate::spec::BackendKind;
 
 /// How much less of a contended core the compilers get. More would starve them on a machine that
 /// others are using too.
@@ -80,8 +79,8 @@ impl Node {
 
     fn in_compile_pool(&self) -> ChildEnvironment {
         let plan = &self.survey.plan;
-        // OpenCL compiles only for a device that it can see.
-        let needs_devices = self.spec().is_some_and(|spec| spec.backend == BackendKind::OpenCl);
+        let needs_devices =
+            self.spec().is_some_and(|spec| spec.backend.info().compiler_needs_device);
         let gpus = Vec::from_iter(0..if needs_devices { gpus_in_use(plan) } else { 0 });
         let mut environment = plan.environment(&gpus, true);
         if gpus.iter().any(|&gpu| plan.gpus[gpu].exclusive) {

@@ -5,12 +5,12 @@ use std::thread;
 
 use super::cleanup::{Cleanup, CleanupItem};
 use super::node::spec_of;
-use crate::backend::{build, opencl};
+use crate::backend::{self, DeviceIdentity, build};
 use crate::gpu::mps::{self, Daemon};
 use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan};
 use crate::protocol::{RunSetup, Stage, Workload};
 use crate::spec::{BackendKind, Spec};
-use crate::task::{Capacity, DeviceClass, GpuNeed, NO_GPU, SlotInfo, Target};
+use crate::task::{Capacity, DeviceClass, GpuNeed, NO_GPU, SlotInfo};
 
 pub struct Survey {
     pub plan: SlotPlan,
@@ -27,7 +27,7 @@ impl Survey {
             (Self::of_devices(run_setup, spec, share, cleanup), toolchain.join())
         });
         let mut survey = survey?;
-        let software = &mut survey.capacity.software;
+        let software = &survey.capacity.software;
         let versions =
             toolchain.map_err(|_| "the compiler's check failed")?.map_err(
                 |error| match software.iter().find(|(name, _)| name == NO_GPU) {
@@ -35,12 +35,13 @@ impl Survey {
                     None => error.to_string(),
                 },
             )?;
-        software.extend(versions);
         // Which NVRTC is used depends on the GPU.
-        let nvrtc = software.iter_mut().find(|(name, _)| name == "NVRTC");
-        if let (Some((_, version)), Some(slot)) = (nvrtc, survey.capacity.slots.first()) {
-            *version = build::find_nvrtc(Some(&slot.target)).map_err(|error| error.to_string())?.1;
-        }
+        let for_device = match spec.zip(survey.capacity.slots.first()) {
+            Some((spec, slot)) => build::toolchain_for(spec, &slot.target),
+            None => Ok(None),
+        };
+        let versions = for_device.map_err(|error| error.to_string())?.unwrap_or(versions);
+        survey.capacity.software.extend(versions);
         Ok(survey)
     }
 
@@ -152,10 +153,14 @@ fn describe_slots(
     first_gpu: Option<usize>,
 ) -> Result<(Vec<SlotInfo>, Option<String>), String> {
     let firsts = &plan.slots[..used.max(1).min(plan.slots.len())];
-    let devices = for_each_at_once(firsts, |slot| identify(plan, slot, backend))?;
+    let devices = for_each_at_once(firsts, |slot| {
+        let mut environment = plan.environment(slot.gpu.as_slice(), true);
+        environment.extend(plan.needs_mps().then(mps::bypass));
+        backend::of(backend).identify(slot.gpu.and_then(|at| plan.gpus.get(at)), &environment)
+    })?;
     let describe = |slot: &Slot| {
         let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
-        let (model, target, _) = devices[slot.gpu.unwrap_or(0)].clone();
+        let DeviceIdentity { model, target, .. } = devices[slot.gpu.unwrap_or(0)].clone();
         let number = first_gpu.zip(slot.gpu).map(|(first, at)| (first + at).to_string());
         SlotInfo {
             gpu: number.or(gpu.map(|gpu| gpu.name.clone())),
@@ -165,38 +170,7 @@ fn describe_slots(
         }
     };
     let slots = plan.slots.iter().map(describe).collect();
-    Ok((slots, devices.into_iter().find_map(|(.., warning)| warning)))
-}
-
-/// The model and the target of a slot's device, and a warning about it.
-type Identity = (String, Target, Option<String>);
-
-fn identify(plan: &SlotPlan, slot: &Slot, backend: BackendKind) -> Result<Identity, String> {
-    let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
-    let model = gpu.map_or_else(gpu::processor_model, |gpu| gpu.model.clone());
-    let target = match backend {
-        BackendKind::OpenCl => return identify_opencl(plan, slot),
-        BackendKind::C | BackendKind::Cpp => build::host_target(),
-        BackendKind::Command => Target(model.clone()),
-        BackendKind::Cuda | BackendKind::NvccHost => {
-            let unknown = || format!("the driver does not tell the architecture of the {model}");
-            Target(gpu.and_then(|gpu| gpu.arch.clone()).ok_or_else(unknown)?)
-        }
-    };
-    Ok((model, target, None))
-}
-
-fn identify_opencl(plan: &SlotPlan, slot: &Slot) -> Result<Identity, String> {
-    let mut environment = plan.environment(slot.gpu.as_slice(), true);
-    environment.extend(plan.needs_mps().then(mps::bypass));
-    let devices = opencl::list_devices(&environment)
-        .map_err(|error| format!("cannot list the OpenCL devices: {error}"))?;
-    let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
-    let gpu = gpu.map(|gpu| (gpu.model.as_str(), gpu.uuid.as_deref()));
-    let device = opencl::choose_for_slot(&devices, gpu)?;
-    let warning = (!device.is_gpu && !opencl::is_chosen_by_user())
-        .then(|| format!("there is no GPU, so the kernel is tuned for {}", device.model));
-    Ok((device.model.clone(), device.target.clone(), warning))
+    Ok((slots, devices.into_iter().find_map(|device| device.warning)))
 }
 
 /// Does blocking work for all the items side by side.

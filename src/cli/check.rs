@@ -11,7 +11,7 @@ use super::{Exit, Options, bad_input, output, tune};
 use crate::report::text;
 use crate::search;
 use crate::space::Space;
-use crate::spec::{self, BackendKind, Config, Direction, EvalError, Point, SpaceSpec, Spec};
+use crate::spec::{self, Config, Direction, EvalError, Point, SpaceSpec, Spec};
 
 /// How many configurations the expressions are evaluated for, over all sizes.
 const SAMPLE: usize = 1000;
@@ -107,12 +107,7 @@ fn check_all(options: &Options, path: &Path, findings: &mut Findings) -> anyhow:
 }
 
 fn describe(spec: &Spec) -> String {
-    let kind = match spec.backend {
-        BackendKind::Cuda => "CUDA kernel",
-        BackendKind::OpenCl => "OpenCL kernel",
-        BackendKind::C | BackendKind::Cpp | BackendKind::NvccHost => "host kernel",
-        BackendKind::Command => "command",
-    };
+    let kind = spec.backend.info().description;
     let goals = spec.objectives.iter().map(|objective| match objective.direction {
         Direction::Minimize => format!("the least {}", objective.name),
         Direction::Maximize => format!("the most {}", objective.name),

@@ -7,11 +7,11 @@ use anyhow::{anyhow, bail};
 use super::session::{self, RunPlan};
 use super::tune::{self, CheckedSpec};
 use super::{Exit, Options, bad_input, output};
-use crate::backend::build::host_target;
+use crate::backend;
 use crate::driver::Precompile;
 use crate::protocol::{Stage, Workload};
 use crate::search::{self, Search};
-use crate::spec::{BackendKind, Spec, StrategySpec};
+use crate::spec::{Spec, StrategySpec};
 use crate::task::{Outcome, Target};
 
 /// Fill the compile cache, so that a later run on a GPU only measures; needs no GPU
@@ -57,22 +57,7 @@ fn target(spec: &Spec, args: &Args) -> anyhow::Result<Target> {
     if spec.uses_sm_count() && args.sm_count.is_none() {
         bail!("this spec uses sm_count; say how many SMs the GPU has, such as --sm-count 132");
     }
-    match (spec.backend, args.arch.as_deref()) {
-        (BackendKind::Cuda, Some(arch)) => {
-            let digits = arch.trim().to_lowercase().replace("sm_", "").replace('.', "");
-            let number = digits.trim_end_matches(['a', 'f']).parse::<u32>().ok();
-            match number.filter(|number| (30..1000).contains(number)) {
-                Some(number) => Ok(Target(format!("sm_{number}"))),
-                None => bail!("--arch {arch}: write the architecture as sm_80, sm_90 or the like"),
-            }
-        }
-        (BackendKind::Cuda, None) => bail!("say which GPU to compile for, such as --arch sm_90"),
-        (BackendKind::C | BackendKind::Cpp, _) => Ok(host_target()),
-        (BackendKind::OpenCl | BackendKind::NvccHost, _) => {
-            bail!("this kind of kernel is compiled for the device at hand; tuning fills its cache")
-        }
-        (BackendKind::Command, _) => bail!("a command's build step is not cached"),
-    }
+    backend::of(spec.backend).offline_target(args.arch.as_deref()).map_err(anyhow::Error::msg)
 }
 
 /// The configurations that tuning will need: the search's own list, or all if the search is

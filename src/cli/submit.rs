@@ -13,7 +13,7 @@ use super::directory::{Work, suffixed};
 use super::{Cli, Exit, Options, bad_input, options, output, run, runs, tune};
 use crate::slurm::script::{Request, quote};
 use crate::slurm::{Gpus, Partition, sbatch};
-use crate::spec::BackendKind;
+use crate::spec::Hardware;
 
 const USUAL_TIME: Duration = Duration::from_secs(3600);
 const JOB: &str = "The Slurm job";
@@ -193,7 +193,7 @@ fn check_specs(
         if works.iter().any(|other| other.file == work.file) {
             return Err(bad_input(anyhow!("{} is given twice", path.display())));
         }
-        if !matches!(spec.backend, BackendKind::C | BackendKind::Cpp) {
+        if spec.backend.info().hardware != Hardware::Cpu {
             gpus = gpus.max(spec.command_gpus());
         }
         works.push(work);

@@ -16,7 +16,9 @@ use crate::journal::{self, ParameterValues, SizeEntry, Start, Subject, TuningSub
 use crate::protocol::{Stage, Workload};
 use crate::search::{self, Prior};
 use crate::space::Space;
-use crate::spec::{self, BackendKind, CacheState, Digest, Objective, Parameter, Point, Spec};
+use crate::spec::{
+    self, BackendKind, CacheState, Digest, Hardware, Objective, Parameter, Point, Spec,
+};
 use crate::{expr, recording};
 
 /// Tune a kernel or a program, alone, under srun or in an sbatch script
@@ -155,7 +157,7 @@ fn check_sharing(spec: &Spec, division: Division) -> Result<(), &'static str> {
         Division::Green { .. } if sets_sms => {
             Err("cuda_sm_percentage and --partition green both choose a kernel's SMs; use one")
         }
-        Division::Green { .. } if spec.backend != BackendKind::Cuda => Err(
+        Division::Green { .. } if !spec.backend.info().has_green_contexts => Err(
             "--partition green works only for CUDA kernels, whose contexts we make; share a GPU \
              between programs with --mps-share",
         ),
@@ -233,17 +235,17 @@ impl CheckedSpec {
             careful: false,
             longest_first: goes_longest_first(options, &spec.strategy),
             calibrate: finalists != Some(0),
-            prefers_gpus: (is_command && spec.command_gpus() > 0)
-                || spec.backend == BackendKind::OpenCl,
-            builds_travel: spec.backend == BackendKind::Cuda && !spec.uses_sm_count(),
+            prefers_gpus: spec.backend.info().hardware == Hardware::GpuOrCpu
+                && spec.command_gpus() > 0,
+            builds_travel: spec.backend.info().portable_binaries && !spec.uses_sm_count(),
             probe_builds: !is_command && !spec.uses_sm_count(),
             timeout: spec.measuring.timeout.as_secs_f64(),
             compile_timeout: spec.measuring.compile_timeout.as_secs_f64(),
             checks: spec.checks(),
             is_untimed: !spec.has_timed_objective(),
-            uses_cores: match spec.backend {
-                BackendKind::Command | BackendKind::NvccHost => UsesCores::Always,
-                _ => UsesCores::WithoutGpu,
+            uses_cores: match spec.backend.info().always_uses_cores {
+                true => UsesCores::Always,
+                false => UsesCores::WithoutGpu,
             },
             retries_all: is_command,
         }
@@ -272,11 +274,7 @@ impl CheckedSpec {
 }
 
 fn method(spec: &Spec) -> String {
-    let clock = match spec.backend {
-        BackendKind::Cuda | BackendKind::OpenCl => "device events around each launch",
-        BackendKind::C | BackendKind::Cpp | BackendKind::NvccHost => "the time of each call",
-        BackendKind::Command => "the program's wall time",
-    };
+    let clock = spec.backend.info().timing;
     let samples = match (spec.measuring.iterations, spec.backend) {
         (Some(1), _) | (None, BackendKind::Command) => "one sample".into(),
         (Some(count), _) => format!("{count} samples"),

@@ -10,11 +10,12 @@ use super::history::{History, Invocation};
 use super::{Dependency, ON_PATH, Role, is_at};
 use crate::journal::{Conditions, Ending, Location, Stamp, Start};
 
-/// Sets apart two generations whose inputs are equal but whose files are not.
+/// The name of an input that separates two generations with equal inputs but different files.
 const REVISION: &str = "revision";
-/// Begins the name of an input that is a file's digest.
+/// The prefix of an input that is a file's digest.
 const FILE: &str = "file ";
-/// Begins the name of an input that only some machines, and no run of release 0.1.0, can tell.
+/// The prefix of an input that only some machines can compute, and that release 0.1.0 did not
+/// record.
 pub const LEARNT: &str = "learnt ";
 
 type Inputs = BTreeMap<String, String>;
@@ -26,9 +27,10 @@ pub struct Request<'a> {
     pub directory: Option<Location>,
     /// The same for an invocation that recorded none.
     pub directory_of: &'a dyn Fn(&Start) -> Option<Location>,
-    /// Those that all of its results depend on.
+    /// The files that all of its results depend on.
     pub files: Vec<Dependency>,
-    /// `files` is exact, so one that is new to it is a change, however old the file is.
+    /// `files` is complete, so a file that is new in it counts as a change, however old the file
+    /// is.
     pub is_exact: bool,
     pub keep: bool,
 }
@@ -39,7 +41,7 @@ pub struct Decision {
     pub conditions: Conditions,
     /// What has changed since the results that are set aside, or kept, were made.
     pub changed: Vec<String>,
-    /// How many those results are.
+    /// The number of those results.
     pub results: u64,
     /// It adds to results that were made with the same files, as surveys show.
     pub resumes: bool,
@@ -101,7 +103,7 @@ pub fn decide(history: &mut History, mut request: Request<'_>) -> Decision {
     }
 }
 
-/// The files that have changed under the tasks of the last invocation.
+/// The files that changed while the tasks of the last invocation ran.
 pub fn changed_meanwhile(history: &mut History, files: &[Dependency]) -> Vec<String> {
     files.iter().for_each(|file| history.survey(file));
     note_tasks(history, files);
@@ -163,7 +165,7 @@ fn changes(history: &History, numbers: &[usize], request: &Request<'_>) -> Vec<S
 
     let was =
         conditions.map_or_else(|| (request.directory_of)(&latest.start), |it| it.directory.clone());
-    // A directory that is gone has been moved here, as far as anyone can tell.
+    // If the old directory no longer exists, assume that it was moved here.
     if let (Some(was), Some(is)) = (was, &request.directory)
         && !is_at(&was, is)
         && was.absolute.exists()

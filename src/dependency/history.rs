@@ -1,7 +1,8 @@
-//! The states that files have had over a journal's invocations, and what follows for a result.
+//! The states of files over a journal's invocations, and which results their changes make stale.
 //!
-//! Files are surveyed before and after each invocation. Where a file changed in between, its
-//! times show which tasks started before the change, and whether a task made the change itself.
+//! A survey records the files' states before and after each invocation. If a file changed in
+//! between, its times show which tasks started before the change, and whether a task made the
+//! change itself.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
@@ -11,7 +12,7 @@ use super::stamp::{self, at_latest, same_content};
 use super::{Dependency, Role};
 use crate::journal::{Conditions, Ending, Journal, JournalError, Past, Stamp, Start, Survey};
 
-/// How long a survey may spend on reading files. Later files are known by size and time.
+/// How long a survey may spend reading files. After that it records only sizes and times.
 const READING_BEFORE: Duration = Duration::from_secs(10);
 const READING_AFTER: Duration = Duration::from_secs(2);
 /// The seconds that copying a project may take. A journal that was created after its last record,
@@ -59,7 +60,7 @@ struct State {
     /// Twice the invocation's number, and one more after its tasks.
     survey: usize,
     stamp: Option<Stamp>,
-    /// It came about while a task that depends on the file was running.
+    /// The file got this state while a task that depends on it was running.
     during_a_task: bool,
 }
 
@@ -72,10 +73,10 @@ struct Track {
     readers: Vec<(usize, u64)>,
 }
 
-/// The content that a task's result stands for.
+/// The content of a file that a task's result is based on.
 enum Basis<'a> {
     Content(Option<&'a Stamp>),
-    /// The file changed under the task, or changed before any survey saw it.
+    /// The file changed while the task ran, or before any survey recorded it.
     Lost,
     /// The file is the task's output.
     Nothing,
@@ -166,7 +167,7 @@ impl History {
         self.tracks.contains_key(name)
     }
 
-    /// Whether the file has been anything but what the very first survey found.
+    /// Whether the file has had any state other than the one in the first survey.
     pub(super) fn has_a_past(&self, file: &Dependency) -> bool {
         self.tracks.get(&file.name).is_some_and(|it| it.states.iter().any(|it| it.survey > 0))
     }
@@ -234,11 +235,13 @@ impl History {
         Span { invocation, start: first_task, end }
     }
 
-    /// Takes in that a task with this dependency ran. Call it for all tasks before judging any.
+    /// Records that a task with this dependency ran. Call it for all tasks before calling
+    /// `has_changed`.
     pub(super) fn note_task(&mut self, file: &Dependency, span: Span, succeeded: bool) {
         let Some(track) = self.tracks.get_mut(&file.name) else { return };
         let invocation = &self.invocations[span.invocation];
-        // The span of a tuning run covers all its tasks, of which the last may speak for the rest.
+        // The span of a tuning run covers all its tasks. If all use the file, the last task
+        // represents them.
         let since = match (invocation.start.tuning(), file.usage) {
             (None, _) => Some(span.start),
             (Some(_), EVERY_TASK) => invocation.last_task,
@@ -271,7 +274,7 @@ impl History {
     ) -> bool {
         let Some(track) = self.tracks.get(&file.name) else { return false };
         let now = track.at(self.survey);
-        // Removing what the tasks made is tidying up.
+        // Deleting a file that the tasks created is not a change.
         if file.role == Role::Written || (now.is_none() && track.is_made_by_tasks()) {
             return false;
         }

@@ -24,8 +24,8 @@ pub struct Jobs {
     may_be_outdated: bool,
 }
 
-/// The jobs whose earlier successes no longer count, each with the files that have changed. A job
-/// with none has failed since, and so replaced its outputs.
+/// The jobs whose earlier successes are stale, each with the files that have changed. An empty list
+/// means that the job has failed since then, which replaced its outputs.
 #[derive(Default)]
 pub struct Outdated(HashMap<u64, Rc<[String]>>);
 
@@ -43,7 +43,7 @@ pub fn key(entry: &Entry) -> Option<u64> {
     Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(&entry.job.as_ref()?.key))
 }
 
-/// Surveys each file, and wants those that have not always been as they are.
+/// Surveys each file, and selects those that have changed at some time.
 struct Surveyor<'a> {
     history: &'a mut History,
     may_be_outdated: &'a mut bool,
@@ -85,7 +85,7 @@ impl Jobs {
         self.each_result(history, journal, members, |_, _, _, _| {})
     }
 
-    /// What kept a tool from listing files.
+    /// Warnings about tools that could not list their files.
     pub fn take_warnings(&mut self) -> BTreeSet<String> {
         std::mem::take(&mut self.finder.warnings)
     }

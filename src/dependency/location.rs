@@ -1,4 +1,4 @@
-//! Records a path so that it is known again after its project has moved.
+//! Records a path so that it is recognised after its project has moved.
 
 use std::path::{Component, Path, PathBuf};
 

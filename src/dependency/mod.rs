@@ -22,7 +22,7 @@ pub use location::{is_at, locate};
 pub use programs::{Outputs, Programs};
 pub use trial_builds::shared_output;
 
-/// Ends the name of a program that stands for whichever file `PATH` leads to.
+/// The suffix for a program that is looked up on `PATH`, whichever file that finds.
 const ON_PATH: &str = " (on PATH)";
 
 /// What a command does with a file, as far as its text shows.
@@ -37,7 +37,7 @@ pub enum Role {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Dependency {
-    /// For people and for the journal. It stays the same when the project moves.
+    /// The name in messages and in the journal. It stays the same when the project moves.
     pub name: String,
     pub path: PathBuf,
     pub role: Role,

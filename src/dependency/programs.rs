@@ -25,16 +25,16 @@ pub struct Programs {
     spaces: Vec<Arc<Space>>,
     samples: IndexSet<(Config, usize)>,
     finder: Finder,
-    /// Holds stand-ins for `{build_dir}`.
+    /// Contains temporary directories that replace `{build_dir}`.
     scratch: TempDir,
 }
 
-/// What the text of a build step shows of where it writes.
+/// Where a build step writes, as far as its command line shows.
 pub enum Outputs {
     Separate,
     /// Different builds write this file.
     Shared(PathBuf),
-    /// It runs a program whose outputs only a trial shows. These two builds differ the most.
+    /// Only running the build shows its outputs. These are the two builds that differ the most.
     Unknown(Box<[CommandLine; 2]>),
 }
 
@@ -83,7 +83,8 @@ impl Programs {
         })
     }
 
-    /// The files of all sampled configurations, and what kept a tool from listing more.
+    /// The files of all sampled configurations, and warnings about tools that could not list
+    /// theirs.
     pub fn files(&mut self, history: &History) -> (Vec<Dependency>, BTreeSet<String>) {
         self.finder.restart();
         let builds = self.builds(|_| true);
@@ -190,8 +191,8 @@ fn texts(line: &CommandLine) -> impl Iterator<Item = &String> {
     line.words.iter().chain(line.environment.iter().map(|(_, value)| value))
 }
 
-/// Configurations that between them name every file, as far as a limited number can: each value
-/// of each parameter, then each combination of the parameters that share a word, then all.
+/// A limited number of configurations that together name as many files as possible: each value of
+/// each parameter, then each combination of the parameters in one word, then all.
 fn samples(spec: &Spec, spaces: &[Arc<Space>]) -> IndexSet<(Config, usize)> {
     let mut samples: IndexSet<_> = spaces.iter().map(|space| space.first()).zip(0..).collect();
     let Some((base, _)) = samples.first().cloned() else { return samples };

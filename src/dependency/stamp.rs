@@ -9,7 +9,7 @@ use super::is_system;
 use crate::journal::{FILE_NAME, Stamp};
 use crate::spec::Digest;
 
-/// A larger file is known by its size and modification time.
+/// A larger file is identified by its size and modification time.
 const LARGEST_READ: u64 = 256 << 20;
 const MOST_ENTRIES: usize = 4096;
 
@@ -99,8 +99,8 @@ pub fn same_content(one: Option<&Stamp>, other: Option<&Stamp>) -> bool {
     }
 }
 
-/// The latest moment that a file's time may stand for. Some file systems keep whole seconds, and
-/// the others use a clock that ticks every few milliseconds.
+/// The latest real time that a file's timestamp may mean. Some file systems store whole seconds,
+/// and the others use a clock that ticks every few milliseconds.
 pub fn at_latest(time: f64) -> f64 {
     time + if time.fract() == 0.0 { 1.0 } else { 0.01 }
 }

@@ -1,8 +1,8 @@
 //! Checks the compilers: NVRTC, the system's, and OpenCL's.
 
 use super::{Verdict, broken, missing, ok};
-use crate::backend::build::{self, HostCompiler};
-use crate::backend::opencl;
+use crate::backend::host::HostCompiler;
+use crate::backend::{cuda, opencl};
 use crate::gpu::{Inventory, Need, Share, SlotPlan, SlotRequest};
 use crate::task::Target;
 
@@ -12,7 +12,7 @@ const USUAL_ARCH: &str = "sm_80";
 
 pub fn nvrtc(inventory: &Inventory) -> Verdict {
     let first = inventory.gpus.iter().find_map(|gpu| Some(Target(gpu.arch.clone()?)));
-    let found = build::find_nvrtc(first.as_ref()).or_else(|_| build::find_nvrtc(None));
+    let found = cuda::find_nvrtc(first.as_ref()).or_else(|_| cuda::find_nvrtc(None));
     let (path, version) = match found {
         Ok(found) => found,
         Err(error) => {
@@ -36,7 +36,7 @@ pub fn nvrtc(inventory: &Inventory) -> Verdict {
     }
     for arch in &archs {
         let source = "__global__ void nothing() {}";
-        if let Err(error) = build::compile_cuda(source, &Target((*arch).into()), &["nothing"]) {
+        if let Err(error) = cuda::compile_cuda(source, &Target((*arch).into()), &["nothing"]) {
             return broken(format!("{found}; it cannot compile for {arch}: {error}"), OTHER_NVRTC);
         }
     }

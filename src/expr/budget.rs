@@ -21,7 +21,7 @@ impl Budget {
         Ok(())
     }
 
-    /// Pays for a sequence before it is built.
+    /// Counts the cost of a sequence before it is built.
     pub fn allocate(&mut self, length: usize) -> Result<(), EvalError> {
         if length > LONGEST_SEQUENCE {
             let limit =
@@ -31,8 +31,8 @@ impl Budget {
         self.spend(length)
     }
 
-    /// Pays for a pass over all of a value, and returns its size. Lists share their items, so a
-    /// value can be far larger than the memory that it takes.
+    /// Counts the cost of visiting all of a value, and returns its size. Lists share their items,
+    /// so a value can be far larger than the memory that it uses.
     pub fn traverse(&mut self, value: &Value) -> Result<usize, EvalError> {
         self.traverse_at(value, 0)
     }

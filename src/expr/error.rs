@@ -29,14 +29,14 @@ pub enum EvalError {
     DivisionByZero,
     #[error("the result does not fit in 64 bits with a sign")]
     Overflow,
-    /// The expression asks for more time or memory than any may have.
+    /// The expression exceeds the limit on time or memory.
     #[error("{0}")]
     Limit(String),
     #[error("{0}")]
     Invalid(String),
 }
 
-/// The known name that `wrong` is most likely a slip for.
+/// The known name of which `wrong` is most likely a misspelling.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_NAME: usize = 100;
     if wrong.len() > LONGEST_NAME {

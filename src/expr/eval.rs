@@ -1,4 +1,4 @@
-//! Evaluates a bound tree.
+//! Evaluates a tree whose names have been resolved.
 
 use smallvec::SmallVec;
 
@@ -77,7 +77,7 @@ impl Evaluator<'_> {
         function.apply(&values, self.budget)
     }
 
-    /// The first operand with this truth, or else the last.
+    /// The first operand with this truth value, or else the last operand.
     fn first_that_is(&mut self, truth: bool, operands: &[Node]) -> Result<Value, EvalError> {
         let mut value = Value::Bool(!truth);
         for operand in operands {

@@ -6,7 +6,7 @@ use super::{ParseError, Value};
 
 const LONGEST_SOURCE: usize = 65_536;
 
-/// Longer ones come before those that they start with.
+/// A symbol comes before any symbol that is a prefix of it.
 const SYMBOLS: &[&str] = &[
     "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "&", "|", "^", "~",
     "<", ">", "(", ")", "[", "]", ",", ":", ".",

@@ -1,4 +1,4 @@
-//! The bound tree of an expression.
+//! The tree of an expression, with its names resolved.
 
 use serde::{Deserialize, Serialize};
 

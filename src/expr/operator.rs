@@ -1,4 +1,4 @@
-//! Operators, with Python's rules. Integers have 64 bits, and leaving them is an error.
+//! Operators, with Python's rules. Integers have 64 bits, and overflow is an error.
 
 use std::cmp::Ordering;
 

@@ -1,4 +1,4 @@
-//! Parses tokens into a bound tree, folding constants on the way.
+//! Parses tokens into a tree, resolving names and folding constants.
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ const DEEPEST_NESTING: usize = 40;
 /// Bounds the recursion of everything that walks a tree; `a + b + c` is three levels high.
 const HIGHEST_TREE: usize = 128;
 
-/// From the loosest to the tightest.
+/// From the lowest precedence to the highest.
 const PRECEDENCE: &[&[BinaryOp]] = &[
     &[BinaryOp::BitOr],
     &[BinaryOp::BitXor],

@@ -129,7 +129,7 @@ impl Value {
     }
 
     fn order_numbers(&self, other: &Self) -> Option<Option<Ordering>> {
-        // Rounding the integer decides all but ties, and a tie makes the float a whole number.
+        // Comparing as floats is exact unless they are equal. Then the float is a whole number.
         let mixed = |int: i64, float: f64| match (int as f64).partial_cmp(&float) {
             Some(Ordering::Equal) => Some(i128::from(int).cmp(&(float as i128))),
             order => order,

@@ -1,4 +1,4 @@
-//! Waiting with a limit: a sick GPU, or another user's MPS server, can stall any call for ever.
+//! Waits with a timeout. A faulty GPU or another user's MPS server can block any call for ever.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -20,13 +20,13 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// All that it printed, for a message.
+    /// Its standard output and standard error, for a message.
     pub fn text(&self) -> String {
         format!("{}\n{}", self.stdout.trim(), self.stderr.trim()).trim().to_owned()
     }
 }
 
-/// Whether the condition came to hold within the limit.
+/// Polls until the condition is true. Returns false at the limit.
 pub fn wait(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
@@ -51,7 +51,7 @@ pub fn run_long(
     limit: Duration,
     bytes: u64,
 ) -> io::Result<Answer> {
-    // Unlike pipes, files neither fill up nor stay open in what the program leaves behind.
+    // Unlike a pipe, a file cannot fill up, and reading it does not wait for background processes.
     let file = || io::Result::Ok(File::from(memfd_create(c"ktune", MFdFlags::MFD_CLOEXEC)?));
     let (mut stdin, stdout, stderr) = (file()?, file()?, file()?);
     stdin.write_all(input.as_bytes())?;

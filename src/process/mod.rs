@@ -31,8 +31,8 @@ pub fn apply(environment: &Environment, command: &mut Command) {
     }
 }
 
-/// Makes room for this many open files beside the usual ones, as far as the hard limit allows. It
-/// asks for no more, because users' jobs inherit the limit.
+/// Raises the limit on open files by this count, up to the hard limit. It raises no further,
+/// because users' jobs inherit the limit.
 pub fn allow_open_files(count: usize) {
     const USUAL: u64 = 512;
     let wanted = USUAL + count as u64;
@@ -55,10 +55,10 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
     std::path::absolute(path?).ok()
 }
 
-/// This program, as one of its own children.
+/// A command that starts this program as one of its own child processes.
 pub fn internal(name: &str) -> Command {
     const RUNNING: &str = "/proc/self/exe";
-    // The file's own name reads better in `top` and `nvidia-smi`, unless it has been replaced.
+    // Use the real path, which `top` and `nvidia-smi` show, unless the file has been replaced.
     let identity = |path: &_| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     let path = env::current_exe().ok();
     let path = path.filter(|path| identity(path.as_path()) == identity(RUNNING.as_ref()));

@@ -1,4 +1,5 @@
-//! Finds a number in what a program printed, and reads all of it, whatever part the pattern took.
+//! Finds a number in a program's output. Reads the whole number, even if the pattern matches a
+//! part.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -32,7 +33,7 @@ static GROUPED: LazyLock<Option<Regex>> = LazyLock::new(|| {
         r"|[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,}))$",
     ))
 });
-/// Text with commas or colons that is one number somewhere in the world, or a time of day.
+/// Text with commas or colons that is one number in some locale, or a time of day.
 static NO_LIST: LazyLock<Option<Regex>> = LazyLock::new(|| {
     built_in(concat!(
         r"^(\d+(\.\d{3})*,\d+([eE][-+]?\d+)?|\d{1,3}(,\d\d\d?)*,\d{3}(\.\d+)?",
@@ -56,7 +57,7 @@ pub enum Misread {
 #[derive(Debug, Clone)]
 pub struct Pattern {
     regex: Regex,
-    /// Also matches where the group meets `nan`, a sign, an exponent or grouped digits.
+    /// Also matches if the number is `nan`, or has a sign, an exponent or grouped digits.
     wider: Option<Regex>,
 }
 
@@ -78,14 +79,14 @@ impl Pattern {
         Some(Self { regex: compile_pattern(pattern).ok()?, wider })
     }
 
-    /// The number of the last match. A later line that differs only in how its number is written
-    /// counts too, so that `loss=nan` is not passed over for an earlier `loss=0.5`.
+    /// The number in the last match. A later line that differs only in the form of its number also
+    /// matches, so that `loss=nan` is not skipped in favour of an earlier `loss=0.5`.
     pub fn last_number(&self, text: &str) -> Option<Result<f64, Misread>> {
         let mut last = self.regex.captures_iter(text).last();
         let mut from = Some(0);
         while let Some(wider) = &self.wider {
             if let Some(end) = last.as_ref().map(|last| last.get_match().end()) {
-                // The rest of the match's own word is no new number.
+                // Skip the rest of the matched word, which is not another number.
                 let rest = text[end..].find(char::is_whitespace).map(|at| end + at);
                 from = if text[..end].ends_with(char::is_whitespace) { Some(end) } else { rest };
             }
@@ -112,7 +113,8 @@ impl Pattern {
         if token.end < taken.end {
             return Err(no_number());
         }
-        // A cut at a comma may be a cut between two columns, unless the pattern names the number.
+        // A comma may separate two columns, unless the pattern's own text shows where the number
+        // starts or ends.
         let is_named = (token.start == taken.start && matched.start() < start)
             || (token.end == taken.end && matched.end() > group.end());
         let is_sure =
@@ -126,7 +128,7 @@ impl Pattern {
         Some(if is_negative { -size } else { size }).filter(|n| n.is_finite()).ok_or_else(no_number)
     }
 
-    /// Cuts the token where it is a list, or where the pattern itself names the separator.
+    /// Shortens the token if it is a list, or if the pattern itself contains the separator.
     fn narrow(
         &self,
         text: &str,
@@ -156,7 +158,8 @@ impl Pattern {
         token
     }
 
-    /// The hyphens of `run-3`, `1-3` and `--3` are no signs, nor one that the pattern demands.
+    /// Whether a minus sign precedes the number. The hyphens in `run-3`, `1-3` and `--3` are not
+    /// signs, and neither is a hyphen that the pattern requires.
     fn follows_minus(&self, before: &str, match_start: usize) -> bool {
         let Some(rest) = before.strip_suffix(['-', '−']) else { return false };
         let is_demanded = match_start < before.len() && self.regex.as_str().contains("-(");
@@ -180,7 +183,7 @@ fn token_at(text: &str, at: usize) -> Option<Range<usize>> {
     (token.start <= at).then_some(token)
 }
 
-/// A number with no sign, in a form that has one meaning.
+/// Parses an unsigned number. None if its form is ambiguous.
 fn parse(written: &str) -> Option<f64> {
     for (prefix, radix) in [("0x", 16), ("0X", 16), ("0b", 2), ("0o", 8)] {
         if let Some(digits) = written.strip_prefix(prefix) {

@@ -38,7 +38,7 @@ impl Process {
         })
     }
 
-    /// The value that it was started with.
+    /// The value of an environment variable when the process started.
     pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
         let mut entries = environment.split(|&byte| byte == 0);

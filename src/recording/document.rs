@@ -1,4 +1,4 @@
-//! Reads a JSON recording one result at a time, so that one which was never closed still loads.
+//! Reads a JSON recording one result at a time, so that an unfinished file still loads.
 
 use std::fmt;
 
@@ -74,7 +74,7 @@ fn check_version(
     struct Versioned {
         schema_version: String,
     }
-    // The version tends to come last, after the results that a newer layout made unreadable.
+    // The version often comes after the results, where parsing a newer layout has already failed.
     let further_on = || {
         let versioned = stopped_early.then(|| serde_json::from_slice::<Versioned>(bytes))?;
         Some(versioned.ok()?.schema_version)
@@ -91,7 +91,7 @@ fn check_version(
     ))
 }
 
-/// Whether the fault is one that an interrupted write leaves, such as half a word or zeros.
+/// Whether the error is typical of an interrupted write, such as half a word or zeros at the end.
 fn is_at_open_end(error: &serde_json::Error, bytes: &[u8]) -> bool {
     let text = bytes.trim_ascii_end();
     let last_line = 1 + text.iter().filter(|&&byte| byte == b'\n').count();

@@ -27,9 +27,9 @@ pub struct Recording {
     pub name: String,
     /// The first objective.
     pub objective: Objective,
-    /// The file does not say which way that improves, and its times give no clear sign.
+    /// The file does not state the objective's direction, and the times do not show it.
     direction_is_unknown: bool,
-    /// Further objectives, as far as they have a known direction and a figure.
+    /// The other objectives that have a known direction and a value.
     others: Vec<Objective>,
     pub parameters: Vec<Parameter>,
     /// At least one, and one for each configuration.
@@ -62,7 +62,7 @@ pub enum RecordingError {
 }
 
 impl Recording {
-    /// What the recorded run was after.
+    /// The objectives of the recorded run.
     pub fn objectives(&self) -> Result<Vec<Objective>, RecordingError> {
         if self.direction_is_unknown {
             let problem = format!(

@@ -23,7 +23,7 @@ pub fn read(path: &Path) -> Result<Table, RecordingError> {
     table.warnings.extend(reader.damage());
     subject.parameters.iter().for_each(|p| table.declare(&p.name, &p.values));
 
-    // Results from unlike devices or sizes cannot be ranked together.
+    // Results from different devices or sizes cannot be ranked together.
     let mut counts: BTreeMap<_, usize> = BTreeMap::new();
     for entry in reader.results() {
         let entry = entry?;

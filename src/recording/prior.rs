@@ -8,12 +8,14 @@ use super::{Recorded, Recording, RecordingError};
 use crate::search::Prior;
 use crate::spec::{Config, Objective, Parameter};
 
-/// For one parameter here: its place in the recording, and where each recorded value lies here.
+/// For one parameter of the spec: its index in the recording, and each recorded value's index in
+/// the spec.
 type Column = Option<(usize, Vec<Option<u32>>)>;
 
 impl Recording {
-    /// Results with a value that the parameters lack are left out. A parameter that the recording
-    /// lacks takes its first value. With no figure for the objective, the recording's own is used.
+    /// Results with a value that the spec does not list are left out. A parameter that the
+    /// recording lacks takes its first value. If the recording has no values for the objective, its
+    /// own objective is used.
     pub fn prior_for(
         &self,
         parameters: &[Parameter],
@@ -64,7 +66,8 @@ impl Recording {
         let places: FxHashMap<_, u32> = places.collect();
         let recorded = self.parameters[at].values.iter();
         let positions: Vec<_> = recorded.map(|v| places.get(&ValueKey::of(v)).copied()).collect();
-        // A fixed parameter with another value, such as a problem size, rules nothing out.
+        // A fixed parameter with a different value, such as a problem size, does not exclude any
+        // result.
         let differs_as_a_constant = parameter.values.len() == 1 && !positions.contains(&Some(0));
         (!differs_as_a_constant).then_some((at, positions))
     }

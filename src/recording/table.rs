@@ -10,7 +10,7 @@ use crate::expr::Value;
 use crate::spec::{Config, Direction, Objective, Parameter};
 use crate::task::Outcome;
 
-/// More would only come from a file that is no recording.
+/// A file with more parameters is not a recording.
 const MAX_PARAMETERS: usize = 1000;
 
 #[derive(Default)]
@@ -21,9 +21,10 @@ pub struct Table {
     /// For each objective, where the file states it.
     pub directions: Vec<Option<Direction>>,
     pub warnings: Vec<String>,
-    /// The file lists no values, so their order is that of the search that wrote it.
+    /// The file does not list the parameters' values, so they arrive in search order and must be
+    /// sorted.
     pub sort_values: bool,
-    /// The ms in a unit of `time`, where the results state one.
+    /// The unit of `time` in ms, if the results state one.
     pub time_unit: Option<f64>,
     names: Vec<String>,
     values: Vec<IndexMap<ValueKey, Value>>,
@@ -113,7 +114,7 @@ impl Table {
             return Err(format!("no result has a number for its objective, `{name}`"));
         }
         let known = |at: usize, name: &str| {
-            self.directions.get(at).copied().flatten().or_else(|| usual_direction(name))
+            self.directions.get(at).copied().flatten().or_else(|| Direction::usual(name))
         };
         let direction = known(0, &name).or_else(|| {
             let direction = direction_from_times(&entries)?;
@@ -188,17 +189,8 @@ fn keyed(json: &Json) -> (ValueKey, Value) {
     (ValueKey::of(&value), value)
 }
 
-/// The objectives whose direction Kernel Tuner knows by name.
-fn usual_direction(name: &str) -> Option<Direction> {
-    match name {
-        "time" | "energy" | "cost" | "loss" => Some(Direction::Minimize),
-        "fitness" | "GFLOP/s" | "TFLOP/s" | "GB/s" | "TB/s" | "GFLOPS/W" | "TFLOPS/W"
-        | "GFLOP/J" | "TFLOP/J" => Some(Direction::Maximize),
-        _ => None,
-    }
-}
-
-/// An objective that nearly always falls as time grows is a rate, and one that grows with it a cost.
+/// Maximize an objective that nearly always falls as time grows, and minimize one that grows with
+/// it.
 fn direction_from_times(entries: &[Recorded]) -> Option<Direction> {
     const CLEAR: f64 = 0.9;
     let pairs: Vec<_> =

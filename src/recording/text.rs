@@ -7,17 +7,12 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::journal;
+use crate::spec::text::{binary_format, utf16_units};
 
 /// After unpacking.
 const MAX_BYTES: u64 = 2 << 30;
 
-const OTHER_FORMATS: &[(&[u8], &str)] = &[
-    (b"PK\x03\x04", "a zip archive; unpack it first"),
-    (b"BZh", "compressed with bzip2; unpack it, or use gzip"),
-    (b"\xfd7zXZ", "compressed with xz; unpack it, or use gzip"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"),
-    (b"\x89HDF", "an HDF5 file"),
-    (b"SQLite format", "an SQLite database"),
+const OTHER_TEXT_FORMATS: &[(&[u8], &str)] = &[
     (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
     (b"<", "XML or HTML"),
     (b"[", "a JSON array, such as `export --format json` writes; give the run's directory"),
@@ -47,7 +42,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>, String> {
         true => format!("the gzip data is damaged or cut short ({error}); copy the file again"),
         false => unreadable(error),
     };
-    // The format shows at the start, so a huge file of another kind is refused unread.
+    // Check the first bytes, so that a huge file of another format is refused early.
     let mut bytes = Vec::new();
     source.by_ref().take(4096).read_to_end(&mut bytes).map_err(damaged)?;
     check_format(decode(bytes.clone()).trim_ascii_start())?;
@@ -61,32 +56,29 @@ pub fn read(path: &Path) -> Result<Vec<u8>, String> {
 }
 
 fn check_format(start: &[u8]) -> Result<(), String> {
-    let what = match OTHER_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
+    let what = match OTHER_TEXT_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
         Some((_, what)) => what,
         None if start.is_empty() => "empty",
         None if start.starts_with(JOURNAL_START) => {
             "a compressed or re-encoded journal; restore it"
         }
         None if start.starts_with(b"{") => return Ok(()),
-        None => "not JSON",
+        None => binary_format(start).unwrap_or("not JSON"),
     };
     Err(format!("this file is {what}.\n{ACCEPTED}"))
 }
 
 /// Gives UTF-8 with no byte-order mark.
 fn decode(mut bytes: Vec<u8>) -> Vec<u8> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] | [b'{', 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, b'{', ..] => u16::from_be_bytes,
-        [0xef, 0xbb, 0xbf, ..] => return bytes.split_off(3),
-        _ => return bytes,
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units).trim_start_matches('\u{feff}').into()
+    match utf16_units(&bytes) {
+        Some(units) => String::from_utf16_lossy(&units).trim_start_matches('\u{feff}').into(),
+        None if bytes.starts_with(b"\xef\xbb\xbf") => bytes.split_off(3),
+        None => bytes,
+    }
 }
 
-/// Rewrites NaN and Infinity, which stand for no usable number, and drops a comma before `}`.
-/// Every byte keeps its place, so that errors point into the user's file.
+/// Replaces NaN and Infinity with `{}`, and removes a comma before `}`. All other bytes keep their
+/// positions, so that errors point into the user's file.
 fn make_strict(bytes: &mut [u8]) {
     let (mut at, mut in_string, mut comma) = (0, false, None);
     while let Some(&byte) = bytes.get(at) {

@@ -69,7 +69,7 @@ impl ArgumentSpec {
         }
     }
 
-    /// `symbols` are those of the binary that will run.
+    /// Evaluates the argument. `symbols` are those of the binary that will run.
     pub fn at(
         &self,
         bindings: &Bindings,

@@ -1,4 +1,4 @@
-//! What becomes of the processes that a program leaves running.
+//! What happens to the processes that a program leaves running.
 
 use std::str::FromStr;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Background {
-    /// They are part of the work, which is over when they are.
+    /// They are part of the work, which ends when they have all exited.
     #[default]
     Wait,
     /// They are helpers, such as a monitor or a server, and are ended with the program.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{EvalError, Point, Spec};
+use super::EvalError;
 use crate::expr::{Expr, Value};
 
 /// The order of slots: parameters, the constants that differ between sizes, `sm_count`, an
@@ -30,27 +30,16 @@ impl Layout {
 pub struct Bindings {
     pub values: SmallVec<[Value; 24]>,
     /// The slot of `sm_count`, if the spec reads it and its value is not known.
-    unknown: Option<usize>,
+    pub unknown: Option<usize>,
 }
 
 impl Bindings {
-    pub fn new(spec: &Spec, point: Point) -> Result<Self, EvalError> {
-        let mut values: SmallVec<_> =
-            point.config.values(&spec.parameters).map(|(_, value)| value.clone()).collect();
-        let size = spec.sizes.get(point.size).filter(|_| values.len() == spec.parameters.len());
-        let size = size.ok_or_else(|| EvalError("the configuration is not of this spec".into()))?;
-        values.extend(size.constants.iter().map(|(_, value)| value.clone()));
-        values.extend([Value::Int(point.sm_count.unwrap_or(0).into()), Value::Int(0)]);
-        let is_unknown = spec.uses_sm_count && point.sm_count.is_none();
-        Ok(Self { values, unknown: is_unknown.then(|| spec.layout.sm_count()) })
-    }
-
     pub fn slot(&self, slot: usize) -> Result<&Value, EvalError> {
         let value = self.values.get(slot).filter(|_| self.unknown != Some(slot));
         value.ok_or_else(|| EvalError("`sm_count` is known only where the GPU is".into()))
     }
 
-    /// `what` names the expression's place in the spec, for messages.
+    /// `what` is the expression's key in the spec, for messages.
     pub fn value(&self, what: &str, expr: &Expr) -> Result<Value, EvalError> {
         if let Some(slot) = self.unknown.filter(|slot| expr.slots().contains(slot)) {
             self.slot(slot)?;

@@ -14,7 +14,7 @@ pub struct Contents {
     pub file: DataFile,
     /// Where the elements start.
     pub offset: u64,
-    /// A raw file does not say.
+    /// None for a raw file.
     pub element: Option<ElementType>,
 }
 
@@ -34,7 +34,7 @@ pub fn inspect(path: &Path) -> io::Result<Contents> {
     file.rewind()?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let (offset, element) = match (start.strip_prefix(b"\x93NUMPY"), extension.to_str()) {
-        (Some(rest), _) if !is_modest_header(rest) => {
+        (Some(rest), _) if !is_safe_header(rest) => {
             return Err(io::Error::other("its header is damaged, or is not that of a plain array"));
         }
         (Some(_), _) => read_npy(&mut file, bytes)?,
@@ -49,8 +49,8 @@ pub fn inspect(path: &Path) -> io::Result<Contents> {
     Ok(Contents { file: DataFile { origin: path.into(), bytes, digest }, offset, element })
 }
 
-/// The `.npy` reader trusts a header's length, its nesting and the product of its shape.
-fn is_modest_header(after_magic: &[u8]) -> bool {
+/// Checks the header's length, nesting and shape, because the `.npy` reader does not limit them.
+fn is_safe_header(after_magic: &[u8]) -> bool {
     let text = match *after_magic {
         [1, _, a, b, ref rest @ ..] => rest.get(..u16::from_le_bytes([a, b]).into()),
         [_, _, a, b, 0, 0, ref rest @ ..] => rest.get(..u16::from_le_bytes([a, b]).into()),

@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::error::Flaw;
+use super::flaw::Flaw;
 use super::text::TextFile;
 use super::yaml::{self, Yaml};
 use super::{BackendKind, SpecError, t1};
 
 const LARGEST_SPEC_MIB: u64 = 4;
 
-/// A file as a tree in our own keys.
+/// A spec file as a tree. A T1 file has been translated to our keys.
 pub struct Document {
     pub file: TextFile,
     /// Absolute.
@@ -22,7 +22,7 @@ pub struct Document {
 }
 
 impl Document {
-    /// With `space_only`, a T1 file may have faults in what the space does not need.
+    /// With `space_only`, errors in a T1 file are ignored unless they affect the space.
     pub fn open(path: &Path, space_only: bool) -> Result<Self, SpecError> {
         if let Some(cause) = other_format(path) {
             return Err(SpecError::of_file(path, cause));
@@ -52,7 +52,7 @@ impl Document {
         flaw.into_error(&self.file)
     }
 
-    /// Its own warnings and then these, each with its place.
+    /// The document's warnings and then these, each with its position.
     pub fn warnings_with(&self, more: Vec<Flaw>) -> Vec<String> {
         const MOST: usize = 50;
         let all = self.warnings.iter().cloned().chain(more).take(MOST);
@@ -60,7 +60,7 @@ impl Document {
     }
 }
 
-/// Names a file that people give in a spec's place by mistake.
+/// Explains the mistake if the file is a kernel, a script or a recording instead of a spec.
 fn other_format(path: &Path) -> Option<String> {
     let shown = path.display();
     // A pipe can be read only once.

@@ -1,4 +1,4 @@
-//! Launch geometry, by Kernel Tuner's rules or stated outright.
+//! Launch geometry, stated directly or derived by Kernel Tuner's rules.
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ impl Geometry {
         each_axis(|axis| bindings.count("block size", &self.block[axis], 1..=MOST))
     }
 
-    /// The problem's size and the blocks' sizes differ in their point only for a reference.
+    /// `problem` and `blocks` differ only for a reference, which is built at another configuration.
     pub fn grid(&self, problem: &Bindings, blocks: &Bindings) -> Result<[u32; 3], EvalError> {
         each_axis(|axis| match &self.grid {
             Grid::Stated(grid) => blocks.count("grid", &grid[axis], 1..=MOST),

@@ -1,7 +1,7 @@
 //! Digests of everything that changes a result.
 //!
-//! Expressions count by their meaning: spacing, the order of parameters, their values and the
-//! list of sizes leave a digest as it is.
+//! Expressions are hashed by meaning. Spacing, the order of parameters, their values and the list
+//! of sizes do not change a digest.
 
 use std::collections::BTreeMap;
 
@@ -19,12 +19,13 @@ use crate::expr::{Expr, Node, Value};
 
 struct Inputs<'a> {
     spec: &'a Spec,
-    /// What each slot means, wherever it lies.
+    /// What each slot means, independent of its position.
     slots: Vec<Node>,
     digests: BTreeMap<String, String>,
 }
 
-/// `derived` defines the last of the sizes' constants, and `files` are those read by name alone.
+/// `derived` defines the last constants of each size. `files` are inputs that stay on the file
+/// system.
 pub fn digests(
     spec: &Spec,
     derived: &[Expr],

@@ -1,51 +1,19 @@
 //! A spec with every expression evaluated for one configuration: all that a back end sees.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Config, Digest};
 
-/// What a spec's expressions are evaluated at.
+/// A configuration and a problem size, at which a spec's expressions are evaluated.
 #[derive(Debug, Clone, Copy)]
 pub struct Point<'a> {
     pub config: &'a Config,
     /// Which of the spec's problem sizes.
     pub size: usize,
-    /// The SMs that the kernel is granted, where that is known.
+    /// The number of SMs that the kernel may use, if that is known.
     pub sm_count: Option<u32>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum BackendKind {
-    Cuda,
-    #[serde(rename = "opencl")]
-    OpenCl,
-    C,
-    Cpp,
-    /// Host code in a `.cu` file, built by nvcc. It needs a GPU.
-    NvccHost,
-    Command,
-}
-
-impl BackendKind {
-    /// The language that a source file's name stands for.
-    pub fn of_file(path: &Path) -> Option<Self> {
-        let extension = path.extension()?.to_str()?;
-        match extension.to_lowercase().as_str() {
-            "cu" | "cuh" => Some(Self::Cuda),
-            "cl" | "ocl" | "opencl" => Some(Self::OpenCl),
-            "c" if extension == "c" => Some(Self::C),
-            "c" | "cpp" | "cc" | "cxx" | "c++" | "hpp" => Some(Self::Cpp),
-            _ => None,
-        }
-    }
-
-    /// Whether we launch its kernels, with a grid, and do not call them as host functions.
-    pub fn launches_on_device(self) -> bool {
-        matches!(self, Self::Cuda | Self::OpenCl)
-    }
 }
 
 /// Whether the kernel under test is meant, or the one that gives the right answer.
@@ -63,7 +31,7 @@ pub struct SourceFile {
     pub text: String,
 }
 
-/// An input or expected output. Too large to keep in a spec, it travels to each node once.
+/// An input or expected output. It is too large for the spec, and is sent to each node once.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
     /// Where the driver found it.
@@ -150,10 +118,10 @@ pub enum Fill {
         file: usize,
         offset: u64,
     },
-    /// An expression in the element's index, which `Spec::generate` evaluates.
+    /// An expression in the element's index, which `Spec::generator` evaluates.
     Generated {
         generator: usize,
-        /// Covers the other values that it reads, so that equal fills have equal elements.
+        /// A digest of the other values that it reads, so that equal fills have equal elements.
         inputs: Digest,
     },
 }

@@ -2,12 +2,14 @@
 //!
 //! A `document` is parsed by `yaml` and, if it is a `t1` file, translated. `read` validates it into
 //! the `Spec` of `model`, whose parts (`kernel`, `argument`, `geometry`, `command`, `metrics`) still
-//! hold expressions. Evaluated for one configuration, they give the plain types of `instance`,
-//! which are all that a back end sees. `inputs` digests whatever makes a result stale.
+//! hold expressions. For one configuration, `evaluate` turns them into the plain types of
+//! `instance`, which are all that a back end sees. `score` computes a result's metrics. `inputs`
+//! hashes everything that can make a result stale. `backend` is the table of back ends.
 //!
 //! `source` reads kernels as text, `draft` writes a spec for one, and `jobs` reads job lists.
 
 mod argument;
+mod backend;
 mod background;
 mod bindings;
 mod command;
@@ -18,6 +20,9 @@ mod draft;
 mod duration;
 mod element;
 mod error;
+mod evaluate;
+pub mod flags;
+mod flaw;
 mod geometry;
 mod inputs;
 mod instance;
@@ -28,19 +33,21 @@ mod model;
 mod parameter;
 mod read;
 mod reference;
+mod score;
 mod settings;
 mod source;
 mod t1;
 mod template;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 mod timed;
 mod trial;
 mod verification;
 mod words;
 mod yaml;
 
+pub use backend::{BackendKind, Hardware};
 pub use background::Background;
 pub use command::PARAMETER_PREFIX;
 pub use digest::Digest;
@@ -48,9 +55,8 @@ pub use draft::draft;
 pub use duration::parse_duration;
 pub use error::{EvalError, SpecError};
 pub use instance::{
-    Argument, ArgumentData, ArgumentType, BackendKind, CommandLine, DataFile, ElementType,
-    Expected, Fill, KernelLaunch, LaunchPlan, Memory, Point, Recipe, Role, SourceFile,
-    StatedTolerance, Tolerance,
+    Argument, ArgumentData, ArgumentType, CommandLine, DataFile, ElementType, Expected, Fill,
+    KernelLaunch, LaunchPlan, Memory, Point, Recipe, Role, SourceFile, StatedTolerance, Tolerance,
 };
 pub use model::{Size, SpaceSpec, Spec};
 pub use parameter::{Config, Parameter};

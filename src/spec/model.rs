@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use super::bindings::Layout;
+use super::bindings::{Bindings, Layout};
 use super::command::CommandSpec;
 use super::kernel::KernelSpec;
 use super::metrics::Metric;
 use super::{
-    BackendKind, Config, DataFile, Measuring, Objective, Parameter, SourceFile, StrategySpec,
+    BackendKind, Config, DataFile, EvalError, Measuring, Objective, Parameter, Point, SourceFile,
+    StrategySpec,
 };
 use crate::expr::{Expr, Value};
 
 /// All that agents and workers need: they never read the user's spec or sources.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spec {
-    /// The kernel's or the program's.
+    /// The name of the kernel or the program.
     pub name: String,
     /// Absolute. Commands run here.
     pub directory: PathBuf,
@@ -51,7 +53,7 @@ pub enum Subject {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SpaceSpec {
     pub parameters: Vec<Parameter>,
-    /// With the limit on a block's threads, where there is one.
+    /// Includes the limit on a block's threads, if there is one.
     pub restrictions: Vec<Expr>,
     /// Quantities of the launch that vary with the parameters, as hints for a search: a block's
     /// threads, each axis's block, grid divisor and grid, and the shared bytes.
@@ -64,7 +66,7 @@ pub struct SpaceSpec {
 pub struct Size {
     /// Such as `n=1024,f=3`; empty where the spec has no `sizes`.
     pub label: String,
-    /// Those that differ between sizes.
+    /// The constants that differ between sizes.
     pub constants: Vec<(String, Value)>,
     /// At the default configuration; empty where the spec states none.
     pub problem_size: Vec<u64>,
@@ -99,9 +101,21 @@ impl Spec {
         self.uses_sm_count
     }
 
-    /// A digest of each thing that changes a result, under a name for people.
+    /// A digest of each input that changes a result, under the name that messages use.
     pub fn inputs(&self) -> BTreeMap<String, String> {
         self.inputs.clone()
+    }
+
+    /// The values of the slots at this point.
+    pub(super) fn bindings(&self, point: Point) -> Result<Bindings, EvalError> {
+        let mut values: SmallVec<_> =
+            point.config.values(&self.parameters).map(|(_, value)| value.clone()).collect();
+        let size = self.sizes.get(point.size).filter(|_| values.len() == self.parameters.len());
+        let size = size.ok_or_else(|| EvalError("the configuration is not of this spec".into()))?;
+        values.extend(size.constants.iter().map(|(_, value)| value.clone()));
+        values.extend([Value::Int(point.sm_count.unwrap_or(0).into()), Value::Int(0)]);
+        let is_unknown = self.uses_sm_count && point.sm_count.is_none();
+        Ok(Bindings { values, unknown: is_unknown.then(|| self.layout.sm_count()) })
     }
 
     pub(super) fn kernel(&self) -> Option<&KernelSpec> {

@@ -3,13 +3,13 @@
 use super::{Config, SpaceSpec, Spec};
 use crate::expr::{Expr, Value};
 
-/// Every agent searches, so it must be quick. It builds no `Space`, which can take seconds.
+/// Every node runs this search, so it must be quick. Building a `Space` could take seconds.
 const MOST_STEPS: usize = 100_000;
 
 impl Spec {
-    /// The default configuration if it is valid, and else the first valid one after it. A kernel
-    /// that is its own reference may compute anything where a restriction is broken, so there is
-    /// none if no valid one is near.
+    /// The default configuration if it is valid, or else the first valid one after it. None if no
+    /// valid one is found quickly, because a kernel that is its own reference may be wrong at an
+    /// invalid one.
     pub fn reference_config(&self, size: usize) -> Option<Config> {
         first_valid(self.spaces.get(size)?, &self.default)
     }

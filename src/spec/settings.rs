@@ -15,6 +15,18 @@ pub enum Direction {
     Maximize,
 }
 
+impl Direction {
+    /// The objectives whose direction Kernel Tuner knows by name.
+    pub fn usual(name: &str) -> Option<Self> {
+        match name {
+            "time" | "energy" | "cost" | "loss" => Some(Self::Minimize),
+            "fitness" | "GFLOP/s" | "TFLOP/s" | "GB/s" | "TB/s" | "GFLOPS/W" | "TFLOPS/W"
+            | "GFLOP/J" | "TFLOP/J" => Some(Self::Maximize),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Objective {
     /// `time`, a metric or a reading.
@@ -23,7 +35,8 @@ pub struct Objective {
 }
 
 impl Objective {
-    /// Turns a value into a cost, of which less is always better, and a cost back into a value.
+    /// Converts a value to a cost, which is always minimized. It also converts a cost back to a
+    /// value.
     pub fn cost(&self, value: f64) -> f64 {
         match self.direction {
             Direction::Minimize => value,
@@ -72,7 +85,7 @@ pub enum Observer {
 }
 
 impl Observer {
-    /// That of its reading.
+    /// The name of its reading.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Power => "power",
@@ -95,6 +108,6 @@ pub struct Measuring {
     pub finalists: Option<u32>,
     pub timeout: Duration,
     pub compile_timeout: Duration,
-    /// Of a command and its build step.
+    /// Applies to a command and its build step.
     pub background: Background,
 }

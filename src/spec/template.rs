@@ -1,4 +1,4 @@
-//! Text with holes that a configuration fills.
+//! Text with placeholders that a configuration fills.
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ impl Template {
         }
     }
 
-    /// Its text, if it has no holes.
+    /// Its text, if it has no placeholders.
     pub fn as_text(&self) -> Option<&str> {
         match self.0.as_slice() {
             [] => Some(""),

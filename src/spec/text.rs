@@ -1,4 +1,4 @@
-//! Reads text files however an editor saved them.
+//! Reads text files in the encodings and with the line ends that editors use.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -46,7 +46,7 @@ fn into_plain_line_ends(text: String) -> String {
     String::from_utf8(bytes).unwrap_or_default()
 }
 
-/// Reads source code. Bytes that are not UTF-8 can only matter in comments, so they are let by.
+/// Reads source code. Bytes that are not UTF-8 are replaced, since they can only be in comments.
 pub fn read_source(path: &Path, most_mib: u64) -> Result<String, String> {
     let bytes = read_bytes(path, most_mib)?;
     decode(bytes.clone()).or_else(|cause| {
@@ -77,28 +77,50 @@ fn read_bytes(path: &Path, most_mib: u64) -> Result<Vec<u8>, String> {
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    // Opened afresh, it would go back to the start of a file, and fail on a socket.
+    // Opening `/dev/stdin` again would rewind a file, and would fail on a socket.
     Ok(if path == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
-const BINARY_FORMATS: &[(&[u8], &str)] = &[
-    (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
-    (b"PK\x03\x04", "it is a zip archive or a spreadsheet; save it as plain text or CSV"),
-    (b"\xd0\xcf\x11\xe0", "it is an Office document; save it as plain text or CSV"),
-    (b"\x7fELF", "it is a compiled program, not text"),
-    (b"\x93NUMPY", "it is a NumPy array, not text"),
-    (b"\xff\xfe\0\0", "it is UTF-32; save it as UTF-8"),
-    (b"\0\0\xfe\xff", "it is UTF-32; save it as UTF-8"),
+const SIGNATURES: &[(&[u8], &str)] = &[
+    (b"\x1f\x8b", "compressed with gzip; unpack it first"),
+    (b"BZh", "compressed with bzip2; unpack it first"),
+    (b"\xfd7zXZ", "compressed with xz; unpack it first"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"),
+    (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as plain text or CSV"),
+    (b"\xd0\xcf\x11\xe0", "an Office document; save it as plain text or CSV"),
+    (b"\x7fELF", "a compiled program, not text"),
+    (b"\x93NUMPY", "a NumPy array, not text"),
+    (b"\x89HDF", "an HDF5 file"),
+    (b"SQLite format 3\0", "an SQLite database"),
+    (b"\xff\xfe\0\0", "UTF-32; save it as UTF-8"),
+    (b"\0\0\xfe\xff", "UTF-32; save it as UTF-8"),
 ];
 
+/// Names the format of a file that starts with these bytes, if it is a known binary one.
+pub fn binary_format(start: &[u8]) -> Option<&'static str> {
+    SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)).map(|(_, name)| *name)
+}
+
+/// The code units of text that starts like UTF-16. An odd last byte is left out.
+pub fn utf16_units(bytes: &[u8]) -> Option<Vec<u16>> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
+        _ => return None,
+    };
+    Some(bytes.as_chunks().0.iter().copied().map(unit).collect())
+}
+
 fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    if let Some((_, cause)) = BINARY_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
-        return Err((*cause).into());
+    if let Some(format) = binary_format(&bytes) {
+        return Err(format!("it is {format}"));
     }
-    let mut text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(&bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
+    let mut text = match utf16_units(&bytes) {
+        Some(units) => String::from_utf16(&units)
+            .ok()
+            .filter(|_| bytes.len().is_multiple_of(2))
+            .ok_or("it starts like UTF-16 but is not; save it as UTF-8")?,
+        None => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.split(|&byte| byte == b'\n').count();
             format!("line {line} is not UTF-8, and its encoding cannot be told; save it as UTF-8")
@@ -112,12 +134,4 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     text.shrink_to_fit();
     Ok(text)
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok()
-        .filter(|_| odd.is_empty())
-        .ok_or_else(|| "it starts like UTF-16 but is not; save it as UTF-8".into())
 }

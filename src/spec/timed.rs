@@ -10,7 +10,7 @@ const TIME_WORDS: &[&str] = &[
     "tps", "rps", "ips", "bw", "hz", "mhz", "ghz", "cost", "per", "rate", "rates", "wall", "real",
     "took", "gbps", "mbps", "ops", "iops", "mlups", "glups", "fom", "util",
 ];
-/// The same, wherever they stand in a word.
+/// The same, but these may be part of a longer word.
 const TIME_STEMS: &[&str] = &[
     "time",
     "second",
@@ -36,9 +36,9 @@ const TIME_STEMS: &[&str] = &[
     "utili",
 ];
 
-/// Whether a metric's name or its regex speaks of time.
+/// Whether a metric's name or its regex suggests a time or a rate.
 pub fn speaks_of_time(name: &str, pattern: &str) -> bool {
-    // `\s` and `(?s)` are a regex's own syntax, and no seconds.
+    // The `s` in `\s` and `(?s)` is regex syntax, and does not mean seconds.
     let mut text = String::new();
     let mut previous = ' ';
     for letter in format!("{name} {pattern}").chars() {

@@ -6,8 +6,8 @@ use super::metrics::{READINGS, Rule};
 use super::{ArgumentData, EvalError, Expected, Fill, Point, Role, Spec};
 
 impl Spec {
-    /// Fails as a run of this configuration would before it reached a compiler or a device.
-    /// Returns the bytes of its buffers.
+    /// Finds the errors that this configuration would have before it reaches a compiler or a
+    /// device. Returns the total size of its buffers in bytes.
     pub fn try_out(&self, point: Point) -> Result<u64, EvalError> {
         if self.kernel().is_none() {
             self.build_command(point, "")?;

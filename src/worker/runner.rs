@@ -5,13 +5,10 @@ use std::io;
 use nix::sys::resource::{Resource, setrlimit};
 
 use super::Channel;
-use crate::backend::cuda::CudaDevice;
-use crate::backend::host::HostDevice;
-use crate::backend::opencl;
-use crate::backend::run::{Device, Fault, Runner};
+use crate::backend;
+use crate::backend::run::Fault;
 use crate::process::suspension;
 use crate::protocol::child::{FromWorker, RunRequest, Setup};
-use crate::spec::BackendKind;
 
 /// Opens the device that the spec needs, and answers requests until the socket closes.
 pub fn serve() -> io::Result<()> {
@@ -20,24 +17,7 @@ pub fn serve() -> io::Result<()> {
     suspension::watch();
     // Crashes are expected here, and each would leave a core file as large as the buffers.
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-    match setup.spec.backend {
-        BackendKind::C | BackendKind::Cpp | BackendKind::NvccHost => {
-            serve_on(Ok(HostDevice::new(&setup)), setup, channel)
-        }
-        BackendKind::Cuda => serve_on(CudaDevice::open(&setup), setup, channel),
-        BackendKind::OpenCl => serve_on(opencl::open(&setup), setup, channel),
-        BackendKind::Command => {
-            channel.send(&FromWorker::Unable("a command has no kernel to run".into()))
-        }
-    }
-}
-
-fn serve_on<D: Device>(
-    device: Result<D, Fault>,
-    setup: Setup,
-    mut channel: Channel,
-) -> io::Result<()> {
-    let mut runner = match device.and_then(|device| Runner::new(device, setup)) {
+    let mut runner = match backend::of(setup.spec.backend).open(setup) {
         Ok(runner) => runner,
         Err(Fault::BadSpec(why)) => return channel.send(&FromWorker::BadSpec(why)),
         Err(fault) => return channel.send(&FromWorker::Unable(fault.to_string())),

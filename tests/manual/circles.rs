@@ -15,20 +15,9 @@ use crate::pages;
 const EXCEPTIONS: &[&str] = &[
     "agent::event_loop agent::session",
     "agent::node agent::survey",
-    "agent::supervisor::admission agent::supervisor::duplicates agent::supervisor::references",
-    "backend::build backend::build::artifact backend::build::builder backend::build::cache \
-     backend::build::host backend::build::host::probe backend::build::inject \
-     backend::build::nvrtc backend::build::nvrtc::installed backend::build::nvrtc::library \
-     backend::build::opencl backend::build::reach backend::build::toolchain \
-     backend::opencl::program backend::run::device backend::run::fill",
-    "backend::opencl::arguments backend::opencl::device",
+    "agent::supervisor::admission agent::supervisor::references",
     "driver::recorder driver::task_source",
-    "driver::scheduler::duplicates driver::scheduler::leases",
-    "driver::tuning::group driver::tuning::restoring",
     "protocol::frames protocol::link",
-    "spec::argument spec::bindings spec::command spec::geometry spec::kernel spec::metrics \
-     spec::model spec::template",
-    "spec::error spec::text",
 ];
 
 static USE: LazyLock<Regex> =

@@ -5,11 +5,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::nvrtc::{Nvrtc, driver_loads};
 use crate::spec::Digest;
 use crate::task::{Binary, Readings};
 
-/// Starts the file. Its last byte is the layout's version.
+/// The first bytes of the file. The last of them is the version of the layout.
 const MAGIC: &[u8; 8] = b"ktunebn3";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -24,9 +23,9 @@ pub struct Artifact {
     pub symbols: Vec<String>,
     /// What the compiler reported, such as `registers` and `spill_bytes`.
     pub readings: Readings,
-    /// For each kernel, by the parameter's position. Only NVRTC gives these: see `access`.
+    /// For each kernel, by parameter position. Only NVRTC provides this.
     pub accesses: Vec<Vec<Access>>,
-    /// Of the NVRTC that made it.
+    /// The major version of the NVRTC that compiled it.
     pub cuda_major: Option<i32>,
 }
 
@@ -57,14 +56,8 @@ impl Artifact {
         Self::from_bytes(&bytes).ok_or_else(|| io::Error::other(damaged()))
     }
 
-    /// False for a cubin that another node's NVRTC made, and that is too new for this driver.
-    pub fn loads_here(&self) -> bool {
-        let is_like_ours = |major| Nvrtc::get().is_ok_and(|ours| ours.release.0 == major);
-        self.cuda_major.is_none_or(|major| driver_loads(major) || is_like_ours(major))
-    }
-
-    /// By positions in `kernels` and among that kernel's parameters. `ANY` where it is not known.
-    /// The answer means nothing for a parameter that is not a pointer.
+    /// The access through one parameter of one kernel, or `ANY` if it is not known. The result has
+    /// no meaning for a parameter that is not a pointer.
     pub fn access(&self, kernel: usize, parameter: usize) -> Access {
         let known = self.accesses.get(kernel).and_then(|accesses| accesses.get(parameter));
         known.copied().unwrap_or(Access::ANY)
@@ -77,7 +70,7 @@ impl Artifact {
         Digest::of(&(image, &self.kernels, &self.symbols, &self.readings))
     }
 
-    /// Writes the file, and names it by its content.
+    /// Writes the file. Returns its path and the digest of the code.
     pub fn write(&self, path: &Path) -> io::Result<Binary> {
         let body = postcard::to_stdvec(self).map_err(io::Error::other)?;
         let checksum = Digest::of_bytes(&body);

@@ -1,4 +1,4 @@
-//! What a compiler process does with a request: looks in the cache, or compiles and fills it.
+//! Handles a build request: reads the binary from the cache, or compiles and stores it.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -7,45 +7,34 @@ use rustc_hash::FxHashSet;
 use tempfile::TempDir;
 
 use super::cache::{Cache, Entry};
+use super::compiler::Compilation;
 use super::dependencies::Contents;
-use super::reach::{Explorer, Purpose, Reach};
-use super::toolchain::Toolchain;
-use super::{Artifact, BuildError, inject, nvrtc, opencl};
+use super::included::IncludedFiles;
+use super::scanner::{IncludeScanner, Purpose};
+use super::{Artifact, BuildError, Compiler, inject};
+use crate::backend;
 use crate::spec::{BackendKind, Digest, Recipe, SourceFile};
 use crate::task::Target;
 
-/// Raise it when the same recipe would no longer give the same entry in the cache.
+/// Part of every cache key. Increase it when the same recipe would give a different cache entry.
 const GENERATION: u32 = 5;
-
-/// One compilation.
-pub struct Job<'a> {
-    pub recipe: &'a Recipe,
-    pub target: &'a Target,
-    pub reach: &'a Reach,
-    pub sources: &'a [SourceFile],
-    /// Holds the sources.
-    pub root: &'a Path,
-    pub scratch: &'a Path,
-    /// To be searched before the system's headers.
-    pub shields: Option<&'a Path>,
-}
 
 pub struct Builder {
     backend: BackendKind,
-    toolchain: Toolchain,
+    compiler: Box<dyn Compiler>,
     sources: Vec<SourceFile>,
     root: PathBuf,
     scratch: TempDir,
-    explorer: Explorer,
+    scanner: IncludeScanner,
     /// The files that the spec's reader found embedded. Not every assembler reports them.
     embedded: Vec<PathBuf>,
     contents: Contents,
-    /// All that `files_read` has held.
+    /// Every path that has been considered for `files_read`, so that none is reported twice.
     noted: FxHashSet<PathBuf>,
     files_read: Vec<PathBuf>,
     cache: Option<Cache>,
-    /// The names that have broken a system header, and are hidden from the start.
-    harmful: FxHashSet<Vec<String>>,
+    /// Sets of defines that have broken a system header. Later builds hide them from the start.
+    known_clashes: FxHashSet<Vec<String>>,
     warned: FxHashSet<String>,
     warnings: Vec<String>,
 }
@@ -61,17 +50,17 @@ impl Builder {
             std::fs::create_dir_all(scratch_dir).and_then(|()| tempfile::tempdir_in(scratch_dir));
         Ok(Self {
             backend,
-            toolchain: Toolchain::find(backend)?,
+            compiler: backend::of(backend).compiler()?,
             sources,
             root: source_dir.to_owned(),
             scratch: scratch.map_err(BuildError::of_scratch)?,
-            explorer: Explorer::new(source_dir, Purpose::Digest),
+            scanner: IncludeScanner::new(source_dir, Purpose::Digest),
             embedded: Vec::new(),
             contents: Contents::default(),
             noted: FxHashSet::default(),
             files_read: Vec::new(),
             cache: None,
-            harmful: FxHashSet::default(),
+            known_clashes: FxHashSet::default(),
             warned: FxHashSet::default(),
             warnings: Vec::new(),
         })
@@ -86,8 +75,8 @@ impl Builder {
         self.embedded.extend(names);
     }
 
-    /// Makes the sources' directory this process's own. Compilers then know it by a name that is
-    /// the same in every run, and `__FILE__` cannot make equal binaries differ.
+    /// Changes to the sources' directory. Compilers then see the same path in every run, so
+    /// `__FILE__` cannot make equal binaries differ.
     pub fn enter_sources(&mut self) -> Result<(), BuildError> {
         std::env::set_current_dir(&self.root).map_err(BuildError::of_scratch)?;
         let alias = Path::new("/proc/self/cwd");
@@ -103,22 +92,19 @@ impl Builder {
         recipe: &Recipe,
         target: &Target,
     ) -> Result<(Artifact, bool), BuildError> {
-        self.choose_nvrtc(target)?;
-        self.explorer.forget_if_changed();
-        let reach = self.explorer.reach(&self.toolchain, recipe);
+        self.select_compiler(target)?;
+        self.scanner.forget_if_changed();
+        let included = self.scanner.included_by(&*self.compiler, recipe);
         let version = (GENERATION, env!("CARGO_PKG_VERSION"));
-        let key = reach.digest.map(|files| {
+        let key = included.digest.map(|files| {
             Digest::of(&(version, self.backend, files, &self.embedded, recipe, target))
         });
-        self.note(reach.outside.iter());
-        if self.backend == BackendKind::OpenCl && opencl::is_left_to_worker() {
-            let (sources, root, scratch) = (&self.sources[..], &self.root, self.scratch.path());
-            let job = Job { recipe, target, reach: &reach, sources, root, scratch, shields: None };
-            return Ok((opencl::for_worker(&job)?, false));
+        self.note(included.outside.iter());
+        let compilation = self.compilation(recipe, target, &included);
+        if let Some(artifact) = self.compiler.leave_to_worker(&compilation)? {
+            return Ok((artifact, false));
         }
-        if let Toolchain::Nvrtc(nvrtc) = self.toolchain {
-            self.warn(nvrtc::architecture_warning(&recipe.options, target, &nvrtc.architectures));
-        }
+        self.warn(self.compiler.check_options(&recipe.options, target));
         if key.is_none() && self.cache.is_some() {
             self.warn(Some(format!(
                 "the binaries of {} are not cached, as the files that it reads cannot be known: a \
@@ -139,17 +125,17 @@ impl Builder {
             Some(Ok(_)) | None => {}
         }
         let (began, mut read) =
-            (SystemTime::now(), [&self.embedded[..], &reach.libraries].concat());
-        let outcome = self.compile_around_clashes(recipe, target, &reach, &mut read);
-        let read = self.beyond_key(read, &reach);
+            (SystemTime::now(), [&self.embedded[..], &included.libraries].concat());
+        let outcome = self.compile_around_clashes(recipe, target, &included, &mut read);
+        let read = self.not_in_key(read, &included);
         self.note(read.iter());
         let product = match &outcome {
             Ok(artifact) => Some(Ok(artifact.clone())),
             Err(BuildError::Rejected { log, lasting: true }) => Some(Err(log.clone())),
             Err(_) => None,
         };
-        // A file that was edited meanwhile would leave a binary under the other text's digest.
-        let dependencies = self.digests(read, began).filter(|_| !self.explorer.forget_if_changed());
+        // If a file was edited during the build, the binary would be stored under the wrong digest.
+        let dependencies = self.digests(read, began).filter(|_| !self.scanner.forget_if_changed());
         if let (Some(cache), Some(key), Some(product), Some(dependencies)) =
             (&mut self.cache, key, product, dependencies)
         {
@@ -159,14 +145,21 @@ impl Builder {
         outcome.map(|artifact| (artifact, false))
     }
 
-    fn choose_nvrtc(&mut self, target: &Target) -> Result<(), BuildError> {
-        let Toolchain::Nvrtc(last) = self.toolchain else { return Ok(()) };
-        let chosen = nvrtc::Nvrtc::for_target(target)?;
-        if chosen.path != last.path {
-            self.toolchain = Toolchain::Nvrtc(chosen);
-            self.explorer = Explorer::new(&self.root, Purpose::Digest);
-            // The driver knows only the version of the first choice.
-            self.note([&chosen.path].into_iter());
+    fn compilation<'a>(
+        &'a self,
+        recipe: &'a Recipe,
+        target: &'a Target,
+        included: &'a IncludedFiles,
+    ) -> Compilation<'a> {
+        let (sources, root, scratch) = (&self.sources[..], &self.root, self.scratch.path());
+        Compilation { recipe, target, included, sources, root, scratch, wrapper_dir: None }
+    }
+
+    fn select_compiler(&mut self, target: &Target) -> Result<(), BuildError> {
+        if let Some(path) = self.compiler.select_for(target)? {
+            self.scanner = IncludeScanner::new(&self.root, Purpose::Digest);
+            // The journal has only the first choice's version, so report this one as a file.
+            self.note([&path].into_iter());
         }
         Ok(())
     }
@@ -177,8 +170,8 @@ impl Builder {
     }
 
     /// Drops our own temporary files, and the headers that the cache's key covers.
-    fn beyond_key(&self, mut read: Vec<PathBuf>, reach: &Reach) -> Vec<PathBuf> {
-        let covered: FxHashSet<_> = reach.outside.iter().collect();
+    fn not_in_key(&self, mut read: Vec<PathBuf>, included: &IncludedFiles) -> Vec<PathBuf> {
+        let covered: FxHashSet<_> = included.outside.iter().collect();
         for path in &mut read {
             *path = path.strip_prefix(&self.root).unwrap_or(path).to_owned();
         }
@@ -207,64 +200,67 @@ impl Builder {
         for path in paths.filter(|path| path.is_absolute() && path.to_str().is_some()) {
             if !self.noted.contains(path) {
                 self.noted.insert(path.clone());
-                self.files_read.extend((!self.toolchain.installs(path)).then(|| path.clone()));
+                self.files_read.extend((!self.compiler.installs(path)).then(|| path.clone()));
             }
         }
     }
 
-    /// The files outside the sources that builds have depended on, each given once. Those of the
-    /// system and of NVRTC are left out: `inputs` covers them, and they are many.
+    /// The files outside the sources that builds have read. Each is returned once. Files of the
+    /// system and of the compiler are left out, because they are many and `inputs` covers them.
     pub fn take_files_read(&mut self) -> Vec<PathBuf> {
         std::mem::take(&mut self.files_read)
     }
 
-    /// Each is given once.
+    /// Each warning is returned once.
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.warnings)
     }
 
-    /// Work that can wait until a request has been answered.
+    /// Trims the cache. Call it after the request has been answered.
     pub fn tidy(&mut self) {
         self.cache.iter_mut().for_each(Cache::tidy);
     }
 
-    /// A header may be meant to read a define, so names are hidden only once they have done harm.
+    /// A header may need a define, so defines are hidden only after a build has failed with them.
     fn compile_around_clashes(
         &mut self,
         recipe: &Recipe,
         target: &Target,
-        reach: &Reach,
+        included: &IncludedFiles,
         read: &mut Vec<PathBuf>,
     ) -> Result<Artifact, BuildError> {
-        let clashing = inject::clashing(&recipe.defines, reach);
+        let clashing = inject::clashing(&recipe.defines, included);
         let names: Vec<_> = clashing.iter().map(|(name, _)| name.clone()).collect();
-        let shields = self.scratch.path().join("shields");
-        let (sources, root, scratch) = (&self.sources[..], &self.root, self.scratch.path());
-        let job = Job { recipe, target, reach, sources, root, scratch, shields: None };
-        if !self.harmful.contains(&names) {
-            match self.compile(&job, read) {
+        let wrapper_dir = self.scratch.path().join("wrappers");
+        let compilation = self.compilation(recipe, target, included);
+        if !self.known_clashes.contains(&names) {
+            match self.compile(&compilation, read) {
                 Err(BuildError::Rejected { log, .. })
-                    if !names.is_empty() && blames_header(&log) => {}
+                    if !names.is_empty() && is_in_system_header(&log) => {}
                 outcome => return outcome,
             }
         }
-        inject::write_shields(&shields, &clashing, reach).map_err(BuildError::of_scratch)?;
-        let artifact = self.compile(&Job { shields: Some(&shields), ..job }, read)?;
-        self.harmful.insert(names);
+        inject::write_wrappers(&wrapper_dir, &clashing, included)
+            .map_err(BuildError::of_scratch)?;
+        let artifact =
+            self.compile(&Compilation { wrapper_dir: Some(&wrapper_dir), ..compilation }, read)?;
+        self.known_clashes.insert(names);
         Ok(artifact)
     }
 
-    fn compile(&self, job: &Job, read: &mut Vec<PathBuf>) -> Result<Artifact, BuildError> {
-        let outcome = match &self.toolchain {
-            Toolchain::Nvrtc(nvrtc) => nvrtc::compile(nvrtc, job),
-            Toolchain::Host(compiler) => compiler.compile(job, read),
-            Toolchain::OpenCl => opencl::compile(job),
-        };
-        outcome.map_err(|error| match error {
+    fn compile(
+        &self,
+        compilation: &Compilation,
+        read: &mut Vec<PathBuf>,
+    ) -> Result<Artifact, BuildError> {
+        self.compiler.compile(compilation, read).map_err(|error| match error {
             BuildError::Rejected { log, lasting } => {
                 let without =
                     |log: String, path: &Path| log.replace(&format!("{}/", path.display()), "");
-                BuildError::Rejected { log: without(without(log, job.root), job.scratch), lasting }
+                BuildError::Rejected {
+                    log: without(without(log, compilation.root), compilation.scratch),
+                    lasting,
+                }
             }
             unable => unable,
         })
@@ -276,6 +272,6 @@ impl Builder {
 }
 
 /// Logs name the user's files by relative paths, and all others by absolute ones.
-fn blames_header(log: &str) -> bool {
+fn is_in_system_header(log: &str) -> bool {
     log.lines().any(|line| line.starts_with('/') || line.contains("from /"))
 }

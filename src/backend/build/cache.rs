@@ -1,7 +1,7 @@
 //! The compile cache: one checksummed file for each key.
 //!
-//! Entries appear by renaming and are never changed in place, so any number of processes and nodes can share
-//! a directory with no lock. A reader checks the key and the checksum, and trusts nothing else.
+//! Entries are created by renaming and never changed in place, so any number of processes and nodes
+//! can share a directory without a lock. A reader verifies the key and the checksum.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -14,19 +14,19 @@ use serde::{Deserialize, Serialize};
 use super::Artifact;
 use crate::spec::Digest;
 
-/// Versions the layout. Caches of other versions can lie beside it.
+/// The version of the layout. Caches of other versions can share the directory.
 const LAYOUT: &str = "v1";
 const PARTIAL_PREFIX: &str = "partial-";
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// How often the size is checked, on average, while the limit's worth of bytes is written.
-const SWEEPS_PER_FILL: u64 = 100;
+const TRIMS_PER_FILL: u64 = 100;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// The files that the build read and the key does not cover, each with its digest. The entry
-    /// holds only while they are unchanged. Relative paths are from the sources' root.
+    /// The files that the build read and the key does not cover, with their digests. The entry is
+    /// valid only while they are unchanged. Relative paths start at the sources' root.
     pub dependencies: Vec<(PathBuf, Digest)>,
-    /// A binary, or the log of a refusal that would be given again.
+    /// A binary, or the log of a compile error that would occur again.
     pub product: Result<Artifact, String>,
 }
 
@@ -39,12 +39,12 @@ pub fn default_cache_dir() -> Option<PathBuf> {
 pub struct Cache {
     directory: PathBuf,
     limit_bytes: u64,
-    sweep_is_due: bool,
+    trim_is_due: bool,
 }
 
 impl Cache {
     pub fn new(directory: PathBuf, limit_bytes: u64) -> Self {
-        Self { directory, limit_bytes, sweep_is_due: false }
+        Self { directory, limit_bytes, trim_is_due: false }
     }
 
     /// The error is a warning for the user.
@@ -64,7 +64,7 @@ impl Cache {
         if entry.is_none() {
             return Err(self.warning("has a damaged entry"));
         }
-        // The date orders eviction. A read-only cache works without it.
+        // The oldest entries are evicted first. In a read-only cache this fails, which is harmless.
         let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         Ok(entry)
     }
@@ -75,15 +75,16 @@ impl Cache {
             let problem = self.warning(&format!("cannot be written ({})", error.kind()));
             format!("{problem}; choose another with --cache-dir")
         })?;
-        // The key serves as a random number, so that processes need share no count of bytes.
-        let draw = u64::from_le_bytes(std::array::from_fn(|at| key.0[at + 16]));
-        self.sweep_is_due |= draw % (self.limit_bytes / SWEEPS_PER_FILL).max(1) < written;
+        // Trim at random intervals, using the key as the random number. Processes then need no
+        // shared byte count.
+        let random = u64::from_le_bytes(std::array::from_fn(|at| key.0[at + 16]));
+        self.trim_is_due |= random % (self.limit_bytes / TRIMS_PER_FILL).max(1) < written;
         Ok(())
     }
 
-    /// Now and then, removes the entries that have gone longest without use.
+    /// If a trim is due, removes the least recently used entries.
     pub fn tidy(&mut self) {
-        if !std::mem::take(&mut self.sweep_is_due) {
+        if !std::mem::take(&mut self.trim_is_due) {
             return;
         }
         let mut entries = Vec::new();
@@ -100,7 +101,7 @@ impl Cache {
             }
         }
         entries.sort();
-        // The margin holds what is written before the next sweep.
+        // Leave 10% free for what is written before the next trim.
         let mut room = self.limit_bytes / 10 * 9;
         for (_, bytes, path) in entries.into_iter().rev() {
             if bytes > room {
@@ -124,7 +125,7 @@ impl Cache {
             .tempfile_in(shard)?;
         let bytes = [&checksum(key, &body)[..], &body].concat();
         file.write_all(&bytes)?;
-        // NFS sends a file's content when it is closed, which must come before it has its name.
+        // NFS sends a file's content on close, so close it before the rename.
         file.into_temp_path().persist(&path)?;
         Ok(bytes.len() as u64)
     }
@@ -142,7 +143,7 @@ impl Cache {
     }
 }
 
-/// Covers the key too, so that a sound entry under the wrong name is refused.
+/// Includes the key, so that a valid entry under the wrong name is rejected.
 fn checksum(key: Digest, body: &[u8]) -> [u8; 32] {
     blake3::keyed_hash(&key.0, body).into()
 }
@@ -161,17 +162,17 @@ mod tests {
     }
 
     #[test]
-    fn damage_is_a_warning_and_is_mended() {
+    fn damage_is_a_warning_and_is_repaired() {
         let directory = tempfile::tempdir().unwrap();
         let mut cache = Cache::new(directory.path().into(), 1 << 20);
         let (key, other) = (Digest::of(&1), Digest::of(&2));
         assert_eq!(cache.get(key), Ok(None));
         cache.put(other, &entry(2)).unwrap();
         cache.put(key, &entry(1)).unwrap();
-        let sound = fs::read(cache.path(key)).unwrap();
-        let mut flipped = sound.clone();
+        let valid = fs::read(cache.path(key)).unwrap();
+        let mut flipped = valid.clone();
         flipped[500] ^= 1;
-        for damaged in [&flipped, &sound[..900], &[], &fs::read(cache.path(other)).unwrap()] {
+        for damaged in [&flipped, &valid[..900], &[], &fs::read(cache.path(other)).unwrap()] {
             fs::write(cache.path(key), damaged).unwrap();
             assert!(cache.get(key).unwrap_err().contains("damaged"));
             cache.put(key, &entry(1)).unwrap();

@@ -1,6 +1,7 @@
 //! The files that compilers, assemblers and linkers say they have read, and their contents.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::spec::Digest;
 
-/// Larger files, such as a vendor's libraries, are known by their size and date.
+/// Larger files, such as a vendor's libraries, are identified by size and modification time.
 pub const LARGEST_READ: u64 = 16 << 20;
 
 /// Digests of files, each read again only when its stamp has changed.
@@ -27,7 +28,7 @@ impl Contents {
     }
 }
 
-/// Also stands for a file that is missing or cannot be read.
+/// A file that is missing, unreadable or too large gets the digest of its stamp.
 pub fn content_digest(path: &Path) -> Digest {
     read_small(path).map_or_else(|| stamp(path), |bytes| Digest::of_bytes(&bytes))
 }
@@ -38,9 +39,20 @@ pub fn read_small(path: &Path) -> Option<Vec<u8>> {
     fs::read(path).ok()
 }
 
-/// Changes whenever the file does, and costs no reading.
+/// A digest of the file's size and modification time. The file is not read.
 pub fn stamp(path: &Path) -> Digest {
     Digest::of(&fs::metadata(path).ok().map(|file| (file.len(), file.mtime(), file.mtime_nsec())))
+}
+
+/// Identifies a program by its size and first 64 KiB, which contain the build id.
+pub fn identify_program(path: &Path) -> Digest {
+    let identify = || {
+        let file = fs::File::open(path).ok()?;
+        let (length, mut start) = (file.metadata().ok()?.len(), Vec::new());
+        file.take(64 << 10).read_to_end(&mut start).ok()?;
+        Some((length, Digest::of_bytes(&start)))
+    };
+    Digest::of(&identify())
 }
 
 /// The prerequisites in the rules for `make` that `cc -MD` and `as --MD` write.
@@ -64,8 +76,8 @@ pub fn in_make_rules(rules: &str) -> Vec<PathBuf> {
     names.into_iter().filter(|name| !name.is_empty()).map(PathBuf::from).collect()
 }
 
-/// The files that a linker names under `--trace` and `--verbose`, or `ldd` names. Each kind and
-/// release has its own layout, so every part of a line that is a file counts.
+/// The files in the output of `ldd`, or of a linker with `--trace` and `--verbose`. The layout
+/// differs between linkers and releases, so every part of a line that names a file is used.
 pub fn in_link_trace(trace: &str, directory: &Path) -> Vec<PathBuf> {
     let parts = trace.lines().flat_map(|line| {
         let opened = line.strip_suffix(" succeeded").and_then(|line| line.split_once(" to open "));

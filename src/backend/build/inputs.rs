@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
+use super::compiler::Versions;
 use super::dependencies::content_digest;
-use super::reach::{Explorer, Purpose};
-use super::toolchain::Toolchain;
-use super::write_sources;
-use crate::spec::{Digest, Spec};
+use super::scanner::{IncludeScanner, Purpose};
+use super::{BuildError, write_sources};
+use crate::backend;
+use crate::spec::{BackendKind, Digest, Spec};
+use crate::task::Target;
 
 const HEADER_EXTENSIONS: [&str; 12] =
     ["h", "hh", "hpp", "hxx", "cuh", "inc", "inl", "def", "c", "cpp", "cu", "cl"];
@@ -20,12 +22,29 @@ const MOST_LISTED: usize = 50_000;
 pub struct Inputs {
     /// Headers, libraries and other files that did not come with the system or with NVRTC.
     pub files: Vec<PathBuf>,
-    /// All else, by names for people.
+    /// All other inputs, under the names that messages use.
     pub digests: BTreeMap<String, Digest>,
 }
 
-/// Options that hold a parameter are left out, so that adding a value repeats nothing. The nodes
-/// report the files that those options name: see `ReportedFiles`.
+/// The name and version of the compiler that this node would use for the spec.
+pub fn toolchain(spec: &Spec) -> Result<Versions, BuildError> {
+    if spec.backend == BackendKind::Command {
+        return Ok(Vec::new());
+    }
+    backend::of(spec.backend).compiler()?.versions()
+}
+
+/// The same, if this target needs another release of the compiler.
+pub fn toolchain_for(spec: &Spec, target: &Target) -> Result<Option<Versions>, BuildError> {
+    if spec.backend == BackendKind::Command {
+        return Ok(None);
+    }
+    let mut compiler = backend::of(spec.backend).compiler()?;
+    compiler.select_for(target)?.map(|_| compiler.versions()).transpose()
+}
+
+/// Options that contain a parameter are left out, so that adding a value to it does not invalidate
+/// results. The nodes report the files that those options name: see `ReportedFiles`.
 pub fn inputs(spec: &Spec) -> Inputs {
     let mut inputs = found_by_compiler(spec);
     inputs.files.extend_from_slice(spec.options_files());
@@ -42,36 +61,36 @@ pub fn inputs(spec: &Spec) -> Inputs {
 
 /// Empty if this machine has no compiler for the spec.
 fn found_by_compiler(spec: &Spec) -> Inputs {
-    let Ok(toolchain) = Toolchain::find(spec.backend) else { return Inputs::default() };
+    let Ok(compiler) = backend::of(spec.backend).compiler() else { return Inputs::default() };
     let Ok(root) = tempfile::tempdir() else { return Inputs::default() };
     if write_sources(spec, root.path()).is_err() {
         return Inputs::default();
     }
     let (mains, options) = spec.fixed_build();
-    let mut explorer = Explorer::new(root.path(), Purpose::Words);
+    let mut scanner = IncludeScanner::new(root.path(), Purpose::Words);
     let (mut found, mut digests) = (IndexSet::new(), BTreeMap::new());
     for main in mains {
-        let reach = explorer.reach_of(&toolchain, main, &options);
-        found.extend(reach.outside.iter().cloned());
-        for directory in &reach.open_directories {
+        let included = scanner.included_from(&*compiler, main, &options);
+        found.extend(included.outside.iter().cloned());
+        for directory in &included.computed_include_dirs {
             let name = format!("headers in {}", directory.display());
             digests.insert(name, Digest::of(&headers_below(directory)));
         }
     }
-    let libraries = toolchain.libraries(&options, root.path());
+    let libraries = compiler.libraries(&options, root.path());
     found.extend(libraries.into_iter().filter(|path| path.is_absolute()));
 
     let (installed, files): (Vec<_>, Vec<_>) =
-        found.into_iter().partition(|path| toolchain.installs(path));
+        found.into_iter().partition(|path| compiler.installs(path));
     // By content alone, since nodes may have them at different paths.
     let installed: Vec<_> = installed.iter().map(|path| content_digest(path)).collect();
-    // A header's place in this list tells whether it hides another of the same name.
+    // The order of this list shows whether a header hides another of the same name.
     let names = files.iter().map(|path| path.strip_prefix(&spec.directory).unwrap_or(path));
     let names: Vec<_> = names.map(Path::to_string_lossy).collect();
     digests.extend([
         ("system headers or libraries".into(), Digest::of(&installed)),
         ("which headers and libraries are found".into(), Digest::of(&names)),
-        ("compiler settings".into(), toolchain.settings()),
+        ("compiler settings".into(), compiler.settings()),
     ]);
     Inputs { files, digests }
 }

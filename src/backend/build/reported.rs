@@ -1,8 +1,9 @@
 //! The files that a run's builds have reported reading, kept in the run's directory.
 //!
-//! Only a build can tell some of them, such as a library that a parameter names. Each line holds
-//! a path and the file's digest when it was first reported. The driver makes all the digests, so a
-//! file that differs between the driver's machine and the nodes does not look changed.
+//! Some of them are known only after a build, such as a library that a parameter names. Each line
+//! has a path and the file's digest when it was first reported. The driver computes all the
+//! digests, so a file that differs between the driver's machine and the nodes does not count as
+//! changed.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -24,7 +25,7 @@ impl ReportedFiles {
     pub fn open(run: &Path) -> Self {
         let path = run.join(FILE_NAME);
         let text = fs::read(&path).unwrap_or_default();
-        // A line that a crash has torn is reported again by the next build.
+        // A line that a crash has truncated is skipped. The next build reports its file again.
         let lines = text.split(|&byte| byte == b'\n');
         Self { path, first: lines.filter_map(|line| serde_json::from_slice(line).ok()).collect() }
     }
@@ -44,12 +45,12 @@ impl ReportedFiles {
         File::options().create(true).append(true).open(&self.path)?.write_all(&lines)
     }
 
-    /// For a run that starts afresh.
+    /// Deletes the list, for a run that starts from the beginning.
     pub fn remove(run: &Path) {
         let _ = fs::remove_file(run.join(FILE_NAME));
     }
 
-    /// Those that have changed since they were first reported, with their present digests.
+    /// The files that have changed since they were first reported, with their current digests.
     pub fn changed(&self) -> impl Iterator<Item = (&Path, Digest)> {
         self.first.iter().filter_map(|(path, first)| {
             let now = content_digest(path);

@@ -26,7 +26,7 @@ pub(super) fn stays_below(name: &str) -> bool {
     Path::new(name).file_name().is_some() && Path::new(name).components().all(is_plain)
 }
 
-pub(super) fn write_below(directory: &Path, name: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
+pub fn write_below(directory: &Path, name: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
     if !stays_below(name) {
         let message = format!("the source name {name:?} leads out of the sources' directory");
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));

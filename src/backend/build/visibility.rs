@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use super::inject;
-use super::reach::{Explorer, Purpose, Reach};
-use super::scan::words;
-use super::toolchain::Toolchain;
+use super::included::IncludedFiles;
+use super::scanner::{IncludeScanner, Purpose};
+use super::{Compiler, inject};
+use crate::backend;
+use crate::spec::scan::words;
 use crate::spec::{Recipe, Spec};
 
 /// Words in the macros that compilers define with no header: `__shared__` expands to `shared`.
@@ -16,43 +17,43 @@ const BUILT_IN: &str = "NDEBUG aligned always_inline assert block_size builtin c
     unix unsigned vec_type_hint visibility warpSize work_group_size_hint";
 
 pub struct Visibility {
-    /// None with no compiler to ask; every define is then visible.
-    toolchain: Option<Toolchain>,
-    explorer: Mutex<Explorer>,
+    /// None if this node has no compiler. Every define is then visible.
+    compiler: Option<Box<dyn Compiler>>,
+    scanner: Mutex<IncludeScanner>,
 }
 
 impl Visibility {
     /// The directory must hold the sources by the time of the first `narrow`.
     pub fn new(spec: &Spec, source_dir: &Path) -> Self {
-        let toolchain = Toolchain::find(spec.backend).ok();
-        Self { toolchain, explorer: Mutex::new(Explorer::new(source_dir, Purpose::Words)) }
+        let compiler = backend::of(spec.backend).compiler().ok();
+        Self { compiler, scanner: Mutex::new(IncludeScanner::new(source_dir, Purpose::Words)) }
     }
 
     /// Drops the defines that provably cannot change the binary.
     pub fn narrow(&self, recipe: Recipe) -> Recipe {
-        let Some(toolchain) = &self.toolchain else { return recipe };
-        let mut explorer = self.explorer.lock().unwrap_or_else(PoisonError::into_inner);
-        let reach = explorer.reach(toolchain, &recipe);
-        narrow(recipe, &reach)
+        let Some(compiler) = self.compiler.as_deref() else { return recipe };
+        let mut scanner = self.scanner.lock().unwrap_or_else(PoisonError::into_inner);
+        let included = scanner.included_by(compiler, &recipe);
+        narrow(recipe, &included)
     }
 }
 
-fn narrow(mut recipe: Recipe, reach: &Reach) -> Recipe {
-    if reach.is_open || !recipe.defines.iter().all(|(name, text)| is_plain(name, text)) {
+fn narrow(mut recipe: Recipe, included: &IncludedFiles) -> Recipe {
+    if included.is_incomplete || !recipe.defines.iter().all(|(name, text)| is_plain(name, text)) {
         return recipe;
     }
-    // Text outside the files. A visible define's own text joins it.
-    let options = recipe.options.iter().chain(&reach.implied_options);
+    // Text outside the files. The value of each visible define is added to it.
+    let options = recipe.options.iter().chain(&included.implied_options);
     let mut extra: Vec<&str> =
         options.flat_map(|option| option.split("-D")).flat_map(|o| o.split("-U")).collect();
     extra.extend(recipe.kernels.iter().chain(&recipe.symbols).map(String::as_str));
-    let files_paste = reach.files().any(|file| file.pastes);
+    let files_paste = included.files().any(|file| file.pastes);
     let mut visible = vec![false; recipe.defines.len()];
     loop {
         let pastes =
             files_paste || extra.iter().any(|text| text.contains("##") || text.contains("%:"));
         let is_token = |word: &str| {
-            reach.files().any(|file| file.words.contains(word))
+            included.files().any(|file| file.words.contains(word))
                 || extra.iter().any(|text| words(text).any(|other| other == word))
         };
         let is_seen = |name: &str| {
@@ -75,7 +76,7 @@ fn narrow(mut recipe: Recipe, reach: &Reach) -> Recipe {
     recipe
 }
 
-/// A define that can do nothing unless its name is used.
+/// Whether the define has no effect unless its name is used.
 fn is_plain(name: &str, text: &str) -> bool {
     let is_number = text.parse::<i64>().is_ok();
     name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
@@ -87,7 +88,7 @@ fn is_built_in(name: &str) -> bool {
     name.starts_with('_') || BUILT_IN.split(' ').any(|word| word == name)
 }
 
-/// Whether the name is a run of tokens. `__LINE__` and `__COUNTER__` can supply any number.
+/// Whether `##` could build the name from tokens. `__LINE__` and `__COUNTER__` give any number.
 fn can_be_pasted(name: &str, is_token: impl Fn(&str) -> bool) -> bool {
     let is_piece = |piece: &str| piece.bytes().all(|byte| byte.is_ascii_digit()) || is_token(piece);
     let mut starts = vec![0];
@@ -121,10 +122,11 @@ mod tests {
             signatures: Vec::new(),
             returns_time: false,
         };
-        let toolchain = Toolchain::find(BackendKind::C).unwrap();
-        let reach = Explorer::new(root.path(), Purpose::Words).reach(&toolchain, &recipe);
+        let compiler = backend::of(BackendKind::C).compiler().unwrap();
+        let included =
+            IncludeScanner::new(root.path(), Purpose::Words).included_by(&*compiler, &recipe);
         let names: Vec<_> =
-            narrow(recipe, &reach).defines.into_iter().map(|(name, _)| name).collect();
+            narrow(recipe, &included).defines.into_iter().map(|(name, _)| name).collect();
         names.join(" ")
     }
 

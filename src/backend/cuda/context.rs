@@ -10,12 +10,13 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use crate::backend::run::Fault;
 use crate::gpu;
 
-/// CUDA 12.0. Every function that is called without asking `has_symbol` is older.
+/// CUDA 12.0. Functions that are newer must be checked with `has_symbol` before they are called.
 const OLDEST_DRIVER: i32 = 12_000;
 /// CUDA 12.3, whose driver is the first to tell a process that it is a client of MPS.
-const TELLS_OF_MPS: i32 = 12_030;
+const FIRST_TO_REPORT_MPS: i32 = 12_030;
 
-/// It is current on the thread that opened it. Whatever is made in it keeps it alive.
+/// The primary context, current on the thread that opened it. Every object created in it keeps it
+/// alive.
 #[derive(Clone)]
 pub struct Context(Rc<Primary>);
 
@@ -63,7 +64,7 @@ impl Context {
         Ok(gpu::uuid_digits(uuid.bytes.map(|byte| byte.to_ne_bytes()[0])))
     }
 
-    /// Under an MPS thread percentage, only those of the share.
+    /// Under an MPS thread percentage, this counts only the SMs of the share.
     pub fn sm_count(&self) -> u32 {
         self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     }
@@ -71,11 +72,11 @@ impl Context {
     pub fn under_mps(&self) -> bool {
         *self.0.under_mps.get_or_init(|| {
             self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0
-                || (driver_number() < TELLS_OF_MPS && gpu::mps::serves_this_process())
+                || (driver_number() < FIRST_TO_REPORT_MPS && gpu::mps::serves_this_process())
         })
     }
 
-    /// 0 where the driver is too old to know it.
+    /// 0 if the driver is too old to have the attribute.
     pub(super) fn attribute(&self, attribute: Attribute) -> u32 {
         // SAFETY: the device is valid.
         let value = unsafe { result::device::get_attribute(self.device(), attribute) };
@@ -86,15 +87,15 @@ impl Context {
         self.0.device
     }
 
-    /// Sorts a call's error by whom it blames. Codes alone cannot tell which errors spoil a
-    /// context, but a spoilt one fails every later call too.
+    /// Turns a CUDA error into a `Fault`. The code does not show whether the context is corrupted,
+    /// so this synchronizes: a corrupted context fails every later call.
     pub(super) fn check<T>(&self, doing: &str, result: Result<T, DriverError>) -> Result<T, Fault> {
         result.map_err(|error| match (error.0, result::ctx::synchronize()) {
             (
                 CUresult::CUDA_ERROR_ECC_UNCORRECTABLE | CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE,
                 _,
             ) => Fault::Unable(format!("the GPU is faulty: {}", describe(error))),
-            (_, Err(lasting)) => Fault::Crash(describe(lasting)),
+            (_, Err(sticky)) => Fault::Crash(describe(sticky)),
             (CUresult::CUDA_ERROR_OUT_OF_MEMORY, _) => {
                 Fault::OutOfMemory(format!("cannot {doing}: {}", describe(error)))
             }
@@ -103,8 +104,8 @@ impl Context {
     }
 }
 
-/// Waits for what host code has left running on the GPU, if it has opened one. A fault there
-/// spoils the context for all the host code that follows.
+/// Waits for GPU work that host code has started, if it has opened a context. An error in that work
+/// corrupts the context for all later host code.
 pub fn wait_for_host_code() -> Result<(), Fault> {
     static HAS_DRIVER: LazyLock<bool> = LazyLock::new(has_driver);
     if *HAS_DRIVER && result::ctx::get_current().is_ok_and(|current| current.is_some()) {
@@ -122,7 +123,7 @@ fn is_old_mig_name(name: &str) -> bool {
     name.starts_with("MIG-GPU-")
 }
 
-/// cudarc panics on a function that the driver lacks. The library must be known to be there.
+/// Whether the driver has this function; cudarc panics if it does not. The library must be loaded.
 pub(super) fn has_symbol(name: &str) -> bool {
     // SAFETY: the library has been loaded, and the symbol is looked up but not used.
     unsafe { sys::culib().get::<*const ()>(name.as_bytes()) }.is_ok()
@@ -163,12 +164,12 @@ fn start_driver() -> Result<(), Fault> {
         ));
     }
     result::init().map_err(|error| {
-        let cure = match error.0 {
+        let advice = match error.0 {
             CUresult::CUDA_ERROR_NO_DEVICE => "; check CUDA_VISIBLE_DEVICES and the job's --gres",
             CUresult::CUDA_ERROR_STUB_LIBRARY => "; take the toolkit's stubs off LD_LIBRARY_PATH",
             _ => "",
         };
-        Fault::Unable(format!("the NVIDIA driver does not start: {}{cure}", describe(error)))
+        Fault::Unable(format!("the NVIDIA driver does not start: {}{advice}", describe(error)))
     })?;
     if driver_number() < OLDEST_DRIVER {
         return Err(Fault::Unable(format!(

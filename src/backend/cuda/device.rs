@@ -15,24 +15,24 @@ use super::kernels::{self, BufferKernels};
 use super::stopwatch::Stopwatch;
 use super::{Context, Function, Memory, Region, Stream, signature};
 use crate::backend::build::Artifact;
+use crate::backend::request::{SM_PERCENTAGE, Setup};
 use crate::backend::run::{Call, Comparison, Device, Fault, Purpose, Restore, Uniform};
 use crate::gpu::mps;
-use crate::protocol::child::{DeviceFacts, SM_PERCENTAGE, Setup};
+use crate::protocol::child::DeviceFacts;
 use crate::spec::{
     self, ArgumentData, ElementType, Fill, KernelLaunch, LaunchPlan, Spec, Tolerance,
 };
 use crate::task::Measurement;
 
-/// Unused bytes after each buffer, where the threads that a missing bounds check lets through can
-/// do no harm.
+/// Unused bytes after each buffer, so that a kernel without a bounds check damages no other buffer.
 const PADDING_BYTES: usize = 64 << 10;
-/// The padding begins with this.
+/// The start of the padding. If it changes, a kernel has written past the buffer.
 const MARGIN: [u8; 256] = [0xa5; 256];
 
 pub struct Buffer {
     data: Region,
     margin: Region,
-    /// As a kernel is passed it.
+    /// The device address, in the form that is passed to a kernel.
     address: [u8; 8],
     _memory: Memory,
 }

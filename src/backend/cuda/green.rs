@@ -1,4 +1,4 @@
-//! Green contexts: streams whose kernels keep to some of the SMs.
+//! Green contexts: streams whose kernels use only some of the SMs.
 //!
 //! The primary context stays current. Its memory, modules and events serve these streams too.
 
@@ -14,7 +14,7 @@ use crate::backend::run::Fault;
 
 const SMS: sys::CUdevResourceType = sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM;
 
-/// A set of SMs. The driver's record of it has one size in CUDA 12 and 13.
+/// A set of SMs. The driver's struct has the same size in CUDA 12 and 13.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 struct Sms(CUdevResource);
@@ -30,7 +30,7 @@ impl Sms {
         unsafe { self.0.__bindgen_anon_1.sm.smCount }
     }
 
-    /// That many disjoint groups of at least `least` SMs, if the hardware's layout allows it.
+    /// Splits the SMs into disjoint groups of at least `least` each, if the hardware allows it.
     fn split(&self, groups: u32, least: u32) -> Option<Vec<Self>> {
         let (mut parts, mut made) = (vec![Self::blank(); groups as usize], groups);
         // SAFETY: the driver writes no more records than `made` says there is room for.
@@ -51,13 +51,13 @@ impl Context {
     pub fn green_stream(&self, percent: u32) -> Result<Stream, Fault> {
         let whole = self.all_sms()?;
         let wanted = whole.count().saturating_mul(percent).div_ceil(100).max(1);
-        // Near the top, rounding up leaves no group but the whole.
+        // Near 100%, the only group that is large enough is the whole GPU.
         let groups = (wanted < whole.count()).then(|| whole.split(1, wanted)).flatten();
         self.stream_on(groups.and_then(|groups| groups.first().copied()).unwrap_or(whole))
     }
 
-    /// A stream on one of so many equal, disjoint groups of SMs. `part` counts from 0. Processes
-    /// that ask for the same number of parts divide the GPU alike.
+    /// A stream on one of `parts` equal, disjoint groups of SMs. `part` counts from 0. All
+    /// processes that ask for the same number of parts get the same groups.
     pub fn partition_stream(&self, part: u32, parts: u32) -> Result<Stream, Fault> {
         let all = self.all_sms()?;
         if parts <= 1 {
@@ -74,7 +74,7 @@ impl Context {
     }
 
     fn all_sms(&self) -> Result<Sms, Fault> {
-        // The last of the functions to be added.
+        // This is the newest of the functions that green contexts need.
         if !has_symbol("cuGreenCtxStreamCreate") {
             return Err(Fault::Unable(format!(
                 "green contexts need a driver for CUDA 12.5 or later, and this one is for {}",

@@ -1,4 +1,4 @@
-//! Fills and compares buffers where they lie, with the kernels of `kernels.ptx`.
+//! Fills and compares buffers on the GPU, with the kernels of `kernels.ptx`.
 
 use std::ops::Range;
 

@@ -25,7 +25,7 @@ impl Context {
 }
 
 impl Memory {
-    /// As a kernel is passed it.
+    /// The device address.
     pub fn address(&self) -> u64 {
         self.address
     }
@@ -42,7 +42,7 @@ impl Drop for Memory {
     }
 }
 
-/// A stretch of the GPU's memory. The driver refuses one that is no longer allocated.
+/// A range of GPU memory. The driver rejects a range that is no longer allocated.
 #[derive(Debug, Clone, Copy)]
 pub struct Region {
     pub(super) address: u64,
@@ -50,7 +50,7 @@ pub struct Region {
 }
 
 impl Region {
-    /// As much of that part as lies inside this region.
+    /// A subrange, clipped to this region.
     pub fn part(self, offset: usize, bytes: usize) -> Self {
         let offset = offset.min(self.bytes);
         Self { address: self.address + offset as u64, bytes: bytes.min(self.bytes - offset) }

@@ -1,4 +1,4 @@
-//! Runs CUDA kernels through the driver's API.
+//! Compiles CUDA kernels with `nvrtc`, and runs them through the driver's API.
 //!
 //! `context`, `stream`, `memory`, `module` and `green` own the driver's handles, and can be used
 //! alone. `device` builds a worker's device from them.
@@ -9,12 +9,50 @@ mod green;
 mod kernels;
 mod memory;
 mod module;
+mod nvrtc;
 mod signature;
 mod stopwatch;
 mod stream;
 
 pub use context::{Context, wait_for_host_code};
-pub use device::CudaDevice;
+use device::CudaDevice;
 pub use memory::{Memory, Region};
 pub use module::{Function, Module};
+pub use nvrtc::{compile_cuda, find_nvrtc};
 pub use stream::Stream;
+
+use super::build::{BuildError, Compiler};
+use super::interface::{Backend, DeviceIdentity, model_of};
+use super::request::Setup;
+use super::run::{Fault, Runner, TrialRunner};
+use crate::gpu::Gpu;
+use crate::process::Environment;
+use crate::task::Target;
+
+pub struct Cuda;
+
+impl Backend for Cuda {
+    fn compiler(&self) -> Result<Box<dyn Compiler>, BuildError> {
+        Ok(Box::new(nvrtc::NvrtcCompiler::find()?))
+    }
+
+    fn identify(&self, gpu: Option<&Gpu>, _: &Environment) -> Result<DeviceIdentity, String> {
+        let model = model_of(gpu);
+        let unknown = || format!("the driver does not tell the architecture of the {model}");
+        let arch = gpu.and_then(|gpu| gpu.arch.clone()).ok_or_else(unknown)?;
+        Ok(DeviceIdentity { model, target: Target(arch), warning: None })
+    }
+
+    fn offline_target(&self, arch: Option<&str>) -> Result<Target, String> {
+        let arch = arch.ok_or("say which GPU to compile for, such as --arch sm_90")?;
+        let digits = arch.trim().to_lowercase().replace("sm_", "").replace('.', "");
+        match digits.trim_end_matches(['a', 'f']).parse::<u32>() {
+            Ok(number @ 30..1000) => Ok(Target(format!("sm_{number}"))),
+            _ => Err(format!("--arch {arch}: write the architecture as sm_80, sm_90 or the like")),
+        }
+    }
+
+    fn open(&self, setup: Setup) -> Result<Box<dyn TrialRunner>, Fault> {
+        Ok(Box::new(Runner::new(CudaDevice::open(&setup)?, setup)?))
+    }
+}

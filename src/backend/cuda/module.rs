@@ -27,7 +27,7 @@ impl Drop for Loaded {
 
 pub struct Function {
     pub(super) handle: sys::CUfunction,
-    /// The size of each parameter. Drivers before CUDA 12.4 do not tell.
+    /// The size of each parameter. Drivers before CUDA 12.4 do not report it.
     pub(super) parameter_bytes: Option<Vec<usize>>,
     module: Module,
 }
@@ -104,7 +104,7 @@ impl Function {
         value.map_or(0, |value| value.try_into().unwrap_or(0))
     }
 
-    /// A kernel must ask before it may have more than 48 KB of shared memory.
+    /// More than 48 KB of shared memory must be enabled for each kernel.
     pub(super) fn allow_shared_bytes(&self, bytes: u32) -> Result<(), Fault> {
         let limit = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         if bytes <= self.attribute(limit) {

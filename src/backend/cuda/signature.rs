@@ -14,8 +14,8 @@ const PLAIN_WORDS: [&str; 22] = [
     "uint32_t", "uint64_t", "__half",
 ];
 
-/// `kernel` is its name in the binary. A mismatch is the spec's fault where the kernel's
-/// parameters are the same in every configuration, and otherwise this configuration's.
+/// `kernel` is the name in the binary. A mismatch is an error in the spec if the kernel has the
+/// same parameters in every configuration. Otherwise only this configuration fails.
 pub(super) fn check(
     kernel: &str,
     parameter_bytes: &[usize],
@@ -38,14 +38,14 @@ fn mismatch(parameter_bytes: &[usize], passed: &[&Argument]) -> Option<String> {
             names.join(", ")
         ));
     }
-    (1..).zip(parameter_bytes.iter().zip(passed)).find_map(|(place, (&takes, argument))| {
+    (1..).zip(parameter_bytes.iter().zip(passed)).find_map(|(position, (&takes, argument))| {
         let (what, bytes) = match &argument.data {
             ArgumentData::Scalar(bytes) => ("a scalar", bytes.len()),
             ArgumentData::Buffer { .. } => ("a buffer, passed as a pointer", POINTER_BYTES),
         };
         (bytes != takes).then(|| {
             format!(
-                "takes {takes} bytes as parameter {place}, and the spec's `{}` is {what} of \
+                "takes {takes} bytes as parameter {position}, and the spec's `{}` is {what} of \
                  {bytes} bytes; check its type and the order of the arguments",
                 argument.name
             )

@@ -1,8 +1,8 @@
-//! Times launches so that the host's delays stay out of the number.
+//! Times launches without including the host's delays.
 //!
-//! A one-thread kernel, the gate, holds the stream while the events and the launches are queued
-//! behind it. They then run back to back, however long the host took to queue them. The gate
-//! opens by itself in the end, so a launch that waits for the GPU cannot deadlock.
+//! A one-thread kernel, the gate, blocks the stream while the events and the launches are queued
+//! behind it. They then run back to back, however long the host took to queue them. The gate has a
+//! timeout, so a launch that waits for the GPU cannot deadlock.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -14,24 +14,25 @@ use super::{Context, Function, Memory, Module, Stream};
 use crate::backend::run::Fault;
 use crate::spec::CacheState;
 
-/// Outlasts the turn of a compiler that has taken the worker's core.
-const PATIENCE: Duration = Duration::from_millis(20);
-/// A closed gate takes time from the GPU's other users.
-const PATIENCE_WITH_NEIGHBOURS: Duration = Duration::from_micros(300);
-/// After so many gates in a row have given up, launches must be blocking.
+/// Longer than the time slice of a compiler that has preempted the worker.
+const GATE_TIMEOUT: Duration = Duration::from_millis(20);
+/// Shorter, because a waiting gate takes time from the GPU's other users.
+const SHARED_GATE_TIMEOUT: Duration = Duration::from_micros(300);
+/// If this many gates in a row time out, the launch itself must be waiting for the GPU.
 const TRIES: usize = 4;
-/// A launch this long, in ms, is not worth repeating for a delay of the host.
+/// A launch longer than this, in ms, is not repeated when the gate times out.
 const LONG_LAUNCH: f64 = 100.0;
 /// A GPU that has been idle this long may have lowered its clocks...
 const IDLE: Duration = Duration::from_millis(500);
 /// ...and is kept busy this long before it is timed.
-const WAKING: Duration = Duration::from_millis(10);
-/// Below this time, in ms, it shows whether the cache holds what verifying left or a launch.
+const CLOCK_WARM_UP: Duration = Duration::from_millis(10);
+/// A kernel shorter than this, in ms, gets one more warm-up, because verification changes the
+/// cache.
 const SHORT_LAUNCH: f64 = 1.0;
 
 pub(super) struct Stopwatch {
     gate: Function,
-    /// The last ticket that the host let through, and the last on which a gate gave up.
+    /// The last ticket that the host released, and the last ticket whose gate timed out.
     tickets: SharedWords<2>,
     ticket: u64,
     has_neighbours: bool,
@@ -72,7 +73,7 @@ impl Stopwatch {
         queue: &dyn Fn() -> Result<(), Fault>,
     ) -> Result<f64, Fault> {
         if !self.has_neighbours && self.last_used.elapsed() > IDLE {
-            self.close_gate(stream, WAKING)?;
+            self.close_gate(stream, CLOCK_WARM_UP)?;
         }
         let ms = stream.time(queue)?;
         self.last_used = Instant::now();
@@ -81,13 +82,13 @@ impl Stopwatch {
         Ok(ms)
     }
 
-    /// Whether this kernel's times may hold the host's delays after all.
+    /// Whether the gate kept timing out, so that this kernel's times may include the host's delays.
     pub fn gate_fails(&self) -> bool {
         self.gate_fails
     }
 
-    /// Gives the time in ms of what `queue` queues, which has run at least once before. `restore`
-    /// queues what must come before each launch, and is not timed.
+    /// Returns the time in ms of the work that `queue` submits, which must have run before.
+    /// `restore` submits the copies that come before each launch, and is not timed.
     pub fn time(
         &mut self,
         stream: &Stream,
@@ -98,17 +99,17 @@ impl Stopwatch {
             restore()?;
             queue()?;
         }
-        let patience = if self.has_neighbours { PATIENCE_WITH_NEIGHBOURS } else { PATIENCE };
+        let timeout = if self.has_neighbours { SHARED_GATE_TIMEOUT } else { GATE_TIMEOUT };
         for _ in 0..if self.gate_fails { 0 } else { TRIES } {
             restore()?;
             self.clear_cache(stream)?;
-            self.close_gate(stream, patience)?;
+            self.close_gate(stream, timeout)?;
             let queued = stream.between_events(queue);
-            let [opened, given_up] = self.tickets.words();
+            let [opened, timed_out] = self.tickets.words();
             opened.store(self.ticket, Ordering::SeqCst);
             let ms = queued.and_then(|()| stream.elapsed())?;
             self.last_used = Instant::now();
-            if given_up.load(Ordering::SeqCst) != self.ticket || ms > LONG_LAUNCH {
+            if timed_out.load(Ordering::SeqCst) != self.ticket || ms > LONG_LAUNCH {
                 return Ok(ms);
             }
         }
@@ -122,10 +123,10 @@ impl Stopwatch {
         self.scratch.iter().try_for_each(|scratch| stream.set(scratch.all(), &[0]).map(drop))
     }
 
-    fn close_gate(&mut self, stream: &Stream, patience: Duration) -> Result<(), Fault> {
+    fn close_gate(&mut self, stream: &Stream, timeout: Duration) -> Result<(), Fault> {
         self.ticket += 1;
-        let words = [self.tickets.address(), self.ticket, patience.as_nanos() as u64];
-        let [tickets, ticket, patience] = words.map(u64::to_le_bytes);
-        stream.launch(&self.gate, [1; 3], [1; 3], 0, &[&tickets, &ticket, &patience])
+        let words = [self.tickets.address(), self.ticket, timeout.as_nanos() as u64];
+        let [tickets, ticket, timeout] = words.map(u64::to_le_bytes);
+        stream.launch(&self.gate, [1; 3], [1; 3], 0, &[&tickets, &ticket, &timeout])
     }
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{Context, Function, Region};
 use crate::backend::run::Fault;
 
-/// The most that a kernel's parameters can take up.
+/// The largest total size of a kernel's parameters.
 const MOST_PARAMETER_BYTES: usize = 32 << 10;
 
 pub struct Stream {
@@ -67,7 +67,7 @@ impl Stream {
         Ok(Self { handle, start, stop, green, context: context.clone() })
     }
 
-    /// The SMs that its kernels are granted.
+    /// The number of SMs that its kernels may use.
     pub fn sm_count(&self) -> u32 {
         self.green.as_ref().map_or_else(|| self.context.sm_count(), |green| green.sm_count)
     }
@@ -91,7 +91,8 @@ impl Stream {
             }
             pointers.extend(arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()));
         } else {
-            // Whatever the kernel turns out to take, the driver must find memory to read it from.
+            // The parameter sizes are unknown, so pad the arguments: the driver must never read
+            // past them.
             let mut offsets = Vec::new();
             for bytes in arguments {
                 offsets.push(padded.len());
@@ -147,8 +148,8 @@ impl Stream {
     /// Waits for the work that was last put between the events.
     pub(super) fn elapsed(&self) -> Result<f64, Fault> {
         let mut ms = 0.0;
-        // SAFETY: the events are alive, and the driver writes one float. Unlike its successor,
-        // this function is in every driver.
+        // SAFETY: the events are alive, and the driver writes one float. Every driver has this
+        // function, unlike `cuEventElapsedTime_v2`.
         let timed = unsafe {
             result::event::synchronize(self.stop.0)
                 .and_then(|()| sys::cuEventElapsedTime(&mut ms, self.start.0, self.stop.0).result())
@@ -184,7 +185,8 @@ impl Stream {
         self.context.check("copy on the GPU", queued)
     }
 
-    /// Queues the filling of a region with a pattern, or answers false for one that is too long.
+    /// Queues a fill with a repeated pattern. Returns false if the pattern is too long for a
+    /// memset.
     pub(super) fn set(&self, to: Region, pattern: &[u8]) -> Result<bool, Fault> {
         let Region { address, bytes } = to;
         // SAFETY: only the GPU's memory is touched.

@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 
 use crate::backend::run::Fault;
 
-/// If the work crashes or exits, so does this process, and the agent sees how.
+/// Runs `work` in a forked child. If the child crashes or exits, this process ends in the same way,
+/// so that the agent sees the cause.
 pub fn in_child<T: Serialize + DeserializeOwned>(
     work: impl FnOnce() -> Result<T, Fault>,
 ) -> Result<T, Fault> {

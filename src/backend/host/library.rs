@@ -16,7 +16,8 @@ type Entry = unsafe extern "C" fn(arguments: *mut *mut c_void) -> f32;
 
 pub struct Library {
     entries: Vec<Entry>,
-    /// As its constructors left it: with older compilers, `-ffast-math` adds one that sets it.
+    /// The mode after its constructors ran. With older compilers, `-ffast-math` adds one that
+    /// changes it.
     pub float_mode: FloatMode,
     _handle: libloading::os::unix::Library,
 }
@@ -28,7 +29,7 @@ impl Library {
 }
 
 pub struct Loader {
-    /// Begins the path of each library of ours.
+    /// The common prefix of the libraries' paths.
     stem: PathBuf,
     loaded: u64,
 }
@@ -40,7 +41,8 @@ impl Loader {
     }
 
     pub fn load(&mut self, artifact: &Artifact) -> Result<Library, Fault> {
-        // The system's loader takes a path that it has seen for the same library.
+        // Each library needs a new path, because the loader reuses a library whose path it has
+        // seen.
         self.loaded += 1;
         let path = self.stem.with_extension(format!("{}.so", self.loaded));
         let _image = publish(&artifact.image, &path)
@@ -70,8 +72,8 @@ impl Loader {
     }
 }
 
-/// Gives an image a path for as long as the file is open. It stays in memory, because clusters
-/// often forbid running code from their temporary directories.
+/// Makes the image available at a path while the returned file is open. The image stays in memory,
+/// because clusters often mount their temporary directories `noexec`.
 fn publish(image: &[u8], path: &Path) -> io::Result<File> {
     let mut file = File::from(memfd_create(c"kernel", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(image)?;

@@ -1,8 +1,7 @@
 //! Buffers that a kernel cannot overrun unnoticed.
 //!
-//! A buffer ends as close to an inaccessible stretch as its alignment allows, so that a kernel
-//! which runs past it crashes before it harms another's data. The bytes left over on either side
-//! hold a known value.
+//! A buffer ends as close to an inaccessible guard region as its alignment allows, so a kernel that
+//! runs past it crashes before it damages other data. The margins on both sides have a known value.
 
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
@@ -14,7 +13,7 @@ use nix::unistd::{SysconfVar, sysconf};
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
-/// A multiple of every page size. It costs only addresses.
+/// A multiple of every page size. It uses address space, but no memory.
 const GUARD_BYTES: usize = 1 << 20;
 const MARGIN: [u8; ALIGNMENT] = [0xa5; ALIGNMENT];
 
@@ -28,7 +27,8 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn new(length: usize, sharing: MapFlags) -> Result<Self, Errno> {
-        // A system that overcommits would grant it, and kill some process once it was filled.
+        // With overcommit the mapping would succeed, and filling it would then get a process
+        // killed.
         if length as u64 > nix::sys::sysinfo::sysinfo()?.ram_total() {
             return Err(Errno::ENOMEM);
         }
@@ -57,7 +57,8 @@ impl Guarded {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the bytes are mapped while `self` lives, and no kernel runs while they are lent.
+        // SAFETY: the bytes are mapped while `self` lives, and no kernel runs while they are
+        // borrowed.
         unsafe { std::slice::from_raw_parts(self.address().cast(), self.length) }
     }
 
@@ -66,7 +67,7 @@ impl Guarded {
         unsafe { std::slice::from_raw_parts_mut(self.address().cast(), self.length) }
     }
 
-    /// Writes as a kernel does, while the buffer is lent to a call. `bytes` is from another buffer.
+    /// Writes through a shared reference, as a kernel does. `bytes` must be from another buffer.
     pub fn overwrite(&self, offset: usize, bytes: &[u8]) {
         let count = bytes.len().min(self.length.saturating_sub(offset));
         // SAFETY: the range is inside the mapping, and no slice of it is alive during a launch.

@@ -1,186 +1,58 @@
-//! Runs C and C++ kernels on this machine's processors.
+//! Compiles C and C++ kernels with the system's compilers, and runs them on the processor.
 
+mod compiler;
+mod device;
 mod isolation;
 mod library;
 mod memory;
 mod state;
 
-use std::ffi::c_void;
-use std::ops::Range;
-use std::time::Instant;
+pub use compiler::{HostCompiler, host_target};
 
-use nix::sys::mman::MapFlags;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use super::build::{BuildError, Compiler};
+use super::cuda::Cuda;
+use super::interface::{Backend, DeviceIdentity, NEEDS_DEVICE, model_of};
+use super::request::Setup;
+use super::run::{Fault, Runner, TrialRunner};
+use crate::gpu::Gpu;
+use crate::process::Environment;
+use crate::task::Target;
 
-use self::library::{Library, Loader};
-use self::memory::Guarded;
-use self::state::FloatMode;
-use super::build::Artifact;
-use super::run::{Call, Comparison, Device, Fault, Purpose, Restore, differing_bytes};
-use crate::protocol::child::{DeviceFacts, Setup};
-use crate::spec::{ArgumentData, BackendKind, ElementType, Fill, Tolerance};
-
-pub struct HostDevice {
-    loader: Loader,
-    uses_cuda: bool,
-    /// The usual one, in which outputs are compared.
-    float_mode: FloatMode,
-    /// The bound call's scalars, each aligned for any type.
-    scalars: Vec<u64>,
-    /// What each of its kernels is passed.
-    addresses: Vec<Vec<*mut c_void>>,
+pub enum Host {
+    C,
+    Cpp,
+    /// Host code that launches its own CUDA kernels.
+    Nvcc,
 }
 
-impl HostDevice {
-    pub fn new(setup: &Setup) -> Self {
-        Self {
-            loader: Loader::new(&setup.scratch_dir),
-            uses_cuda: setup.spec.backend == BackendKind::NvccHost,
-            float_mode: FloatMode::current(),
-            scalars: Vec::new(),
-            addresses: Vec::new(),
+impl Backend for Host {
+    fn compiler(&self) -> Result<Box<dyn Compiler>, BuildError> {
+        Ok(Box::new(match self {
+            Self::C => HostCompiler::for_c()?,
+            Self::Cpp => HostCompiler::for_cpp()?,
+            Self::Nvcc => HostCompiler::for_cuda()?,
+        }))
+    }
+
+    fn identify(
+        &self,
+        gpu: Option<&Gpu>,
+        environment: &Environment,
+    ) -> Result<DeviceIdentity, String> {
+        if let Self::Nvcc = self {
+            return Cuda.identify(gpu, environment);
+        }
+        Ok(DeviceIdentity { model: model_of(gpu), target: host_target(), warning: None })
+    }
+
+    fn offline_target(&self, _: Option<&str>) -> Result<Target, String> {
+        match self {
+            Self::C | Self::Cpp => Ok(host_target()),
+            Self::Nvcc => Err(NEEDS_DEVICE.into()),
         }
     }
-}
 
-fn map(bytes: usize, sharing: MapFlags) -> Result<Guarded, Fault> {
-    Guarded::new(bytes, sharing)
-        .map_err(|error| Fault::OutOfMemory(format!("cannot allocate {bytes} bytes: {error}")))
-}
-
-impl Device for HostDevice {
-    type Buffer = Guarded;
-    type Program = Library;
-
-    const FORKS: bool = true;
-
-    fn facts(&self) -> DeviceFacts {
-        DeviceFacts::default()
-    }
-
-    /// Slurm limits a job's memory, and the compilers need their part of it.
-    fn spare_bytes(&self) -> u64 {
-        512 << 20
-    }
-
-    fn allocate(&mut self, bytes: usize) -> Result<Guarded, Fault> {
-        map(bytes, MapFlags::MAP_PRIVATE)
-    }
-
-    /// Kernels get private memory, as in an application: only that has transparent huge pages.
-    fn allocate_shared(&mut self, bytes: usize) -> Result<Guarded, Fault> {
-        map(bytes, MapFlags::MAP_SHARED)
-    }
-
-    fn write(&mut self, to: &mut Guarded, offset: usize, bytes: &[u8]) -> Result<(), Fault> {
-        to.bytes_mut()[offset..][..bytes.len()].copy_from_slice(bytes);
-        Ok(())
-    }
-
-    fn read(&mut self, from: &Guarded, offset: usize, bytes: &mut [u8]) -> Result<(), Fault> {
-        bytes.copy_from_slice(&from.bytes()[offset..][..bytes.len()]);
-        Ok(())
-    }
-
-    fn copy(&mut self, from: &Guarded, to: &mut Guarded) -> Result<(), Fault> {
-        self.write(to, 0, from.bytes())
-    }
-
-    fn fill(&mut self, to: &mut Guarded, _: ElementType, fill: &Fill) -> Result<bool, Fault> {
-        let Fill::Constant(pattern) = fill else { return Ok(false) };
-        let bytes = to.bytes_mut();
-        let Some(first) = bytes.get_mut(..pattern.len()).filter(|first| !first.is_empty()) else {
-            return Ok(false);
-        };
-        first.copy_from_slice(pattern);
-        let mut filled = pattern.len();
-        while filled < bytes.len() {
-            let count = filled.min(bytes.len() - filled).min(1 << 16);
-            bytes.copy_within(..count, filled);
-            filled += count;
-        }
-        Ok(true)
-    }
-
-    fn compare(
-        &mut self,
-        got: &Guarded,
-        expected: &Guarded,
-        element: ElementType,
-        tolerance: Tolerance,
-    ) -> Result<Option<Comparison>, Fault> {
-        let mut comparison = Comparison::default();
-        comparison.extend(element, 0, (got.bytes(), expected.bytes()), tolerance);
-        Ok(Some(comparison))
-    }
-
-    fn changed_bytes(
-        &mut self,
-        buffer: &Guarded,
-        original: &Guarded,
-        _: usize,
-    ) -> Result<Range<usize>, Fault> {
-        Ok(differing_bytes(buffer.bytes(), original.bytes()))
-    }
-
-    fn keeps_state(&self, artifact: &Artifact) -> bool {
-        state::is_stateless(&artifact.image) != Some(true)
-    }
-
-    fn isolate<T: Serialize + DeserializeOwned>(
-        work: impl FnOnce() -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        isolation::in_child(work)
-    }
-
-    fn load(&mut self, artifact: &Artifact) -> Result<Library, Fault> {
-        self.loader.load(artifact)
-    }
-
-    fn bind(&mut self, call: &Call<Self>) -> Result<(), Fault> {
-        self.scalars.clear();
-        self.scalars.extend(call.plan.arguments.iter().map(|argument| {
-            let mut word = [0; size_of::<u64>()];
-            if let ArgumentData::Scalar(bytes) = &argument.data {
-                word.iter_mut().zip(bytes).for_each(|(place, byte)| *place = *byte);
-            }
-            u64::from_ne_bytes(word)
-        }));
-        let scalars = self.scalars.as_mut_ptr();
-        let address = |&position: &usize| match call.buffers.get(position)? {
-            Some(buffer) => Some(buffer.address()),
-            None => Some(scalars.wrapping_add(position).cast()),
-        };
-        let launches = call.plan.launches.iter();
-        self.addresses = launches
-            .map(|launch| launch.passed.iter().map(address).collect())
-            .collect::<Option<_>>()
-            .filter(|addresses: &Vec<_>| addresses.len() == call.program.entries().len())
-            .ok_or_else(|| Fault::Launch("the binary does not fit the spec's kernels".into()))?;
-        Ok(())
-    }
-
-    fn launch(&mut self, call: &Call<Self>, _: Purpose) -> Result<f64, Fault> {
-        for Restore { from, to, bytes } in call.restores {
-            to.overwrite(bytes.start, &from.bytes()[bytes.clone()]);
-        }
-        let mut own_time = 0.0;
-        call.program.float_mode.set();
-        let start = Instant::now();
-        for (entry, addresses) in call.program.entries().iter().zip(&mut self.addresses) {
-            // SAFETY: the entry was generated for these arguments, and they outlive the call.
-            // Nobody can vouch for the kernel behind it, which is why this process is expendable.
-            own_time += f64::from(unsafe { entry(addresses.as_mut_ptr()) });
-        }
-        let waited = if self.uses_cuda { super::cuda::wait_for_host_code() } else { Ok(()) };
-        let elapsed = start.elapsed();
-        self.float_mode.set();
-        waited?;
-        Ok(if call.plan.returns_time { own_time } else { elapsed.as_secs_f64() * 1e3 })
-    }
-
-    fn is_overrun(&mut self, buffer: &Guarded) -> Result<bool, Fault> {
-        Ok(buffer.is_overrun())
+    fn open(&self, setup: Setup) -> Result<Box<dyn TrialRunner>, Fault> {
+        Ok(Box::new(Runner::new(device::HostDevice::new(&setup), setup)?))
     }
 }

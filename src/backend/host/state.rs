@@ -1,5 +1,5 @@
-//! Tells whether a compiled host kernel can change its process, and undoes the one change that any
-//! code can make: that of the floating-point mode.
+//! Finds out whether a host kernel can change its process's state. Also saves and restores the
+//! floating-point mode, which any code can change.
 
 use std::ffi::c_int;
 

@@ -3,12 +3,17 @@
 use opencl3::kernel::{self, Kernel};
 use opencl3::memory::ClMem;
 
-use super::device::Session;
-use crate::backend::run::{Call, Fault};
+use super::buffer::DeviceBuffer;
+use crate::backend::run::Fault;
 use crate::spec::{Argument, ArgumentData, ElementType, KernelLaunch, Memory};
 
-/// Gives the bytes of local memory that the arguments ask for.
-pub fn set(kernel: &Kernel, launch: &KernelLaunch, call: &Call<Session>) -> Result<u64, Fault> {
+/// Sets the arguments. Returns the bytes of local memory that they need.
+pub fn set(
+    kernel: &Kernel,
+    launch: &KernelLaunch,
+    arguments: &[Argument],
+    buffers: &[Option<&DeviceBuffer>],
+) -> Result<u64, Fault> {
     let name = kernel.function_name().unwrap_or_default();
     let (taken, given) = (kernel.num_args().unwrap_or(0), launch.passed.len());
     if taken as usize != given {
@@ -18,13 +23,12 @@ pub fn set(kernel: &Kernel, launch: &KernelLaunch, call: &Call<Session>) -> Resu
     }
     let mut local_bytes = 0_u64;
     for (index, &position) in (0..).zip(&launch.passed) {
-        let (Some(argument), Some(buffer)) =
-            (call.plan.arguments.get(position), call.buffers.get(position))
+        let (Some(argument), Some(buffer)) = (arguments.get(position), buffers.get(position))
         else {
             return Err(Fault::Launch(format!("{name} is passed an argument that the spec lacks")));
         };
         let declared = kernel.get_arg_type_name(index).unwrap_or_default();
-        let misfit = |detail: &str| {
+        let mismatch = |detail: &str| {
             let (number, what) = (index + 1, describe(argument));
             Fault::Launch(format!(
                 "argument {number} of {name} does not fit: `{}` is {what}, for {detail}",
@@ -32,10 +36,11 @@ pub fn set(kernel: &Kernel, launch: &KernelLaunch, call: &Call<Session>) -> Resu
             ))
         };
         let space = kernel.get_arg_address_qualifier(index).ok();
-        if !space.is_none_or(|space| is_in(argument, space)) || !holds(&declared, argument.element)
+        if !space.is_none_or(|space| is_in(argument, space))
+            || !may_be_same_type(&declared, argument.element)
         {
             let is_local = space == Some(kernel::CL_KERNEL_ARG_ADDRESS_LOCAL);
-            return Err(misfit(&format!(
+            return Err(mismatch(&format!(
                 "a parameter of type {}{declared}",
                 if is_local { "__local " } else { "" }
             )));
@@ -55,7 +60,7 @@ pub fn set(kernel: &Kernel, launch: &KernelLaunch, call: &Call<Session>) -> Resu
                 }
             }
         };
-        status.map_err(|error| misfit(&format!("which the driver says {error}")))?;
+        status.map_err(|error| mismatch(&format!("which the driver says {error}")))?;
     }
     Ok(local_bytes)
 }
@@ -82,8 +87,8 @@ fn is_in(argument: &Argument, space: u32) -> bool {
     }
 }
 
-/// False only if the type is plainly another kind of number. Signs and vector widths may differ.
-fn holds(declared: &str, element: ElementType) -> bool {
+/// False only if the type is certainly another type of number. Signs and vector widths may differ.
+fn may_be_same_type(declared: &str, element: ElementType) -> bool {
     let name = declared.trim_end_matches(|c: char| c == '*' || c == ' ' || c.is_ascii_digit());
     let (bytes, is_float) = match name.strip_prefix('u').unwrap_or(name) {
         "half" | "short" => return element.bytes() == 2,

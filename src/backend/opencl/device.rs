@@ -12,10 +12,12 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::CL_BLOCKING;
 
+use super::buffer::DeviceBuffer;
 use super::{arguments, discovery, program};
 use crate::backend::build::Artifact;
+use crate::backend::request::Setup;
 use crate::backend::run::{Call, Device, Fault, Purpose, Restore};
-use crate::protocol::child::{DeviceFacts, Setup};
+use crate::protocol::child::DeviceFacts;
 use crate::spec::KernelLaunch;
 use crate::task::Measurement;
 
@@ -28,12 +30,7 @@ pub struct Session {
     source_dir: PathBuf,
 }
 
-pub struct Memory {
-    pub(super) buffer: Buffer<u8>,
-    bytes: usize,
-}
-
-/// Opens the device that the worker's slot stands for.
+/// Opens the device of the worker's slot.
 pub fn open(setup: &Setup) -> Result<Session, Fault> {
     let uuid = setup.uuid.as_deref();
     let device =
@@ -56,8 +53,8 @@ impl Session {
         let local = launch.block.map(|threads| threads as usize);
         let global: [usize; 3] =
             std::array::from_fn(|axis| local[axis] * launch.grid[axis] as usize);
-        // SAFETY: both arrays have three sizes, and `bind` has set every argument. Nobody can
-        // vouch for the kernel, which is why this process is expendable.
+        // SAFETY: both arrays have three sizes, and `bind` has set every argument. The user's
+        // kernel cannot be checked, so it runs in a process that may crash.
         let queued = unsafe {
             self.queue.enqueue_nd_range_kernel(
                 kernel.get(),
@@ -94,7 +91,7 @@ fn transfer_fault(error: ClError) -> Fault {
 }
 
 impl Device for Session {
-    type Buffer = Memory;
+    type Buffer = DeviceBuffer;
     type Program = Vec<Kernel>;
 
     fn facts(&self) -> DeviceFacts {
@@ -105,18 +102,18 @@ impl Device for Session {
         (self.global_bytes / 4).min(1 << 30)
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<Memory, Fault> {
-        // SAFETY: no host memory is lent to it. OpenCL has no empty buffers.
+    fn allocate(&mut self, bytes: usize) -> Result<DeviceBuffer, Fault> {
+        // SAFETY: no host pointer is passed. OpenCL does not allow empty buffers.
         let buffer = unsafe {
             Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes.max(1), ptr::null_mut())
         };
         let buffer = buffer.map_err(|error| {
             Fault::OutOfMemory(format!("cannot allocate {bytes} bytes: {error}"))
         })?;
-        Ok(Memory { buffer, bytes })
+        Ok(DeviceBuffer { buffer, bytes })
     }
 
-    fn write(&mut self, to: &mut Memory, offset: usize, bytes: &[u8]) -> Result<(), Fault> {
+    fn write(&mut self, to: &mut DeviceBuffer, offset: usize, bytes: &[u8]) -> Result<(), Fault> {
         // SAFETY: the call blocks until it has read the slice, and the driver checks the range.
         let written = unsafe {
             self.queue.enqueue_write_buffer(&mut to.buffer, CL_BLOCKING, offset, bytes, &[])
@@ -124,7 +121,7 @@ impl Device for Session {
         written.map(drop).map_err(transfer_fault)
     }
 
-    fn read(&mut self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<(), Fault> {
+    fn read(&mut self, from: &DeviceBuffer, offset: usize, bytes: &mut [u8]) -> Result<(), Fault> {
         if bytes.is_empty() {
             return Ok(());
         }
@@ -135,7 +132,7 @@ impl Device for Session {
         read.map(drop).map_err(transfer_fault)
     }
 
-    fn copy(&mut self, from: &Memory, to: &mut Memory) -> Result<(), Fault> {
+    fn copy(&mut self, from: &DeviceBuffer, to: &mut DeviceBuffer) -> Result<(), Fault> {
         // SAFETY: the driver checks the ranges, and keeps both buffers until it is done.
         let copied = unsafe {
             self.queue.enqueue_copy_buffer(&from.buffer, &mut to.buffer, 0, 0, from.bytes, &[])
@@ -153,7 +150,7 @@ impl Device for Session {
 
     fn bind(&mut self, call: &Call<Self>) -> Result<(), Fault> {
         for (kernel, launch) in call.program.iter().zip(&call.plan.launches) {
-            let given = arguments::set(kernel, launch, call)?;
+            let given = arguments::set(kernel, launch, &call.plan.arguments, call.buffers)?;
             // Some drivers abort instead of refusing the launch.
             let needed = self.local_bytes_of(kernel).max(given);
             if needed > self.local_bytes {

@@ -21,7 +21,7 @@ pub struct OpenClDevice {
     pub model: String,
     /// The platform, the model and the driver's version.
     pub target: Target,
-    /// Anything but the host's processor.
+    /// True for any device except the host's processor.
     pub is_gpu: bool,
     /// In hexadecimal, with no prefix and no dashes.
     pub uuid: Option<String>,
@@ -57,12 +57,13 @@ pub fn devices_main() -> io::Result<()> {
 }
 
 /// The device that a worker opens: the GPU with this UUID, else the first GPU, else the processor.
-/// The processor stands in for the GPU with this UUID only if the user has chosen it.
+/// If a UUID is given, the processor is used only if the user has chosen it.
 pub fn choose<'a>(devices: &'a [OpenClDevice], uuid: Option<&str>) -> Option<&'a OpenClDevice> {
     let wanted = uuid.map(|uuid| uuid.trim_start_matches("GPU-").replace('-', "").to_lowercase());
     let gpus = || devices.iter().filter(|device| device.is_gpu);
     let named = gpus().find(|device| wanted.is_some() && device.uuid == wanted);
-    // NVIDIA's UUIDs are the same everywhere, so a GPU with another one is not the slot's.
+    // An NVIDIA GPU has the same UUID in every API, so one with another UUID belongs to another
+    // slot.
     let is_pinned = uuid.is_some_and(|uuid| uuid.starts_with("GPU-"))
         && wanted.is_some_and(|hex| hex.len() == 32);
     let first = gpus().find(|device| !is_pinned || device.uuid.is_none());
@@ -74,23 +75,23 @@ pub fn is_chosen_by_user() -> bool {
     std::env::var_os(FILTER).is_some_and(|text| !text.is_empty())
 }
 
-/// The device of a slot, whose GPU, if it has one, has this model and perhaps a UUID.
+/// The device of a slot. `gpu` is the model and the UUID of the slot's GPU, if it has one.
 pub fn choose_for_slot<'a>(
     devices: &'a [OpenClDevice],
     gpu: Option<(&str, Option<&str>)>,
 ) -> Result<&'a OpenClDevice, String> {
     let chosen = choose(devices, gpu.and_then(|(_, uuid)| uuid));
     let has_nvidia = || fs::read_dir("/proc/driver/nvidia/gpus").is_ok_and(|it| it.count() > 0);
-    let cure = format!("To tune for the processor, set {FILTER}=cpu");
+    let advice = format!("To tune for the processor, set {FILTER}=cpu");
     match (chosen, gpu) {
         (Some(device), _) if device.is_gpu || is_chosen_by_user() => Ok(device),
         (_, Some((model, _))) if !devices.is_empty() => Err(format!(
             "this run has a GPU ({model}), but OpenCL does not list it. Install the vendor's OpenCL \
-             driver, or name its .icd file in OCL_ICD_VENDORS; `clinfo` lists what is found. {cure}"
+             driver, or name its .icd file in OCL_ICD_VENDORS; `clinfo` lists what is found. {advice}"
         )),
         (Some(_), None) if has_nvidia() => Err(format!(
             "this node has a GPU, but this run cannot use it. Ask Slurm for it with --gres=gpu:1, \
-             and check CUDA_VISIBLE_DEVICES and `nvidia-smi`. {cure}"
+             and check CUDA_VISIBLE_DEVICES and `nvidia-smi`. {advice}"
         )),
         (Some(device), None) => Ok(device),
         _ => {
@@ -101,7 +102,7 @@ pub fn choose_for_slot<'a>(
     }
 }
 
-/// The device that `pick` chooses, or a sentence that says what there is.
+/// The device that `pick` chooses, or an error that lists the devices.
 pub fn find_device(
     wanted: &str,
     pick: impl Fn(&[OpenClDevice]) -> Option<&OpenClDevice>,

@@ -11,11 +11,25 @@ use opencl3::program::{
     CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT, Program, link_program, release_program,
 };
 
-use crate::backend::build::{Artifact, source_and_options};
+use crate::backend::build::Artifact;
 use crate::backend::run::Fault;
 
-/// An artifact holds a source where the compilers could not open the device. Its headers are in
-/// `source_dir`.
+/// The first bytes of an image that contains a source and its options instead of a binary.
+const SOURCE_MARK: &[u8] = b"ktunesrc";
+
+pub fn source_image(source: &str, options: &str) -> Vec<u8> {
+    [SOURCE_MARK, options.as_bytes(), b"\0", source.as_bytes()].concat()
+}
+
+/// The contents of a `source_image`. None for a binary.
+fn source_and_options(image: &[u8]) -> Option<(&str, &str)> {
+    let (options, source) =
+        str::from_utf8(image.strip_prefix(SOURCE_MARK)?).ok()?.split_once('\0')?;
+    Some((source, options))
+}
+
+/// If the compilers could not open the device, the artifact contains a source, which is compiled
+/// here. Its headers are in `source_dir`.
 pub fn load_artifact(
     context: &Context,
     artifact: &Artifact,

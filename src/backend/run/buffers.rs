@@ -14,14 +14,14 @@ pub enum Use {
     Argument(usize),
     /// Never passed: it holds a fill, to restore from or to compare with.
     Original(ElementType, Fill),
-    /// What a reference or a baseline left in the argument at this position. The digest stands for
+    /// The output of a reference or a baseline for the argument at this position. The digest covers
     /// its binary and its arguments.
     Answer(usize, Digest),
-    /// Meant for an answer that has not been written.
+    /// Allocated for an answer that has not been written yet.
     Reserved,
 }
 
-/// A buffer's place among those kept. It holds until the next trial begins.
+/// The index of a kept buffer. It is valid until the next trial begins.
 #[derive(Debug, Clone, Copy)]
 pub struct BufferId(usize);
 
@@ -58,8 +58,8 @@ impl<D: Device> Buffers<D> {
         Self { kept: Vec::new(), trial: 0, largest_trial: 0 }
     }
 
-    /// Frees the longest idle of the buffers that the last trial did not use, until the rest fit.
-    /// There is always room for a few problem sizes to take turns.
+    /// Frees the least recently used buffers until the idle ones fit in `spare_bytes`. At least
+    /// twice the size of the largest trial is kept, so that a few problem sizes can alternate.
     pub fn begin_trial(&mut self, spare_bytes: u64) {
         let last_trial = self.trial;
         self.trial += 1;
@@ -85,16 +85,16 @@ impl<D: Device> Buffers<D> {
         self.kept.clear();
     }
 
-    pub fn get(&self, place: BufferId) -> &D::Buffer {
-        &self.kept[place.0].buffer
+    pub fn get(&self, id: BufferId) -> &D::Buffer {
+        &self.kept[id.0].buffer
     }
 
-    pub fn bytes(&self, place: BufferId) -> usize {
-        self.kept[place.0].bytes
+    pub fn bytes(&self, id: BufferId) -> usize {
+        self.kept[id.0].bytes
     }
 
-    pub fn at(&self, places: &BufferIds) -> Vec<Option<&D::Buffer>> {
-        places.iter().map(|place| place.map(|place| self.get(place))).collect()
+    pub fn at(&self, ids: &BufferIds) -> Vec<Option<&D::Buffer>> {
+        ids.iter().map(|id| id.map(|id| self.get(id))).collect()
     }
 
     pub fn find(&mut self, purpose: &Use, bytes: usize) -> Option<BufferId> {
@@ -104,56 +104,56 @@ impl<D: Device> Buffers<D> {
         Some(BufferId(at))
     }
 
-    /// Gives every buffer of the arguments its fill, and tells where each is. `making` hears of
-    /// each buffer that has to be made first.
+    /// Fills every argument buffer, and returns their ids. `making` is called before a buffer is
+    /// allocated.
     pub fn restore(
         &mut self,
         device: &mut D,
         origin: Origin,
         arguments: &[Argument],
-        making: &mut dyn FnMut(),
+        on_allocate: &mut dyn FnMut(),
     ) -> Result<BufferIds, Fault> {
-        let mut places = Vec::with_capacity(arguments.len());
+        let mut ids = Vec::with_capacity(arguments.len());
         for (position, argument) in arguments.iter().enumerate() {
             let (Some(bytes), ArgumentData::Buffer { fill, .. }) =
                 (bytes_of(argument), &argument.data)
             else {
-                places.push(None);
+                ids.push(None);
                 continue;
             };
-            let place = match self.find(&Use::Argument(position), bytes) {
-                Some(place) => place,
+            let id = match self.find(&Use::Argument(position), bytes) {
+                Some(id) => id,
                 None => {
-                    making();
+                    on_allocate();
                     let buffer = device.allocate(bytes)?;
                     self.keep(buffer, Use::Argument(position), bytes)
                 }
             };
-            if bytes > 0 && !device.fill(&mut self.kept[place.0].buffer, argument.element, fill)? {
-                let original = self.original(device, origin, argument, fill, making)?;
-                self.copy(device, original, place)?;
+            if bytes > 0 && !device.fill(&mut self.kept[id.0].buffer, argument.element, fill)? {
+                let original = self.original(device, origin, argument, fill, on_allocate)?;
+                self.copy(device, original, id)?;
             }
-            places.push(Some(place));
+            ids.push(Some(id));
         }
         device.settle()?;
-        Ok(places)
+        Ok(ids)
     }
 
-    /// A buffer like the argument's that holds this fill.
+    /// A buffer of the argument's size and type that contains this fill.
     pub fn original(
         &mut self,
         device: &mut D,
         origin: Origin,
         argument: &Argument,
         fill: &Fill,
-        making: &mut dyn FnMut(),
+        on_allocate: &mut dyn FnMut(),
     ) -> Result<BufferId, Fault> {
         let (element, bytes) = (argument.element, bytes_of(argument).unwrap_or(0));
         let purpose = Use::Original(element, fill.clone());
-        if let Some(place) = self.find(&purpose, bytes) {
-            return Ok(place);
+        if let Some(id) = self.find(&purpose, bytes) {
+            return Ok(id);
         }
-        making();
+        on_allocate();
         let mut buffer = device.allocate(bytes)?;
         if bytes > 0 && !device.fill(&mut buffer, element, fill)? {
             let mut write = |offset, chunk: &[u8]| device.write(&mut buffer, offset, chunk);
@@ -162,14 +162,14 @@ impl<D: Device> Buffers<D> {
         Ok(self.keep(buffer, purpose, bytes))
     }
 
-    /// Makes room for an answer. No later trial finds it until `confirm` says that it is written.
+    /// Allocates a buffer for an answer. Later trials find it only after `confirm`.
     pub fn reserve(&mut self, device: &mut D, bytes: usize) -> Result<BufferId, Fault> {
         let buffer = device.allocate_shared(bytes)?;
         Ok(self.keep(buffer, Use::Reserved, bytes))
     }
 
-    pub fn confirm(&mut self, place: BufferId, purpose: Use) {
-        self.kept[place.0].purpose = purpose;
+    pub fn confirm(&mut self, id: BufferId, purpose: Use) {
+        self.kept[id.0].purpose = purpose;
     }
 
     pub fn copy(&mut self, device: &mut D, from: BufferId, to: BufferId) -> Result<(), Fault> {

@@ -12,12 +12,12 @@ pub struct Comparison {
     pub first_wrong: Option<u64>,
     /// Over the elements where both numbers are finite.
     pub max_abs_error: f64,
-    /// Likewise, leaving out those expected to be 0.
+    /// The same, without the elements that are expected to be 0.
     pub max_rel_error: f64,
 }
 
 impl Comparison {
-    /// Takes in the next stretch of elements, which begins at the index `start`.
+    /// Compares the next chunk of elements, which begins at the index `start`.
     pub fn extend(
         &mut self,
         element: ElementType,

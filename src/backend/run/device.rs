@@ -5,14 +5,17 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::fill::CHUNK_BYTES;
 use super::{Comparison, differing_bytes};
 use crate::backend::build::Artifact;
 use crate::protocol::child::DeviceFacts;
 use crate::spec::{ElementType, Fill, LaunchPlan, Tolerance};
 use crate::task::Measurement;
 
-/// Why something could not be done on a device, sorted by who is to blame.
+/// Bytes moved between the host and a device at a time: a multiple of every element's size.
+pub const CHUNK_BYTES: usize = 4 << 20;
+
+/// Why an operation on a device failed. The variant decides what happens to the trial and the
+/// worker.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Fault {
     /// The worker had to compile this configuration itself, and the compiler refused it.
@@ -27,10 +30,10 @@ pub enum Fault {
     /// The kernel faulted, and the worker must be replaced.
     #[error("{0}")]
     Crash(String),
-    /// Freeing buffers that are only kept for later may cure it.
+    /// It may succeed after the buffers that are kept for later trials have been freed.
     #[error("{0}")]
     OutOfMemory(String),
-    /// No configuration can be judged as the spec is written.
+    /// An error in the spec, which affects every configuration.
     #[error("{0}")]
     BadSpec(String),
     /// The device cannot be used, whatever the configuration.
@@ -38,13 +41,13 @@ pub enum Fault {
     Unable(String),
 }
 
-/// A loaded program with all that it is launched with.
+/// A loaded program with its launch plan and buffers.
 pub struct Call<'a, D: Device + ?Sized> {
     pub program: &'a D::Program,
     pub plan: &'a LaunchPlan,
     /// One for each of the plan's arguments: none for scalars and for `Memory::Local`.
     pub buffers: &'a [Option<&'a D::Buffer>],
-    /// To be carried out before each launch, outside the timed span.
+    /// Copies that run before each launch, and are not timed.
     pub restores: &'a [Restore<'a, D>],
 }
 
@@ -66,7 +69,7 @@ pub enum Purpose {
 
 /// A processor or GPU, opened for one worker. Operations take effect in the order of the calls.
 ///
-/// The methods with a default are optional: faster ways, and extra readings.
+/// The methods with a default are optional. They add speed or extra readings.
 pub trait Device {
     /// Freed when dropped, which happens before the device is.
     type Buffer;
@@ -78,7 +81,7 @@ pub trait Device {
 
     fn facts(&self) -> DeviceFacts;
 
-    /// The GPU's name to NVML, where the device knows it.
+    /// The UUID by which NVML finds the GPU, if it is known.
     fn uuid(&self) -> Option<String> {
         None
     }
@@ -102,12 +105,13 @@ pub trait Device {
     /// Copies all of a buffer to another of the same size, which is never 0.
     fn copy(&mut self, from: &Self::Buffer, to: &mut Self::Buffer) -> Result<(), Fault>;
 
-    /// Fills a buffer in place with just what the host would write, or answers false.
+    /// Fills a buffer on the device with exactly the values that the host would write. Returns
+    /// false if the device cannot do this fill.
     fn fill(&mut self, _to: &mut Self::Buffer, _: ElementType, _: &Fill) -> Result<bool, Fault> {
         Ok(false)
     }
 
-    /// Compares two buffers in place just as the host would, or answers none.
+    /// Compares two buffers on the device exactly as the host would. None if the device cannot.
     fn compare(
         &mut self,
         _got: &Self::Buffer,
@@ -146,13 +150,13 @@ pub trait Device {
         Ok(())
     }
 
-    /// Whether a launch may leave something, other than in its buffers, that a later trial could
-    /// see. Such a binary is loaded anew for each trial, inside `isolate`.
+    /// Whether a launch may leave state outside its buffers that a later trial could see. Such a
+    /// binary is loaded again for each trial, inside `isolate`.
     fn keeps_state(&self, _: &Artifact) -> bool {
         false
     }
 
-    /// Runs the work so that what it does to the process ends with it.
+    /// Runs the work so that its changes to the process do not outlive it.
     fn isolate<T: Serialize + DeserializeOwned>(
         work: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
@@ -161,14 +165,14 @@ pub trait Device {
 
     fn load(&mut self, artifact: &Artifact) -> Result<Self::Program, Fault>;
 
-    /// Checks and sets the arguments. It comes once before a call's launches, after the buffers
-    /// have been restored.
+    /// Checks and sets the arguments. Called once before a call's launches, after the buffers are
+    /// filled.
     fn bind(&mut self, call: &Call<Self>) -> Result<(), Fault>;
 
-    /// Carries out the call's restores, runs its kernels in order, waits for them, and gives their time in ms.
+    /// Runs the call's restores and then its kernels, waits, and returns the kernels' time in ms.
     fn launch(&mut self, call: &Call<Self>, purpose: Purpose) -> Result<f64, Fault>;
 
-    /// Launches a call several times with as little between the launches as can be, and waits.
+    /// Launches a call several times, back to back, and waits.
     fn repeat(&mut self, call: &Call<Self>, times: u32) -> Result<(), Fault> {
         (0..times).try_for_each(|_| self.launch(call, Purpose::First).map(drop))
     }
@@ -178,7 +182,7 @@ pub trait Device {
         Ok(false)
     }
 
-    /// Adds readings and doubts to the measurement of the call that has just been sampled.
+    /// Adds readings and warnings (`doubts`) to the measurement of the call that was just timed.
     fn observe(&mut self, _call: &Call<Self>, _: &mut Measurement) -> Result<(), Fault> {
         Ok(())
     }

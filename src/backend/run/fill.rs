@@ -1,4 +1,4 @@
-//! Makes what a buffer holds before a configuration runs, the same on every node.
+//! Generates a buffer's initial content, which is the same on every node.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -7,13 +7,10 @@ use rand::SeedableRng;
 use rand_distr::{Distribution, StandardNormal};
 use rand_pcg::Pcg64Mcg;
 
-use super::Fault;
+use super::device::{CHUNK_BYTES, Fault};
 use super::element::{Element, for_element};
-use crate::protocol::child::Setup;
+use crate::backend::request::Setup;
 use crate::spec::{ElementType, EvalError, Fill, Point};
-
-/// Bytes moved between the host and a device at a time: a multiple of every element's size.
-pub const CHUNK_BYTES: usize = 4 << 20;
 
 /// Takes each chunk's offset and bytes.
 pub type Sink<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<(), Fault>;
@@ -25,14 +22,15 @@ pub struct Origin<'a> {
     pub point: Point<'a>,
 }
 
-/// Uniform numbers that depend only on their index, so that a GPU can make the very same ones:
-/// `uniform` in `cuda/kernels.ptx` repeats `at`.
+/// Uniform random numbers that depend only on their index, so that a GPU can generate the same
+/// ones. `uniform` in `cuda/kernels.ptx` must match `at`.
 #[derive(Debug, Clone, Copy)]
 pub struct Uniform {
     pub seed: u64,
     pub low: f64,
     pub span: f64,
-    /// The extreme elements, which keep rounding from leaving the range.
+    /// The smallest and largest allowed element. Clamping to them keeps rounded values in the
+    /// range.
     pub least: f64,
     pub greatest: f64,
 }

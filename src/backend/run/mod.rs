@@ -1,8 +1,9 @@
 //! Verifies and times one configuration, in the same way on every kind of device.
 //!
-//! `trial` leads: it loads `programs`, has `buffers` restored to their `fill`, launches on the
-//! `device`, has `verification` judge the outputs, and launches again until the `sampler` is
-//! content. `monitor` and `observers` add what NVML sees, and `progress` keeps the agent told.
+//! `trial` runs the steps. It loads `programs`, resets the `buffers` to their `fill`, launches on
+//! the `device`, checks the outputs with `verification`, and launches again until the `sampler` has
+//! enough samples. `monitor` and `observers` add readings from NVML. `progress` reports to the
+//! agent.
 
 mod buffers;
 mod comparison;
@@ -22,4 +23,4 @@ pub use comparison::{Comparison, differing_bytes};
 pub use device::{Call, Device, Fault, Purpose, Restore};
 pub use fill::Uniform;
 pub use sampler::{Sampler, Step};
-pub use trial::Runner;
+pub use trial::{Runner, TrialRunner};

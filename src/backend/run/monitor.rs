@@ -1,6 +1,6 @@
 //! Watches a GPU for throttling and for other people's processes.
 //!
-//! NVML is slow to start and to answer, so a thread of its own asks it, and no trial waits.
+//! NVML is slow to start and to answer, so it is polled on a separate thread and no trial waits.
 
 use std::fs;
 use std::sync::{Arc, Mutex, Weak};
@@ -14,21 +14,21 @@ use nvml_wrapper::{Device, Nvml};
 use crate::process::Process;
 
 const PERIOD: Duration = Duration::from_millis(250);
-/// A busy GPU often touches its power cap. That counts once the clock is below this fraction.
+/// A busy GPU often reaches its power cap. That counts only if the clock falls below this fraction.
 const CAPPED_CLOCK: f64 = 0.9;
 
-/// When each doubt was last seen to hold.
-type Sightings = Mutex<[Option<Instant>; DOUBTS.len()]>;
+/// When each condition of `DOUBTS` was last seen.
+type LastSeen = Mutex<[Option<Instant>; DOUBTS.len()]>;
 const DOUBTS: [&str; 2] = ["throttled", "foreign_process"];
 
 /// Its thread ends soon after it is dropped.
-pub struct Monitor(Arc<Sightings>);
+pub struct Monitor(Arc<LastSeen>);
 
 impl Monitor {
-    /// `is_shared` says that other users of the GPU are expected, and no cause for doubt.
+    /// With `is_shared`, other processes on the GPU are expected, and are not reported.
     pub fn start(uuid: String, is_shared: bool) -> Self {
-        let sightings = Arc::default();
-        let weak = Arc::downgrade(&sightings);
+        let last_seen = Arc::default();
+        let weak = Arc::downgrade(&last_seen);
         let thread = std::thread::Builder::new().spawn(move || {
             if let Err(error) = watch(&uuid, is_shared, &weak) {
                 tracing::debug!("NVML cannot watch {uuid}: {error}");
@@ -37,27 +37,27 @@ impl Monitor {
         if let Err(error) = thread {
             tracing::debug!("no thread can watch the GPU: {error}");
         }
-        Self(sightings)
+        Self(last_seen)
     }
 
-    /// What held at the last look before `start`, or at one since.
+    /// The conditions that were seen at the last poll before `start`, or at any later poll.
     pub fn doubts_since(&self, start: Instant) -> impl Iterator<Item = String> {
-        let sightings = self.0.lock().map(|sightings| *sightings).unwrap_or_default();
+        let last_seen = self.0.lock().map(|last_seen| *last_seen).unwrap_or_default();
         DOUBTS
             .into_iter()
-            .zip(sightings)
+            .zip(last_seen)
             .filter(move |(_, seen)| seen.is_some_and(|seen| seen + PERIOD + PERIOD / 4 >= start))
             .map(|(doubt, _)| doubt.into())
     }
 }
 
-fn watch(uuid: &str, is_shared: bool, sightings: &Weak<Sightings>) -> Result<(), NvmlError> {
+fn watch(uuid: &str, is_shared: bool, last_seen: &Weak<LastSeen>) -> Result<(), NvmlError> {
     let nvml = Nvml::init()?;
     let gpu = nvml.device_by_uuid(uuid)?;
-    while let Some(sightings) = sightings.upgrade() {
+    while let Some(last_seen) = last_seen.upgrade() {
         let holds = [is_throttled(&gpu), !is_shared && has_foreign_process(&gpu)];
-        if let Ok(mut sightings) = sightings.lock() {
-            for (seen, _) in sightings.iter_mut().zip(holds).filter(|(_, holds)| *holds) {
+        if let Ok(mut last_seen) = last_seen.lock() {
+            for (seen, _) in last_seen.iter_mut().zip(holds).filter(|(_, holds)| *holds) {
                 *seen = Some(Instant::now());
             }
         }
@@ -90,11 +90,12 @@ fn has_foreign_process(gpu: &Device) -> bool {
     if pids.contains(&std::process::id()) {
         return !pids.into_iter().all(is_ours);
     }
-    // In a container NVML gives the host's process ids, and only their number tells anything.
+    // In a container NVML reports the host's process ids, so only their count can be compared.
     pids.len() > Process::all().filter(|it| is_ours(it.pid) && has_nvidia_driver(it.pid)).count()
 }
 
-/// A child of our agent, as its other workers and its MPS daemons are, or a daemon's server.
+/// Whether the process is a child of our agent (a worker or an MPS daemon) or such a daemon's
+/// server.
 fn is_ours(pid: u32) -> bool {
     let agent = Some(std::os::unix::process::parent_id());
     let parent = parent_of(pid);

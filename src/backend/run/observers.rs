@@ -13,14 +13,14 @@ use crate::task::Readings;
 
 /// Clocks and the sensors' own averages take this long to follow a new load.
 const SETTLING: Duration = Duration::from_millis(250);
-/// The energy counter moves about ten times a second, so a window must hold many of its steps.
+/// The energy counter updates about ten times a second, so a window must span many updates.
 const WINDOW: Duration = Duration::from_millis(1000);
 const POLL: Duration = Duration::from_millis(2);
 /// How long the launches between two waits should take, in ms.
 const BATCH: f64 = 20.0;
 const MOST_IN_BATCH: f64 = 512.0;
 
-/// Launches the kernel so many times, and waits for it.
+/// Launches the kernel this number of times, and waits for it.
 pub type KeepBusy<'a> = &'a mut dyn FnMut(u32) -> Result<(), Fault>;
 
 pub struct Observers {
@@ -34,7 +34,7 @@ fn needs_power(observer: &&Observer) -> bool {
 }
 
 impl Observers {
-    /// None where nothing is wanted.
+    /// None if no reading is wanted.
     pub fn new(
         wanted: &[Observer],
         uuid: Option<&str>,
@@ -119,23 +119,23 @@ impl Observers {
 
 /// In watts: from the energy counter, or from the power sensor on a GPU that has no counter.
 fn mean_power(gpu: &Device) -> Result<f64, NvmlError> {
-    if let Some((start, before)) = next_step(gpu) {
+    if let Some((start, before)) = next_update(gpu) {
         thread::sleep(WINDOW);
-        if let Some((end, after)) = next_step(gpu) {
+        if let Some((end, after)) = next_update(gpu) {
             return Ok(after.saturating_sub(before) as f64 / 1e3 / (end - start).as_secs_f64());
         }
     }
-    const LOOKS: u32 = 20;
+    const POLLS: u32 = 20;
     let mut milliwatts = 0.0;
-    for _ in 0..LOOKS {
-        thread::sleep(WINDOW / LOOKS);
+    for _ in 0..POLLS {
+        thread::sleep(WINDOW / POLLS);
         milliwatts += f64::from(gpu.power_usage()?);
     }
-    Ok(milliwatts / 1e3 / f64::from(LOOKS))
+    Ok(milliwatts / 1e3 / f64::from(POLLS))
 }
 
-/// Waits for the energy counter to move: only then is it known what moment its mJ belong to.
-fn next_step(gpu: &Device) -> Option<(Instant, u64)> {
+/// Waits for the energy counter to update. Only then is the time of its value, in mJ, known.
+fn next_update(gpu: &Device) -> Option<(Instant, u64)> {
     let (start, before) = (Instant::now(), gpu.total_energy_consumption().ok()?);
     while start.elapsed() < WINDOW {
         thread::sleep(POLL);

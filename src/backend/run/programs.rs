@@ -8,7 +8,7 @@ use crate::backend::build::{Access, Artifact};
 use crate::spec::{Digest, LaunchPlan};
 use crate::task::Binary;
 
-/// Enough for the finalists, which take turns.
+/// Enough for the finalists, which are measured in turn.
 const MOST_KEPT: usize = 32;
 
 pub struct Program<D: Device> {

@@ -1,4 +1,4 @@
-//! Tells the agent how a trial is getting on, and counts where its seconds go.
+//! Reports a trial's progress to the agent, and adds up the time of each phase.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::child::FromWorker;
 
-/// The least time between two signs of life.
+/// The shortest interval between two heartbeats.
 const HEARTBEAT: Duration = Duration::from_millis(25);
 
 pub struct Progress<'a> {

@@ -4,31 +4,31 @@ use crate::task::{Effort, Measurement, Outcome};
 
 /// Samples within this fraction of each other show that a warm-up is over.
 const AGREEMENT: f64 = 0.05;
-/// A kernel that has warmed up cannot win from this far behind the best.
+/// A warmed-up kernel that takes this many times the best time cannot win.
 const BEHIND: f64 = 1.10;
-/// No warm-up explains a second launch that is both this many times slower than the best...
+/// Sampling stops at once if a launch after the first is this many times slower than the best...
 const FAR_BEHIND: f64 = 10.0;
-/// ...and this long, in ms, which a pause of the process does not explain either.
+/// ...and takes this long, in ms. Neither a warm-up nor a pause of the process explains that.
 const LONG_LAUNCH: f64 = 100.0;
-/// Less kernel time than this, in ms, is too little to judge by, and costs next to nothing.
-const GLIMPSE: f64 = 0.5;
-/// A sample is a stray beyond this many median deviations, unless it agrees with the median.
-const STRAY: f64 = 3.0;
-/// An estimate is steady once it is certain to this fraction.
+/// A kernel is not cut short before its samples add up to this many ms.
+const MIN_TIME_TO_CUT: f64 = 0.5;
+/// A sample is an outlier beyond this many median deviations, unless it is within `AGREEMENT`.
+const OUTLIER: f64 = 3.0;
+/// An estimate is steady once its relative uncertainty is below this.
 const STEADY: f64 = 0.01;
-/// An estimate that ends less certain than this fraction is doubted.
+/// A final estimate with a larger relative uncertainty is marked `unsteady`.
 const UNSTEADY: f64 = 0.05;
 
-/// How much sampling an effort is worth. Times are the kernel's own, in ms.
-struct Allowance {
+/// The limits of sampling for one `Effort`. Times are the sum of the kernel's times, in ms.
+struct Limits {
     fewest: usize,
     most: usize,
     shortest: f64,
     longest: f64,
 }
 
-const SCREENING: Allowance = Allowance { fewest: 5, most: 32, shortest: 1.0, longest: 1000.0 };
-const CAREFUL: Allowance = Allowance { fewest: 7, most: 100, shortest: 20.0, longest: 250.0 };
+const SCREENING: Limits = Limits { fewest: 5, most: 32, shortest: 1.0, longest: 1000.0 };
+const CAREFUL: Limits = Limits { fewest: 7, most: 100, shortest: 20.0, longest: 250.0 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -58,7 +58,8 @@ impl Sampler {
         }
     }
 
-    /// Notes the launch before the first sample. It is no sample, but it can confirm a slow one.
+    /// Records the launch before the first sample. It is not a sample, but it can confirm a slow
+    /// one.
     pub fn warm_up(&mut self, ms: f64) {
         self.warm_up = Some(ms);
     }
@@ -69,9 +70,9 @@ impl Sampler {
         let done = match self.iterations {
             Some(count) => self.samples.len() >= count as usize,
             None => {
-                let (is_hopeless, is_enough) = (self.is_hopeless(), self.is_enough());
-                self.cut_short = is_hopeless || (is_enough && self.is_scant());
-                is_hopeless || is_enough
+                let (cannot_win, is_enough) = (self.cannot_win(), self.is_enough());
+                self.cut_short = cannot_win || (is_enough && self.has_few_samples());
+                cannot_win || is_enough
             }
         };
         if done { Step::Done } else { Step::More }
@@ -97,17 +98,19 @@ impl Sampler {
         measurement
     }
 
-    fn is_hopeless(&self) -> bool {
+    fn cannot_win(&self) -> bool {
         let Effort::Screen { may_cut_short: true, best_time: Some(best) } = self.effort else {
             return false;
         };
         let fastest = self.samples.iter().copied().fold(f64::INFINITY, f64::min);
         let far_behind = fastest > FAR_BEHIND * best && fastest > LONG_LAUNCH;
-        far_behind || (fastest > BEHIND * best && self.spent >= GLIMPSE && self.last_three_agree())
+        far_behind
+            || (fastest > BEHIND * best && self.spent >= MIN_TIME_TO_CUT && self.last_three_agree())
     }
 
-    /// A very slow kernel may come before there is a best to hold it against.
-    fn is_scant(&self) -> bool {
+    /// Whether screening ended with under three samples, as for a very slow kernel before any best
+    /// exists.
+    fn has_few_samples(&self) -> bool {
         matches!(self.effort, Effort::Screen { may_cut_short: true, .. }) && self.samples.len() < 3
     }
 
@@ -116,21 +119,21 @@ impl Sampler {
     }
 
     fn is_enough(&self) -> bool {
-        let allowance = match self.effort {
+        let limits = match self.effort {
             Effort::Screen { .. } | Effort::Check => SCREENING,
             Effort::Careful => CAREFUL,
         };
         let count = self.samples.len();
-        if count >= allowance.most {
+        if count >= limits.most {
             return true;
         }
-        if self.spent >= allowance.longest {
+        if self.spent >= limits.longest {
             let launches: Vec<f64> = self.warm_up.iter().chain(&self.samples).copied().collect();
             return count >= 3 || launches.last_chunk::<2>().is_some_and(|last| agree(last));
         }
-        self.spent >= allowance.shortest
+        self.spent >= limits.shortest
             && Estimate::of(warmed_up(&self.samples)).is_some_and(|estimate| {
-                estimate.count >= allowance.fewest && estimate.uncertainty <= STEADY * estimate.mean
+                estimate.count >= limits.fewest && estimate.uncertainty <= STEADY * estimate.mean
             })
     }
 }
@@ -149,8 +152,8 @@ fn warmed_up(samples: &[f64]) -> &[f64] {
     &samples[cold..]
 }
 
-/// The mean of the samples that are not strays. A median would do against strays, but would jump
-/// between the two times that a short kernel has, with and without a refresh of the memory.
+/// The mean of the samples without outliers. A median would also ignore outliers, but would jump
+/// between the two times that a short kernel has, with and without a memory refresh.
 struct Estimate {
     mean: f64,
     /// Two standard errors.
@@ -162,8 +165,9 @@ impl Estimate {
     fn of(samples: &[f64]) -> Option<Self> {
         let centre = median(samples.to_vec())?;
         let scatter = median(samples.iter().map(|ms| (ms - centre).abs()).collect())?;
-        let reach = (STRAY * scatter).max(AGREEMENT * centre);
-        let kept = || samples.iter().map(|ms| ms - centre).filter(|offset| offset.abs() <= reach);
+        let threshold = (OUTLIER * scatter).max(AGREEMENT * centre);
+        let kept =
+            || samples.iter().map(|ms| ms - centre).filter(|offset| offset.abs() <= threshold);
         let count = kept().count();
         let shift = kept().sum::<f64>() / count as f64;
         let squares: f64 = kept().map(|offset| (offset - shift).powi(2)).sum();
@@ -173,7 +177,7 @@ impl Estimate {
     }
 }
 
-/// Of two in the middle, the lower: disturbances add time.
+/// With an even count, the lower of the two middle values, because noise only adds time.
 fn median(mut numbers: Vec<f64>) -> Option<f64> {
     let middle = numbers.len().checked_sub(1)? / 2;
     Some(*numbers.select_nth_unstable_by(middle, f64::total_cmp).1)
@@ -233,7 +237,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stray_sample_does_not_move_the_estimate() {
+    fn an_outlier_does_not_move_the_estimate() {
         assert_eq!(sample(None, against(2.0), &[2.0, 2.0, 9.0, 2.0]).time, Some(2.0));
     }
 
@@ -244,7 +248,7 @@ mod tests {
     }
 
     #[test]
-    fn noise_that_never_settles_is_doubted() {
+    fn noise_that_never_settles_is_marked_unsteady() {
         let times: Vec<f64> = (0..40).map(|at| 1.0 + f64::from(at % 4)).collect();
         let measurement = sample(None, against(1.0), &times);
         assert_eq!((measurement.samples.len(), measurement.doubts), (32, vec!["unsteady".into()]));

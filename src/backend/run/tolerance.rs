@@ -1,15 +1,18 @@
 //! The tolerances that apply where the spec states none.
 
+use std::collections::BTreeSet;
+
+use super::Fault;
+use super::device::CHUNK_BYTES;
 use super::element::{Element, for_element};
-use super::fill::CHUNK_BYTES;
-use super::{Device, Fault};
 use crate::spec::ElementType;
 
-/// The `atol` for an output that should be all zeros, which has no magnitude to go by.
+/// The `atol` for an output that should be all zeros, and so has no typical magnitude.
 const ATOL_FOR_ZEROS: f64 = 1e-6;
 /// A large buffer's magnitude is taken from this many evenly spaced windows of this many bytes.
 const WINDOWS: usize = 64;
 const WINDOW_BYTES: usize = 4096;
+static ZEROS: [u8; WINDOW_BYTES] = [0; WINDOW_BYTES];
 
 /// Where the expected values come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,30 +49,74 @@ pub fn default_atol(element: ElementType, source: Source, magnitude: Option<f64>
 
 /// The lower quartile of the finite, non-zero absolute values. The mean or the maximum would let a
 /// few large elements hide errors in all the small ones.
-pub fn magnitude<D: Device>(
-    device: &mut D,
-    buffer: &D::Buffer,
+///
+/// `read` reads the expected values at an offset. The window of `first_wrong` is always sampled.
+pub fn magnitude(
+    mut read: impl FnMut(usize, &mut [u8]) -> Result<(), Fault>,
     element: ElementType,
     bytes: usize,
+    first_wrong: u64,
+    source: Source,
 ) -> Result<Option<f64>, Fault> {
     let stride = (bytes / WINDOWS).max(1).next_multiple_of(WINDOW_BYTES);
+    let mut windows: BTreeSet<_> = (0..bytes).step_by(stride).collect();
+    windows.insert(first_wrong as usize * element.bytes() / WINDOW_BYTES * WINDOW_BYTES);
     let mut values = Vec::new();
-    // The windows may miss every value of a sparse output. Then all of it is read.
-    for (stride, length) in [(stride, WINDOW_BYTES), (CHUNK_BYTES, CHUNK_BYTES)] {
-        for at in (0..bytes).step_by(stride) {
-            let mut window = vec![0; length.min(bytes - at)];
-            device.read(buffer, at, &mut window)?;
-            for_element!(element, collect(&window, &mut values));
+    let mut sample = |at: usize, length: usize, values: &mut Vec<f64>| {
+        let mut window = vec![0; length.min(bytes - at)];
+        read(at, &mut window)?;
+        for part in window.chunks(WINDOW_BYTES).filter(|part| **part != ZEROS[..part.len()]) {
+            for_element!(element, collect(part, values));
         }
-        if !values.is_empty() {
-            let quartile = (values.len() - 1) / 4;
-            return Ok(Some(*values.select_nth_unstable_by(quartile, f64::total_cmp).1));
+        Ok::<_, Fault>(())
+    };
+    for at in windows {
+        sample(at, WINDOW_BYTES, &mut values)?;
+    }
+    // The windows may miss every value of a sparse output. A baseline is not read whole for that,
+    // because it may be all zeros, and then every comparison would read it.
+    if values.is_empty() && source == Source::Spec {
+        for at in (0..bytes).step_by(CHUNK_BYTES) {
+            sample(at, CHUNK_BYTES, &mut values)?;
         }
     }
-    Ok(None)
+    let quartile = values.len().checked_sub(1).map(|last| last / 4);
+    Ok(quartile.map(|at| *values.select_nth_unstable_by(at, f64::total_cmp).1))
 }
 
 fn collect<T: Element>(bytes: &[u8], values: &mut Vec<f64>) {
     let all = bytes.chunks_exact(T::BYTES).map(|element| T::decode(element).to_f64().abs());
     values.extend(all.filter(|value| value.is_finite() && *value > 0.0));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BYTES: usize = 8 << 20;
+    /// Between two of the evenly spaced windows.
+    const NON_ZERO: u64 = 5000;
+
+    /// The magnitude of a buffer with one non-zero element, and how many bytes were read for it.
+    fn of_sparse(first_wrong: u64, source: Source) -> (Option<f64>, usize) {
+        let mut buffer = vec![0; BYTES];
+        buffer[4 * NON_ZERO as usize..][..4].copy_from_slice(&3.0_f32.to_le_bytes());
+        let mut count = 0;
+        let read = |at: usize, window: &mut [u8]| {
+            count += window.len();
+            window.copy_from_slice(&buffer[at..][..window.len()]);
+            Ok(())
+        };
+        (magnitude(read, ElementType::F32, BYTES, first_wrong, source).unwrap(), count)
+    }
+
+    #[test]
+    fn a_sparse_output_is_read_whole_only_if_the_spec_gives_it_and_no_window_has_a_value() {
+        let sampled = WINDOWS * WINDOW_BYTES;
+        for source in [Source::Spec, Source::Baseline] {
+            assert_eq!(of_sparse(NON_ZERO, source), (Some(3.0), sampled + WINDOW_BYTES));
+        }
+        assert_eq!(of_sparse(0, Source::Baseline), (None, sampled));
+        assert_eq!(of_sparse(0, Source::Spec), (Some(3.0), sampled + BYTES));
+    }
 }

@@ -1,12 +1,12 @@
-//! Judges a configuration's outputs, and says what is wrong with them.
+//! Compares a configuration's outputs with the expected ones, and describes the differences.
 
-use super::fill::CHUNK_BYTES;
+use super::device::CHUNK_BYTES;
 use super::tolerance::{Source, default_atol, default_rtol, magnitude};
 use super::{Comparison, Device, Fault, element};
 use crate::spec::{Argument, StatedTolerance, Tolerance};
 use crate::task::Readings;
 
-/// An argument's buffer, beside one that holds what it should.
+/// An argument's buffer, and a buffer with its expected content.
 pub struct Output<'a, D: Device> {
     pub argument: &'a Argument,
     pub got: &'a D::Buffer,
@@ -32,9 +32,10 @@ pub fn verify<'a, D: Device + 'a>(
 ) -> Result<Verdict, Fault> {
     let mut verdict = Verdict::default();
     for output in outputs {
-        let (comparison, tolerance) = output.judge(device, stated)?;
+        let (comparison, tolerance) = output.check(device, stated)?;
         let line = comparison.first_wrong;
-        let line = line.map(|index| output.complain(device, index, comparison.wrong, tolerance));
+        let line = line
+            .map(|index| output.describe_difference(device, index, comparison.wrong, tolerance));
         if output.source == Source::Baseline {
             verdict.differences.extend(line.transpose()?);
             continue;
@@ -52,7 +53,7 @@ pub fn verify<'a, D: Device + 'a>(
 }
 
 impl<D: Device> Output<'_, D> {
-    fn judge(
+    fn check(
         &self,
         device: &mut D,
         stated: StatedTolerance,
@@ -62,8 +63,12 @@ impl<D: Device> Output<'_, D> {
         let mut tolerance = Tolerance { atol: stated.atol.unwrap_or(0.0), rtol };
         let mut comparison = self.compare(device, tolerance)?;
         // Most outputs pass with no `atol`, and need not be read for their magnitude.
-        if comparison.wrong > 0 && stated.atol.is_none() && element.is_float() {
-            let magnitude = magnitude(device, self.expected, element, self.bytes)?;
+        if let Some(first_wrong) = comparison.first_wrong
+            && stated.atol.is_none()
+            && element.is_float()
+        {
+            let read = |at, window: &mut [u8]| device.read(self.expected, at, window);
+            let magnitude = magnitude(read, element, self.bytes, first_wrong, self.source)?;
             tolerance.atol = default_atol(element, self.source, magnitude);
             comparison = self.compare(device, tolerance)?;
         }
@@ -91,7 +96,7 @@ impl<D: Device> Output<'_, D> {
         Ok(comparison)
     }
 
-    fn complain(
+    fn describe_difference(
         &self,
         device: &mut D,
         index: u64,
@@ -106,12 +111,12 @@ impl<D: Device> Output<'_, D> {
         };
         let (got, expected) = (show(self.got)?, show(self.expected)?);
         let count = self.bytes / element.bytes();
-        let mut complaint =
+        let mut message =
             format!("{name}[{index}] is {got}, expected {expected}; {wrong} of {count} elements");
-        complaint += if wrong == 1 { " differs" } else { " differ" };
+        message += if wrong == 1 { " differs" } else { " differ" };
         if element.is_float() {
-            complaint += &format!(" (atol {atol:.1e}, rtol {rtol:e})");
+            message += &format!(" (atol {atol:.1e}, rtol {rtol:e})");
         }
-        Ok(complaint)
+        Ok(message)
     }
 }

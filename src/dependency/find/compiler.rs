@@ -14,6 +14,7 @@ use regex::Regex;
 
 use super::shell::{Scope, UNKNOWN};
 use super::{LARGEST_SCRIPT, Role, Search, has_extension, path_of, read_text};
+use crate::backend::build::in_make_rules;
 use crate::dependency::{normalize, stamp};
 use crate::process::deadline;
 
@@ -21,19 +22,19 @@ pub const SOURCES: &str =
     "c cc cpp cxx c++ cu cl hip s h hh hpp hxx cuh inc inl tpp f for f77 f90 f95 f03 f08";
 /// Sources whose headers `-M` lists without writing anything.
 const PREPROCESSED: &str = "c cc cpp cxx c++ cu hip";
-/// Options whose value is the next word, and no input.
+/// Options whose value is the next word, which is not an input file.
 const WITH_VALUE: &str = "-I -L -D -U -x -l -isystem -iquote -idirafter -arch -gencode -ccbin \
                           -Xcompiler -Xptxas -Xlinker";
 /// Options that name a file to write.
 const WITH_OUTPUT: &[&str] = &["-o", "-MF", "-MT", "-MQ"];
-const QUESTIONS_FOR_EACH_SOURCE: usize = 8;
-const ALL_QUESTIONS_WITHIN: Duration = Duration::from_secs(10);
+const QUERIES_PER_SOURCE: usize = 8;
+const TIME_FOR_ALL_QUERIES: Duration = Duration::from_secs(10);
 
 type Answer = (Vec<String>, Rc<[PathBuf]>);
 
 #[derive(Default)]
 pub struct Answers {
-    /// By directory and sources: each command that was asked, and its headers.
+    /// By directory and sources: each command that was queried, and the headers that it listed.
     asked: HashMap<String, Vec<Answer>>,
     spent: Duration,
 }
@@ -70,7 +71,7 @@ impl Search<'_> {
         let directories: Vec<_> =
             ["-iquote", "-I", "-isystem"].into_iter().flat_map(paths).collect();
 
-        let (mut question, mut sources) = (vec![program.clone()], Vec::new());
+        let (mut query, mut sources) = (vec![program.clone()], Vec::new());
         for (at, word) in words.iter().enumerate().skip(1) {
             let previous = words[at - 1].as_str();
             let is_value = WITH_VALUE.split(' ').any(|option| option == previous);
@@ -81,7 +82,7 @@ impl Search<'_> {
                 let is_mode =
                     ["-c", "-S", "-E", "-dc", "-ptx", "-cubin", "-fatbin"].contains(&word.as_str());
                 if is_value || !(is_mode || writes.iter().any(|it| word.starts_with(it))) {
-                    question.push(word.clone());
+                    query.push(word.clone());
                 }
             } else {
                 let path = self.add(word, scope, self.input, 0);
@@ -89,7 +90,7 @@ impl Search<'_> {
                 path.iter().filter(|_| is_source).for_each(|it| self.includes(it, &directories));
                 let is_asked = path.is_some() && has_extension(Path::new(word), PREPROCESSED);
                 if is_asked || previous == "-include" {
-                    question.push(word.clone());
+                    query.push(word.clone());
                 }
                 sources.extend((is_source && previous != "-include").then_some(word.as_str()));
             }
@@ -112,11 +113,12 @@ impl Search<'_> {
         };
         products.iter().for_each(|product| self.add_product(product, &words, scope));
 
-        // Fortran's modules, for one, are written without being named.
+        // Other languages may write files that the command does not name, such as Fortran's
+        // modules.
         let is_preprocessed = |source: &&str| has_extension(Path::new(source), PREPROCESSED);
         self.found.is_opaque |= !sources.iter().all(is_preprocessed);
         if sources.iter().any(is_preprocessed) {
-            for header in self.finder.compilers.headers(question, &sources, scope).iter() {
+            for header in self.finder.compilers.headers(query, &sources, scope).iter() {
                 self.add_path(header, self.input, 0);
             }
         }
@@ -148,7 +150,8 @@ impl Search<'_> {
         );
     }
 
-    /// Adds every source and build script below a directory, where no tool can say which count.
+    /// Adds every source and build script below a directory, for builds whose inputs no tool can
+    /// list.
     pub fn source_tree(&mut self, directory: &Path) {
         self.remember(format!("tree {}", directory.display()), |search| {
             let Some(files) = stamp::files_under(directory, 50_000) else {
@@ -172,37 +175,29 @@ impl Search<'_> {
 }
 
 impl Answers {
-    fn headers(&mut self, question: Vec<String>, sources: &[&str], scope: &Scope) -> Rc<[PathBuf]> {
+    fn headers(&mut self, query: Vec<String>, sources: &[&str], scope: &Scope) -> Rc<[PathBuf]> {
         let key = format!("{} {sources:?}", scope.directory.display());
-        let left = ALL_QUESTIONS_WITHIN.saturating_sub(self.spent);
+        let left = TIME_FOR_ALL_QUERIES.saturating_sub(self.spent);
         if left.is_zero() && !self.asked.contains_key(&key) {
             return Rc::default();
         }
         let asked = self.asked.entry(key).or_default();
-        let is_full = asked.len() >= QUESTIONS_FOR_EACH_SOURCE || left.is_zero();
-        let same = asked.iter().find(|(known, _)| *known == question);
+        let is_full = asked.len() >= QUERIES_PER_SOURCE || left.is_zero();
+        let same = asked.iter().find(|(known, _)| *known == query);
         if let Some((_, headers)) = same.or(asked.first().filter(|_| is_full)) {
             return headers.clone();
         }
-        let mut command = Command::new(&question[0]);
-        command.args(&question[1..]).arg("-M");
+        let mut command = Command::new(&query[0]);
+        command.args(&query[1..]).arg("-M");
         // A header that the build generates may not be there yet.
-        command.args((!question[0].contains("nvcc")).then_some("-MG"));
+        command.args((!query[0].contains("nvcc")).then_some("-MG"));
         command.current_dir(&scope.directory).envs(scope.exported());
         let began = Instant::now();
         let rules = deadline::run(&mut command, "", left).map(|it| it.stdout).unwrap_or_default();
         self.spent += began.elapsed();
-        let names = prerequisites(&rules).into_iter();
+        let names = in_make_rules(&rules).into_iter();
         let headers: Rc<[PathBuf]> = names.map(|name| scope.directory.join(name)).collect();
-        asked.push((question, headers.clone()));
+        asked.push((query, headers.clone()));
         headers
     }
-}
-
-/// The names after the colons in a compiler's rules for make.
-fn prerequisites(rules: &str) -> Vec<String> {
-    let rules =
-        rules.replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
-    let lists = rules.lines().filter_map(|rule| Some(rule.split_once(": ")?.1));
-    lists.flat_map(str::split_whitespace).map(|name| name.replace('\0', " ")).collect()
 }

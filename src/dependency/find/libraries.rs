@@ -13,7 +13,8 @@ const MOST_PROGRAMS: usize = 256;
 const LIMIT: Duration = Duration::from_secs(5);
 
 impl Search<'_> {
-    /// Adds those below the working directory or the home directory. Others are the site's.
+    /// Adds the libraries below the working directory or the home directory. The others are the
+    /// site's.
     pub fn libraries(&mut self, program: &Path, scope: &Scope) {
         let known = &mut self.finder.libraries;
         if !known.contains_key(program) && known.len() < MOST_PROGRAMS {

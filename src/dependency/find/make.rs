@@ -16,9 +16,10 @@ use crate::process::{deadline, find_program};
 
 /// In the order that make looks for them.
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
-/// Further commands that differ only in their numbers are taken to read the same files.
-const QUESTIONS_ALIKE: usize = 32;
-const ALL_QUESTIONS_WITHIN: Duration = Duration::from_secs(15);
+/// After this many commands that differ only in numbers, the rest are assumed to read the same
+/// files.
+const MOST_SIMILAR_QUERIES: usize = 32;
+const TIME_FOR_ALL_QUERIES: Duration = Duration::from_secs(15);
 const LONGEST_ANSWER: u64 = 64 << 20;
 
 /// What a build would do if nothing were up to date. Names start from its directory.
@@ -28,14 +29,14 @@ struct Plan {
     sources: Vec<String>,
     targets: Vec<String>,
     /// A target is built again only if it is older than its sources.
-    goes_by_times: bool,
+    uses_timestamps: bool,
 }
 
 type Answer = (String, Option<Rc<Plan>>);
 
 #[derive(Default)]
 pub struct Answers {
-    /// By the question without its digits: each question, and its answer.
+    /// Each query and its result, grouped by the query's text without digits.
     asked: HashMap<String, Vec<Answer>>,
     spent: Duration,
 }
@@ -125,7 +126,7 @@ impl Search<'_> {
             let built =
                 all.lines().filter_map(|line| line.rsplit_once(": ")).filter(|it| it.1 != "phony");
             let targets: Vec<String> = built.map(|(name, _)| name.into()).collect();
-            Some(Plan { commands, sources: inputs, targets, goes_by_times: false })
+            Some(Plan { commands, sources: inputs, targets, uses_timestamps: false })
         });
     }
 
@@ -170,16 +171,16 @@ impl Search<'_> {
         make_plan: impl FnOnce(&mut dyn FnMut(&[String]) -> Option<String>) -> Option<Plan>,
     ) {
         let environment: Vec<_> = scope.exported().collect();
-        let question = format!("{} {words:?} {environment:?}", scope.directory.display());
-        let shape: String = question.chars().filter(|c| !c.is_ascii_digit()).collect();
+        let query = format!("{} {words:?} {environment:?}", scope.directory.display());
+        let shape: String = query.chars().filter(|c| !c.is_ascii_digit()).collect();
         let run = |search: &mut Self| {
-            let Some(plan) = search.plan(&shape, question, words, scope, make_plan) else {
+            let Some(plan) = search.plan(&shape, query, words, scope, make_plan) else {
                 search.found.is_opaque = true;
                 return;
             };
             plan.targets.iter().for_each(|name| drop(search.add(name, scope, Role::Written, 0)));
             plan.sources.iter().for_each(|name| search.add_build_file(name, scope));
-            if plan.goes_by_times && !search.has_cleaned {
+            if plan.uses_timestamps && !search.has_cleaned {
                 let paths = plan.targets.iter().map(|name| normalize(&scope.directory.join(name)));
                 search.found.reused.extend(paths);
             }
@@ -188,7 +189,7 @@ impl Search<'_> {
             for command in &plan.commands {
                 search.shell(command, &mut scope.clone());
             }
-            // The times of a project's files, and not its commands, tell when CMake runs again.
+            // CMake runs again when a project file changes, which the build's commands do not show.
             let cache =
                 read_text(&scope.directory.join("CMakeCache.txt"), 1 << 20).unwrap_or_default();
             if let Some(home) =
@@ -204,16 +205,16 @@ impl Search<'_> {
     fn plan(
         &mut self,
         shape: &str,
-        question: String,
+        query: String,
         words: &[String],
         scope: &Scope,
         make_plan: impl FnOnce(&mut dyn FnMut(&[String]) -> Option<String>) -> Option<Plan>,
     ) -> Option<Rc<Plan>> {
         let Answers { asked, spent } = &mut self.finder.plans;
-        let left = ALL_QUESTIONS_WITHIN.saturating_sub(*spent);
+        let left = TIME_FOR_ALL_QUERIES.saturating_sub(*spent);
         let alike = asked.get(shape).map_or(&[][..], |alike| alike);
-        let is_full = alike.len() >= QUESTIONS_ALIKE || left.is_zero();
-        let same = alike.iter().find(|(known, _)| *known == question);
+        let is_full = alike.len() >= MOST_SIMILAR_QUERIES || left.is_zero();
+        let same = alike.iter().find(|(known, _)| *known == query);
         if let Some((_, plan)) = same.or(alike.first().filter(|_| is_full)) {
             return plan.clone();
         }
@@ -231,13 +232,13 @@ impl Search<'_> {
         let plan = make_plan(&mut ask).map(Rc::new);
         *spent += began.elapsed();
         if is_late {
-            let limit = ALL_QUESTIONS_WITHIN.as_secs();
+            let limit = TIME_FOR_ALL_QUERIES.as_secs();
             self.finder
                 .warnings
                 .insert(format!("{} did not list its files within {limit} s", words[0]));
         }
         if !left.is_zero() {
-            asked.entry(shape.into()).or_default().push((question, plan.clone()));
+            asked.entry(shape.into()).or_default().push((query, plan.clone()));
         }
         plan
     }
@@ -261,7 +262,7 @@ impl Search<'_> {
     }
 }
 
-/// Not make's own: it carries a command line's variables to the makes of its recipes.
+/// Our own variable. It passes a command line's variables to the makes that its recipes start.
 const VARIABLES: &str = "KTUNE_MAKE_VARIABLES";
 
 /// Reads the output of `make -np`: the commands, and then a paragraph for each file.
@@ -291,6 +292,6 @@ fn read_database(text: &str) -> Option<Plan> {
             plan.sources.push(name.into());
         }
     }
-    plan.goes_by_times = !always_built.iter().any(|name| prerequisites.contains(name));
+    plan.uses_timestamps = !always_built.iter().any(|name| prerequisites.contains(name));
     Some(plan)
 }

@@ -58,7 +58,7 @@ pub struct Found {
     pub reused: Vec<PathBuf>,
 }
 
-/// Keeps what is learnt from one command for the next.
+/// Caches results from one command for the next.
 pub struct Finder {
     base: Rc<Path>,
     steps: u64,
@@ -70,7 +70,7 @@ pub struct Finder {
     remembered: HashMap<String, Rc<[Dependency]>>,
     compilers: compiler::Answers,
     plans: make::Answers,
-    /// Tools that gave no answer, for the user.
+    /// Warnings for the user about tools that did not answer.
     pub warnings: BTreeSet<String>,
     /// Some command has used `KTUNE_TASK` or a parameter's variable.
     pub uses_job_variables: bool,
@@ -83,7 +83,7 @@ struct Search<'a> {
     found: Found,
     /// The scripts that are being read.
     open: Vec<PathBuf>,
-    /// The role of a file that is read now. Once a program has run, it may have written any.
+    /// The role of a file that is read now. After any program has run, the file may be its output.
     input: Role,
     /// Files have been removed or touched, so make may have everything to build again.
     has_cleaned: bool,
@@ -162,7 +162,7 @@ impl Finder {
         Found { files: merge(search.found.files), ..search.found }
     }
 
-    /// Asks the file system little where a million lines name files in one directory.
+    /// Lists a directory once instead of calling `stat` for each of a million lines.
     fn exists(&mut self, path: &Path) -> bool {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
             return path.exists();
@@ -290,7 +290,7 @@ impl Search<'_> {
         self.finder.steps += 1;
         let exists = self.finder.exists(path);
         let file = Dependency { usage, ..Dependency::new(&self.finder.base, path, role) };
-        // Where the command runs, and the directories above it, hold far more than its inputs.
+        // The working directory and those above it contain far more than the command's inputs.
         let is_above = file.name.split('/').all(|part| part == ".." || part.is_empty());
         let is_wanted = exists || self.observer.knows(&file.name);
         if is_wanted && !is_above && !self.finder.base.starts_with(path) {

@@ -350,7 +350,7 @@ impl Search<'_> {
                 self.arguments(&words[..at], 1, &scope);
                 return self.python_command(&words[at - 1..], &scope);
             } else if word.contains('/') {
-                // A program that is yet to be built is not there.
+                // A program that is still to be built does not exist yet.
                 let path = scope.directory.join(word);
                 if is_executable(&path) || (!path.exists() && !previous.starts_with('-')) {
                     start = Some(at);
@@ -460,7 +460,7 @@ impl Search<'_> {
     fn argument(&mut self, name: &str, is_input: bool, is_output: bool, usage: u64, scope: &Scope) {
         let Some(path) = path_of(name, scope) else { return };
         let is_directory = self.finder.exists(&path) && path.is_dir();
-        // Scripts name many directories that are no inputs.
+        // Scripts name many directories that are not inputs.
         if is_directory && !is_input && scope.script.is_some() {
             return;
         }

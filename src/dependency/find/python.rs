@@ -184,7 +184,7 @@ impl Search<'_> {
     }
 }
 
-/// What the imports of the same code may differ by.
+/// The state that can make the same code import different modules.
 fn context(scope: &Scope) -> String {
     let listed = scope.sets("PYTHONPATH").then(|| scope.variable("PYTHONPATH")).flatten();
     format!("{} {}", scope.directory.display(), listed.unwrap_or_default())

@@ -8,7 +8,7 @@ use super::syntax::{self, Item, Redirect, Simple, unit_length};
 use super::{Role, Search};
 use crate::spec::PARAMETER_PREFIX;
 
-/// Stands in a word for text that is known only when the command runs.
+/// A placeholder in a word, for text that is known only when the command runs.
 pub const UNKNOWN: char = '\u{1}';
 const KEYWORDS: &[&str] = &["if", "then", "else", "elif", "while", "until", "do", "!", "{"];
 const MOST_TURNS: usize = 64;

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::SharingError;
 use super::child::{Opened, Order, SmPartition, Timing};
-use crate::backend::build;
+use crate::backend::cuda;
 use crate::gpu::mps::{self, Daemon, MpsError};
 use crate::gpu::{Gpu, Inventory, Need, Share, SlotPlan, SlotRequest};
 use crate::process::{self, Environment, deadline};
@@ -42,7 +42,7 @@ impl Bench {
         let only = Inventory { gpus: vec![gpu.clone()], ..inventory.clone() };
         let plan = SlotPlan::new(share, &only, &SlotRequest::default(), Need::Gpu)?;
         let target = Target(gpu.arch.clone().unwrap_or_default());
-        let compiled = build::compile_cuda(include_str!("load.cu"), &target, &["load"])?;
+        let compiled = cuda::compile_cuda(include_str!("load.cu"), &target, &["load"])?;
         let artifact = NamedTempFile::with_prefix("ktune-doctor-")?;
         compiled.write(artifact.path())?;
         Ok(Self {

@@ -7,7 +7,7 @@ use super::consensus::Consensus;
 use super::finals::{Candidates, EarlierRound, Finals};
 use super::forecast::{Forecast, LOOKAHEAD};
 use super::problem::{Problem, TuningSettings};
-use super::restoring::Restored;
+use super::restored::Restored;
 use super::standings::{Standing, Standings};
 use crate::driver::cluster::DeviceId;
 use crate::driver::cost::Cost;

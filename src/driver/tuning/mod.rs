@@ -23,6 +23,7 @@ mod intake;
 mod past;
 mod pinned_tasks;
 mod problem;
+mod restored;
 mod restoring;
 mod rounds;
 mod sanity;

@@ -1,12 +1,12 @@
 //! Restores a search from the journal's results.
 
-use std::collections::{BTreeMap, HashSet};
 use std::hash::BuildHasher;
 
 use super::consensus::Evaluation;
 use super::finals::EarlierRound;
 use super::group::{Group, lessons};
 use super::problem::{Problem, TuningSettings};
+use super::restored::Failure;
 use super::standings::Standing;
 use crate::driver::cluster::{DeviceId, device_name};
 use crate::driver::cost::Cost;
@@ -19,25 +19,6 @@ use crate::task::{Outcome, Timeline};
 /// Failures that took longer than this many seconds are tried again only after the new work. A job
 /// that is requeued might otherwise spend all its time on them.
 const QUICK_FAILURE: f64 = 60.0;
-
-/// The journal's results, kept until a device of the class joins.
-#[derive(Default)]
-pub struct Restored {
-    /// Hashes in place of configurations, since a journal may hold millions.
-    successes: HashSet<u64>,
-    /// A failure may be followed by a result that replaces it.
-    failures: BTreeMap<Config, Failure>,
-    /// Successes that no vote has confirmed. A later entry may declare them wrong.
-    unconfirmed: BTreeMap<Config, (Evaluation, Standing)>,
-    /// Entries whose values change under the current metrics and objective.
-    rescored: BTreeMap<Config, Entry>,
-}
-
-struct Failure {
-    outcome: Outcome,
-    is_retried: bool,
-    seconds: f64,
-}
 
 impl Group {
     pub fn restore(

@@ -78,7 +78,8 @@ impl Build {
                 // `#pragma unroll` takes a constant, but does not expand a macro. At 0 it is
                 // ignored, which gives the code that tuning got by removing it.
                 Some(text)
-                    if backend == BackendKind::Cuda && self.unroll_factors.contains(name) =>
+                    if backend.info().unroll_needs_constants
+                        && self.unroll_factors.contains(name) =>
                 {
                     format!("constexpr int {name} = {text};")
                 }

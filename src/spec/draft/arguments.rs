@@ -3,9 +3,9 @@
 use super::drafter::Drafter;
 use super::guesses;
 use crate::expr::{Expr, Scope};
+use crate::spec::ElementType;
 use crate::spec::source::outline::Declaration;
 use crate::spec::yaml::emit_scalar;
-use crate::spec::{BackendKind, ElementType};
 
 impl Drafter<'_> {
     pub fn write_arguments(&self, lines: &mut Vec<String>) {
@@ -37,7 +37,7 @@ impl Drafter<'_> {
             lines.push(format!("  - {{name: {name}, type: {element}, {rest}}}{note}"));
         }
         for declaration in
-            self.outline.constants.iter().filter(|_| self.backend == BackendKind::Cuda)
+            self.outline.constants.iter().filter(|_| self.backend.info().constants_are_symbols)
         {
             let (element, note) = self.element(declaration);
             let size = self.constant_size(declaration);

@@ -83,7 +83,7 @@ impl<'a> Drafter<'a> {
         drafter
     }
 
-    /// An extent that is multiplied is the length of a row, so the buffers have several axes.
+    /// Guesses the buffers' number of axes. A size that is multiplied is probably a row length.
     fn guess_rank(&self, body: &[&str]) -> usize {
         let is_extent = |name: &&str| {
             guesses::is_extent(name)
@@ -185,9 +185,10 @@ impl<'a> Drafter<'a> {
             lines.push(format!("  # {}: {hint}", names[..names.len().min(8)].join(", ")));
         }
         let product = self.parameters.keys().take(2).cloned().collect::<Vec<_>>().join(" * ");
-        let example = match self.backend {
-            BackendKind::Cuda | BackendKind::OpenCl => format!("{product} <= 1024"),
-            _ => format!("{n} % ({product}) == 0"),
+        let example = if self.backend.info().launches_on_device {
+            format!("{product} <= 1024")
+        } else {
+            format!("{n} % ({product}) == 0")
         };
         lines.push(format!(
             "\n# restrictions:   # conditions that every configuration must meet\n#   - {example}"

@@ -26,7 +26,7 @@ pub fn is_extent(name: &str) -> bool {
         && !has_any(name, OTHERWISE)
 }
 
-/// Whether a macro of this name is likely the problem's size, and no choice to tune.
+/// Whether a macro of this name is likely the problem size, and not a parameter to tune.
 pub fn is_size_macro(name: &str) -> bool {
     is_extent(name)
         && !is_tuning_knob(name)
@@ -82,7 +82,7 @@ pub fn is_tuning_knob(name: &str) -> bool {
         || has_any(name, &["tile", "block", "unroll", "chunk", "use_", "vec", "pad"])
 }
 
-/// A list in YAML. The first value is the plainest, since it is the one that others are held to.
+/// A list in YAML. The simplest value comes first, because the others are compared with it.
 pub fn values(name: &str, how: &Use, on_device: bool) -> String {
     let usual = match how {
         Use::Type => return "[float]".into(),
@@ -98,7 +98,7 @@ pub fn values(name: &str, how: &Use, on_device: bool) -> String {
     usual.into()
 }
 
-/// The source's own value first, then its neighbours if it is one to tune.
+/// The source's default value, followed by nearby values if the macro looks tunable.
 fn around(name: &str, fallback: &str) -> String {
     match Value::parse_number(fallback.trim_matches(['(', ')'])) {
         Some(Value::Int(own @ (0 | 1)))

@@ -21,7 +21,7 @@ pub enum Use {
 #[derive(Default)]
 pub struct Macros {
     pub open: IndexMap<String, Use>,
-    /// Numbers that the source defines whatever it is given.
+    /// Numeric macros that the source always defines itself.
     pub fixed: Vec<String>,
     /// Tested only by `#ifdef`, so that any value turns them on.
     pub flags: Vec<String>,
@@ -74,7 +74,7 @@ pub fn find(outlines: &[Outline]) -> Macros {
     {
         macros.open.entry(name).or_insert(how);
     }
-    // A flag that is kept counts as declared, which drops its repeats.
+    // Marking a flag as declared removes its later repeats.
     macros.flags.retain(|name| {
         is_open_name(name) && !macros.open.contains_key(name) && declared.insert(name.clone())
     });
@@ -190,7 +190,7 @@ fn read_directives(
                 let text =
                     line["define".len()..].trim_start().strip_prefix(name).unwrap_or_default();
                 if text.to_lowercase().contains("pragma") {
-                    // Its words are the compiler's, not C's.
+                    // The words of a pragma are not C identifiers.
                 } else if text.starts_with('(') {
                     let (arguments, body) =
                         body.split_at(body.iter().position(|&token| token == ")").unwrap_or(0));

@@ -19,7 +19,7 @@ pub struct Draft {
     pub yaml: String,
     /// The function that it tunes.
     pub kernel: String,
-    /// The others that it could have been.
+    /// The other functions that could be tuned.
     pub others: Vec<String>,
     /// What must change in the source before it can be tuned.
     pub warning: Option<String>,
@@ -42,7 +42,7 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
     };
     let main = outlines.iter().find(is_here).or(with_kernel).or(outlines.first());
     let main = main.ok_or_else(|| refuse("it is empty".into()))?;
-    let on_device = backend.launches_on_device();
+    let on_device = backend.info().launches_on_device;
     let is_entry = |function: &&Function| {
         if on_device { function.is_kernel } else { !function.is_private && function.name != "main" }
     };
@@ -55,7 +55,7 @@ pub fn draft(path: &Path, wanted: Option<&str>) -> Result<Draft, SpecError> {
                 refuse(format!("it defines no `{wanted}`; its kernels are {}", names().join(", ")))
             })?
         }
-        None => likeliest(&entries, on_device).ok_or_else(|| refuse(no_kernel(backend).into()))?,
+        None => likeliest(&entries, on_device).ok_or_else(|| refuse(no_kernel(backend)))?,
     };
     if backend == BackendKind::Cuda && !function.is_kernel {
         backend = BackendKind::NvccHost;
@@ -88,14 +88,12 @@ fn likeliest<'a>(entries: &[&'a Function], on_device: bool) -> Option<&'a Functi
     chosen.or(entries.first()).copied()
 }
 
-fn no_kernel(backend: BackendKind) -> &'static str {
-    match backend {
-        BackendKind::Cuda => "it defines no `__global__` function",
-        BackendKind::OpenCl => "it defines no `__kernel` function",
-        _ => {
-            "it defines no function that is not static or `main`; a whole program is tuned with a \
-             `command:` spec"
-        }
+fn no_kernel(backend: BackendKind) -> String {
+    match backend.info().kernel_keyword {
+        Some(keyword) => format!("it defines no `{keyword}` function"),
+        None => "it defines no function that is not static or `main`; a whole program is tuned \
+                 with a `command:` spec"
+            .into(),
     }
 }
 

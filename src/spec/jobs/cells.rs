@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 
-/// Bytes that UTF-8 never has. `END` follows each value. `JUMP` and two bytes of seven bits give
-/// the column of a value that is not in the next one.
+/// Bytes that never occur in UTF-8. `END` follows each value. `JUMP` and two 7-bit bytes give the
+/// column of a value that does not follow the previous column.
 const END: u8 = 0xff;
 const JUMP: u8 = 0xfe;
 

@@ -8,7 +8,7 @@ use super::list::Source;
 use super::script::{self, Effect};
 use super::{JobList, JobSpec, LARGEST_FILE_MIB, LONGEST_LINE, Limit};
 use crate::expr::nearest;
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::text::TextFile;
 use crate::spec::words::is_in_word;
 use crate::spec::{CommandLine, SpecError};
@@ -78,7 +78,7 @@ impl Lines {
 
 fn is_script(span: Range<usize>, why: &str) -> Flaw {
     Flaw::new(span, format!("this looks like a script, not a list of jobs: {why}"))
-        .help(script::CURE)
+        .help(script::HELP)
 }
 
 /// Finds the jobs' lines. It does little else, so that a list past a limit is refused quickly.
@@ -139,8 +139,8 @@ fn next_line(text: &str, from: usize) -> Checked<Option<Line<'_>>> {
     Ok(None)
 }
 
-/// As in the shell, a `\` that ends a comment joins nothing, or the next job would vanish into it.
-/// Settings may go on, though.
+/// As in the shell, a `\` at the end of a comment does not continue the line; the next job would
+/// become part of the comment. A `#ktune` comment is the exception.
 fn is_continued(line: &str) -> bool {
     let backslashes = line.len() - line.trim_end_matches('\\').len();
     // Outside a comment, a lone `\` at the end leaves the words unfinished.
@@ -156,8 +156,8 @@ fn settings_at(line: &str) -> Option<usize> {
     comments.find(|&at| shlex::split(&line[..at]).is_some())
 }
 
-/// What follows the mark. In capitals, or with a colon or a space, it may be prose, and so counts
-/// only before a setting or a misspelt one.
+/// The settings after `#ktune`. Written in capitals or with a colon or a space, the mark may be an
+/// ordinary comment, so it then counts only if a setting's name or a misspelling of one follows.
 fn settings_in(comment: &str) -> Option<&str> {
     let (word, rest) = comment.strip_prefix('#')?.trim_start().split_at_checked(MARK.len() - 1)?;
     if comment.starts_with(MARK) && rest.chars().next().is_none_or(char::is_whitespace) {

@@ -1,8 +1,8 @@
-//! All the jobs of a batch, in a few bytes each beside their text. A job is made when asked for.
+//! The jobs of a batch: their text and a few bytes each. A `JobSpec` is created on demand.
 
 use super::JobSpec;
 use crate::spec::Digest;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 
 /// The most jobs in one run, with their repeats.
 pub const MOST_JOBS: usize = 10_000_000;
@@ -40,7 +40,7 @@ pub struct JobList {
 }
 
 impl JobList {
-    /// Makes every job once, so that a fault is found before any job runs.
+    /// Creates every job once, so that an error is found before any job runs.
     pub(super) fn check(source: &dyn Source) -> Checked<Checks> {
         let mut demands = Vec::with_capacity(source.count());
         let mut by_digest = Vec::with_capacity(source.count());
@@ -77,12 +77,13 @@ impl JobList {
         &self.demands
     }
 
-    /// How many jobs with this digest stand before the position.
+    /// How many jobs with this digest come before the position.
     pub fn occurrence(&self, digest: &Digest, at: usize) -> usize {
         self.rank(prefix(digest) | at as u128) - self.rank(prefix(digest))
     }
 
-    /// The position of the job that has so many jobs with the same digest before it.
+    /// The position of the job with this digest that follows `occurrence` others with the same
+    /// digest.
     pub fn find(&self, digest: &Digest, occurrence: usize) -> Option<usize> {
         let found = self.by_digest.get(self.rank(prefix(digest)).checked_add(occurrence)?)?;
         u32::try_from(found ^ prefix(digest)).ok().map(|at| at as usize)

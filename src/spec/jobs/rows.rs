@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cells::{Cells, Rows};
 use super::{LONGEST_LINE, Limit};
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::words::is_identifier;
 
 const MOST_COLUMNS: usize = 1024;
@@ -120,12 +120,12 @@ impl Layout {
         span: &Range<usize>,
     ) -> Checked<Vec<&'a str>> {
         let flaw = |message: String| Flaw::new(span.clone(), message);
-        let is_stray = |(at, field): (usize, &str)| {
+        let is_unnamed = |(at, field): (usize, &str)| {
             // pandas and R number the rows in a first column with no name.
             let is_row_number = at == 0 && field.parse::<u64>().is_ok();
             !field.is_empty() && self.named.binary_search(&at).is_err() && !is_row_number
         };
-        if self.named.last() >= Some(&record.len()) || record.iter().enumerate().any(is_stray) {
+        if self.named.last() >= Some(&record.len()) || record.iter().enumerate().any(is_unnamed) {
             let message = match (record.len(), self.width) {
                 (fields, width) if fields == width => {
                     "this row has a value in a column with no name".into()

@@ -1,5 +1,5 @@
-//! Tells a script from a list of jobs. The lines of a script depend on each other, and must not
-//! each run in a shell of their own.
+//! Detects a script that was given as a list of jobs. The lines of a script depend on each other,
+//! so they must not run in separate shells.
 
 use super::syntax;
 use crate::spec::words::is_identifier;
@@ -8,11 +8,11 @@ use crate::spec::words::is_identifier;
 const DIRECTIVES: [&str; 9] =
     ["#SBATCH", "#PBS", "#BSUB", "#$", "#MSUB", "#COBALT", "#FLUX:", "#OAR", "#PJM"];
 
-pub const CURE: &str = "each line of a job list runs in a shell of its own; put a job's steps on \
+pub const HELP: &str = "each line of a job list runs in a shell of its own; put a job's steps on \
                         one line with `&&`, or run a script as one job with `ktune-slurm run -- \
                         bash FILE`";
 
-/// The mark by which this comment shows that its file is a script.
+/// The `#!` or the batch directive in this comment, which shows that the file is a script.
 pub fn mark(comment: &str, is_first: bool) -> Option<&'static str> {
     let interpreter = comment.strip_prefix("#!").filter(|_| is_first);
     if interpreter.is_some_and(|path| path.trim_start().starts_with('/')) {

@@ -7,7 +7,7 @@ use super::rows::{self, Table};
 use super::{JobList, JobSpec, LARGEST_FILE_MIB, Limit, yaml_rows};
 use crate::expr::Value;
 use crate::spec::command::PARAMETER_PREFIX;
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::template::{Part, placeholders, shell_script};
 use crate::spec::text::TextFile;
 use crate::spec::words::only_match;
@@ -16,7 +16,7 @@ use crate::spec::{CommandLine, SpecError, yaml};
 const SETTING_PREFIX: &str = "ktune_";
 const SETTINGS: [&str; 4] = ["ktune_gpus", "ktune_timeout", "ktune_retries", "ktune_background"];
 
-/// Each value fills in its word letter for letter, and no shell reads it.
+/// Values are inserted exactly as written, and no shell interprets them.
 pub fn from_table(table: &Path, template: &[String], limit: Limit) -> Result<JobList, SpecError> {
     if template.is_empty() {
         return Err(SpecError::new("a table needs a command, such as `-- ./solver --tile {tile}`"));

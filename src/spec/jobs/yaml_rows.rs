@@ -4,7 +4,7 @@ use super::Limit;
 use super::cells::{self, Cells, Rows};
 use super::rows::{Table, column_name};
 use crate::expr::{Scope, Value};
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::words::{has_word, is_identifier};
 use crate::spec::yaml::{self, Entry, Quota, Yaml};
 
@@ -87,7 +87,7 @@ fn add_row(row: &Yaml, table: &mut Table, rows: &mut Rows) -> Checked<()> {
 fn column(entry: &Entry, quota: &mut Quota) -> Checked<Vec<Box<str>>> {
     let node = &entry.value;
     let computed = match node.items() {
-        // YAML has taken the brackets of `[2**i for i in range(5)]` for its own.
+        // YAML has parsed the brackets of `[2**i for i in range(5)]` as a list.
         [only] if node.is_list() && !only.is_quoted() && is_comprehension(only.text()?) => {
             Some(evaluate(&Yaml::scalar(&format!("[{}]", only.text()?), &only.span), quota)?)
         }

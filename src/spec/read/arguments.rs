@@ -6,7 +6,7 @@ use super::reader::Reader;
 use crate::expr::{Expr, Value};
 use crate::spec::argument::{ArgumentSpec, BufferSpec, Check, FillSpec, Shape, Storage};
 use crate::spec::element::NAMES;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::words::is_identifier;
 use crate::spec::yaml::Yaml;
 use crate::spec::{BackendKind, ElementType};
@@ -54,7 +54,7 @@ pub fn read(
             node.optional("symbol", symbol_name)?.filter(|_| buffer.place == Storage::Global);
         let argument =
             |name, buffer| ArgumentSpec { name, element, shape: Shape::Buffer(Box::new(buffer)) };
-        let copy = copy.filter(|_| backend == BackendKind::Cuda).map(|symbol| {
+        let copy = copy.filter(|_| backend.info().constants_are_symbols).map(|symbol| {
             let copy =
                 BufferSpec { place: Storage::Symbol(symbol), check: Check::None, ..buffer.clone() };
             argument(format!("{name} (constant copy)"), copy)
@@ -67,8 +67,7 @@ pub fn read(
 fn element_type(node: &Yaml, backend: BackendKind) -> Checked<(ElementType, u64)> {
     let text = node.text()?;
     match ElementType::from_name(text) {
-        // OpenCL pads a vector of three to four.
-        Some((element, 3)) if backend == BackendKind::OpenCl => Ok((element, 4)),
+        Some((element, 3)) if backend.info().pads_vectors => Ok((element, 4)),
         Some(found) => Ok(found),
         None if text.contains('*') => Err(node
             .flaw(format!("unknown type `{text}`"))
@@ -113,7 +112,7 @@ fn buffer(
     let lanes = stated.map_or(1, |(_, lanes)| lanes);
     let mut fills = Fills { reader, generators, name, element: stated.map(|(element, _)| element) };
     let mut read = |key| node.optional(key, |fill| fills.read(fill));
-    // Either may be the `.npy` file that gives the other its type.
+    // `fill` or `expected` may be a `.npy` file, which then gives the type to the other.
     let (fill, expected) = match read("fill") {
         Ok(fill) => (fill, read("expected")?),
         Err(flaw) => {
@@ -159,7 +158,7 @@ fn buffer(
 }
 
 fn place(node: &Yaml, name: &str, backend: BackendKind) -> Checked<Storage> {
-    if !backend.launches_on_device() {
+    if !backend.info().launches_on_device {
         keys::refuse(node, &["symbol"], "is for CUDA's constant memory")?;
     }
     let Some(memory) = node.get("memory") else { return Ok(Storage::Global) };
@@ -169,17 +168,19 @@ fn place(node: &Yaml, name: &str, backend: BackendKind) -> Checked<Storage> {
         ("local", AddressSpace::Local),
         ("shared", AddressSpace::Local),
     ];
-    match (memory.choice("memory", &spaces)?, backend) {
-        (AddressSpace::Global, _) => Ok(Storage::Global),
-        (AddressSpace::Constant, BackendKind::Cuda | BackendKind::OpenCl) => {
+    match memory.choice("memory", &spaces)? {
+        AddressSpace::Global => Ok(Storage::Global),
+        _ if !backend.info().launches_on_device => {
+            Err(memory.flaw("a host kernel has only global memory"))
+        }
+        AddressSpace::Constant => {
             let named = node.get("symbol").or(node.get("name"));
             Ok(Storage::Symbol(named.map(symbol_name).transpose()?.unwrap_or_else(|| name.into())))
         }
-        (AddressSpace::Local, BackendKind::OpenCl) => Ok(Storage::Local),
-        (AddressSpace::Local, BackendKind::Cuda) => Err(memory
+        AddressSpace::Local if backend.info().has_local_arguments => Ok(Storage::Local),
+        AddressSpace::Local => Err(memory
             .flaw("in CUDA, shared memory is not an argument")
             .help("write `shared_memory: BYTES` at the top of the spec")),
-        _ => Err(memory.flaw("a host kernel has only global memory")),
     }
 }
 

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::reader::Reader;
 use crate::expr::Value;
+use crate::process::find_program;
 use crate::spec::command::CommandSpec;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::template::{Template, shell_script};
 use crate::spec::words::is_identifier;
 use crate::spec::yaml::Yaml;
@@ -89,13 +90,13 @@ fn read_words(
     Ok(words)
 }
 
-/// A value may be pasted into a script only if no shell can take it for more than a word.
+/// Allows a value in a shell script only if it has no character that a shell would interpret.
 fn check_script(reader: &Reader, node: &Yaml, script: &Template) -> Checked<()> {
-    let is_inert = |value: &Value| {
+    let is_shell_safe = |value: &Value| {
         value.to_string().chars().all(|c| c.is_ascii_alphanumeric() || "_-+.,:/=@%".contains(c))
     };
     for parameter in script.slots().filter_map(|slot| reader.names.parameters.get(slot)) {
-        if let Some(value) = parameter.values.iter().find(|value| !is_inert(value)) {
+        if let Some(value) = parameter.values.iter().find(|value| !is_shell_safe(value)) {
             let name = &parameter.name;
             return Err(node
                 .flaw(format!("the shell would run {}, a value of `{name}`, as code", value.repr()))
@@ -107,8 +108,7 @@ fn check_script(reader: &Reader, node: &Yaml, script: &Template) -> Checked<()> 
 
 fn check_program(reader: &mut Reader, node: &Yaml, program: &str) -> Checked<()> {
     if !program.contains('/') {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        if std::env::split_paths(&path).all(|directory| !directory.join(program).is_file()) {
+        if find_program(program).is_none() {
             let flaw = node.flaw(format!("`{program}` is not on this machine's PATH"));
             let is_beside = reader.directory.join(program).is_file();
             reader.warnings.push(if is_beside {

@@ -4,7 +4,7 @@ use super::geometry::block_names;
 use super::reader::Reader;
 use crate::expr::Value;
 use crate::spec::SourceFile;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::geometry::Geometry;
 use crate::spec::kernel::{Define, GRID_NAMES};
 use crate::spec::source::outline::Outline;

@@ -4,7 +4,7 @@ use super::keys;
 use super::reader::Reader;
 use crate::expr::{Expr, Value, nearest};
 use crate::spec::argument::FillSpec;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::source::gather::normalize;
 use crate::spec::yaml::Yaml;
 use crate::spec::{Digest, ElementType, data_file};
@@ -19,14 +19,15 @@ pub struct Fills<'a> {
     pub reader: &'a mut Reader,
     pub generators: &'a mut Vec<Expr>,
     pub name: &'a str,
-    /// A `.npy` file gives it, where the argument does not.
+    /// The argument's type. If none is stated, a `.npy` file sets it.
     pub element: Option<ElementType>,
 }
 
 impl Fills<'_> {
     pub fn read(&mut self, node: &Yaml) -> Checked<FillSpec> {
         let int = |value| Expr::constant(Value::Int(value));
-        // From the name, so that buffers differ and keep their content when others are added.
+        // The seed comes from the name, so buffers differ, and adding an argument changes no other
+        // buffer.
         let seed =
             Digest::of(self.name).0.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
         if node.is_map() {

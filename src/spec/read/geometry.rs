@@ -3,7 +3,7 @@
 use super::keys;
 use super::reader::Reader;
 use crate::expr::{Expr, Node, Value};
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::geometry::{Geometry, Grid};
 use crate::spec::yaml::Yaml;
 
@@ -16,7 +16,7 @@ fn int(value: i64) -> Expr {
     Expr::constant(Value::Int(value))
 }
 
-/// The stage if it states any of these keys, and else the mapping that it takes them from.
+/// The stage if it states any of these keys, and otherwise the outer mapping.
 fn owner<'a>(stage: &'a Yaml, outer: &'a Yaml, keys: &[&str]) -> &'a Yaml {
     if keys.iter().any(|key| stage.get(key).is_some()) { stage } else { outer }
 }
@@ -49,7 +49,7 @@ pub fn of_reference(
     Ok(Geometry { block, grid: grid.unwrap_or_else(|| kernel.grid.clone()), shared_bytes })
 }
 
-/// `problem_size` and `divisors` hold where neither mapping states them.
+/// `problem_size` and `divisors` are the defaults, used if neither mapping states them.
 fn read_grid(
     reader: &mut Reader,
     stage: &Yaml,
@@ -59,9 +59,9 @@ fn read_grid(
 ) -> Checked<Option<Grid>> {
     let extent = owner(stage, outer, &["grid", "problem_size"]);
     if let Some(grid) = extent.get("grid") {
-        let rivals = [&["problem_size"][..], &DIVISOR_KEYS].concat();
+        let conflicting = [&["problem_size"][..], &DIVISOR_KEYS].concat();
         for map in [stage, extent] {
-            keys::refuse(map, &rivals, "has no effect beside `grid`; give one or the other")?;
+            keys::refuse(map, &conflicting, "has no effect beside `grid`; give one or the other")?;
         }
         return Ok(Some(Grid::Stated(Box::new(three_axes(reader, grid)?))));
     }
@@ -155,7 +155,8 @@ pub fn block_names(reader: &Reader, map: &Yaml) -> Checked<[String; 3]> {
     Ok([0, 1, 2].map(|axis| names.get(axis).unwrap_or(&BLOCK_NAMES[axis]).to_string()))
 }
 
-/// Warns of the two places where Kernel Tuner's rules surprise people.
+/// Warns in the two cases where Kernel Tuner's rules for block sizes are often not what users
+/// expect.
 pub fn warn_of_surprises(reader: &mut Reader, root: &Yaml) -> Checked<()> {
     if root.get("block").is_some() {
         return Ok(());

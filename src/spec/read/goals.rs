@@ -2,20 +2,14 @@
 
 use super::reader::Reader;
 use crate::process::printed::compile_pattern;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::metrics::{Metric, READINGS, Rule};
 use crate::spec::timed::speaks_of_time;
 use crate::spec::words::only_match;
 use crate::spec::yaml::{Entry, Yaml};
-use crate::spec::{BackendKind, Direction, Objective};
+use crate::spec::{BackendKind, Direction, Hardware, Objective};
 
 const MOST_METRICS: usize = 256;
-
-/// The metrics whose direction Kernel Tuner knows from their names.
-const MAXIMIZED: &[&str] = &[
-    "GFLOP/s", "TFLOP/s", "GB/s", "TB/s", "GFLOPS/W", "TFLOPS/W", "GFLOP/J", "TFLOP/J", "fitness",
-];
-const MINIMIZED: &[&str] = &["energy", "cost", "loss"];
 
 /// Why this spec can never have a reading.
 pub fn unavailable(reading: &str, root: &Yaml, backend: BackendKind) -> Option<&'static str> {
@@ -31,7 +25,9 @@ pub fn unavailable(reading: &str, root: &Yaml, backend: BackendKind) -> Option<&
         ("max_abs_error" | "max_rel_error", _) => {
             (!is_verified()).then_some("errors are known only with `verify` or `expected`")
         }
-        (_, BackendKind::C | BackendKind::Cpp) => Some("only a kernel on a GPU has this reading"),
+        _ if backend.info().hardware == Hardware::Cpu => {
+            Some("only a kernel on a GPU has this reading")
+        }
         _ => None,
     }
 }
@@ -140,10 +136,9 @@ pub fn objectives(
         if objectives.iter().any(|known| known.name == name) {
             return Err(node.flaw(format!("`{name}` is an objective twice")));
         }
-        let direction = match direction {
+        let direction = match direction.or(Direction::usual(name)) {
             Some(direction) => direction,
-            None if MAXIMIZED.contains(&name) => Direction::Maximize,
-            None if !is_metric || MINIMIZED.contains(&name) => Direction::Minimize,
+            None if !is_metric => Direction::Minimize,
             None => {
                 return Err(node
                     .flaw(format!("is more or less of `{name}` better?"))

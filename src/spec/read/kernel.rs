@@ -6,7 +6,8 @@ use super::reader::Reader;
 use super::stages::Stages;
 use super::{arguments, defines, keys, options};
 use crate::spec::argument::{ArgumentSpec, Check, Storage};
-use crate::spec::error::Checked;
+use crate::spec::backend::BACKENDS;
+use crate::spec::flaw::Checked;
 use crate::spec::kernel::{KernelSpec, Program};
 use crate::spec::source::embedded::EmbeddedFile;
 use crate::spec::source::gather::{Sources, name_within};
@@ -15,19 +16,12 @@ use crate::spec::words::has_word;
 use crate::spec::yaml::Yaml;
 use crate::spec::{BackendKind, SourceFile, StatedTolerance};
 
-const LANGUAGES: &[(&str, BackendKind)] = &[
-    ("cuda", BackendKind::Cuda),
-    ("opencl", BackendKind::OpenCl),
-    ("c", BackendKind::C),
-    ("cpp", BackendKind::Cpp),
-    ("c++", BackendKind::Cpp),
-    ("nvcc", BackendKind::NvccHost),
-];
 pub fn backend(kernel: &Yaml) -> Checked<BackendKind> {
     kernel.entries().map_err(|flaw| flaw.help("write `kernel: {name: FUNCTION, file: SOURCE}`"))?;
     kernel.allow_keys(keys::KERNEL)?;
     if let Some(language) = kernel.get("language") {
-        return language.choice("language", LANGUAGES);
+        let names = BACKENDS.iter().flat_map(|row| row.languages.iter().map(|it| (*it, row.kind)));
+        return language.choice("language", &Vec::from_iter(names));
     }
     let file = kernel.required("file")?;
     BackendKind::of_file(Path::new(file.text()?.trim())).ok_or_else(|| {
@@ -42,7 +36,7 @@ pub fn read(
     backend: BackendKind,
 ) -> Checked<(String, KernelSpec, Vec<SourceFile>)> {
     let kernel = root.required("kernel")?;
-    if backend.launches_on_device() {
+    if backend.info().launches_on_device {
         keys::refuse(kernel, &["returns_time"], "is for host kernels")?;
     }
     let absent = Yaml::scalar("", &root.span);
@@ -196,7 +190,7 @@ fn sm_percentage(reader: &mut Reader, root: &Yaml, backend: BackendKind) -> Chec
         return Ok(None);
     };
     let node = root.required("parameters")?.required(NAME)?;
-    if backend != BackendKind::Cuda {
+    if !backend.info().has_green_contexts {
         return Err(
             node.flaw(format!("`{NAME}` needs green contexts, which only CUDA kernels have"))
         );

@@ -1,6 +1,6 @@
 //! The keys that each part of a spec may have.
 
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::yaml::Yaml;
 
 pub const ANY_SPEC: &[&str] = &[
@@ -41,7 +41,7 @@ pub const STRATEGY: &[&str] =
     &["name", "options", "seed", "max_evaluations", "time_limit", "target", "patience"];
 
 /// Kernel Tuner's options, and other likely words, that go by another name here.
-const ELSEWHERE: &[(&str, &str)] = &[
+const RENAMED: &[(&str, &str)] = &[
     ("tune_params", "write `parameters`"),
     ("params", "write `parameters`"),
     ("args", "write `arguments`"),
@@ -70,8 +70,8 @@ pub fn check_top_level(root: &Yaml) -> Checked<()> {
         .entries()
         .map_err(|_| root.is_not("a spec, with keys such as `kernel` and `parameters`"))?;
     for entry in entries {
-        if let Some((name, cure)) = ELSEWHERE.iter().find(|(name, _)| *name == &*entry.name) {
-            return Err(entry.flaw(format!("unknown key `{name}`")).help(*cure));
+        if let Some((name, help)) = RENAMED.iter().find(|(name, _)| *name == &*entry.name) {
+            return Err(entry.flaw(format!("unknown key `{name}`")).help(*help));
         }
     }
     root.allow_keys(&[ANY_SPEC, KERNEL_SPEC, COMMAND_SPEC, GEOMETRY].concat())?;

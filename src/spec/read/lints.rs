@@ -1,9 +1,9 @@
-//! Warnings from holding a spec against the text of its sources.
+//! Warnings that come from comparing a spec with the text of its sources.
 
 use super::reader::Reader;
 use crate::expr::nearest;
 use crate::spec::argument::ArgumentSpec;
-use crate::spec::error::Flaw;
+use crate::spec::flaw::Flaw;
 use crate::spec::kernel::{KernelSpec, Stage};
 use crate::spec::source::outline::{Declaration, Function, Outline};
 use crate::spec::template::Piece;
@@ -36,7 +36,7 @@ pub fn check(reader: &Reader, root: &Yaml, spec: &Spec) -> Vec<Flaw> {
     flaws
 }
 
-/// Token pasting can make any name.
+/// Whether the sources may use this name. With `##` they can build any name.
 fn may_hold(spec: &Spec, name: &str) -> bool {
     spec.sources.iter().any(|source| has_word(&source.text, name) || source.text.contains("##"))
 }

@@ -26,7 +26,7 @@ use std::path::Path;
 use reader::Reader;
 
 use super::document::Document;
-use super::error::{Checked, Flaw};
+use super::flaw::{Checked, Flaw};
 use super::model::Subject;
 use super::yaml::{self, Yaml};
 use super::{BackendKind, Point, SpaceSpec, Spec, SpecError, inputs};
@@ -36,7 +36,7 @@ pub struct Loaded {
     pub warnings: Vec<String>,
 }
 
-/// What can be told of a spec without the files that it names.
+/// The parts of a spec that can be read without the files that it names.
 pub struct Spaces {
     /// Each size's label and space; at least one.
     pub spaces: Vec<(String, SpaceSpec)>,
@@ -103,8 +103,8 @@ pub fn convert(path: &Path) -> Result<Converted, SpecError> {
     Ok(Converted { warnings: spaces_of(&document)?.warnings, yaml })
 }
 
-/// Places a fault that was found later: at a part of the spec that the cause quotes in
-/// backticks, else at a top-level key. Lines of the cause after its first are the cure.
+/// Adds a position to an error that was found later: the part of the spec that the cause quotes in
+/// backticks, or else the top-level key. Lines of the cause after the first are shown as help.
 pub fn error_at(path: &Path, key: &str, cause: &str) -> SpecError {
     let (message, help) = cause.split_once('\n').unwrap_or((cause, ""));
     let placed = || {
@@ -113,7 +113,8 @@ pub fn error_at(path: &Path, key: &str, cause: &str) -> SpecError {
         let entry = document.root.entry(key);
         let within = entry.map_or(&document.root, |entry| &entry.value);
         let mut places = message.split('`').skip(1).step_by(2).filter_map(|text| within.find(text));
-        // Without a key, a cause goes from the general to the particular: an argument, then its size.
+        // Without a key, the last quoted part is the most specific: an argument's name comes before
+        // its size.
         let quoted = if entry.is_some() { places.next() } else { places.last() };
         let flaw = Flaw::new(quoted.or(entry.map(|entry| entry.key.clone()))?, message);
         Some(document.error(if help.is_empty() { flaw } else { flaw.help(help) }))
@@ -189,7 +190,7 @@ fn note_problem_sizes(spec: &mut Spec) {
     let Some(geometry) = stage.and_then(|stage| stage.geometry.clone()) else { return };
     for size in 0..spec.sizes.len() {
         let point = Point { config: &spec.default, size, sm_count: None };
-        let Ok(bindings) = super::bindings::Bindings::new(spec, point) else { continue };
+        let Ok(bindings) = spec.bindings(point) else { continue };
         let axes =
             geometry.problem_size().iter().map(|axis| bindings.count("", axis, 0..=u64::MAX));
         spec.sizes[size].problem_size = axes.collect::<Result<_, _>>().unwrap_or_default();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::sizes;
 use crate::expr::{self, Expr, Scope, Value};
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::kernel::GRID_NAMES;
 use crate::spec::words::is_identifier;
 use crate::spec::yaml::values::{read_constant, read_values};

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use super::reader::Reader;
-use crate::spec::error::Checked;
+use crate::spec::flags::{FORCED_HEADER, PTXAS};
+use crate::spec::flaw::Checked;
 use crate::spec::source::gather::{Sources, is_system_directory, name_within, normalize};
 use crate::spec::template::Template;
 use crate::spec::text::read_source;
@@ -12,19 +13,19 @@ use crate::spec::yaml::Yaml;
 
 enum CompilerOption {
     Word(Template),
-    /// Its headers travel with the sources.
+    /// Its headers are sent to the nodes with the sources.
     HeaderDirectory(PathBuf),
     ForcedHeader(PathBuf),
     /// Where `#embed` looks.
     EmbedDirectory(PathBuf),
-    /// It names a file of options, and gives way to them.
+    /// An `@file` option. The options in that file replace it.
     Expanded(String),
 }
 
 pub struct Options {
     /// Each with whether the spec itself states it.
     all: Vec<(CompilerOption, bool)>,
-    /// Those that the others come from.
+    /// The `@file`s that were read.
     pub files: Vec<PathBuf>,
 }
 
@@ -36,11 +37,9 @@ struct Word<'a> {
 }
 
 const HEADER_DIRECTORY: &[&str] = &["-I", "--include-path", "--include-directory", "-iquote"];
-const FORCED_HEADER: &[&str] = &["-include", "--pre-include"];
 const SYSTEM_DIRECTORY: &[&str] = &["-isystem", "--system-include"];
 const LIBRARY_DIRECTORY: &[&str] = &["-L", "--library-path"];
 const OPTIONS_FILE: &[&str] = &["@", "--options-file", "-optf"];
-const PTXAS: &[&str] = &["-Xptxas", "--ptxas-options"];
 const LINKED: &[&str] = &["a", "o", "so", "c", "cc", "cpp", "cxx", "cu"];
 const MOST_OPTIONS_FILES: usize = 64;
 
@@ -236,7 +235,7 @@ pub fn finish(options: Options, sources: &Sources) -> (Vec<Template>, Vec<Templa
     for (option, is_stated) in options.all {
         let words = match option {
             CompilerOption::Word(word) => vec![word],
-            // One outside the root gave no header.
+            // A directory outside the root provided no header, so it is dropped.
             CompilerOption::HeaderDirectory(directory) => Vec::from_iter(include(&directory)),
             CompilerOption::ForcedHeader(path) => {
                 let name = name_within(&root, &path).unwrap_or_default();

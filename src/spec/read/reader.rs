@@ -1,4 +1,4 @@
-//! What is known while a spec is read, and how its expressions, templates and files are taken in.
+//! The state of reading a spec, and how its expressions, templates and files are read.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use super::names::Names;
 use crate::expr::{Expr, Node, Scope, nearest, wide_literal};
 use crate::spec::bindings::Layout;
 use crate::spec::data_file::digest_file;
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::template::{Part, Piece, Template, placeholders};
 use crate::spec::words::split_words;
 use crate::spec::yaml::{Quota, Yaml};
@@ -22,7 +22,7 @@ pub struct Reader {
     /// The slots that something other than a restriction reads.
     pub used: BTreeSet<usize>,
     pub data_files: Vec<DataFile>,
-    /// Files that stay where they are, but whose content decides results.
+    /// Files that are not sent to the nodes, but whose content affects results.
     pub watched: Vec<(String, Digest)>,
     pub warnings: Vec<Flaw>,
     pub quota: Quota,
@@ -53,11 +53,10 @@ impl Reader {
     }
 
     pub fn offer_sm_count(&mut self, backend: BackendKind) {
-        match backend {
-            BackendKind::Cuda | BackendKind::OpenCl => {
-                self.scope.bind_slot("sm_count", self.layout.sm_count())
-            }
-            _ => self.scope.forbid("sm_count", "only CUDA and OpenCL kernels have it"),
+        if backend.info().launches_on_device {
+            self.scope.bind_slot("sm_count", self.layout.sm_count());
+        } else {
+            self.scope.forbid("sm_count", "only CUDA and OpenCL kernels have it");
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::goals::unavailable;
 use super::keys;
 use super::reader::Reader;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::metrics::READINGS;
 use crate::spec::yaml::values::read_value;
 use crate::spec::yaml::{Entry, Yaml};
@@ -17,7 +17,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(300);
 const BUILD_TIMEOUT: Duration = Duration::from_secs(1800);
 
-/// The metrics must have been read, since the readings that they use are taken.
+/// Call it after reading the metrics, because the readings that they use are switched on here.
 pub fn measuring(
     reader: &Reader,
     root: &Yaml,
@@ -41,7 +41,7 @@ pub fn measuring(
     })
 }
 
-/// Those that are listed, and those whose reading a metric or an objective names.
+/// The observers that the spec lists, and those whose reading a metric or an objective uses.
 fn observers(
     reader: &Reader,
     root: &Yaml,
@@ -73,7 +73,7 @@ fn cache(node: &Yaml, backend: BackendKind) -> Checked<CacheState> {
     let state = node.choice("cache state", &states).map_err(|flaw| {
         flaw.help("it is `warm` or `cold`; results are kept in the directory that --output names")
     })?;
-    if state == CacheState::Cold && backend != BackendKind::Cuda {
+    if state == CacheState::Cold && !backend.info().can_clear_cache {
         return Err(node.flaw("only a CUDA kernel's cache can be cleared"));
     }
     Ok(state)

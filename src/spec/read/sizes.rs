@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use crate::expr::{Scope, Value};
 use crate::spec::Size;
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::words::has_word;
 use crate::spec::yaml::values::{fixed, read_constant, read_values};
 use crate::spec::yaml::{Entry, Quota, Yaml};
@@ -60,7 +60,7 @@ fn wrong_count(node: &Yaml) -> Flaw {
 fn combinations(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec<Row>> {
     let mut rows = vec![Row::new()];
     for entry in node.entries()? {
-        // Nothing is computed from itself, so `mesh: [mesh-1, mesh-2]` is text.
+        // A value cannot refer to its own constant, so `mesh: [mesh-1, mesh-2]` is text.
         let mut texts = entry.value.items().iter().filter_map(Yaml::as_text);
         let names_itself = texts.any(|text| has_word(text, &entry.name));
         let scope = if names_itself { &Scope::default() } else { scope };

@@ -2,14 +2,11 @@
 
 use super::reader::Reader;
 use crate::expr::{CompareOp, Expr, Node, Value};
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::geometry::Geometry;
 use crate::spec::yaml::Yaml;
 use crate::spec::yaml::values::read_value;
 use crate::spec::{BackendKind, Config, SpaceSpec};
-
-/// The most threads in a block on every CUDA device.
-const CUDA_THREADS: i64 = 1024;
 
 pub fn at_size(
     reader: &mut Reader,
@@ -45,7 +42,7 @@ pub fn at_size(
             .then(|| Expr::from_node(&expr.to_string(), node))
     };
     let limit = root.optional("max_threads", |node| node.whole(1..=1_i64 << 20))?;
-    if let Some(limit) = limit.or((backend == BackendKind::Cuda).then_some(CUDA_THREADS)) {
+    if let Some(limit) = limit.or(backend.info().max_threads) {
         for threads in geometries.iter().filter_map(|geometry| over_parameters(&geometry.threads()))
         {
             let bound = vec![(CompareOp::Le, Node::Const(Value::Int(limit)))];

@@ -1,8 +1,8 @@
-//! Refuses the parameters with which Kernel Tuner changes a device, where nothing here would.
+//! Refuses parameters that change device settings in Kernel Tuner, but would have no effect here.
 
 use super::reader::Reader;
 use crate::spec::BackendKind;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::yaml::Yaml;
 
 const DEVICE_SETTINGS: [&str; 2] = ["nvml_", "tegra_"];

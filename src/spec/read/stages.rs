@@ -4,7 +4,7 @@ use super::reader::Reader;
 use super::{geometry, keys};
 use crate::spec::BackendKind;
 use crate::spec::argument::{ArgumentSpec, Storage};
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::kernel::Stage;
 use crate::spec::template::Template;
 use crate::spec::words::has_word;
@@ -23,7 +23,7 @@ impl Stages<'_> {
         let root = self.root;
         let stage = |reader: &mut Reader, name: &Yaml, map: &Yaml, passed| {
             let geometry = geometry::read(reader, map, root)?;
-            if geometry.is_none() && self.backend.launches_on_device() {
+            if geometry.is_none() && self.backend.info().launches_on_device {
                 return Err(name
                     .flaw("the kernel has no launch geometry")
                     .help("add `problem_size: [X, Y]`, or `grid` and `block`"));
@@ -31,7 +31,7 @@ impl Stages<'_> {
             Ok(Stage { name: kernel_name(reader, name)?, geometry, passed })
         };
         let Some(pipeline) = root.get("pipeline") else {
-            if self.backend.launches_on_device() {
+            if self.backend.info().launches_on_device {
                 geometry::warn_of_surprises(reader, root)?;
             }
             return Ok(vec![stage(reader, kernel.required("name")?, root, self.passed(None)?)?]);
@@ -58,7 +58,7 @@ impl Stages<'_> {
                 .iter()
                 .chain(keys::GEOMETRY)
                 .any(|key| stage.get(key).or(verify.get(key)).is_some());
-            // The kernel as its own reference, at one configuration, is launched as itself.
+            // A kernel that is its own reference keeps its own launch geometry and arguments.
             if let Some(same) = candidate.iter().find(|known| known.name == name && !states_launch)
             {
                 return Ok(same.clone());
@@ -74,7 +74,7 @@ impl Stages<'_> {
 
     fn passed(&self, list: Option<&Yaml>) -> Checked<Vec<usize>> {
         let is_passed = |argument: &ArgumentSpec| {
-            self.backend != BackendKind::Cuda
+            !self.backend.info().constants_are_symbols
                 || !argument
                     .buffer()
                     .is_some_and(|buffer| matches!(buffer.place, Storage::Symbol(_)))
@@ -123,7 +123,7 @@ fn kernel_name(reader: &mut Reader, node: &Yaml) -> Checked<Template> {
     if text.is_empty() || text.contains(['\n', ';', '{', '#']) {
         return Err(node.is_not("a function's name"));
     }
-    // A function may share its name with a constant, but one named as a parameter is chosen by it.
+    // A function's name is replaced only if it contains a parameter, not if it matches a constant.
     let (function, template_arguments) = text.split_at(text.find('<').unwrap_or(text.len()));
     let is_chosen =
         reader.names.parameters.iter().any(|parameter| has_word(function, &parameter.name));

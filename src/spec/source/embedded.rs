@@ -12,7 +12,8 @@ use super::scan::{self, has_embed_directive, words};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct EmbeddedFile {
-    /// As a source's name. An absolute path is not sent, and each node reads it in place.
+    /// Relative, like a source's name. A file with an absolute path is not sent: each node reads
+    /// it.
     pub name: String,
     /// The directory, named like a source, from which the directive finds the file.
     pub base: String,

@@ -30,7 +30,7 @@ pub struct Sources {
     pub has_computed_include: bool,
 }
 
-/// Removes `.` and `..` by the letter, as they will act in the copy that a node compiles.
+/// Removes `.` and `..` without following links, as they will act in the copy that a node compiles.
 pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
@@ -209,8 +209,8 @@ impl Sources {
         Ok(())
     }
 
-    /// Takes every match, not just the first: which one a compiler picks depends on the brackets.
-    /// Where the source `embeds` files, a match that is not text is left to `follow_embeds`.
+    /// Adds every match, because the one that a compiler picks depends on `<>` or `""`. If the
+    /// source `embeds` files, a match that is not text is left to `follow_embeds`.
     fn add_matches(
         &mut self,
         directory: &Path,

@@ -1,7 +1,7 @@
 //! What a C-like file may mention and include, under any choice of macros.
 //!
-//! Every answer errs on the side of too much: both arms of each `#if` count, and so do the words
-//! in strings, which `_Pragma` can turn into code.
+//! The results may contain too much, but never too little. Both branches of each `#if` count, and
+//! so do the words in strings, which `_Pragma` can turn into code.
 
 use rustc_hash::FxHashSet;
 
@@ -185,7 +185,8 @@ impl Code {
 struct Line {
     end: usize,
     last_slash: Option<usize>,
-    /// The quotes that it has failed to close. Any more of them are escaped, and fail too.
+    /// The kinds of quote that have no closing quote on this line. Later ones need not be searched
+    /// again.
     unclosed: Vec<u8>,
 }
 
@@ -204,7 +205,7 @@ impl Line {
     }
 }
 
-/// Of the string or character literal that starts the line, if it ends there.
+/// The length of the string or character literal that starts the line, if it ends on that line.
 pub(super) fn literal_length(line: &str) -> Option<usize> {
     let mut bytes = line.bytes().enumerate();
     let (_, quote) = bytes.next()?;

@@ -3,7 +3,7 @@
 use super::{Mapping, Translation, list, unquoted};
 use crate::expr::{Scope, Value};
 use crate::spec::ElementType;
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::words::split_words;
 use crate::spec::yaml::Yaml;
 
@@ -21,7 +21,7 @@ const KINDS: &[(&str, Kind)] = &[
     ("Local", Kind::Local),
     ("Symbol", Kind::Symbol),
 ];
-/// KTT's.
+/// KTT's default.
 const DEFAULT_THRESHOLD: f64 = 1e-4;
 
 /// T1 names vectors as OpenCL does, so its `float16` is 16 floats, and not NumPy's half precision.

@@ -1,7 +1,7 @@
-//! T1 states the launch in two ways, which real files do not keep in step.
+//! T1's launch geometry. T1 has two ways to state it, and in real files they often disagree.
 
 use super::{Translation, list, unquoted};
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::words::{is_identifier, split_words};
 use crate::spec::yaml::Yaml;
 

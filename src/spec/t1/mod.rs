@@ -8,7 +8,7 @@ mod search;
 
 use std::path::Path;
 
-use super::error::{Checked, Flaw};
+use super::flaw::{Checked, Flaw};
 use super::words::{is_identifier, split_words};
 use super::yaml::values::{read_value, read_values};
 use super::yaml::{Content, Entry, Quota, Yaml};
@@ -53,7 +53,7 @@ fn list(items: impl IntoIterator<Item = Yaml>, place: &Yaml) -> Yaml {
     Yaml { content: Content::List(items.into_iter().collect()), span: place.span.clone() }
 }
 
-/// JSON quotes all text, which here does not mean that it is to be taken letter for letter.
+/// Marks text as unquoted. JSON quotes all text, including expressions.
 fn unquoted(node: &Yaml) -> Yaml {
     let mut node = node.clone();
     if let Content::Scalar { quoted, .. } = &mut node.content {
@@ -72,7 +72,7 @@ struct Translation<'a> {
     warnings: &'a mut Vec<Flaw>,
 }
 
-/// With `space_only`, faults in what the space does not need are let by.
+/// With `space_only`, errors are ignored unless they affect the space.
 pub fn translate(
     t1: &Yaml,
     directory: &Path,
@@ -192,7 +192,8 @@ impl<'a> Translation<'a> {
             .collect())
     }
 
-    /// The hub's files are Kernel Tuner's, which alone has `ProblemSize`.
+    /// Whether the file was written for Kernel Tuner, as the hub's are. Only those have
+    /// `ProblemSize`.
     fn is_kernel_tuners(&self) -> bool {
         self.t1.get("KernelSpecification").is_some_and(|kernel| kernel.get("ProblemSize").is_some())
     }

@@ -1,7 +1,7 @@
 //! T1's search, budget and objective.
 
 use super::{Mapping, Translation, unquoted};
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 
 #[derive(Clone, Copy)]
 enum Budget {

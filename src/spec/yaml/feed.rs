@@ -3,12 +3,12 @@
 use std::cell::Cell;
 
 const DOCUMENT_START: &str = "--- ";
-/// Between two of the parser's events. A comma or a bracket stands for the tokens that it keeps.
+/// The limit between two parser events. Punctuation counts more, because the parser stores tokens.
 const MOST_AHEAD: usize = 36 << 20;
 const TOKEN_WEIGHT: usize = 24;
 
 pub struct Feed<'a> {
-    /// Stands in for the text before `start`.
+    /// Replaces the text before `start`.
     pub prefix: &'static str,
     pub start: usize,
     text: &'a str,
@@ -29,7 +29,7 @@ impl<'a> Feed<'a> {
         Self { prefix, start, text, ahead: Cell::new(0) }
     }
 
-    /// They end early where the parser reads too far ahead.
+    /// The characters to parse. They end early if the parser reads too far ahead.
     pub fn characters(&self) -> impl Iterator<Item = char> {
         self.prefix.chars().chain(self.text[self.start..].chars()).take_while(|c| {
             let weight = if matches!(c, ',' | ':' | '[' | '{') { TOKEN_WEIGHT } else { 1 };

@@ -16,7 +16,7 @@ pub use emit::{emit, scalar as emit_scalar};
 pub use parse::{join_surrogates, parse, parse_streaming};
 pub use quota::{Quota, weight};
 
-use super::error::{Checked, Flaw};
+use super::flaw::{Checked, Flaw};
 use super::parse_duration;
 use crate::expr::{Expr, Scope, Value};
 
@@ -32,7 +32,7 @@ pub enum Content {
     Scalar {
         text: Rc<str>,
         quoted: bool,
-        /// Where the text starts in the file, if it stands there letter for letter.
+        /// Where the text starts in the file, if it appears there unchanged.
         offset: Option<usize>,
     },
     List(Rc<[Yaml]>),
@@ -53,7 +53,7 @@ impl Entry {
 }
 
 impl Yaml {
-    /// Text that the program made from what stands at this place.
+    /// Generated text. Errors in it point to this span.
     pub fn scalar(text: &str, span: &Range<usize>) -> Self {
         let content = Content::Scalar { text: text.into(), quoted: false, offset: None };
         Self { content, span: span.clone() }
@@ -122,7 +122,7 @@ impl Yaml {
         self.entries().ok()?.iter().find(|entry| &*entry.name == name)
     }
 
-    /// A key's value. One left empty counts as absent.
+    /// A key's value. A key with no value counts as absent.
     pub fn get(&self, name: &str) -> Option<&Yaml> {
         let value = &self.entry(name)?.value;
         (!matches!(value.content, Content::Null)).then_some(value)
@@ -152,7 +152,7 @@ impl Yaml {
         })
     }
 
-    /// Where this text first stands whole, as a value or as a key.
+    /// The position of the first key or value that equals this text.
     pub fn find(&self, wanted: &str) -> Option<Range<usize>> {
         match &self.content {
             Content::Null => None,

@@ -8,7 +8,7 @@ use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span};
 
 use super::feed::Feed;
 use super::{Content, Entry, Yaml};
-use crate::spec::error::{Checked, Flaw};
+use crate::spec::flaw::{Checked, Flaw};
 
 const DEEPEST: usize = 32;
 /// What aliases may add to a document: a node counts 1, and a scalar its length too.
@@ -38,7 +38,7 @@ pub fn join_surrogates(text: &mut String) {
     if !text.trim_start().starts_with(['{', '[']) || !text.contains("\\u") {
         return;
     }
-    // The first choice steps over an escaped backslash.
+    // The first alternative skips an escaped backslash.
     let Ok(escapes) = Regex::new(r"\\\\|\\u[dD][89abAB]..\\u[dD]...") else { return };
     let joined = escapes.replace_all(text, |found: &Captures| {
         let character = serde_json::from_str::<char>(&format!("\"{}\"", &found[0])).ok();

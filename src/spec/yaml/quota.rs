@@ -2,9 +2,9 @@
 
 use super::Yaml;
 use crate::expr::{Expr, Node, Scope, Value};
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 
-/// Bounds what all of a spec's expressions expand to, as each one's own limit cannot.
+/// Limits the total expanded size of a spec's expressions. Each one also has its own limit.
 #[derive(Default)]
 pub struct Quota {
     taken: usize,

@@ -2,10 +2,10 @@
 
 use super::{Quota, Yaml};
 use crate::expr::{Expr, Node, Scope, Value};
-use crate::spec::error::Checked;
+use crate::spec::flaw::Checked;
 use crate::spec::words::{has_word, is_identifier, split_words};
 
-/// What other tuners and NumPy call to make a range of values. In quotes it is still a mistake.
+/// Functions that make ranges in NumPy and other tuners. A call to one is an error even in quotes.
 const RANGE_FUNCTIONS: &str = "arange categorical choice choices geomspace grid_search interval \
     linspace lograndint lognormal logspace loguniform log_uniform normal qloguniform qrandint \
     quniform randint randn range uniform";
@@ -40,7 +40,7 @@ pub fn read_values(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Vec
         return Ok(vec![text]);
     }
     let value = match node.items() {
-        // YAML has taken the brackets of `[2**i for i in range(5)]` for its own.
+        // YAML has parsed the brackets of `[2**i for i in range(5)]` as a list.
         [only] if node.is_list() && only.as_text().is_some_and(is_comprehension) => {
             let listed = Yaml::scalar(&format!("[{}]", only.text()?), &only.span);
             fixed(only, &quota.parse(&listed, scope)?)?
@@ -89,7 +89,7 @@ pub fn read_value(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Valu
     let text = node.text()?;
     let number = Value::parse_number(text.trim());
     if node.is_quoted() {
-        // "32" is a number in quotes, but "007" and "1.10" are meant letter for letter.
+        // "32" is a number in quotes, but "007" and "1.10" are meant as text.
         let number = number.filter(|number| number.to_string() == text.trim());
         return number.map_or_else(|| plain_text(node), Ok);
     }
@@ -115,14 +115,14 @@ pub fn read_value(node: &Yaml, scope: &Scope, quota: &mut Quota) -> Checked<Valu
     }
 }
 
-/// `{text: ...}` is taken letter for letter.
+/// `{text: ...}` is used exactly as written.
 fn literal_text(node: &Yaml) -> Checked<Option<Value>> {
     let Some(text) = node.get("text") else { return Ok(None) };
     node.allow_keys(&["text"])?;
     Ok(Some(text.text()?.into()))
 }
 
-/// Text that is no expression, unless it was probably meant as one.
+/// Text that is not an expression. Fails if it was probably meant as one.
 fn plain_text(node: &Yaml) -> Checked<Value> {
     let text = node.text()?;
     let is_option = text.starts_with('-') && text.contains('=');

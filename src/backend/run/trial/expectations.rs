@@ -1,26 +1,26 @@
 //! Gets what a configuration's outputs should hold: from the spec, the reference or the baseline.
 
 use super::{Candidate, Runner};
+use crate::backend::request::RunRequest;
 use crate::backend::run::buffers::{BufferId, BufferIds, Use, bytes_of};
 use crate::backend::run::fill::Origin;
 use crate::backend::run::programs::Program;
 use crate::backend::run::progress::Progress;
 use crate::backend::run::{Device, Fault};
-use crate::protocol::child::RunRequest;
 use crate::spec::{Argument, ArgumentData, Config, Digest, Expected, LaunchPlan, Point, Role};
 
 use crate::task::Binary;
 
 /// The buffers for the outputs of a reference or a baseline.
 pub struct Answers {
-    question: Digest,
+    key: Digest,
     places: BufferIds,
-    /// Those that are still to be written, with the positions of their arguments.
+    /// The buffers that are still to be written, with the positions of their arguments.
     missing: Vec<(usize, BufferId)>,
 }
 
 impl<D: Device> Runner<D> {
-    /// For each argument that is checked, a buffer that holds what it should.
+    /// For each argument that is checked, a buffer with its expected content.
     pub(super) fn expectations(
         &mut self,
         request: &RunRequest,
@@ -68,7 +68,7 @@ impl<D: Device> Runner<D> {
         let plan = plan.map_err(|error| Fault::BadSpec(error.to_string()))?;
         let failed = |why| format!("the reference kernel failed: {why}");
         self.answers(request, point, &plan, progress).map_err(|fault| match fault {
-            // Under MPS the fault may be a neighbour's, which the agent finds out.
+            // Under MPS another client may have caused the fault. The agent checks that.
             Fault::Crash(why) if self.facts.under_mps => Fault::Crash(failed(why)),
             Fault::Crash(why)
             | Fault::Launch(why)
@@ -99,8 +99,8 @@ impl<D: Device> Runner<D> {
         })
     }
 
-    /// What the request's reference leaves in the buffers that are compared with it. It runs only
-    /// if those are not kept from an earlier trial.
+    /// The outputs of the request's reference. The reference runs only if an earlier trial has not
+    /// left them.
     fn answers(
         &mut self,
         request: &RunRequest,
@@ -117,7 +117,8 @@ impl<D: Device> Runner<D> {
         }
         progress.set_preparing(true);
         if D::FORKS {
-            // Made here, the fills outlast the process that runs the reference.
+            // Generate the fills in this process, so that they outlive the child that runs the
+            // reference.
             self.originals(point, plan, |_| true, progress)?;
         }
         self.with_loaded(&program, plan, |runner, loaded| {
@@ -134,7 +135,8 @@ impl<D: Device> Runner<D> {
         Ok(answers.places)
     }
 
-    /// Finds the outputs that are kept of a reference or a baseline, and makes room for the rest.
+    /// Finds the kept outputs of a reference or a baseline, and allocates buffers for the missing
+    /// ones.
     pub(super) fn reserve_answers(
         &mut self,
         (binary, baseline): (&Binary, Option<&Config>),
@@ -142,12 +144,11 @@ impl<D: Device> Runner<D> {
         point: Point,
         plan: &LaunchPlan,
     ) -> Result<Answers, Fault> {
-        let question = Digest::of(&(binary.digest, baseline, point.size, &plan.arguments));
-        let mut answers = Answers { question, places: Vec::new(), missing: Vec::new() };
+        let key = Digest::of(&(binary.digest, baseline, point.size, &plan.arguments));
+        let mut answers = Answers { key, places: Vec::new(), missing: Vec::new() };
         for (position, argument) in plan.arguments.iter().enumerate() {
             let bytes = bytes_of(argument).filter(|_| is_answer(program, plan, position, argument));
-            let mut place =
-                bytes.and_then(|n| self.buffers.find(&Use::Answer(position, question), n));
+            let mut place = bytes.and_then(|n| self.buffers.find(&Use::Answer(position, key), n));
             if let (None, Some(bytes)) = (place, bytes) {
                 let reserved = *place.insert(self.buffers.reserve(&mut self.device, bytes)?);
                 answers.missing.push((position, reserved));
@@ -170,7 +171,7 @@ impl<D: Device> Runner<D> {
 
     pub(super) fn confirm_answers(&mut self, answers: &Answers) {
         for &(position, place) in &answers.missing {
-            self.buffers.confirm(place, Use::Answer(position, answers.question));
+            self.buffers.confirm(place, Use::Answer(position, answers.key));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Takes one configuration from its binary to its measurement.
+//! Runs one trial: loads a configuration's binary, verifies it and times it.
 
 mod expectations;
 mod sampling;
@@ -19,20 +19,30 @@ use super::tolerance::Source;
 use super::verification::{Output, Verdict, verify};
 use super::{Call, Device, Fault, Purpose};
 use crate::backend::build::Access;
-use crate::protocol::child::{DeviceFacts, FromWorker, RunRequest, Setup};
+use crate::backend::request::{RunRequest, Setup};
+use crate::protocol::child::{DeviceFacts, FromWorker};
 use crate::spec::{ArgumentData, Config, Expected, LaunchPlan, Memory, Point, Role};
 use crate::task::{Effort, Measurement, Outcome, Trial};
 
-/// Runs trials on one device, and keeps what the next can use again.
+/// A `Runner`, whatever its kind of device.
+pub trait TrialRunner {
+    fn facts(&self) -> &DeviceFacts;
+
+    /// Returns the answer to a request. `notify` receives the messages that come before it.
+    fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromWorker)) -> FromWorker;
+}
+
+/// Runs trials on one device, and keeps buffers and binaries for later trials.
 pub struct Runner<D: Device> {
-    // What lives on the device is dropped before it.
+    // Field order matters: buffers and programs must be dropped before the device.
     buffers: Buffers<D>,
     programs: Programs<D>,
     device: D,
     setup: Setup,
     facts: DeviceFacts,
     sensors: Option<Sensors>,
-    /// For each problem size and baseline. A request may have waited long, and not know of it.
+    /// The best time for each problem size and baseline. A request that has waited may have an
+    /// older one.
     best_times: HashMap<(usize, Option<Config>), f64>,
     has_tried_verification: bool,
 }
@@ -52,30 +62,12 @@ struct Prepared {
     kept: Option<Answers>,
 }
 
-impl<D: Device> Runner<D> {
-    pub fn new(device: D, setup: Setup) -> Result<Self, Fault> {
-        let mut runner = Self {
-            buffers: Buffers::new(),
-            programs: Programs::new(),
-            facts: device.facts(),
-            sensors: None,
-            device,
-            setup,
-            best_times: HashMap::new(),
-            has_tried_verification: false,
-        };
-        if !D::FORKS {
-            runner.start_sensors()?;
-        }
-        Ok(runner)
-    }
-
-    pub fn facts(&self) -> &DeviceFacts {
+impl<D: Device> TrialRunner for Runner<D> {
+    fn facts(&self) -> &DeviceFacts {
         &self.facts
     }
 
-    /// Gives the answer to a request. `notify` takes the messages that come before it.
-    pub fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromWorker)) -> FromWorker {
+    fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromWorker)) -> FromWorker {
         let mut progress = Progress::new(notify);
         self.buffers.begin_trial(self.device.spare_bytes());
         let mut result = self.attempt(request, &mut progress);
@@ -99,6 +91,25 @@ impl<D: Device> Runner<D> {
         };
         let Seconds { transfer, verify, measure } = progress.seconds;
         FromWorker::Measured { measurement, transfer, verify, measure, poisoned }
+    }
+}
+
+impl<D: Device> Runner<D> {
+    pub fn new(device: D, setup: Setup) -> Result<Self, Fault> {
+        let mut runner = Self {
+            buffers: Buffers::new(),
+            programs: Programs::new(),
+            facts: device.facts(),
+            sensors: None,
+            device,
+            setup,
+            best_times: HashMap::new(),
+            has_tried_verification: false,
+        };
+        if !D::FORKS {
+            runner.start_sensors()?;
+        }
+        Ok(runner)
     }
 
     fn attempt(
@@ -149,7 +160,7 @@ impl<D: Device> Runner<D> {
             *best = best.min(time);
             prepared.kept.iter().for_each(|answers| self.confirm_answers(answers));
         }
-        // The driver knows more than the compiler said.
+        // Readings from the GPU's driver take precedence over the compiler's.
         for (name, &value) in &program.artifact.readings {
             measurement.readings.entry(name.clone()).or_insert(value);
         }
@@ -182,6 +193,8 @@ impl<D: Device> Runner<D> {
         }
         let Verdict { complaints, differences, readings } = self.verify(plan, places, expected)?;
         kept.iter().try_for_each(|answers| self.write_answers(answers, places))?;
+        // Verifying and the first sample each get the whole timeout.
+        progress.launch_returned();
         progress.seconds.verify += progress.lap();
 
         let is_outvoted = trial.baseline.as_ref().is_some_and(|baseline| baseline.is_confirmed)
@@ -209,7 +222,7 @@ impl<D: Device> Runner<D> {
         Ok(measurement)
     }
 
-    /// Gives `work` the loaded program. Nothing that it does to the process reaches a later trial.
+    /// Calls `work` with the loaded program, isolated so that it cannot affect a later trial.
     fn with_loaded<T: Serialize + DeserializeOwned>(
         &mut self,
         program: &Program<D>,

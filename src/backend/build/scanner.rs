@@ -1,4 +1,4 @@
-//! Every file that a compilation may read: the ground of both the cache's key and visibility.
+//! Finds every file that a compilation may read, for the cache key and for `visibility`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,138 +6,117 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Compiler;
 use super::dependencies::{read_small, stamp};
-use super::scan::{self, Scan};
-use super::toolchain::{Surroundings, Toolchain};
+use super::included::{CompilerEnvironment, IncludedFiles};
+use crate::spec::scan::{self, Scan};
 use crate::spec::{Digest, Recipe};
 
 const MOST_LISTED_FILES: usize = 200_000;
 /// Options may hold parameters, and so may differ for every configuration.
 const MOST_REMEMBERED: usize = 256;
 
-#[derive(Debug, Default)]
-pub struct Reach {
-    /// Of the compiler and all the files; none where they cannot all be known.
-    pub digest: Option<Digest>,
-    /// The source may read text that is not in these files.
-    pub is_open: bool,
-    pub own: Vec<Arc<Scan>>,
-    pub system: Vec<Arc<Scan>>,
-    /// The system headers that the user's files include themselves.
-    pub system_headers: Vec<String>,
-    /// Options that the environment adds to the recipe's.
-    pub implied_options: Vec<String>,
-    /// The files that are not among the sources.
-    pub outside: Vec<PathBuf>,
-    /// The directories that options name, if a macro may name any header in them.
-    pub open_directories: Vec<PathBuf>,
-    /// What the linker and the loader find. Sought only for a digest.
-    pub libraries: Vec<PathBuf>,
-}
-
-/// Digests can mean linking and listing whole directories, so they are made only where needed.
+/// A digest may need a link and a listing of whole directories, so it is made only on request.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Words,
     Digest,
 }
 
-impl Reach {
-    pub fn files(&self) -> impl Iterator<Item = &Scan> {
-        self.own.iter().chain(&self.system).map(Arc::as_ref)
-    }
-
-    pub fn own_files_mention(&self, word: &str) -> bool {
-        self.own.iter().any(|file| file.words.contains(word))
-    }
-}
-
-/// Finds reaches, reading each file once.
-pub struct Explorer {
+/// Follows includes, and reads each file only once.
+pub struct IncludeScanner {
     root: PathBuf,
     purpose: Purpose,
     /// Each with the file's stamp from just before it was read.
     scans: FxHashMap<PathBuf, (Digest, Option<Arc<Scan>>)>,
-    surroundings: FxHashMap<Vec<String>, Option<Arc<Surroundings>>>,
-    reaches: FxHashMap<(String, Vec<String>), Arc<Reach>>,
+    environments: FxHashMap<Vec<String>, Option<Arc<CompilerEnvironment>>>,
+    results: FxHashMap<(String, Vec<String>), Arc<IncludedFiles>>,
 }
 
-impl Explorer {
+impl IncludeScanner {
     pub fn new(source_dir: &Path, purpose: Purpose) -> Self {
         Self {
             purpose,
             root: source_dir.canonicalize().unwrap_or_else(|_| source_dir.to_owned()),
             scans: FxHashMap::default(),
-            surroundings: FxHashMap::default(),
-            reaches: FxHashMap::default(),
+            environments: FxHashMap::default(),
+            results: FxHashMap::default(),
         }
     }
 
-    pub fn reach(&mut self, toolchain: &Toolchain, recipe: &Recipe) -> Arc<Reach> {
-        self.reach_of(toolchain, &recipe.main, &recipe.options)
+    pub fn included_by(&mut self, compiler: &dyn Compiler, recipe: &Recipe) -> Arc<IncludedFiles> {
+        self.included_from(compiler, &recipe.main, &recipe.options)
     }
 
-    pub fn reach_of(
+    pub fn included_from(
         &mut self,
-        toolchain: &Toolchain,
+        compiler: &dyn Compiler,
         main: &str,
         options: &[String],
-    ) -> Arc<Reach> {
+    ) -> Arc<IncludedFiles> {
         let options: Vec<_> = options.iter().filter(|o| may_name_files(o)).cloned().collect();
         let key = (main.to_owned(), options);
-        if let Some(reach) = self.reaches.get(&key) {
-            return reach.clone();
+        if let Some(included) = self.results.get(&key) {
+            return included.clone();
         }
-        if self.reaches.len() >= MOST_REMEMBERED {
-            self.reaches.clear();
-            self.surroundings.clear();
+        if self.results.len() >= MOST_REMEMBERED {
+            self.results.clear();
+            self.environments.clear();
         }
-        let surroundings = self.surroundings.entry(key.1.clone());
-        let surroundings = surroundings
-            .or_insert_with(|| toolchain.surroundings(&key.1, &self.root).map(Arc::new));
-        let mut reach = match surroundings.clone() {
-            Some(surroundings) => self.explore(&key.0, &key.1, &surroundings),
-            None => Reach {
+        let environment = self.environments.entry(key.1.clone());
+        let environment =
+            environment.or_insert_with(|| compiler.environment(&key.1, &self.root).map(Arc::new));
+        let mut included = match environment.clone() {
+            Some(environment) => self.follow_includes(&key.0, &key.1, &environment),
+            None => IncludedFiles {
                 digest: None,
-                is_open: true,
-                ..self.explore(&key.0, &key.1, &Surroundings::default())
+                is_incomplete: true,
+                ..self.follow_includes(&key.0, &key.1, &CompilerEnvironment::default())
             },
         };
         if self.purpose == Purpose::Digest {
-            reach.libraries = toolchain.libraries(&key.1, &self.root);
+            included.libraries = compiler.libraries(&key.1, &self.root);
             // Their contents are checked with the other files that a build reports.
-            let names: Vec<_> = reach.libraries.iter().map(|p| p.to_string_lossy()).collect();
-            reach.digest = reach.digest.map(|files| Digest::of(&(files, names)));
+            let names: Vec<_> = included.libraries.iter().map(|p| p.to_string_lossy()).collect();
+            included.digest = included.digest.map(|files| Digest::of(&(files, names)));
         }
-        let reach = Arc::new(reach);
-        self.reaches.insert(key, reach.clone());
-        reach
+        let included = Arc::new(included);
+        self.results.insert(key, included.clone());
+        included
     }
 
-    /// Whether a file has changed since it was read. If so, all that was found is forgotten.
+    /// Whether a file has changed since it was read. If so, all cached results are dropped.
     pub fn forget_if_changed(&mut self) -> bool {
         let changed = self.scans.iter().any(|(path, (then, _))| stamp(path) != *then);
         if changed {
             self.scans.clear();
-            self.reaches.clear();
+            self.results.clear();
         }
         changed
     }
 
-    fn explore(&mut self, main: &str, options: &[String], around: &Surroundings) -> Reach {
-        let options = self.with_files_of_options([options, &around.implied_options].concat());
+    fn follow_includes(
+        &mut self,
+        main: &str,
+        options: &[String],
+        environment: &CompilerEnvironment,
+    ) -> IncludedFiles {
+        let options = self.with_files_of_options([options, &environment.implied_options].concat());
         let named: Vec<_> = options.iter().flat_map(|option| paths_in(option)).collect();
         let mut directories: Vec<_> = named.iter().map(|name| self.root.join(name)).collect();
         directories.retain(|directory| directory.is_dir());
         let named_directories = directories.clone();
-        directories.extend(around.include_dirs.iter().cloned());
+        directories.extend(environment.include_dirs.iter().cloned());
 
-        let mut reach =
-            Reach { implied_options: around.implied_options.clone(), ..Reach::default() };
+        let mut included = IncludedFiles {
+            implied_options: environment.implied_options.clone(),
+            ..IncludedFiles::default()
+        };
         let mut hasher = blake3::Hasher::new();
-        hasher.update(&around.identity.0);
+        hasher.update(&environment.identity.0);
         let mut seen = FxHashSet::default();
-        // A name is sought in the directories once, but beside every file that includes it.
+        // A name is searched once in the include directories, and beside every file that includes
+        // it.
         let mut searched = FxHashSet::default();
         let mut lists_directories = false;
         let mut pending: Vec<_> =
@@ -163,7 +142,7 @@ impl Explorer {
                 let content = scan.as_ref().map_or_else(|| stamp(&path), |scan| scan.digest);
                 hasher.update(&Digest::of(&(&name, position, content)).0);
                 if from_user && !is_own {
-                    reach.system_headers.push(name.clone());
+                    included.system_headers.push(name.clone());
                 }
                 if !seen.insert(path.clone()) {
                     continue;
@@ -175,28 +154,28 @@ impl Explorer {
                 let computes_include = scan.as_ref().is_some_and(|scan| scan.computes_include);
                 if computes_include && (is_own || is_in_named()) {
                     let outside = named_directories.iter().filter(|d| !d.starts_with(&self.root));
-                    reach.open_directories = outside.cloned().collect();
+                    included.computed_include_dirs = outside.cloned().collect();
                 }
-                reach.outside.extend((!is_own).then_some(path));
+                included.outside.extend((!is_own).then_some(path));
                 let Some(scan) = scan else { continue };
                 pending.extend(scan.includes.iter().map(|name| (parent.clone(), name.clone())));
-                reach.is_open |= is_own && scan.computes_include;
+                included.is_incomplete |= is_own && scan.computes_include;
                 lists_directories |= scan.computes_include;
-                (if is_own { &mut reach.own } else { &mut reach.system }).push(scan);
+                (if is_own { &mut included.own } else { &mut included.system }).push(scan);
             }
         }
-        reach.is_open |= options.iter().any(|option| reads_more_options(option));
+        included.is_incomplete |= options.iter().any(|option| reads_more_options(option));
         let is_known = self.purpose == Purpose::Digest
-            && !reach.is_open
+            && !included.is_incomplete
             && (!lists_directories || self.list(&directories, &mut hasher));
-        reach.digest = is_known.then(|| hasher.finalize().into());
-        // Listing makes a digest possible, but does not tell which words the compiler will read.
-        reach.is_open |= lists_directories;
-        reach
+        included.digest = is_known.then(|| hasher.finalize().into());
+        // A listing is enough for a digest, but does not show which words the compiler will read.
+        included.is_incomplete |= lists_directories;
+        included
     }
 
-    /// The spec's reader has replaced the files that `options` names itself. These are the ones
-    /// that `CC`, a parameter or an option for another tool names.
+    /// Expands the `@file` options that come from `CC`, a parameter or an option for another tool.
+    /// The spec's reader has already expanded those in `options`.
     fn with_files_of_options(&self, mut options: Vec<String>) -> Vec<String> {
         let (mut read, mut next) = (FxHashSet::default(), 0);
         while let Some(option) = options.get(next).cloned() {
@@ -215,7 +194,7 @@ impl Explorer {
         self.scans.entry(path.to_owned()).or_insert_with(|| (stamp(path), read())).1.clone()
     }
 
-    /// Hashes all that a library's computed include could name. False if there is too much.
+    /// Hashes every file that a library's `#include MACRO` could name. False if there are too many.
     fn list(&mut self, directories: &[PathBuf], hasher: &mut blake3::Hasher) -> bool {
         let mut pending = [std::slice::from_ref(&self.root), directories].concat();
         let mut seen = FxHashSet::default();
@@ -230,7 +209,8 @@ impl Explorer {
                 entries.sort();
                 pending.extend(entries);
             } else {
-                // The sources are written anew for each run, so their dates say nothing.
+                // The sources are written again for each run, so their modification times mean
+                // nothing.
                 let own = path.starts_with(&self.root).then(|| self.scan(&path)).flatten();
                 hasher.update(path.file_name().unwrap_or_default().as_encoded_bytes());
                 hasher.update(&own.map_or_else(|| stamp(&path), |scan| scan.digest).0);
@@ -240,7 +220,7 @@ impl Explorer {
     }
 }
 
-/// False for the options that parameters usually go into, which then share one reach.
+/// False for options that usually contain a parameter, so that configurations share one scan.
 fn may_name_files(option: &str) -> bool {
     let ends_in_number =
         option.rsplit_once('=').is_some_and(|(_, value)| value.parse::<f64>().is_ok());

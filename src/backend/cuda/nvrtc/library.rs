@@ -8,7 +8,6 @@ use std::ptr;
 use libloading::Library;
 
 use super::locate;
-use crate::backend::build::toolchain::{Surroundings, identify_program};
 
 type Handle = *mut c_void;
 type Status = c_int;
@@ -46,7 +45,7 @@ struct Functions {
 pub struct Nvrtc {
     pub path: PathBuf,
     pub release: (c_int, c_int),
-    /// Those that it compiles for, such as 90.
+    /// The architectures that it compiles for, such as 90.
     pub architectures: Vec<c_int>,
     pub include_dirs: Vec<PathBuf>,
     functions: Functions,
@@ -61,7 +60,7 @@ pub struct Compiled {
     pub log: String,
 }
 
-pub struct Refusal {
+pub struct Failure {
     pub status: Status,
     pub log: String,
 }
@@ -69,11 +68,6 @@ pub struct Refusal {
 impl Nvrtc {
     pub fn version(&self) -> String {
         format!("{}.{}", self.release.0, self.release.1)
-    }
-
-    pub fn surroundings(&self) -> Surroundings {
-        let (identity, include_dirs) = (identify_program(&self.path), self.include_dirs.clone());
-        Surroundings { identity, include_dirs, implied_options: Vec::new() }
     }
 
     pub(super) fn load(name: &Path) -> Result<Self, libloading::Error> {
@@ -109,7 +103,7 @@ impl Nvrtc {
             architectures
         };
         let path = file_of(functions.version as *const c_void).unwrap_or_else(|| name.to_owned());
-        // NVRTC opens its built-ins by name alone, which finds them only if they are loaded.
+        // NVRTC opens its built-ins library without a path, so that library must already be loaded.
         let builtins = format!("libnvrtc-builtins.so.{}.{}", release.0, release.1);
         // SAFETY: that library only holds data.
         let builtins = unsafe { Library::new(path.with_file_name(builtins).as_os_str()) }.ok();
@@ -129,7 +123,7 @@ impl Nvrtc {
         source: &str,
         options: &[String],
         names: &[String],
-    ) -> Result<Compiled, Refusal> {
+    ) -> Result<Compiled, Failure> {
         let (source, options, names) = (c_string(source)?, c_strings(options)?, c_strings(names)?);
         let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let mut program = Program { nvrtc: self, handle: ptr::null_mut() };
@@ -161,17 +155,17 @@ struct Program<'a> {
 }
 
 impl Program<'_> {
-    fn check(&self, status: Status) -> Result<(), Refusal> {
+    fn check(&self, status: Status) -> Result<(), Failure> {
         if status == 0 {
             return Ok(());
         }
         // SAFETY: it returns a static string for any status.
         let name = unsafe { CStr::from_ptr((self.nvrtc.functions.error_string)(status)) };
         let log = Some(self.log()).filter(|log| !log.is_empty());
-        Err(Refusal { status, log: log.unwrap_or_else(|| name.to_string_lossy().into()) })
+        Err(Failure { status, log: log.unwrap_or_else(|| name.to_string_lossy().into()) })
     }
 
-    fn lowered(&self, name: &CStr) -> Result<String, Refusal> {
+    fn lowered(&self, name: &CStr) -> Result<String, Failure> {
         let mut lowered = ptr::null();
         // SAFETY: on success the pointer is to a string that lives as long as the program.
         unsafe {
@@ -211,12 +205,12 @@ impl Drop for Program<'_> {
     }
 }
 
-fn c_string(text: &str) -> Result<CString, Refusal> {
+fn c_string(text: &str) -> Result<CString, Failure> {
     let log = "a define, a name or an option holds a NUL character";
-    CString::new(text).map_err(|_| Refusal { status: INVALID_OPTION, log: log.into() })
+    CString::new(text).map_err(|_| Failure { status: INVALID_OPTION, log: log.into() })
 }
 
-fn c_strings(texts: &[String]) -> Result<Vec<CString>, Refusal> {
+fn c_strings(texts: &[String]) -> Result<Vec<CString>, Failure> {
     texts.iter().map(|text| c_string(text)).collect()
 }
 

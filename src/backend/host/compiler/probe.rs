@@ -11,14 +11,15 @@ use nix::unistd::Pid;
 
 use super::{HostCompiler, Language, assembler_list_options, run_path_options};
 use crate::backend::build::BuildError;
-use crate::backend::build::dependencies::{in_link_trace, read_small};
-use crate::backend::build::toolchain::{Surroundings, identify_program};
+use crate::backend::build::dependencies::{identify_program, in_link_trace};
+use crate::backend::build::included::CompilerEnvironment;
 use crate::process::find_program;
-use crate::spec::Digest;
+use crate::spec::{Digest, flags};
 use crate::task::Target;
 
-/// Waited out a second at a time, as the agent may stop this process for long.
-const PATIENCE_SECONDS: u32 = 20;
+/// Counted in waits of one second, so that time in which the agent stops this process is not
+/// counted.
+const TIMEOUT_SECONDS: u32 = 20;
 
 /// The processor's model, and a digest of its features: a virtual machine may hide some.
 pub fn host_target() -> Target {
@@ -53,14 +54,18 @@ impl HostCompiler {
         Ok(release.or(lines.next()).filter(|_| banner.succeeded).unwrap_or("unknown").to_owned())
     }
 
-    pub fn surroundings(&self, options: &[String], root: &Path) -> Option<Surroundings> {
+    pub(super) fn query_environment(
+        &self,
+        options: &[String],
+        root: &Path,
+    ) -> Option<CompilerEnvironment> {
         if self.language == Language::Cuda {
-            return self.nvcc_surroundings(options, root);
+            return self.nvcc_environment(options, root);
         }
         let language = if self.language == Language::C { "c" } else { "c++" };
         let mut command = self.command();
-        command.current_dir(root).args(options.iter().filter(|option| steers_search(option)));
-        // The macros spell out the version, and every feature that `-march=native` turns on.
+        command.current_dir(root).args(options.iter().filter(|option| changes_environment(option)));
+        // The predefined macros show the version, and every feature that `-march=native` enables.
         command.args(["-E", "-dM", "-v", "-x", language, "/dev/null"]);
         let answer = ask(&mut command).ok().filter(|answer| answer.succeeded)?;
         let (_, listed) = answer.text.split_once("search starts here:")?;
@@ -70,53 +75,44 @@ impl HostCompiler {
             answer.text.lines().filter(|line| line.starts_with("#define")).collect();
         macros.sort_unstable();
         let program = identify_program(&self.program);
-        Some(Surroundings {
+        Some(CompilerEnvironment {
             identity: Digest::of(&(program, &self.leading, macros)),
             include_dirs: listed.map(|directory| root.join(directory)).collect(),
             implied_options: self.implied_options(),
         })
     }
 
-    fn nvcc_surroundings(&self, options: &[String], root: &Path) -> Option<Surroundings> {
+    fn nvcc_environment(&self, options: &[String], root: &Path) -> Option<CompilerEnvironment> {
         let implied_options = self.implied_options();
-        let words = [options, &implied_options].concat();
-        let named = words.iter().enumerate().rev().find_map(|(at, word)| {
-            let rest = word.strip_prefix("-ccbin").or(word.strip_prefix("--compiler-bindir"))?;
-            rest.strip_prefix('=').map(str::to_owned).or_else(|| words.get(at + 1).cloned())
-        });
+        let all = options.iter().chain(&implied_options);
+        let pairs = flags::pairs(all, &["-ccbin", "--compiler-bindir"]);
+        let named = pairs.into_iter().rev().find_map(|(_, value)| value).map(str::to_owned);
         let named = named.or_else(|| env::var("NVCC_CCBIN").ok()).unwrap_or("gcc".into());
         let program = find_program(&named).or_else(|| find_program(&format!("{named}/gcc")))?;
         let host = Self::new(Language::Cpp, program, Vec::new());
-        let mut host = host.surroundings(options, root)?;
+        let mut host = host.query_environment(options, root)?;
         let plan = ask(self.command().args(["--dryrun", "-E", "-x", "cu", "/dev/null"])).ok()?;
         let settings = plan.text.lines().filter(|line| line.contains("INCLUDES="));
         let quoted =
             settings.flat_map(|line| line.split('"')).map(|word| word.trim_start_matches("-I"));
         host.include_dirs.extend(quoted.map(PathBuf::from).filter(|path| path.is_absolute()));
-        Some(Surroundings {
+        Some(CompilerEnvironment {
             identity: Digest::of(&(host.identity, self.version().ok()?, &implied_options)),
             include_dirs: host.include_dirs,
-            // nvcc includes this header unasked.
+            // nvcc always includes this header.
             implied_options: implied_options.into_iter().chain(["cuda_runtime.h".into()]).collect(),
         })
     }
 
-    fn implied_options(&self) -> Vec<String> {
+    pub(super) fn implied_options(&self) -> Vec<String> {
         let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
         let added = variables.into_iter().filter(|_| self.language == Language::Cuda);
         let added = added.flat_map(|name| shlex::split(&env::var(name).ok()?)).flatten();
         self.leading.iter().cloned().chain(added).collect()
     }
 
-    /// A script may add options of its own, so its text counts.
-    pub fn settings(&self) -> Digest {
-        let script = read_small(&self.program).filter(|bytes| bytes.starts_with(b"#!"));
-        let host = env::var("NVCC_CCBIN").ok().filter(|_| self.language == Language::Cuda);
-        Digest::of(&(self.implied_options(), script, host))
-    }
-
-    /// Links an empty source with the linker's options, to see which files they mean here.
-    pub fn libraries(&self, options: &[String], root: &Path) -> Vec<PathBuf> {
+    /// Links an empty source with the linker options, to find the libraries that they select here.
+    pub(super) fn query_libraries(&self, options: &[String], root: &Path) -> Vec<PathBuf> {
         let linking = link_options(options);
         if linking.is_empty() && link_options(&self.implied_options()).is_empty() {
             return Vec::new();
@@ -137,7 +133,7 @@ impl HostCompiler {
         files
     }
 
-    /// Clang's own assembler, for one, cannot list the files that it reads.
+    /// Some assemblers, such as Clang's, cannot list the files that they read.
     pub(super) fn assembler_lists_files(&self, scratch: &Path) -> bool {
         *self.assembler_lists_files.get_or_init(|| {
             let [list, output] = ["trial.d", "trial.o"].map(|name| scratch.join(name));
@@ -165,8 +161,8 @@ fn link_options(options: &[String]) -> Vec<&String> {
     pairs.map(|(option, _)| option).collect()
 }
 
-/// Options of one word that change the compiler's own search path or its idea of the processor.
-fn steers_search(option: &str) -> bool {
+/// Whether the option changes the compiler's own search path or the target processor.
+fn changes_environment(option: &str) -> bool {
     let is_machine = option.starts_with("-m")
         && !["-mllvm", "-maxrregcount", "-m64"].iter().any(|other| option.starts_with(other));
     is_machine
@@ -190,9 +186,9 @@ fn ask(command: &mut Command) -> Result<Answer, String> {
         .spawn(move || sender.send(child.wait_with_output()))
         .map_err(|error| error.to_string())?;
     let wait = |_| receiver.recv_timeout(Duration::from_secs(1)).ok();
-    let Some(finished) = (0..PATIENCE_SECONDS).find_map(wait) else {
+    let Some(finished) = (0..TIMEOUT_SECONDS).find_map(wait) else {
         let _ = kill(pid, Signal::SIGKILL);
-        return Err(format!("it gave no answer in {PATIENCE_SECONDS} s"));
+        return Err(format!("it gave no answer in {TIMEOUT_SECONDS} s"));
     };
     let finished = finished.map_err(|error| error.to_string())?;
     let text = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into();

@@ -3,10 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::backend::build::scan::words;
 use crate::backend::build::sources::write_below;
+use crate::spec::scan::words;
 
-/// NVRTC has the functions of the empty ones built in.
+/// Some are empty because NVRTC has their functions built in.
 const HEADERS: [(&str, &str); 12] = [
     ("assert", ""),
     ("math", include_str!("headers/math.h")),
@@ -32,7 +32,7 @@ pub fn write(directory: &Path) -> io::Result<()> {
     })
 }
 
-/// Those in the directory that define a name which this log misses. nvcc includes them unasked.
+/// The headers that define a name which the log reports as undefined. nvcc always includes them.
 pub fn missed(directory: &Path, log: &str) -> Vec<PathBuf> {
     let is_missed = |word: &str| log.contains(&format!("identifier \"{word}\" is undefined"));
     let wanted = HEADERS.iter().filter(|(_, text)| words(text).any(is_missed));

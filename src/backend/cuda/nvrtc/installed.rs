@@ -8,13 +8,13 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use super::architecture::Architecture;
 use super::library::Nvrtc;
 use super::locate::{self, SearchPath};
-use crate::backend::build::BuildError;
+use crate::backend::build::{Artifact, BuildError};
 use crate::task::Target;
 
 /// The newest first.
 const NAMES: [&str; 4] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"];
 
-/// A library is loaded only when those before it do not fit, and then stays loaded.
+/// A library is loaded only if the earlier ones do not fit. It is never unloaded.
 struct Installed {
     loaded: Vec<&'static Nvrtc>,
     untried: VecDeque<PathBuf>,
@@ -25,7 +25,7 @@ struct Installed {
 static INSTALLED: LazyLock<Mutex<Installed>> = LazyLock::new(|| Mutex::new(Installed::list()));
 
 impl Nvrtc {
-    /// The one to use while the GPU is not known.
+    /// The NVRTC to use while the GPU is not known.
     pub fn get() -> Result<&'static Self, BuildError> {
         let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
         installed.best(|_| true).ok_or_else(|| installed.not_found())
@@ -39,14 +39,22 @@ impl Nvrtc {
     }
 }
 
-/// A driver loads the cubins of its own major release of CUDA and of older ones. Without a
-/// driver, they are compiled for another machine.
-pub fn driver_loads(major: c_int) -> bool {
+impl Artifact {
+    /// False for a cubin from another node's NVRTC that is too new for this node's driver.
+    pub fn loads_here(&self) -> bool {
+        let is_like_ours = |major| Nvrtc::get().is_ok_and(|ours| ours.release.0 == major);
+        self.cuda_major.is_none_or(|major| driver_loads(major) || is_like_ours(major))
+    }
+}
+
+/// A driver loads cubins of its own major CUDA release and of older ones. Without a driver any
+/// release is accepted, because the cubins are for another machine.
+fn driver_loads(major: c_int) -> bool {
     static DRIVER: LazyLock<Option<c_int>> = LazyLock::new(driver_major);
     DRIVER.is_none_or(|driver| major <= driver)
 }
 
-/// The library is asked, since a compatibility package makes it newer than the kernel's module.
+/// Asks the library, because a compatibility package makes it newer than the kernel module.
 fn driver_major() -> Option<c_int> {
     type GetVersion = unsafe extern "C" fn(*mut c_int) -> c_int;
     let mut version = 0;
@@ -80,7 +88,7 @@ impl Installed {
         Self { loaded: Vec::new(), untried, notes }
     }
 
-    /// One that is too new for the driver can still fill the cache for other nodes.
+    /// Prefers an NVRTC whose cubins the driver loads. Any other can still compile for other nodes.
     fn best(&mut self, fits: impl Fn(&Nvrtc) -> bool) -> Option<&'static Nvrtc> {
         self.first(|nvrtc| fits(nvrtc) && driver_loads(nvrtc.release.0))
             .or_else(|| self.first(fits))

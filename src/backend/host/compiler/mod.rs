@@ -14,11 +14,12 @@ use std::sync::OnceLock;
 
 pub use probe::host_target;
 
-use super::builder::Job;
-use super::dependencies::{in_link_trace, in_make_rules};
-use super::{Artifact, BuildError, inject};
+use crate::backend::build::compiler::{Compilation, Versions};
+use crate::backend::build::dependencies::{in_link_trace, in_make_rules, read_small};
+use crate::backend::build::included::CompilerEnvironment;
+use crate::backend::build::{Artifact, BuildError, Compiler, inject};
 use crate::process::find_program;
-use crate::spec::{ArgumentType, ElementType};
+use crate::spec::{ArgumentType, Digest, ElementType, flags};
 
 const ENTRY_PREFIX: &str = "ktune_entry_";
 /// How GCC, Clang and nvcc say that one of their programs was killed, or found no memory.
@@ -33,7 +34,7 @@ const OUT_OF_MEMORY: [&str; 9] = [
     "Cannot allocate memory",
     "Memory allocation failure",
 ];
-/// Signs that a failure came from the machine or from linking, and might not come again.
+/// Messages which show that the machine or the linker caused a failure, so it may not occur again.
 const TRANSIENT: [&str; 9] = [
     "fatal error",
     "internal compiler error",
@@ -119,97 +120,32 @@ impl HostCompiler {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        // Diagnostics are read, so they must be in English.
+        // We parse the diagnostics, so they must be in English.
         command.args(&self.leading).env("LC_ALL", "C").stdin(Stdio::null());
         command
     }
 
-    /// Adds to `read` the files that the tools report. Relative paths are from the sources' root.
-    pub(super) fn compile(
+    /// Options that make the preprocessor and the assembler write the files that they read to these
+    /// lists. The linker prints its files.
+    fn listing_options(
         &self,
-        job: &Job,
-        read: &mut Vec<PathBuf>,
-    ) -> Result<Artifact, BuildError> {
-        let recipe = job.recipe;
-        let (unit, wrappers) = match self.language {
-            Language::C => ("configuration.c", c_wrapper::write(recipe)),
-            Language::Cpp => ("configuration.cpp", cpp_wrapper::write(recipe)),
-            Language::Cuda => ("configuration.cu", cpp_wrapper::write(recipe)),
-        };
-        let [unit, exports, output] =
-            [unit, "exports", "kernel.so"].map(|name| job.scratch.join(name));
-        let main = job.root.join(&recipe.main);
-        let text = format!(
-            "{}#include \"{}\"\n{wrappers}",
-            inject::macros(&recipe.defines),
-            main.display()
-        );
-        // With all else local, a kernel called `step` or `index` is not mistaken for libc's.
-        fs::write(&exports, format!("{{ global: {ENTRY_PREFIX}*; local: *; }};\n"))
-            .and_then(|()| fs::write(&unit, text))
-            .and_then(|()| fs::write(&output, ""))
-            .map_err(BuildError::of_scratch)?;
-
-        let mut command = self.command();
-        command.current_dir(job.root).env("TMPDIR", job.scratch).args(self.default_options(job));
-        command.args(["-Xlinker", &format!("--version-script={}", exports.display())]);
-        command.args(
-            job.shields.iter().flat_map(|shields| ["-isystem".as_ref(), shields.as_os_str()]),
-        );
-        // Each source overwrites the lists of files, so ours is the last. Libraries count only
-        // after the code that needs them.
-        let (sources, options): (Vec<_>, Vec<_>) =
-            recipe.options.iter().partition(|option| is_source(option));
-        command.args(sources).arg(&unit).args(options.iter().flat_map(|option| words_of(option)));
-        let lists = ["headers.d", "assembled.d"].map(|name| job.scratch.join(name));
-        command.args(self.listing_options(job, &lists));
-        let finished = command.arg("-lm").arg("-o").arg(&output).output().map_err(|error| {
-            BuildError::Unable(format!(
-                "cannot start the compiler {}: {error}",
-                self.program.display()
-            ))
-        })?;
-
-        for list in lists {
-            read.extend(in_make_rules(&fs::read_to_string(&list).unwrap_or_default()));
-            let _ = fs::remove_file(list);
-        }
-        let printed = String::from_utf8_lossy(&finished.stdout);
-        let linked = in_link_trace(&printed, job.root);
-        // Standard output holds the linker's trace, unless the build failed before that.
-        let printed = if linked.is_empty() { &printed } else { "" };
-        let log = String::from_utf8_lossy(&finished.stderr).into_owned() + printed;
-        read.extend(linked);
-        let mismatch = match self.language {
-            Language::C => c_wrapper::mismatch(recipe, &log),
-            Language::Cpp | Language::Cuda => cpp_wrapper::mismatch(&log),
-        };
-        if let Some(mismatch) = mismatch {
-            return Err(BuildError::rejected(&mismatch, true));
-        }
-        let image = fs::read(&output).unwrap_or_default();
-        if !finished.status.success() || !image.starts_with(b"\x7fELF") {
-            return Err(self.refusal(finished.status, log));
-        }
-        let kernels = (0..recipe.kernels.len()).map(|at| format!("{ENTRY_PREFIX}{at}")).collect();
-        Ok(Artifact { image, kernels, ..Artifact::default() })
-    }
-
-    /// Options that make the preprocessor and the assembler write these lists of the files that
-    /// they read, and the linker print its own.
-    fn listing_options(&self, job: &Job, [headers, assembled]: &[PathBuf; 2]) -> Vec<String> {
+        compilation: &Compilation,
+        [headers, assembled]: &[PathBuf; 2],
+    ) -> Vec<String> {
         let mut options = vec!["-Xlinker".to_owned(), "--trace".into()];
         // nvcc refuses `-MF` with several inputs.
         if self.language != Language::Cuda {
             options.extend(["-MD".into(), "-MF".into(), headers.display().to_string()]);
         }
-        if job.reach.files().any(|file| file.embeds) && self.assembler_lists_files(job.scratch) {
+        if compilation.included.files().any(|file| file.embeds)
+            && self.assembler_lists_files(compilation.scratch)
+        {
             options.extend(assembler_list_options(assembled));
         }
         options
     }
 
-    fn refusal(&self, status: ExitStatus, log: String) -> BuildError {
+    fn failure(&self, status: ExitStatus, log: String) -> BuildError {
         if status.signal() == Some(libc::SIGKILL) || OUT_OF_MEMORY.iter().any(|s| log.contains(s)) {
             let cause = format!("{} ended with {status}\n{log}", self.program.display());
             return BuildError::out_of_memory(&cause);
@@ -228,29 +164,30 @@ impl HostCompiler {
         BuildError::rejected(&log, lasting)
     }
 
-    /// They come before the user's, which therefore win.
-    fn default_options(&self, job: &Job) -> Vec<String> {
-        let is_given = |part: &str| job.recipe.options.iter().any(|option| option.contains(part));
-        let mentions = |word| job.reach.own_files_mention(word);
+    /// These come before the user's options, so the user can override them.
+    fn default_options(&self, compilation: &Compilation) -> Vec<String> {
+        let is_given =
+            |part: &str| compilation.recipe.options.iter().any(|option| option.contains(part));
+        let mentions = |word| compilation.included.own_files_mention(word);
         let mut host = vec!["-fPIC", "-fvisibility=hidden"];
         // A source that tests `_OPENMP` leaves the choice to its options.
         if mentions("omp") && !mentions("_OPENMP") && !is_given("openmp") {
             host.push("-fopenmp");
         }
         let mut options = vec!["-shared".to_owned()];
-        if !job.recipe.options.iter().any(|option| option.starts_with("-O")) {
+        if !compilation.recipe.options.iter().any(|option| option.starts_with("-O")) {
             options.push("-O3".into());
         }
         if !is_given("-fsanitize") {
             options.extend(["-Xlinker".into(), "--no-undefined".into()]);
         }
-        options.extend(run_path_options(&job.recipe.options));
+        options.extend(run_path_options(&compilation.recipe.options));
         if self.language == Language::Cuda {
             options.push(format!("-Xcompiler={}", host.join(",")));
-            if job.target.0.starts_with("sm_")
+            if compilation.target.0.starts_with("sm_")
                 && !["-arch", "-gencode", "--gpu-arch", "--generate-code"].into_iter().any(is_given)
             {
-                options.push(format!("-arch={}", job.target.0));
+                options.push(format!("-arch={}", compilation.target.0));
             }
         } else {
             options.extend(host.into_iter().map(str::to_owned));
@@ -259,13 +196,106 @@ impl HostCompiler {
     }
 }
 
-/// nvcc takes `-isystem` only with its directory as another word, which suits every compiler.
-fn words_of(option: &str) -> impl Iterator<Item = &str> {
-    let words = match option.strip_prefix("-isystem") {
-        Some(directory) => ["-isystem", directory],
-        None => [option, ""],
-    };
-    words.into_iter().filter(|word| !word.is_empty())
+impl Compiler for HostCompiler {
+    fn versions(&self) -> Result<Versions, BuildError> {
+        Ok(vec![(self.role().into(), self.version()?)])
+    }
+
+    fn environment(&self, options: &[String], root: &Path) -> Option<CompilerEnvironment> {
+        self.query_environment(options, root)
+    }
+
+    /// A wrapper script may add options of its own, so its text is included.
+    fn settings(&self) -> Digest {
+        let script = read_small(&self.program).filter(|bytes| bytes.starts_with(b"#!"));
+        let host = std::env::var("NVCC_CCBIN").ok().filter(|_| self.language == Language::Cuda);
+        Digest::of(&(self.implied_options(), script, host))
+    }
+
+    fn libraries(&self, options: &[String], root: &Path) -> Vec<PathBuf> {
+        self.query_libraries(options, root)
+    }
+
+    fn compile(
+        &self,
+        compilation: &Compilation,
+        read: &mut Vec<PathBuf>,
+    ) -> Result<Artifact, BuildError> {
+        let recipe = compilation.recipe;
+        let (unit, wrappers) = match self.language {
+            Language::C => ("configuration.c", c_wrapper::write(recipe)),
+            Language::Cpp => ("configuration.cpp", cpp_wrapper::write(recipe)),
+            Language::Cuda => ("configuration.cu", cpp_wrapper::write(recipe)),
+        };
+        let [unit, exports, output] =
+            [unit, "exports", "kernel.so"].map(|name| compilation.scratch.join(name));
+        let main = compilation.root.join(&recipe.main);
+        let text = format!(
+            "{}#include \"{}\"\n{wrappers}",
+            inject::macros(&recipe.defines),
+            main.display()
+        );
+        // Only the entries are exported, so a kernel called `step` or `index` is not taken from
+        // libc.
+        fs::write(&exports, format!("{{ global: {ENTRY_PREFIX}*; local: *; }};\n"))
+            .and_then(|()| fs::write(&unit, text))
+            .and_then(|()| fs::write(&output, ""))
+            .map_err(BuildError::of_scratch)?;
+
+        let mut command = self.command();
+        command
+            .current_dir(compilation.root)
+            .env("TMPDIR", compilation.scratch)
+            .args(self.default_options(compilation));
+        command.args(["-Xlinker", &format!("--version-script={}", exports.display())]);
+        command.args(
+            compilation
+                .wrapper_dir
+                .iter()
+                .flat_map(|wrapper_dir| ["-isystem".as_ref(), wrapper_dir.as_os_str()]),
+        );
+        // Each source overwrites the dependency lists, so ours comes last. Libraries must come
+        // after the code that needs them.
+        let (sources, options): (Vec<_>, Vec<_>) =
+            recipe.options.iter().partition(|option| is_source(option));
+        command.args(sources).arg(&unit);
+        // nvcc needs the directory of `-isystem` as a separate word, which every compiler accepts.
+        for (flag, value) in flags::pairs(options, &["-isystem"]) {
+            command.arg(flag).args(value);
+        }
+        let lists = ["headers.d", "assembled.d"].map(|name| compilation.scratch.join(name));
+        command.args(self.listing_options(compilation, &lists));
+        let finished = command.arg("-lm").arg("-o").arg(&output).output().map_err(|error| {
+            BuildError::Unable(format!(
+                "cannot start the compiler {}: {error}",
+                self.program.display()
+            ))
+        })?;
+
+        for list in lists {
+            read.extend(in_make_rules(&fs::read_to_string(&list).unwrap_or_default()));
+            let _ = fs::remove_file(list);
+        }
+        let printed = String::from_utf8_lossy(&finished.stdout);
+        let linked = in_link_trace(&printed, compilation.root);
+        // Standard output holds the linker's trace, unless the build failed before that.
+        let printed = if linked.is_empty() { &printed } else { "" };
+        let log = String::from_utf8_lossy(&finished.stderr).into_owned() + printed;
+        read.extend(linked);
+        let mismatch = match self.language {
+            Language::C => c_wrapper::mismatch(recipe, &log),
+            Language::Cpp | Language::Cuda => cpp_wrapper::mismatch(&log),
+        };
+        if let Some(mismatch) = mismatch {
+            return Err(BuildError::rejected(&mismatch, true));
+        }
+        let image = fs::read(&output).unwrap_or_default();
+        if !finished.status.success() || !image.starts_with(b"\x7fELF") {
+            return Err(self.failure(finished.status, log));
+        }
+        let kernels = (0..recipe.kernels.len()).map(|at| format!("{ENTRY_PREFIX}{at}")).collect();
+        Ok(Artifact { image, kernels, ..Artifact::default() })
+    }
 }
 
 /// Another source to compile and link. The spec's reader has made its path absolute.
@@ -279,23 +309,23 @@ fn assembler_list_options(list: &Path) -> [String; 4] {
 }
 
 fn run_path_options(options: &[String]) -> impl Iterator<Item = String> {
-    // The newer tag lets LD_LIBRARY_PATH come first.
+    // With RUNPATH, unlike RPATH, LD_LIBRARY_PATH is searched first.
     let words = library_directories(options).flat_map(|directory| {
         ["--enable-new-dtags".into(), format!("-rpath={}", directory.display())]
     });
     words.flat_map(|word| ["-Xlinker".into(), word])
 }
 
-/// Where the worker must find the shared libraries that were linked. CUDA's stubs only link.
+/// The directories of the linked shared libraries. CUDA's stubs are for linking only.
 fn library_directories(options: &[String]) -> impl Iterator<Item = &Path> {
-    let named = options.iter().filter_map(|option| match option.strip_prefix("-L") {
-        Some(directory) => Some(Path::new(directory)),
-        None => Path::new(option).parent().filter(|_| option.ends_with(".so")),
+    let named = flags::pairs(options, &["-L"]).into_iter().filter_map(|pair| match pair {
+        (_, Some(directory)) => Some(Path::new(directory)),
+        (option, None) => Path::new(option).parent().filter(|_| option.ends_with(".so")),
     });
     named.filter(|directory| directory.is_absolute() && !directory.ends_with("stubs"))
 }
 
-/// Spelt with no header, which a parameter's name might break.
+/// Built-in type names only, because a parameter's name could break a header.
 fn c_type(element: ElementType) -> &'static str {
     match element {
         ElementType::I8 => "signed char",

@@ -2,21 +2,20 @@
 
 use std::path::Path;
 
-use crate::backend::build::scan::words;
+use crate::spec::flags::{self, FORCED_HEADER, PTXAS};
+use crate::spec::scan::words;
 
 const INCLUDE_DIR: [&str; 4] = ["-I", "--include-path", "-isystem", "--system-include"];
-const INCLUDE_FILE: [&str; 2] = ["-include", "--pre-include"];
 pub const ARCHITECTURE: [&str; 6] =
     ["-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code"];
 const DEFINE: [&str; 2] = ["-D", "--define-macro"];
 const UNDEFINE: [&str; 2] = ["-U", "--undefine-macro"];
-const PTXAS: [&str; 2] = ["-Xptxas", "--ptxas-options"];
 const FRONT_END: [&str; 1] = ["-Xcudafe"];
-/// nvcc preprocesses device code with the host's compiler, so the macros among these count.
+/// nvcc preprocesses device code with the host compiler, so macros in these options are kept.
 const HOST_COMPILER: [&str; 2] = ["-Xcompiler", "--compiler-options"];
 const OTHERS_WITH_VALUE: [&str; 4] = ["-std", "--std", "-maxrregcount", "--maxrregcount"];
-/// These two lists hold what cannot change device code: options for host code, for linking and
-/// for nvcc's own work, and those for what NVRTC always does.
+/// The next two lists have options that cannot change device code. They are for host code, for
+/// linking or for nvcc itself, or ask for what NVRTC always does.
 const NEEDLESS_WITH_VALUE: [&str; 22] = [
     "-ccbin",
     "--compiler-bindir",
@@ -62,7 +61,7 @@ const NEEDLESS: [&str; 18] = [
     "-forward-unknown-to-host-compiler",
 ];
 
-/// All but the architecture. Relative paths are taken from `root`.
+/// Translates all options except the architecture. Relative paths start at `root`.
 pub fn translate(options: &[String], root: &Path) -> Vec<String> {
     let mut translated = Vec::new();
     for (flag, value) in pairs(options) {
@@ -77,13 +76,13 @@ pub fn translate(options: &[String], root: &Path) -> Vec<String> {
         };
         if is(&INCLUDE_DIR) {
             translated.push(format!("--include-path={}", root.join(value).display()));
-        } else if is(&INCLUDE_FILE) && root.join(value).is_file() {
+        } else if is(FORCED_HEADER) && root.join(value).is_file() {
             translated.push(format!("--pre-include={}", root.join(value).display()));
         } else if is(&DEFINE) {
             translated.extend(definitions(value).iter().map(|text| format!("-D{text}")));
         } else if is(&UNDEFINE) {
             translated.extend(list(value).map(|name| format!("-U{name}")));
-        } else if is(&PTXAS) || is(&FRONT_END) {
+        } else if is(PTXAS) || is(&FRONT_END) {
             translated.extend(list(value).map(|option| format!("{flag}={option}")));
         } else if is(&HOST_COMPILER) {
             let host: Vec<_> = list(value).map(str::to_owned).collect();
@@ -130,41 +129,22 @@ fn definitions(value: &str) -> Vec<String> {
     found
 }
 
-/// Each flag with its value, whether that is attached, after `=` or a blank, or the next option.
+/// Each of nvcc's flags with its value.
 pub fn pairs(options: &[String]) -> Vec<(&str, Option<&str>)> {
     let known = [
         &INCLUDE_DIR[..],
-        &INCLUDE_FILE,
+        FORCED_HEADER,
         &ARCHITECTURE,
         &DEFINE,
         &UNDEFINE,
-        &PTXAS,
+        PTXAS,
         &FRONT_END,
         &HOST_COMPILER,
         &OTHERS_WITH_VALUE,
         &NEEDLESS_WITH_VALUE,
     ]
     .concat();
-    let mut options =
-        options.iter().map(|option| option.trim()).filter(|option| !option.is_empty());
-    let mut pairs = Vec::new();
-    while let Some(option) = options.next() {
-        let split = known.iter().find_map(|&flag| {
-            let rest = option.strip_prefix(flag)?;
-            let may_attach = match flag {
-                // Longer options, such as `-Ofc`, start with these.
-                "-O" | "-t" => rest.bytes().all(|byte| byte.is_ascii_digit()),
-                _ => rest.is_empty() || flag.len() == 2 || flag == "-isystem",
-            };
-            Some((flag, rest.strip_prefix(['=', ' ']).or(may_attach.then_some(rest))?))
-        });
-        pairs.push(match split {
-            Some((flag, "")) => (flag, options.next()),
-            Some((flag, value)) => (flag, Some(value.trim_start())),
-            None => (option, None),
-        });
-    }
-    pairs
+    flags::pairs(options, &known)
 }
 
 #[cfg(test)]

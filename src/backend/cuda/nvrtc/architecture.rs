@@ -1,7 +1,7 @@
 //! Chooses the code that the GPU would run if nvcc had built the kernel with these options.
 
 use super::options::{ARCHITECTURE, pairs};
-use crate::backend::build::scan::words;
+use crate::spec::scan::words;
 use crate::task::Target;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,8 +11,8 @@ pub struct Architecture<'a> {
     suffix: &'a str,
 }
 
-/// What one option asks for: PTX for `source`, which is assembled for `machine`, or else by the
-/// driver for whatever GPU there is.
+/// What one option asks for: PTX for `source`, assembled for `machine`. Without `machine`, the
+/// driver assembles it for the GPU that is present.
 #[derive(Clone, Copy)]
 struct Code<'a> {
     source: Architecture<'a>,
@@ -26,7 +26,7 @@ impl<'a> Architecture<'a> {
         Some(Self { number: digits.parse().ok()?, suffix: &name[digits.len()..] })
     }
 
-    /// Machine code runs on the later GPUs of its major version, which is also a family.
+    /// Machine code also runs on later GPUs with the same major version.
     fn runs_on(self, gpu: Self) -> bool {
         let is_same_major = self.number / 10 == gpu.number / 10;
         self.number == gpu.number
@@ -62,7 +62,7 @@ pub fn warning(options: &[String], target: &Target, supported: &[i32]) -> Option
     ))
 }
 
-/// As the driver does, takes the newest machine code that runs, and else the newest PTX.
+/// Chooses as the driver does: the newest machine code that runs, or else the newest PTX.
 fn choose<'a>(
     asked: &[Code<'a>],
     target: &'a Target,

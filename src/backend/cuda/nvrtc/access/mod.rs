@@ -1,8 +1,8 @@
 //! Finds in PTX whether a kernel may read or write memory through each of its parameters.
 //!
-//! Each instruction says how it uses the addresses in its registers. Those uses then pass back to
-//! every register and parameter that the address was computed from. The order of instructions is
-//! ignored, and whatever is not understood may read and write.
+//! Each instruction shows how it uses the addresses in its registers. Those uses are propagated
+//! back to every register and parameter that the address was computed from. The order of
+//! instructions is ignored. An unknown instruction counts as a read and a write.
 
 use rustc_hash::FxHashMap;
 
@@ -15,12 +15,12 @@ const ARITHMETIC: [&str; 32] = [
     "madc", "max", "min", "mov", "mul", "mul24", "neg", "not", "or", "popc", "prmt", "rem", "selp",
     "shf", "shfl", "shl", "shr", "sub", "xor",
 ];
-/// A declaration, and instructions whose result is a truth value and so no address.
+/// A declaration, and instructions whose result is a boolean and so cannot be an address.
 const HARMLESS: [&str; 4] = [".reg", "setp", "set", "isspacep"];
 const LOADS: [&str; 8] = ["ld", "ldu", "ldmatrix", "prefetch", "prefetchu", "tex", "tld4", "suld"];
 const STORES: [&str; 3] = ["st", "stmatrix", "sust"];
 
-/// For each of these kernels, by the parameter's position. Empty for one that cannot be analysed.
+/// The accesses of each kernel, by parameter position. Empty for one that cannot be analysed.
 pub fn of_kernels(ptx: &str, kernels: &[String]) -> Vec<Vec<Access>> {
     let ptx = without_comments(ptx);
     kernels.iter().map(|kernel| of_kernel(&ptx, kernel).unwrap_or_default()).collect()
@@ -70,7 +70,8 @@ impl<'a> Flow<'a> {
         if HARMLESS.contains(&operation) || HARMLESS.contains(&opcode) {
             return;
         }
-        // An offset into these spaces cannot reach a buffer. Of a copy, this is the destination's.
+        // An address in shared or local memory is not in a buffer. For a copy, this is the
+        // destination.
         let space = opcode.split(['.', ':']).find(|s| matches!(*s, "global" | "shared" | "local"));
         let may_be_buffer = space.is_none_or(|space| space == "global");
         let in_space = |access| if may_be_buffer { access } else { Access::default() };
@@ -177,7 +178,7 @@ fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '%')
 }
 
-/// Strings go too, as they may hold the marks of comments and statements.
+/// Also removes strings, because they may contain `//` or `;`.
 fn without_comments(mut text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
     while let Some(at) = text.find(['/', '"']) {

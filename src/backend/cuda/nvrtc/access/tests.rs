@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use super::*;
-use crate::backend::build::{compile_cuda, find_nvrtc};
+use crate::backend::cuda::{compile_cuda, find_nvrtc};
 use crate::task::Target;
 
 fn has_nvrtc() -> bool {

@@ -16,7 +16,7 @@ pub enum SearchPath {
     Loader,
 }
 
-/// In the order that they are tried. What the user has named is the only choice.
+/// The paths to search, in order. If `KTUNE_NVRTC` is set, no other path is searched.
 pub fn places() -> Vec<SearchPath> {
     if let Some(path) = variable(OVERRIDE) {
         return [path.clone()]

@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 
 use crate::backend::build::sources::write_below;
-use crate::backend::build::{Artifact, Builder, host_target};
+use crate::backend::build::{Artifact, Builder};
+use crate::backend::host::host_target;
 use crate::spec::{ArgumentType, BackendKind, ElementType, Recipe};
 
 const C: BackendKind = BackendKind::C;

@@ -1,8 +1,8 @@
 //! The C that calls a kernel from an array of arguments, and checks their types.
 //!
-//! C cannot name a parameter's type. So the real call passes buffers as `void *`, and a second
-//! call, which never runs, passes their true types to draw warnings that we read. An error would
-//! not do: a buffer of floats rightly serves a pointer to structures or to rows.
+//! C cannot name a parameter's type. So the real call passes buffers as `void *`. A second call,
+//! which never runs, passes their true types, and we read the compiler's warnings about it. They
+//! cannot be errors, because a buffer of floats is valid for a pointer to structures or to rows.
 
 use super::{ENTRY_PREFIX, typed_argument, wrong_count, wrong_type};
 use crate::spec::{ArgumentType, ElementType, Recipe};
@@ -70,14 +70,15 @@ fn passed(at: usize, argument: ArgumentType) -> String {
     }
 }
 
-/// What the log says is wrong with the spec's arguments, unless the source itself has errors.
+/// The mismatches between the spec's arguments and the kernel. None if the source itself has
+/// errors.
 pub fn mismatch(recipe: &Recipe, log: &str) -> Option<String> {
     let lines: Vec<_> = log.lines().collect();
     let first_error = lines.iter().find(|line| line.contains(": error: "));
     if first_error.is_some_and(|line| !line.starts_with(CHECK)) {
         return None;
     }
-    let judge = |(position, line): (usize, &&str)| {
+    let parse_line = |(position, line): (usize, &&str)| {
         let (number, rest) = line.strip_prefix(CHECK)?.split_once(">:")?;
         let number: usize = number.parse().ok()?;
         let (kernel, signature) = (recipe.kernels.get(number)?, recipe.signatures.get(number)?);
@@ -92,11 +93,11 @@ pub fn mismatch(recipe: &Recipe, log: &str) -> Option<String> {
             expected_type(line).or_else(|| diagnostic.find_map(|line| expected_type(line)));
         let is_wrong = rest.contains(": error: ")
             || (rest.contains("incompatible pointer")
-                && expected.is_some_and(|name| holds_others(name, argument.element)));
+                && expected.is_some_and(|name| is_other_number_type(name, argument.element)));
         let takes = expected.map(|name| format!(" ({name})")).unwrap_or_default();
         is_wrong.then(|| wrong_type(kernel, at, argument) + &takes)
     };
-    let problems: Vec<_> = lines.iter().enumerate().filter_map(judge).collect();
+    let problems: Vec<_> = lines.iter().enumerate().filter_map(parse_line).collect();
     (!problems.is_empty()).then(|| problems.join("\n"))
 }
 
@@ -110,9 +111,9 @@ fn expected_type(line: &str) -> Option<&str> {
     resolved.map_or(Some(name), |resolved| resolved.split('\'').next())
 }
 
-/// Whether this pointer type is plainly to another kind of number.
-fn holds_others(pointer: &str, element: ElementType) -> bool {
-    let has = |name| crate::backend::build::scan::words(pointer).any(|word| word == name);
+/// Whether this type is certainly a pointer to another type of number.
+fn is_other_number_type(pointer: &str, element: ElementType) -> bool {
+    let has = |name| crate::spec::scan::words(pointer).any(|word| word == name);
     let kinds = [
         ("double", 8, true),
         ("float", 4, true),

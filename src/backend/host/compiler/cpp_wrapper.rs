@@ -1,6 +1,6 @@
 //! The C++ that calls a kernel from an array of arguments, and checks their types.
 //!
-//! The parameters' macros are in force, so every name here starts with `ktune_`.
+//! The parameters are defined as macros here, so every name starts with `ktune_`.
 
 use super::{ENTRY_PREFIX, typed_argument, wrong_count, wrong_type};
 use crate::spec::{ArgumentType, ElementType, Recipe};
@@ -37,7 +37,7 @@ fn entry(number: usize, kernel: &str, signature: &[ArgumentType], returns_time: 
         each(&|at, argument| check(&fits(at, argument), &wrong_type(kernel, at, argument)))
             .concat();
     let converted = each(&converted).join(", ");
-    // Being dependent, these are looked at only if their overload is chosen.
+    // These are dependent expressions, so they are checked only if their overload is chosen.
     let typed = each(&|at, argument| {
         format!("ktune_second(ktune_arguments, {})", typed_argument(at, argument))
     });

@@ -1,8 +1,8 @@
 //! Compiles CUDA kernels to cubins, with no GPU and no driver.
 //!
 //! `locate` says where NVRTC may be, `installed` chooses one, and `library` loads and calls it.
-//! `options`,
-//! `architecture` and `standard_headers` let it take what was written for nvcc. `access` reads the PTX.
+//! `options`, `architecture` and `standard_headers` let it compile what was written for nvcc.
+//! `access` reads the PTX.
 
 mod access;
 mod architecture;
@@ -15,18 +15,17 @@ mod standard_headers;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use architecture::warning as architecture_warning;
-pub use installed::driver_loads;
-pub use library::Nvrtc;
-use library::{Compiled, Refusal};
+use library::{Compiled, Failure, Nvrtc};
 
-use super::builder::Job;
-use super::sources::write_below;
-use super::{Artifact, BuildError, inject};
+use crate::backend::build::compiler::{Compilation, Versions};
+use crate::backend::build::dependencies::identify_program;
+use crate::backend::build::included::CompilerEnvironment;
+use crate::backend::build::sources::write_below;
+use crate::backend::build::{Artifact, BuildError, Compiler, inject};
 use crate::spec::Digest;
 use crate::task::{Readings, Target};
 
-/// Makes device code of the functions that nvcc would take for the host's.
+/// Compiles functions without `__device__` or `__host__` as device code.
 const DEFAULT_DEVICE: &str = "-default-device";
 const OUT_OF_MEMORY: [&str; 3] = [": out of memory", "Memory allocation failure", "bad_alloc"];
 
@@ -51,40 +50,91 @@ pub fn compile_cuda(
         .compile(nvrtc)
 }
 
-pub(super) fn compile(nvrtc: &Nvrtc, job: &Job) -> Result<Artifact, BuildError> {
-    let recipe = job.recipe;
-    let root = sources_for(job).map_err(BuildError::of_scratch)?;
-    let standard = job.scratch.join("standard");
-    if !standard.exists() {
-        standard_headers::write(&standard).map_err(BuildError::of_scratch)?;
+pub struct NvrtcCompiler(&'static Nvrtc);
+
+impl NvrtcCompiler {
+    pub fn find() -> Result<Self, BuildError> {
+        Nvrtc::get().map(Self)
     }
-    let mut options = architecture::options(&recipe.options, job.target, &nvrtc.architectures);
-    options.extend(options::translate(&recipe.options, &root));
-    let system_dirs =
-        job.shields.into_iter().chain(nvrtc.include_dirs.iter().map(PathBuf::as_path));
-    options.extend(system_dirs.chain([standard.as_path()]).map(include));
-    let main = root.join(&recipe.main);
-    let source =
-        format!("{}#include \"{}\"\n", inject::cuda_prelude(&recipe.defines), main.display());
-    let may_be_minimal =
-        !job.reach.own.iter().flat_map(|file| &file.words).any(|word| is_of_runtime(word));
-    let (kernels, symbols) = (&recipe.kernels[..], &recipe.symbols[..]);
-    Unit { source: &source, options, kernels, symbols, may_be_minimal, standard: Some(&standard) }
+}
+
+impl Compiler for NvrtcCompiler {
+    fn versions(&self) -> Result<Versions, BuildError> {
+        Ok(vec![("NVRTC".into(), self.0.version())])
+    }
+
+    fn environment(&self, _: &[String], _: &Path) -> Option<CompilerEnvironment> {
+        let (identity, include_dirs) =
+            (identify_program(&self.0.path), self.0.include_dirs.clone());
+        Some(CompilerEnvironment { identity, include_dirs, implied_options: Vec::new() })
+    }
+
+    fn select_for(&mut self, target: &Target) -> Result<Option<PathBuf>, BuildError> {
+        let previous = std::mem::replace(&mut self.0, Nvrtc::for_target(target)?);
+        Ok((self.0.path != previous.path).then(|| self.0.path.clone()))
+    }
+
+    fn check_options(&self, options: &[String], target: &Target) -> Option<String> {
+        architecture::warning(options, target, &self.0.architectures)
+    }
+
+    fn own_include_dirs(&self) -> &[PathBuf] {
+        &self.0.include_dirs
+    }
+
+    fn compile(
+        &self,
+        compilation: &Compilation,
+        _: &mut Vec<PathBuf>,
+    ) -> Result<Artifact, BuildError> {
+        let (nvrtc, recipe) = (self.0, compilation.recipe);
+        let root = sources_for(compilation).map_err(BuildError::of_scratch)?;
+        let standard = compilation.scratch.join("standard");
+        if !standard.exists() {
+            standard_headers::write(&standard).map_err(BuildError::of_scratch)?;
+        }
+        let mut options =
+            architecture::options(&recipe.options, compilation.target, &nvrtc.architectures);
+        options.extend(options::translate(&recipe.options, &root));
+        let system_dirs = compilation
+            .wrapper_dir
+            .into_iter()
+            .chain(nvrtc.include_dirs.iter().map(PathBuf::as_path));
+        options.extend(system_dirs.chain([standard.as_path()]).map(include));
+        let main = root.join(&recipe.main);
+        let source =
+            format!("{}#include \"{}\"\n", inject::cuda_prelude(&recipe.defines), main.display());
+        let may_be_minimal = !compilation
+            .included
+            .own
+            .iter()
+            .flat_map(|file| &file.words)
+            .any(|word| is_of_runtime(word));
+        let (kernels, symbols) = (&recipe.kernels[..], &recipe.symbols[..]);
+        Unit {
+            source: &source,
+            options,
+            kernels,
+            symbols,
+            may_be_minimal,
+            standard: Some(&standard),
+        }
         .compile(nvrtc)
+    }
 }
 
 /// The sources' root, or that of a copy without the pragmas whose unroll factor is 0.
-fn sources_for(job: &Job) -> io::Result<PathBuf> {
-    let names = inject::zero_unroll_factors(&job.recipe.defines);
+fn sources_for(compilation: &Compilation) -> io::Result<PathBuf> {
+    let names = inject::zero_unroll_factors(&compilation.recipe.defines);
     if names.is_empty() {
-        return Ok(job.root.to_owned());
+        return Ok(compilation.root.to_owned());
     }
-    let root = job.scratch.join(Digest::of(&names).to_string());
+    let root = compilation.scratch.join(Digest::of(&names).to_string());
     if !root.exists() {
-        for source in job.sources {
+        for source in compilation.sources {
             let text =
                 inject::without_unroll_pragmas(source.text.trim_start_matches('\u{feff}'), &names);
-            let original = job.root.join(&source.name);
+            let original = compilation.root.join(&source.name);
             write_below(
                 &root,
                 &source.name,
@@ -131,17 +181,16 @@ impl Unit<'_> {
             (self.may_be_minimal && nvrtc.release >= (12, 4)).then(|| "--minimal".to_owned());
         let Compiled { cubin, ptx, mut lowered, log } = loop {
             let options = [&self.options, minimal.as_slice()].concat();
-            let refusal = match nvrtc.compile(self.source, &options, &names) {
+            let failure = match nvrtc.compile(self.source, &options, &names) {
                 Ok(compiled) => break compiled,
-                Err(refusal) => refusal,
+                Err(failure) => failure,
             };
-            let remedies = self.remedies(&refusal.log);
-            if remedies.is_empty()
-                && (minimal.take().is_none() || refusal.log.contains("ptxas error"))
+            let fixes = self.fixes(&failure.log);
+            if fixes.is_empty() && (minimal.take().is_none() || failure.log.contains("ptxas error"))
             {
-                return Err(self.explain(nvrtc, refusal));
+                return Err(self.explain(nvrtc, failure));
             }
-            self.options.extend(remedies);
+            self.options.extend(fixes);
         };
         if cubin.is_empty() {
             return Err(BuildError::rejected(
@@ -161,16 +210,16 @@ impl Unit<'_> {
         })
     }
 
-    /// The untried options that would let NVRTC accept what nvcc does. They wait for a failure,
-    /// since a source may define the same names in its own way.
-    fn remedies(&self, log: &str) -> Vec<String> {
+    /// Options, not yet tried, that may let NVRTC accept what nvcc accepts. They are added only
+    /// after a failure, because a source may define the same names itself.
+    fn fixes(&self, log: &str) -> Vec<String> {
         let headers = self.standard.iter().flat_map(|place| standard_headers::missed(place, log));
         let headers = headers.map(|header| format!("--pre-include={}", header.display()));
         let for_host_code = log.contains(DEFAULT_DEVICE).then(|| DEFAULT_DEVICE.to_owned());
         headers.chain(for_host_code).filter(|option| !self.options.contains(option)).collect()
     }
 
-    fn explain(&self, nvrtc: &Nvrtc, Refusal { status, log }: Refusal) -> BuildError {
+    fn explain(&self, nvrtc: &Nvrtc, Failure { status, log }: Failure) -> BuildError {
         let which = format!("NVRTC {} at {}", nvrtc.version(), nvrtc.path.display());
         if status == library::BUILTINS_FAILED {
             return BuildError::Unable(format!("{which} is incomplete: {}", log.trim()));
@@ -212,7 +261,7 @@ impl Unit<'_> {
     }
 }
 
-/// What ptxas says of these kernels; of several, the most.
+/// The resources that ptxas reports. For several kernels, the maximum of each.
 fn readings(log: &str, kernels: &[String]) -> Readings {
     let mut readings = Readings::new();
     for report in log.split("Compiling entry function '").skip(1) {
