@@ -8,6 +8,7 @@ use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 use opencl3::platform::get_platforms;
 use serde::{Deserialize, Serialize};
 
+use crate::gpu::Share;
 use crate::process::{self, Environment};
 use crate::task::Target;
 
@@ -93,6 +94,9 @@ pub fn choose_for_slot<'a>(
             "this node has a GPU, but this run cannot use it. Ask Slurm for it with --gres=gpu:1, \
              and check CUDA_VISIBLE_DEVICES and `nvidia-smi`. {advice}"
         )),
+        (Some(_), None) if Share::of_process().slurm_gave_no_gpu() => {
+            Err(format!("Slurm gave this step no GPU; ask for one with --gres=gpu:1. {advice}"))
+        }
         (Some(device), None) => Ok(device),
         _ => {
             Err("OpenCL finds no device. Install the vendor's driver, or PoCL for the processor; \

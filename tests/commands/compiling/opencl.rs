@@ -141,6 +141,12 @@ fn the_processor_stands_in_for_a_gpu_only_when_it_is_asked_for() {
     let Some(finished) = with_opencl(&sandbox, TUNE) else { return };
     finished.expect(0).says("there is no GPU, so the kernel is tuned for");
 
+    // On a node of a Slurm job, the likely cause is a forgotten --gres.
+    let mut in_job = sandbox.command(&format!("{TUNE} --fresh"));
+    in_job.env("SLURM_JOB_ID", "1").env("SLURMD_NODENAME", "node1");
+    Finished::of(&mut in_job).expect(1).says("--gres=gpu:1");
+    Finished::of(in_job.env("KTUNE_OPENCL_DEVICE", "cpu")).expect(0);
+
     let mut command = sandbox.command(&format!("{TUNE} --fresh"));
     command.env("LD_LIBRARY_PATH", driver::install(&sandbox)).env("CUDA_VISIBLE_DEVICES", "0");
     Finished::of(&mut command).expect(1).says("OpenCL does not list it");
