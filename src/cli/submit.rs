@@ -230,7 +230,13 @@ fn check_specs(
 fn request(options: &Options, args: &Args, checked: &Checked) -> anyhow::Result<Request> {
     let in_options = args.sbatch.iter().rev().find_map(|it| it.strip_prefix("--partition="));
     let name = in_options.map(String::from).or(args.slurm_partition.clone());
-    let partition = Partition::ask(name.or(std::env::var("SBATCH_PARTITION").ok()).as_deref());
+    let goes_elsewhere = args.sbatch.iter().any(|it| it.starts_with("--clusters="))
+        || std::env::var("SBATCH_CLUSTERS").is_ok_and(|names| !names.is_empty());
+    // This cluster's nodes say nothing about those of another cluster.
+    let partition = match goes_elsewhere {
+        true => Partition::default(),
+        false => Partition::ask(name.or(std::env::var("SBATCH_PARTITION").ok()).as_deref()),
+    };
     let mut gpus = args.gpus_per_node.clone().unwrap_or(Gpus { kind: None, count: checked.gpus });
     if gpus.count > 0 && partition.with_gpus.as_ref().is_some_and(Vec::is_empty) {
         output::remark(

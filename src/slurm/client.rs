@@ -96,7 +96,8 @@ impl Record {
 
 pub(super) fn show(what: &[&str]) -> Option<Vec<Record>> {
     let mut scontrol = Command::new("scontrol");
-    scontrol.args(["--oneliner", "show"]).args(what);
+    // Without --all, a hidden partition and its nodes and jobs are left out.
+    scontrol.args(["--all", "--oneliner", "show"]).args(what);
     Some(ask(without_defaults(&mut scontrol, "SCONTROL_"))?.lines().map(Record::of_line).collect())
 }
 
@@ -115,7 +116,7 @@ pub(super) fn job_record(job: &Job) -> Option<Record> {
 /// One line per kind of node: its partition (`*` marks the default), its GRES and its node names.
 pub(super) fn node_kinds() -> Option<String> {
     let mut sinfo = Command::new("sinfo");
-    sinfo.args(["--noheader", "--exact", "--format=%P %G %N"]);
+    sinfo.args(["--all", "--noheader", "--exact", "--format=%P %G %N"]);
     ask(without_defaults(&mut sinfo, "SINFO_"))
 }
 

@@ -83,13 +83,14 @@ impl Request {
         if let Some(last) = self.elements.len().checked_sub(1) {
             script.set(&format!("--array=0-{last}"))?;
         }
-        let options: Vec<_> = self.options.iter().map(|option| self.with_gpus(option)).collect();
+        let given: Vec<_> = self.options.iter().cloned().chain(self.site_gres()).collect();
+        let options: Vec<_> = given.iter().map(|option| self.with_gpus(option)).collect();
         // sbatch refuses two ways of asking for one thing.
         let replacing = options.iter().map(|option| family(option));
         replacing.for_each(|name| script.remove(name));
         options.iter().try_for_each(|option| script.set(option))?;
 
-        let is_typed = |option: &str| self.options.iter().any(|it| family(it) == family(option));
+        let is_typed = |option: &str| given.iter().any(|it| family(it) == family(option));
         let is_default = |option: &String| {
             let name = family(option);
             (["--job-name", "--output", "--mem"].contains(&name) || self.defaults.contains(&name))
@@ -117,11 +118,19 @@ impl Request {
         Ok(BatchJob { script: lines.collect(), required, defaults })
     }
 
+    /// `SBATCH_GRES` as an option, if it says nothing about GPUs and would only replace ours.
+    fn site_gres(&self) -> Option<String> {
+        let [("SBATCH_GRES", list)] = &sbatch::overriding_variables("--gres")[..] else {
+            return None;
+        };
+        let is_typed = self.options.iter().any(|option| family(option) == "--gres");
+        (!is_typed && !decides_gpus(list)).then(|| format!("--gres={list}"))
+    }
+
     /// A `--gres` for something else, such as a local disk, must not take the GPUs away.
     fn with_gpus(&self, option: &str) -> String {
-        let is_gpu = |entry: &str| ["gpu", "mps", "shard"].iter().any(|it| entry.starts_with(it));
         let sets_gpus = |option: &String| match option.strip_prefix("--gres=") {
-            Some(list) => list.split(',').any(|it| is_gpu(it) || it == "none"),
+            Some(list) => decides_gpus(list),
             None => family(option) == "--gres",
         };
         match &self.gpus {
@@ -167,6 +176,12 @@ impl Script {
         }
         Ok(())
     }
+}
+
+/// Whether a list for `--gres` asks for GPUs, for part of one, or for nothing at all.
+fn decides_gpus(list: &str) -> bool {
+    let is_gpu = |entry: &str| ["gpu", "mps", "shard"].iter().any(|it| entry.starts_with(it));
+    list.split(',').any(|entry| is_gpu(entry) || entry == "none")
 }
 
 fn is_plain(word: &str) -> bool {

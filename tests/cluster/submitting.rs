@@ -2,7 +2,7 @@
 
 use crate::lab::Lab;
 use crate::support::mps::StandIn;
-use crate::support::wait_until;
+use crate::support::{binary, wait_until};
 use crate::workload::{KINDS, Kind, Workload};
 
 fn submit(lab: &Lab, prefix: &str, options: &str, work: &Workload) -> String {
@@ -132,4 +132,23 @@ fn the_request_fits_what_the_nodes_keep_for_the_system() {
     lab.wait_for_empty_queue();
     let fields = ["CPUs/Task", "MinMemoryCPU", "ExitCode"].map(|it| lab.job_field(&job, it));
     assert_eq!(fields, ["14", "1500M", "0:0"]);
+}
+
+#[test]
+fn gpus_are_requested_in_a_hidden_partition_and_on_another_cluster() {
+    let hidden = "PartitionName=hidden Nodes=ALL Hidden=YES";
+    let Some(lab) = Lab::up(1, 4, &[("SLURM_LAB_CONF", hidden)]) else { return };
+    lab.run("scontrol update PartitionName=gpu Nodes=").expect(0);
+    // Root sees hidden partitions. The build directory may be closed to other users.
+    let copy = format!("install -m 755 {} copy && chown -R nobody .", binary().display());
+    lab.run(&copy).expect(0);
+    let submit = "setpriv --reuid=nobody --regid=nogroup --clear-groups ./copy submit --dry-run";
+    let script = lab.run(&format!("{submit} -p hidden run -- true")).expect(0);
+    script.says("--gres=gpu:1\n").says("--cpus-per-task=4\n");
+
+    let Some(lab) = Lab::up(1, 0, &[]) else { return };
+    let submit = "ktune-slurm submit --dry-run";
+    for line in [format!("{submit} --sbatch=--clusters=b"), format!("SBATCH_CLUSTERS=b {submit}")] {
+        lab.run(&format!("{line} run -- true")).expect(0).says("--gres=gpu:1\n");
+    }
 }

@@ -42,6 +42,10 @@ fn an_option_for_sbatch_replaces_our_way_of_asking_for_the_same() {
     let own = script("--sbatch=--mem=9G --sbatch=--gpus=3").says("--mem=9G").stdout;
     assert!(!own.contains("--mem-per-cpu") && !own.contains("--gres"), "{own}");
     script("--sbatch=--gres=disk:10").says("--gres=disk:10,gpu:1\n");
+
+    let mut at_site = sandbox.command("submit a.yaml --dry-run");
+    at_site.env("PATH", sandbox.root()).env("SBATCH_GRES", "disk:10");
+    Finished::of(&mut at_site).expect(0).says("--gres=disk:10,gpu:1\n");
 }
 
 #[test]
