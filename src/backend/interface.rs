@@ -8,7 +8,7 @@ use crate::process::Environment;
 use crate::task::Target;
 
 pub(super) const NEEDS_DEVICE: &str =
-    "this kind of kernel is compiled for the device at hand; tuning fills its cache";
+    "this kind of kernel can be compiled only on a node with its device; `tune` fills the cache";
 
 pub trait Backend: Sync {
     /// Finds the compiler on this node.

@@ -45,7 +45,7 @@ pub fn read(bytes: &[u8]) -> Result<Table, String> {
         }
         Err(error) if error.is_data() => return Err(format!("{error}\n{ACCEPTED}")),
         Err(error) => {
-            return Err(format!("the JSON is damaged: {error}; mend or remove that line"));
+            return Err(format!("the JSON is damaged: {error}; correct or remove that line"));
         }
         Ok(()) => {}
     }

@@ -120,8 +120,8 @@ impl Table {
             let direction = direction_from_times(&entries)?;
             let better = if direction == Direction::Maximize { "more" } else { "less" };
             self.warnings.push(format!(
-                "it does not say which way `{name}` improves; taking {better} as better, since \
-                 that goes with a shorter time"
+                "it does not state the direction of `{name}`; taking {better} as better, since \
+                 that correlates with a shorter time"
             ));
             Some(direction)
         });
@@ -130,7 +130,7 @@ impl Table {
             match known(at, name).filter(|_| entries.iter().any(|e| e.figure(name).is_some())) {
                 Some(direction) => others.push(Objective { name: name.clone(), direction }),
                 None => self.warnings.push(format!(
-                    "its objective `{name}` is left out, for lack of figures or of a direction"
+                    "its objective `{name}` is left out, because it has no values or no known direction"
                 )),
             }
         }

@@ -74,8 +74,7 @@ fn other_format(path: &Path) -> Option<String> {
     }
     if path.extension().is_some_and(|extension| extension == "py") {
         return Some(
-            "this is Python, not a spec; docs/kernel-tuner.md shows how to carry a script over"
-                .into(),
+            "this is Python, not a spec; docs/kernel-tuner.md shows how to convert a script".into(),
         );
     }
     let mut start = Vec::new();

@@ -123,7 +123,7 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
         None => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.split(|&byte| byte == b'\n').count();
-            format!("line {line} is not UTF-8, and its encoding cannot be told; save it as UTF-8")
+            format!("line {line} is not UTF-8, and its encoding is unknown; save it as UTF-8")
         })?,
     };
     if text.contains('\0') {

@@ -28,7 +28,7 @@ pub(super) fn stays_below(name: &str) -> bool {
 
 pub fn write_below(directory: &Path, name: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
     if !stays_below(name) {
-        let message = format!("the source name {name:?} leads out of the sources' directory");
+        let message = format!("the source name {name:?} is outside the sources' directory");
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
     }
     let path = directory.join(name);

@@ -38,7 +38,7 @@ impl Backend for Cuda {
 
     fn identify(&self, gpu: Option<&Gpu>, _: &Environment) -> Result<DeviceIdentity, String> {
         let model = model_of(gpu);
-        let unknown = || format!("the driver does not tell the architecture of the {model}");
+        let unknown = || format!("the driver does not report the architecture of the {model}");
         let arch = gpu.and_then(|gpu| gpu.arch.clone()).ok_or_else(unknown)?;
         Ok(DeviceIdentity { model, target: Target(arch), warning: None })
     }

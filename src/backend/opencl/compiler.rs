@@ -223,7 +223,7 @@ fn executable(
     let image = program.get_binaries().map_err(broken)?.into_iter().next().unwrap_or_default();
     if image.is_empty() {
         return Err(BuildError::Unable(format!(
-            "{} does not give out its binaries",
+            "{} does not return its compiled binaries",
             compilation.target.0
         )));
     }

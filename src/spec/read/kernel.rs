@@ -25,7 +25,7 @@ pub fn backend(kernel: &Yaml) -> Checked<BackendKind> {
     }
     let file = kernel.required("file")?;
     BackendKind::of_file(Path::new(file.text()?.trim())).ok_or_else(|| {
-        file.flaw("the file's name does not tell its language")
+        file.flaw("the file's extension does not show its language")
             .help("end it in .cu, .cl, .c or .cpp, or add `language: cuda`, `opencl`, `c` or `cpp`")
     })
 }

@@ -92,7 +92,7 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_in_word(c)).filter(|word| !word.is_empty())
 }
 
-/// Whether the text has `#embed`, `.incbin` or `.include`, or a macro that is named after one of them.
+/// Whether the text has `#embed`, `.incbin` or `.include`, or a macro named after one of them.
 pub fn has_embed_directive(text: &str) -> bool {
     let is_followed_by_name = |directive: &str| {
         let mut rests = text.match_indices(directive).map(|(at, _)| &text[at + directive.len()..]);

@@ -157,7 +157,10 @@ impl HostCompiler {
             // The linker's own first error is only that it failed.
             Some(missing) => format!("error: {missing}\n{log}"),
             None if log.trim().is_empty() => {
-                format!("{} made no library and said nothing ({status})", self.program.display())
+                format!(
+                    "{} wrote no library and printed no error ({status})",
+                    self.program.display()
+                )
             }
             None => log,
         };

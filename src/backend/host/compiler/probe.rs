@@ -188,7 +188,7 @@ fn ask(command: &mut Command) -> Result<Answer, String> {
     let wait = |_| receiver.recv_timeout(Duration::from_secs(1)).ok();
     let Some(finished) = (0..TIMEOUT_SECONDS).find_map(wait) else {
         let _ = kill(pid, Signal::SIGKILL);
-        return Err(format!("it gave no answer in {TIMEOUT_SECONDS} s"));
+        return Err(format!("it did not answer within {TIMEOUT_SECONDS} s"));
     };
     let finished = finished.map_err(|error| error.to_string())?;
     let text = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into();
