@@ -1,14 +1,15 @@
-//! Starts the agent's children, talks to them, and sees that they end.
+//! Starts the agent's child processes, exchanges messages with them, and ends them.
 
 use std::io::{self, Write};
 use std::mem;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream as BlockingStream;
 use std::os::unix::process::CommandExt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedWriteHalf, pipe};
@@ -17,160 +18,174 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
-use super::exit::Exit;
-use super::framing::Reader;
-use super::placing::{self, ChildEnvironment};
-use super::processes::{self, MARK, Signaller};
-use super::supervisor::{ChildExit, ChildId, Event, WorkerKind};
-use super::tail::Tail;
-use crate::gpu::mps::Control;
-use crate::protocol::child::{FromCompiler, encode};
-use crate::{process, slurm};
+use super::supervisor::{ChildExit, ChildId, Event, Role};
+use crate::gpu::mps::{Control, Daemon, Signaller};
+use crate::process::{self, Environment, Exit, Tail, tree};
+use crate::protocol::WorkerKind;
+use crate::protocol::channel::{Reader, encode};
+use crate::protocol::child::ToChild;
+use crate::slurm;
 
-/// How long an idle compiler or worker gets to exit by itself.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// How long a shepherd gets to end its program, which may involve an MPS server.
-const PROGRAM_RUNNER_PATIENCE: Duration = Duration::from_secs(30);
-/// How long the last words of a child that has ended may take to arrive.
-const LAST_WORDS: Duration = Duration::from_millis(500);
-
-/// A child's socket, its output and its handle.
+/// How long an idle child gets to exit by itself.
+const EXIT_LIMIT: Duration = Duration::from_secs(1);
+/// How long a runner of programs gets to end its program, which may involve an MPS server.
+const PROGRAM_EXIT_LIMIT: Duration = Duration::from_secs(30);
+/// How long the last messages and output of a child may take to arrive after it has exited.
+const READ_LIMIT: Duration = Duration::from_millis(500);
+/// Compilers get less of a busy core. A larger value would starve them on a shared machine.
+const COMPILER_NICENESS: i32 = 5;
+/// A child's socket, its output and its process handle.
 const DESCRIPTORS_EACH: usize = 3;
 
 type Events = mpsc::UnboundedSender<Event>;
 
+#[derive(Default)]
+pub struct ChildEnvironment {
+    pub variables: Environment,
+    pub cores: Vec<usize>,
+    /// The MPS daemon that it is a client of.
+    pub daemon: Option<Arc<Daemon>>,
+}
+
+/// A child that has been started. Dropping it closes its socket, which tells it to exit.
+pub struct Process {
+    pub socket: BlockingStream,
+    runs_programs: bool,
+    waiter: Waiter,
+}
+
+impl Process {
+    /// `mark` identifies the child and its descendants.
+    pub fn start(
+        kind: &WorkerKind,
+        role: Role,
+        mark: String,
+        environment: &ChildEnvironment,
+    ) -> io::Result<Self> {
+        let mut command = process::internal(&kind.command);
+        let (socket, far_end) = BlockingStream::pair()?;
+        let (output, printer) = io::pipe()?;
+        let output = pipe::Receiver::from_owned_fd(output.into())?;
+        command.stdin(OwnedFd::from(far_end)).stdout(printer.try_clone()?).stderr(printer);
+        command.env(tree::MARK, &mark);
+        // The planner describes the node, so it must see the step as the agent does.
+        if role != Role::Planner {
+            process::apply(&slurm::environment::without_step(), &mut command);
+        }
+        process::apply(&environment.variables, &mut command);
+        // Its own group keeps the terminal's SIGINT away. A runner of programs calls `setsid`
+        // instead, which the leader of a group cannot do.
+        if !(kind.runs_programs && matches!(role, Role::Runner { .. })) {
+            command.process_group(0);
+        }
+        let child = Command::from(command).spawn()?;
+        let pid = child.id().ok_or(io::ErrorKind::NotFound)?;
+        tracing::debug!("started {role:?} as process {pid}");
+        // The child starts no thread or process before its first message. So these settings can be
+        // made from outside, which avoids the cost of a `fork`.
+        tree::confine(pid, &environment.cores);
+        if role == Role::Compiler {
+            lower_priority(pid);
+        }
+        let server = environment.daemon.as_ref().map(|daemon| daemon.control().clone());
+        let output = tokio::spawn(read_output(output, pid));
+        let waiter = Waiter { child, pid, mark, server, output };
+        Ok(Self { socket, runs_programs: kind.runs_programs, waiter })
+    }
+}
+
+/// Also makes the process the first to be killed for lack of memory. Its build is simply repeated.
+fn lower_priority(pid: u32) {
+    let _ = std::fs::write(format!("/proc/{pid}/oom_score_adj"), "500");
+    // SAFETY: both are plain system calls on integers.
+    unsafe {
+        let own = libc::getpriority(libc::PRIO_PROCESS, 0);
+        libc::setpriority(libc::PRIO_PROCESS, pid, own + COMPILER_NICENESS);
+    }
+}
+
 pub struct Children {
-    /// Begins the mark of each.
-    mark: String,
     events: Events,
     all: FxHashMap<ChildId, Handle>,
 }
 
 struct Handle {
     pid: u32,
-    post: WorkerKind,
-    /// Requests since the last flush, which go in one write.
+    runs_programs: bool,
+    /// The messages since the last flush, which are sent in one write.
     unsent: Vec<u8>,
     /// For the first write, which must not wait until the agent is idle.
-    shortcut: Option<std::os::unix::net::UnixStream>,
-    requests: mpsc::UnboundedSender<Vec<u8>>,
-    /// Takes the time that it has left.
+    direct: Option<BlockingStream>,
+    messages: mpsc::UnboundedSender<Vec<u8>>,
+    /// Takes the time that the child has to exit.
     end: oneshot::Sender<Duration>,
 }
 
 impl Children {
-    /// There will be at most `count` at a time.
-    pub fn new(mark: String, events: Events, count: usize) -> Self {
-        // The usual limit does not reach to a child for each core of a large node.
+    /// There will be at most `count` children at a time.
+    pub fn new(events: Events, count: usize) -> Self {
+        // The usual limit is too low for a child on each core of a large node.
         process::allow_open_files(DESCRIPTORS_EACH * count);
-        Self { mark, events, all: FxHashMap::default() }
+        Self { events, all: FxHashMap::default() }
     }
 
-    /// A child that cannot be started is gone at once, and what is said to it is dropped.
-    pub fn start(&mut self, id: ChildId, post: WorkerKind, surroundings: &ChildEnvironment) {
-        // Starting a whole pool takes a while, and those before this one can already be at work.
-        self.flush();
-        match self.spawn(id, post, surroundings) {
+    /// A child that could not be started is reported as exited, and messages to it are dropped.
+    pub fn add(&mut self, id: ChildId, process: io::Result<Process>) {
+        match process.and_then(|process| self.connect(id, process)) {
             Ok(handle) => drop(self.all.insert(id, handle)),
             Err(error) => {
-                let exit = Err(error.to_string());
-                let child_exit = ChildExit { exit, output: String::new(), spoilt_server: false };
-                let _ = self.events.send(Event::Gone(id, child_exit));
+                let _ = self.events.send(Event::Exited(id, ChildExit::new(Err(error.to_string()))));
             }
         }
     }
 
-    fn spawn(
-        &self,
-        id: ChildId,
-        post: WorkerKind,
-        surroundings: &ChildEnvironment,
-    ) -> io::Result<Handle> {
-        let mut command = process::internal(match post {
-            WorkerKind::Compiler => "compiler",
-            WorkerKind::Worker { .. } => "runner",
-            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => "program-runner",
-        });
-        let (socket, far_end) = std::os::unix::net::UnixStream::pair()?;
+    fn connect(&self, id: ChildId, process: Process) -> io::Result<Handle> {
+        let Process { socket, runs_programs, waiter } = process;
         socket.set_nonblocking(true)?;
-        let shortcut = Some(socket.try_clone()?);
-        let (answers, socket) = UnixStream::from_std(socket)?.into_split();
-        let (output, printer) = io::pipe()?;
-        let output = pipe::Receiver::from_owned_fd(output.into())?;
-        let mark = format!("{}{}.", self.mark, id.0);
-        command.stdin(OwnedFd::from(far_end)).stdout(printer.try_clone()?).stderr(printer);
-        command.env(MARK, &mark);
-        process::apply(&slurm::environment::without_step(), &mut command);
-        process::apply(&surroundings.environment, &mut command);
-        // Out of reach of the terminal's INT. A shepherd makes a session, which a leader cannot.
-        if !matches!(post, WorkerKind::ProgramRunner { .. }) {
-            command.process_group(0);
-        }
-        let child = Command::from(command).spawn()?;
-        let pid = child.id().ok_or(io::ErrorKind::NotFound)?;
-        tracing::debug!("started {post:?} as process {pid}");
-        // It starts no thread or process until it is spoken to, so doing this from outside is
-        // enough, and spares the cost of a fork.
-        placing::confine(pid, &surroundings.cores);
-        if matches!(post, WorkerKind::Compiler | WorkerKind::Builder) {
-            placing::lower_priority(pid);
-            placing::kill_first_for_memory(pid);
-        }
-
-        let (requests, queue) = mpsc::unbounded_channel();
-        let (end, order_to_end) = oneshot::channel();
-        tokio::spawn(write_requests(socket, queue));
-        let waiter = ChildWaiter {
-            child,
-            pid,
-            mark,
-            server: surroundings.daemon.as_ref().map(|daemon| daemon.control().clone()),
-            answers: tokio::spawn(read_answers(
-                Reader::new(answers),
-                id,
-                post,
-                self.events.clone(),
-            )),
-            output: tokio::spawn(read_output(output, pid)),
-        };
+        let (pid, direct) = (waiter.pid, Some(socket.try_clone()?));
+        let (reader, writer) = UnixStream::from_std(socket)?.into_split();
+        let (messages, queue) = mpsc::unbounded_channel();
+        let (end, told_to_end) = oneshot::channel();
+        tokio::spawn(write_messages(writer, queue));
+        let answers = tokio::spawn(read_messages(Reader::new(reader), id, self.events.clone()));
         let events = self.events.clone();
         tokio::spawn(async move {
-            let _ = events.send(Event::Gone(id, waiter.wait_for_exit(order_to_end).await));
+            let _ = events.send(Event::Exited(id, waiter.wait(told_to_end, answers).await));
         });
-        Ok(Handle { pid, post, unsent: Vec::new(), shortcut, requests, end })
+        Ok(Handle { pid, runs_programs, unsent: Vec::new(), direct, messages, end })
     }
 
-    pub fn tell<T: Serialize>(&mut self, id: ChildId, request: &T) {
+    pub fn tell(&mut self, id: ChildId, message: &ToChild) {
         let Some(handle) = self.all.get_mut(&id) else { return };
-        if let Err(error) = encode(request, &mut handle.unsent) {
-            tracing::debug!("cannot speak to process {}: {error}", handle.pid);
+        if let Err(error) = encode(message, &mut handle.unsent) {
+            tracing::debug!("cannot send a message to process {}: {error}", handle.pid);
             self.end(id, false);
         }
     }
 
     pub fn flush(&mut self) {
         for handle in self.all.values_mut().filter(|handle| !handle.unsent.is_empty()) {
-            if let Some(mut socket) = handle.shortcut.take() {
+            if let Some(mut socket) = handle.direct.take() {
                 let written = socket.write(&handle.unsent).unwrap_or(0);
                 handle.unsent.drain(..written);
             }
-            let _ = handle.requests.send(mem::take(&mut handle.unsent));
+            let _ = handle.messages.send(mem::take(&mut handle.unsent));
         }
     }
 
     pub fn signal_group(&self, id: ChildId, signal: Signal) {
         if let Some(handle) = self.all.get(&id) {
-            let _ = killpg(processes::pid(handle.pid), signal);
+            let _ = killpg(tree::pid(handle.pid), signal);
         }
     }
 
-    /// Closes its socket, and kills it if it does not take the hint or is too busy to.
+    /// Closes the child's socket, which tells it to exit. Kills it if it has not exited in time.
     pub fn end(&mut self, id: ChildId, patiently: bool) {
         let Some(handle) = self.all.remove(&id) else { return };
-        let _ = handle.end.send(match handle.post {
-            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => PROGRAM_RUNNER_PATIENCE,
-            _ if patiently => PATIENCE,
-            _ => Duration::ZERO,
+        let _ = handle.end.send(match (handle.runs_programs, patiently) {
+            (true, _) => PROGRAM_EXIT_LIMIT,
+            (false, true) => EXIT_LIMIT,
+            (false, false) => Duration::ZERO,
         });
     }
 
@@ -179,52 +194,59 @@ impl Children {
     }
 }
 
-struct ChildWaiter {
+struct Waiter {
     child: Child,
     pid: u32,
     mark: String,
     server: Option<Control>,
-    answers: JoinHandle<()>,
     output: JoinHandle<Tail>,
 }
 
-impl ChildWaiter {
-    async fn wait_for_exit(mut self, order_to_end: oneshot::Receiver<Duration>) -> ChildExit {
-        let (patience, was_told) = tokio::select! {
+impl Waiter {
+    async fn wait(
+        mut self,
+        told_to_end: oneshot::Receiver<Duration>,
+        mut answers: JoinHandle<()>,
+    ) -> ChildExit {
+        let (limit, was_told) = tokio::select! {
             biased;
-            patience = order_to_end => (patience.unwrap_or_default(), true),
+            limit = told_to_end => (limit.unwrap_or_default(), true),
             _ = self.child.wait() => (Duration::ZERO, false),
-            _ = &mut self.answers => (PATIENCE, false),
+            _ = &mut answers => (EXIT_LIMIT, false),
         };
-        let status = timeout(patience, self.child.wait()).await;
-        let mut spoilt_server = false;
+        let status = timeout(limit, self.child.wait()).await;
+        let mut server_needs_restart = false;
         if !(was_told && matches!(status, Ok(Ok(status)) if status.success())) {
             let (pid, mark, server) = (self.pid, self.mark, self.server);
-            let sweep = spawn_blocking(move || {
+            let kill_tree = spawn_blocking(move || {
                 let mut signaller = Signaller::new(server);
-                signaller.kill_all(|| processes::marked(&mark, Some(pid)));
-                signaller.spoilt_server
+                signaller.kill_all(|| tree::marked(&mark, Some(pid)));
+                signaller.needs_restart
             });
-            spoilt_server = sweep.await.unwrap_or(true);
-            // In case /proc hides it.
+            server_needs_restart = kill_tree.await.unwrap_or(true);
+            // In case /proc hides the child.
             let _ = self.child.start_kill();
         }
-        let exit = match timeout(PATIENCE, self.child.wait()).await {
+        let exit = match timeout(EXIT_LIMIT, self.child.wait()).await {
             Ok(Ok(status)) => status.into(),
             _ => Exit::Signal(libc::SIGKILL),
         };
-        // All that it answered must be heard before its end, or the wrong task would be blamed.
-        if !self.answers.is_finished() && timeout(LAST_WORDS, &mut self.answers).await.is_err() {
-            self.answers.abort();
+        // All of its results must be handled before its exit, or the wrong task would fail.
+        if !answers.is_finished() && timeout(READ_LIMIT, &mut answers).await.is_err() {
+            answers.abort();
         }
-        let output = timeout(LAST_WORDS, self.output).await.ok().and_then(Result::ok);
+        let output = timeout(READ_LIMIT, self.output).await.ok().and_then(Result::ok);
         tracing::debug!("process {} has ended: {exit:?}", self.pid);
-        ChildExit { exit: Ok(exit), output: output.unwrap_or_default().text(), spoilt_server }
+        ChildExit {
+            exit: Ok(exit),
+            output: output.unwrap_or_default().text(),
+            server_needs_restart,
+        }
     }
 }
 
-/// Dropping the socket's half at the end is what the child sees as its closing.
-async fn write_requests(mut socket: OwnedWriteHalf, mut queue: mpsc::UnboundedReceiver<Vec<u8>>) {
+/// When this function returns, the child sees the socket as closed.
+async fn write_messages(mut socket: OwnedWriteHalf, mut queue: mpsc::UnboundedReceiver<Vec<u8>>) {
     while let Some(frames) = queue.recv().await {
         if socket.write_all(&frames).await.is_err() {
             return;
@@ -232,26 +254,9 @@ async fn write_requests(mut socket: OwnedWriteHalf, mut queue: mpsc::UnboundedRe
     }
 }
 
-async fn read_answers(mut reader: Reader, id: ChildId, post: WorkerKind, events: Events) {
-    loop {
-        let event = match post {
-            WorkerKind::Worker { .. } => {
-                reader.receive().await.map(|answer| Event::Worker(id, answer))
-            }
-            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => {
-                reader.receive().await.map(|answer| Event::ProgramRunner(id, answer))
-            }
-            WorkerKind::Compiler => reader.receive().await.map(|answer| {
-                let bytes = match &answer {
-                    FromCompiler::Built { binary, .. } => {
-                        binary.path.metadata().map_or(0, |file| file.len())
-                    }
-                    _ => 0,
-                };
-                Event::Compiler(id, answer, bytes)
-            }),
-        };
-        if event.is_none_or(|event| events.send(event).is_err()) {
+async fn read_messages(mut reader: Reader, id: ChildId, events: Events) {
+    while let Some(message) = reader.receive().await {
+        if events.send(Event::Child(id, message)).is_err() {
             return;
         }
     }

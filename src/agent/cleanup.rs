@@ -1,6 +1,6 @@
 //! A child that cleans up when its agent ends, however it ends.
 //!
-//! It reads its duties from a pipe, and does them when the pipe closes.
+//! It reads a list of things to remove from a pipe, and removes them when the pipe closes.
 
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
@@ -10,27 +10,26 @@ use std::{fs, thread};
 use nix::sys::signal::{SigSet, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::processes::{self, Signaller};
 use super::scratch;
-use crate::gpu::mps::{self, Control};
-use crate::process;
+use crate::gpu::mps::{self, Control, Signaller};
+use crate::process::{self, tree};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum CleanupItem {
-    /// End the processes whose mark begins so.
+    /// End the processes whose mark has this prefix.
     Processes(String),
     /// Quit the MPS daemon with this directory and process id.
     Daemon(PathBuf, u32),
     Scratch(PathBuf),
 }
 
-/// Dropping it has the duties done, and waits for that.
+/// Dropping it starts the cleanup, and waits until that is done.
 pub struct Cleanup(Child);
 
 impl Cleanup {
     pub fn start() -> io::Result<Self> {
         let mut command = process::internal("cleanup");
-        // Whoever reads the agent's output would wait for any other process that held it open.
+        // A reader of the agent's output would wait for any other process that kept it open.
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         command.spawn().map(Self)
     }
@@ -50,7 +49,7 @@ impl Drop for Cleanup {
 
 /// `ktune-slurm internal cleanup`.
 pub fn cleanup_main() -> io::Result<()> {
-    // It must outlive whatever is sent to the agent's process group or to the whole step.
+    // It must survive any signal that is sent to the agent's process group or to the whole step.
     let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
     SigSet::from_iter(signals).thread_block()?;
     let _ = nix::unistd::setsid();
@@ -77,7 +76,7 @@ pub fn cleanup_main() -> io::Result<()> {
     daemons.retain(|(directory, _): &(PathBuf, u32)| directory.exists());
     let mut signaller = Signaller::new(daemons.iter().map(|(directory, _)| Control::at(directory)));
     for mark in marks {
-        signaller.kill_all(|| processes::marked(&mark, None));
+        signaller.kill_all(|| tree::marked(&mark, None));
     }
     thread::scope(|scope| {
         for (directory, pid) in &daemons {

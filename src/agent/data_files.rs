@@ -1,4 +1,4 @@
-//! Gets a spec's data files onto the node, once.
+//! Copies a run's data files to the node, once.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use crate::protocol::ToDriver;
-use crate::spec::{DataFile, Digest};
+use crate::task::{DataFile, Digest};
 
 /// A `ToAgent::FilePart`.
 pub struct Part {
@@ -17,7 +17,7 @@ pub struct Part {
     pub bytes: Vec<u8>,
 }
 
-/// The way to the driver while the node is being set up.
+/// The connection to the driver while the node is being set up.
 pub struct FileFetcher {
     pub requests: mpsc::UnboundedSender<ToDriver>,
     pub parts: mpsc::UnboundedReceiver<Part>,

@@ -1,9 +1,9 @@
 //! Feeds the supervisor its events, and carries out its actions.
 
-use std::fs;
 use std::future::pending;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use futures_util::FutureExt;
 use nix::sys::signal::Signal;
@@ -12,24 +12,48 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
 use super::AgentEnd;
-use super::children::Children;
+use super::allocator::Resources;
+use super::children::{ChildEnvironment, Children, Process};
 use super::cleanup::CleanupItem;
 use super::memory::MemoryWatch;
 use super::node::Node;
 use super::outgoing::Outgoing;
-use super::placing::ChildEnvironment;
-use super::program_messages::{FromProgramRunner, ProgramKind, ProgramRequest};
-use super::session::{Clock, SessionEnd};
-use super::supervisor::{Action, ChildId, Event, Notice, Resources, Supervisor, WorkerKind};
+use super::supervisor::{Action, ChildId, Event, Role, Supervisor};
 use super::watchdog::Watchdog;
-use crate::backend::build::Artifact;
+use crate::protocol::child::{FromChild, Placement, ToChild, WorkRequest};
 use crate::protocol::{MAX_MESSAGE_BYTES, ToAgent, ToDriver, Uplink};
-use crate::slurm::Signals;
-use crate::spec::CommandLine;
-use crate::task::{Binary, Report, Task};
+use crate::slurm::{Notice, Signals};
+use crate::task::Report;
 
-/// After INT, TERM or HUP, whatever is still unsaid by then stays so.
-const LAST_CALL: Duration = Duration::from_secs(4);
+/// How long the agent keeps sending results after SIGINT, SIGTERM or SIGHUP.
+const SENDING_LIMIT: Duration = Duration::from_secs(4);
+
+/// Why the work for one link has ended.
+pub enum SessionEnd {
+    Ended(AgentEnd),
+    Lost(String),
+}
+
+/// Seconds since the driver started.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    set_at: Instant,
+    set_to: f64,
+}
+
+impl Clock {
+    pub fn starting_at(seconds: f64) -> Self {
+        Self { set_at: Instant::now(), set_to: seconds }
+    }
+
+    pub fn now(self) -> f64 {
+        self.set_to + self.set_at.elapsed().as_secs_f64()
+    }
+
+    pub fn instant(self, time: f64) -> Instant {
+        self.set_at + Duration::try_from_secs_f64(time - self.set_to).unwrap_or_default()
+    }
+}
 
 pub struct EventLoop<'a> {
     node: &'a Node,
@@ -53,15 +77,18 @@ impl<'a> EventLoop<'a> {
         let watchdog = leased.map(|uplink| Watchdog::start(uplink, &node.mark, daemons));
         let watchdog =
             watchdog.transpose().map_err(|error| format!("cannot start a process: {error}"))?;
-        let layout = node.layout()?;
-        let most_children = layout.slots.len() + layout.cores + layout.compilers;
+        let (layout, compilers) = (node.layout(), node.survey.plan.compilers as usize);
+        let most_children = 1 + compilers + layout.slots.len() + layout.core_tasks;
+        // A new supervisor knows nothing about what an earlier one built.
+        let builds = node.scratch.fresh("builds")?;
+        let workers = node.workers().clone();
         let (notifier, events) = mpsc::unbounded_channel();
         Ok(Self {
             node,
             clock,
-            builds: layout.builds.clone(),
-            supervisor: Supervisor::new(node.subject(), layout, clock.now()),
-            children: Children::new(node.mark.clone(), notifier.clone(), most_children),
+            supervisor: Supervisor::new(workers, layout, compilers, builds.clone(), clock.now()),
+            builds,
+            children: Children::new(notifier.clone(), most_children),
             watchdog,
             outgoing: Outgoing::new(),
             memory: MemoryWatch::new(node.share.memory, node.share.under_slurm),
@@ -71,7 +98,7 @@ impl<'a> EventLoop<'a> {
         })
     }
 
-    /// Works until the link's end. No child outlives this.
+    /// Works until the link ends. Every child has exited when this returns.
     pub async fn work(
         mut self,
         uplink: &mut Uplink,
@@ -83,9 +110,9 @@ impl<'a> EventLoop<'a> {
             uplink.send(ToDriver::Warning(warning.clone()));
         }
         if self.node.sends_logs {
-            self.outgoing.recover_logs(&self.node.logs);
+            self.outgoing.recover_logs(&self.node.setup.logs);
         }
-        early.into_iter().for_each(|message| self.obey(message));
+        early.into_iter().for_each(|message| self.handle_driver(message));
         let session_end = self.serve(uplink, signals).await;
         match (&session_end, &mut self.watchdog) {
             (SessionEnd::Lost(_), Some(watchdog)) => watchdog.acted().await,
@@ -105,7 +132,7 @@ impl<'a> EventLoop<'a> {
     }
 
     async fn serve(&mut self, uplink: &mut Uplink, signals: &mut Signals) -> SessionEnd {
-        let (mut is_signalled, mut last_call) = (false, None);
+        let (mut is_signalled, mut send_until) = (false, None);
         loop {
             self.act();
             self.outgoing.send(uplink);
@@ -116,18 +143,18 @@ impl<'a> EventLoop<'a> {
             let mut message = None;
             tokio::select! {
                 biased;
-                // What the watchdog ends must not be reported as failed.
+                // Tasks that the watchdog ends must not be reported as failed.
                 () = lease_expired(&mut self.watchdog) => {
                     return SessionEnd::Lost("this agent's lease ran out".into());
                 }
                 notice = signals.next() => {
                     is_signalled = true;
                     if notice == Notice::Terminate {
-                        last_call.get_or_insert(Instant::now() + LAST_CALL);
+                        send_until.get_or_insert(Instant::now() + SENDING_LIMIT);
                     }
                     self.handle(Event::Signal(notice));
                 }
-                () = until(last_call) => return SessionEnd::Ended(AgentEnd::Signalled),
+                () = until(send_until) => return SessionEnd::Ended(AgentEnd::Signalled),
                 received = uplink.recv() => message = Some(received),
                 Some(event) = self.events.recv() => {
                     self.check_servers();
@@ -136,7 +163,7 @@ impl<'a> EventLoop<'a> {
                 () = self.outgoing.due() => {}
                 () = until(deadline) => {}
             }
-            // All that has arrived is taken before anything is written, so writes come in batches.
+            // Handle everything that has arrived before writing, so that writes are batched.
             self.check_servers();
             while let Ok(event) = self.events.try_recv() {
                 self.handle(event);
@@ -147,7 +174,7 @@ impl<'a> EventLoop<'a> {
                         return SessionEnd::Ended(AgentEnd::Signalled);
                     }
                     Ok(ToAgent::Stop) => return SessionEnd::Ended(AgentEnd::Stopped),
-                    Ok(order) => self.obey(order),
+                    Ok(message) => self.handle_driver(message),
                     Err(error) => return SessionEnd::Lost(error.to_string()),
                 }
                 message = uplink.recv().now_or_never();
@@ -155,43 +182,21 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    fn obey(&mut self, message: ToAgent) {
-        match message {
-            ToAgent::Allow(slots) => self.handle(Event::Allow(slots)),
-            ToAgent::Assign(tasks) => self.handle(Event::Assign(tasks)),
-            ToAgent::AssignBuilt { task, binary } => {
-                let event = self.take_delivery(task, &binary);
-                self.handle(event);
-            }
-            ToAgent::Decisions { measure, forget } => {
-                self.handle(Event::Decisions { measure, forget })
-            }
-            ToAgent::Recall(tasks) => self.handle(Event::Recall(tasks)),
-            ToAgent::Retire(slots) => self.handle(Event::Retire(slots)),
-            ToAgent::Drain => self.handle(Event::Drain),
-            _ => {}
-        }
+    fn handle_driver(&mut self, message: ToAgent) {
+        let event = match message {
+            ToAgent::AssignBuilt { task, binary } => match self.store_binary(&binary) {
+                Ok(path) => Event::Received(Box::new(task), path, binary.len() as u64),
+                Err(_) => Event::Driver(ToAgent::AssignBuilt { task, binary }),
+            },
+            message => Event::Driver(message),
+        };
+        self.handle(event);
     }
 
-    /// A binary that cannot be used is built again here.
-    fn take_delivery(&self, task: Task, bytes: &[u8]) -> Event {
-        let file = tempfile::Builder::new().prefix("shipped-").tempfile_in(&self.builds);
-        let stored = file.and_then(|file| {
-            fs::write(&file, bytes)?;
-            let artifact = Artifact::read(file.path())?;
-            if !artifact.loads_here() {
-                return Err(std::io::Error::other("it is too new for this node's driver"));
-            }
-            let digest = artifact.digest();
-            Ok(Binary { path: file.keep()?.1, digest })
-        });
-        match stored {
-            Ok(binary) => Event::Delivered(Box::new(task), binary, bytes.len() as u64),
-            Err(error) => {
-                tracing::debug!("cannot use a binary from another node: {error}");
-                Event::Assign(vec![task])
-            }
-        }
+    fn store_binary(&self, bytes: &[u8]) -> io::Result<PathBuf> {
+        let file = tempfile::Builder::new().prefix("received-").tempfile_in(&self.builds)?;
+        fs::write(&file, bytes)?;
+        Ok(file.keep()?.1)
     }
 
     fn handle(&mut self, mut event: Event) {
@@ -199,13 +204,8 @@ impl<'a> EventLoop<'a> {
             self.supervisor.handle(Event::KilledForMemory(child), self.clock.now());
         }
         match &event {
-            Event::ProgramRunner(child, FromProgramRunner::Done(_)) => {
-                self.outgoing.finish_logs(*child)
-            }
-            Event::ProgramRunner(_, FromProgramRunner::Warning(text)) => {
-                return self.outgoing.post(ToDriver::Warning(text.clone()));
-            }
-            Event::Gone(child, _) => {
+            Event::Child(child, FromChild::Done(_)) => self.outgoing.finish_logs(*child),
+            Event::Exited(child, _) => {
                 self.outgoing.finish_logs(*child);
                 self.children.forget(*child);
             }
@@ -215,7 +215,7 @@ impl<'a> EventLoop<'a> {
         self.supervisor.handle(event, self.clock.now());
     }
 
-    /// A program that starts after its daemon has died is time-sliced, and says nothing.
+    /// A program that starts after its daemon has died is time-sliced, with no error.
     fn check_servers(&mut self) {
         for (gpu, daemon) in self.node.survey.daemons.iter().enumerate() {
             if !self.servers_down.contains(&gpu) && !daemon.is_running() {
@@ -228,13 +228,12 @@ impl<'a> EventLoop<'a> {
     fn act(&mut self) {
         for action in self.supervisor.poll(self.clock.now()) {
             match action {
-                Action::Send(message) => self.outgoing.post(message),
-                Action::Ship(report, path) => self.ship(*report, &path),
-                Action::Start(child, post) => self.start(child, post),
-                Action::Build(child, request) => self.children.tell(child, &request),
-                Action::Run(child, request) => self.children.tell(child, &request),
-                Action::ProgramRequest(child, kind, command, place) => {
-                    self.send_program(child, kind, command, &place)
+                Action::Send(message) => self.outgoing.push(message),
+                Action::SendBinary(report, path) => self.send_binary(*report, &path),
+                Action::Start(child, role) => self.start(child, role),
+                Action::Tell(child, message) => self.children.tell(child, &message),
+                Action::Run { child, request, resources, log } => {
+                    self.run(child, request, &resources, log);
                 }
                 Action::End { child, patiently } => self.children.end(child, patiently),
                 Action::Pause(child) => self.children.signal_group(child, Signal::SIGSTOP),
@@ -248,56 +247,45 @@ impl<'a> EventLoop<'a> {
         self.children.flush();
     }
 
-    fn start(&mut self, child: ChildId, post: WorkerKind) {
+    fn start(&mut self, child: ChildId, role: Role) {
         let node = self.node;
-        let surroundings = match post {
-            WorkerKind::Compiler | WorkerKind::Builder => {
-                node.surroundings(&Resources::CompilePool)
-            }
-            WorkerKind::Worker { slot, whole: false } => node.surroundings(&Resources::Share(slot)),
-            WorkerKind::Worker { slot, whole: true } => {
-                node.surroundings(&Resources::Whole(vec![slot]))
-            }
-            // Each errand brings its own, but the server is needed if the shepherd itself dies.
-            WorkerKind::ProgramRunner { slot } => ChildEnvironment {
-                environment: Vec::new(),
-                cores: node.share.cores.clone(),
-                daemon: slot.and_then(|slot| node.surroundings(&Resources::Share(slot)).daemon),
-            },
-        };
-        self.children.start(child, post, &surroundings);
-        let setup = match post {
-            WorkerKind::Compiler => node.setup(None),
-            WorkerKind::Worker { slot, whole } => node.setup(Some((slot, whole))),
-            WorkerKind::Builder | WorkerKind::ProgramRunner { .. } => None,
-        };
-        match setup {
-            Some(setup) => self.children.tell(child, &setup),
-            None => self.children.tell(child, &node.program_setup(post == WorkerKind::Builder)),
+        if role == Role::Planner
+            && let Some(planner) = node.planner.take()
+        {
+            return self.children.add(child, Ok(planner));
         }
+        // Starting many children takes a while, and the earlier ones can already begin their work.
+        self.children.flush();
+        let kind = node.kind_for(role).ok_or(io::Error::from(io::ErrorKind::Unsupported));
+        let mark = format!("{}{}.", node.mark, child.0);
+        let process =
+            kind.and_then(|it| Process::start(it, role, mark, &node.environment_for(role)));
+        self.children.add(child, process);
+        self.children.tell(child, &ToChild::Setup(Box::new(node.setup_for(role))));
     }
 
-    fn send_program(
+    fn run(
         &mut self,
         child: ChildId,
-        kind: ProgramKind,
-        command: CommandLine,
-        place: &Resources,
+        mut request: Box<WorkRequest>,
+        resources: &Resources,
+        log: Option<u64>,
     ) {
-        if let ProgramKind::Job { number, .. } = kind
-            && self.node.sends_logs
-        {
-            self.outgoing.follow_logs(child, number, &self.node.logs);
+        if let Some(number) = log.filter(|_| self.node.sends_logs) {
+            self.outgoing.follow_logs(child, number, &self.node.setup.logs);
         }
-        let ChildEnvironment { environment, cores, daemon } = self.node.surroundings(place);
-        let mps = daemon.map(|daemon| daemon.directory().into());
-        self.children.tell(child, &ProgramRequest { kind, command, environment, cores, mps });
+        if self.node.workers().runner.runs_programs {
+            let ChildEnvironment { variables, cores, daemon } = self.node.environment(resources);
+            let mps = daemon.map(|daemon| daemon.directory().into());
+            request.placement = Some(Placement { environment: variables, cores, mps });
+        }
+        self.children.tell(child, &ToChild::Work(request));
     }
 
-    /// A binary that cannot travel is left out, and whoever runs it builds it again.
-    fn ship(&mut self, report: Report, path: &Path) {
+    /// A binary that is too large is left out, and the node that runs the task builds it again.
+    fn send_binary(&mut self, report: Report, path: &Path) {
         let binary = fs::read(path).ok().filter(|bytes| bytes.len() < MAX_MESSAGE_BYTES / 2);
-        self.outgoing.post(ToDriver::Finished(vec![Report { binary, ..report }]));
+        self.outgoing.push(ToDriver::Finished(vec![Report { binary, ..report }]));
     }
 
     fn restart_server(&mut self, gpu: usize) {

@@ -5,14 +5,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::exit::Exit;
-use super::program_messages::FromProgramRunner;
 use super::supervisor::{ChildId, Event};
 use crate::gpu::KillCounter;
-use crate::protocol::child::FromCompiler;
+use crate::process::Exit;
+use crate::protocol::child::FromChild;
 use crate::task::Outcome;
 
-/// A kill that no failure has followed by then was one that its job survived.
+/// If no failure follows a kill within this time, the job is assumed to have survived it.
 const MATCH_WITHIN: Duration = Duration::from_secs(5);
 /// While nothing fails, the counter is read at most this often.
 const READ_EVERY: Duration = Duration::from_millis(500);
@@ -25,7 +24,7 @@ pub struct MemoryWatch {
     unmatched: u64,
     noticed_at: Instant,
     /// The second line of each message.
-    cure: String,
+    advice: String,
 }
 
 impl MemoryWatch {
@@ -33,33 +32,28 @@ impl MemoryWatch {
     pub fn new(memory: Option<u64>, under_slurm: bool) -> Self {
         let counter = KillCounter::find();
         let limit = memory.map_or(String::new(), |it| format!(" than the {} MiB here", it >> 20));
-        let cure = match under_slurm {
+        let advice = match under_slurm {
             true => format!("ask Slurm for more{limit} with --mem, or run fewer at a time"),
-            false => format!("it needs more{limit}, or fewer neighbours"),
+            false => format!("it needs more{limit}, or fewer tasks at a time"),
         };
         let now = Instant::now();
-        Self { seen: counter.read(), counter, read_at: now, unmatched: 0, noticed_at: now, cure }
+        Self { seen: counter.read(), counter, read_at: now, unmatched: 0, noticed_at: now, advice }
     }
 
-    /// If the event is a failure for lack of memory, adds that to its message and gives the child.
+    /// If the event is a failure for lack of memory, adds that to its message and returns the child.
     pub fn explain(&mut self, event: &mut Event) -> Option<ChildId> {
         let (child, message, was_killed) = match event {
-            Event::Gone(child, child_exit)
-                if child_exit.exit == Ok(Exit::Signal(libc::SIGKILL)) =>
-            {
+            Event::Exited(child, exit) if exit.exit == Ok(Exit::Signal(libc::SIGKILL)) => {
                 self.read();
                 self.unmatched = self.unmatched.checked_sub(1)?;
-                child_exit.exit = Ok(Exit::OutOfMemory);
-                child_exit.output = format!("{}\n{}", self.cure, child_exit.output);
+                exit.exit = Ok(Exit::OutOfMemory);
+                exit.output = format!("{}\n{}", self.advice, exit.output);
                 return Some(*child);
             }
-            Event::Compiler(child, FromCompiler::Rejected { log, lasting: false }, _) => {
-                (*child, log, false)
-            }
-            Event::ProgramRunner(child, FromProgramRunner::Done(done))
-                if done.measurement.outcome != Outcome::Ok =>
+            Event::Child(child, FromChild::Done(result))
+                if result.measurement.outcome != Outcome::Ok && !result.measurement.is_lasting =>
             {
-                let measurement = &mut done.measurement;
+                let measurement = &mut result.measurement;
                 let message = measurement.message.get_or_insert_default();
                 let was_killed = measurement.exit_code == Some(KILLED_IN_SHELL)
                     || (measurement.outcome == Outcome::Crashed && message.contains("SIGKILL"));
@@ -76,14 +70,14 @@ impl MemoryWatch {
         if self.unmatched == 0 {
             return None;
         }
-        // Another exit may be a program's answer to losing a helper, or have nothing to do with it.
+        // Any other failure may or may not be caused by the loss of a helper process.
         let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
         let first = match was_killed {
             true => Exit::OutOfMemory.describe("it", ""),
             false => format!("{first}; meanwhile, {}", Exit::OutOfMemory.describe("a process", "")),
         };
         self.unmatched -= u64::from(was_killed);
-        *message = format!("{first}\n{}\n{rest}", self.cure).trim_end().into();
+        *message = format!("{first}\n{}\n{rest}", self.advice).trim_end().into();
         Some(child)
     }
 

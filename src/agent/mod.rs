@@ -1,31 +1,26 @@
-//! Supervises one node: its compilers, its workers and its sub-jobs.
+//! Runs tasks on one node. It knows neither the spec nor any back end: its child processes do.
 //!
-//! `session` joins the driver and sets up a `node`: its `survey` of devices, `scratch` directory
-//! and `data_files`. `supervisor` then makes every decision and does no I/O. `event_loop` carries them
-//! out, through `children` and `placing` on the node and through `outgoing` to the driver.
+//! `session` connects to the driver and sets up a `node`: a `survey` of its devices, a `scratch`
+//! directory and the `data_files`. The `supervisor` then makes every decision, with resources from
+//! the `allocator`, and does no I/O. `event_loop` carries out its actions: `children` starts
+//! processes in their `environment`, and `outgoing` sends messages and logs to the driver.
 //!
-//! Three kinds of child have their code here too. A `program_runner` runs users' programs, one `program_messages`
-//! at a time, the `watchdog` ends them if the agent's lease runs out, and the `cleanup` cleans up
-//! after an agent that was killed.
+//! Two helper processes have their code here. The `watchdog` ends all work if the agent's lease
+//! runs out, and `cleanup` removes what the agent leaves behind, even if it is killed.
 
+pub mod allocator;
 mod children;
 mod cleanup;
 mod data_files;
+mod environment;
 mod event_loop;
-mod exit;
-mod framing;
 mod memory;
 mod node;
 mod outgoing;
-mod placing;
-mod processes;
-mod program_messages;
-mod program_runner;
 mod scratch;
 mod session;
-mod supervisor;
+pub mod supervisor;
 mod survey;
-mod tail;
 mod watchdog;
 
 use std::io;
@@ -33,27 +28,24 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use cleanup::{Cleanup, CleanupItem, cleanup_main};
-pub use placing::confine;
-pub use processes::{MARK, ignore_slurms_warning};
-pub use program_runner::program_runner_main;
 pub use watchdog::{WatchdogArgs, watchdog_main};
 
 use crate::gpu::Share;
 use crate::protocol::{ConnectError, Key};
 
-/// How long the end waits for set-up work that was cut short.
-const STRAGGLERS: Duration = Duration::from_secs(1);
+/// How long the agent waits at its exit for set-up work that was interrupted.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct AgentSettings {
     /// The driver's, as `host:port`.
     pub addresses: Vec<String>,
     pub key: Key,
     pub node: String,
-    /// The ranks of the driver's own step that this agent speaks for.
+    /// The ranks of the driver's own step that this agent serves.
     pub ranks: Vec<u32>,
     pub share: Share,
     pub connect_timeout: Duration,
-    /// Overrides the briefing's.
+    /// Overrides the driver's.
     pub cache_dir: Option<PathBuf>,
 }
 
@@ -61,7 +53,7 @@ pub struct AgentSettings {
 pub enum AgentEnd {
     /// The run is over.
     Stopped,
-    /// By INT, TERM, HUP or USR1.
+    /// By SIGINT, SIGTERM, SIGHUP or SIGUSR1.
     Signalled,
 }
 
@@ -79,6 +71,6 @@ pub enum AgentError {
 pub fn run(settings: AgentSettings) -> Result<AgentEnd, AgentError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let end = runtime.block_on(session::join(&settings));
-    runtime.shutdown_timeout(STRAGGLERS);
+    runtime.shutdown_timeout(SHUTDOWN_LIMIT);
     end
 }

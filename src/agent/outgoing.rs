@@ -1,8 +1,8 @@
-//! What waits to go to the driver, and the logs of jobs where the driver cannot see them.
+//! Queues the messages for the driver. Also sends the logs of jobs, if the driver cannot see them.
 //!
 //! A running job's logs are sent as they grow, so that little is lost with a node or a link. The
-//! rest goes when the job ends, for whatever reason, and gets there before any word of that end.
-//! What a broken link leaves on the node is sent over the next one.
+//! rest is sent when the job ends, before its report. Logs that a broken link leaves on the node
+//! are sent over the next link.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -21,7 +21,7 @@ use crate::protocol::{LogMessage, LogStream, ToDriver, Uplink};
 const PART_BYTES: u64 = 256 << 10;
 /// Once the link holds this much of the logs, no more is read until it is clear.
 const WINDOW_BYTES: u64 = 4 * PART_BYTES;
-/// Between two looks at the logs of running jobs.
+/// The time between two reads of the logs of running jobs.
 const PERIOD: Duration = Duration::from_secs(1);
 /// When the work is over, how long the link may take for one window.
 const STALLED: Duration = Duration::from_secs(10);
@@ -34,9 +34,9 @@ enum Item {
 
 pub struct Outgoing {
     items: VecDeque<Item>,
-    /// The logs of the job that each shepherd is running.
+    /// The logs of the job that each runner is running.
     growing: FxHashMap<ChildId, [Log; 2]>,
-    next_look: Instant,
+    next_read: Instant,
     /// Names the next log to be set aside. It starts at random, to differ between links.
     serial: u32,
     /// Bytes of logs given to the link since it was last known to be clear.
@@ -49,14 +49,14 @@ impl Outgoing {
         Self {
             items: VecDeque::new(),
             growing: FxHashMap::default(),
-            next_look: Instant::now(),
+            next_read: Instant::now(),
             serial: getrandom::u32().unwrap_or_default(),
             in_flight: 0,
             cleared: None,
         }
     }
 
-    pub fn post(&mut self, message: ToDriver) {
+    pub fn push(&mut self, message: ToDriver) {
         match message {
             // The driver should stop sending work at once.
             ToDriver::Leaving => self.items.push_front(Item::Message(message)),
@@ -78,21 +78,21 @@ impl Outgoing {
         }
     }
 
-    pub fn follow_logs(&mut self, program_runner: ChildId, job: u64, directory: &Path) {
+    pub fn follow_logs(&mut self, runner: ChildId, job: u64, directory: &Path) {
         let logs = LogStream::BOTH.map(|stream| {
             let path = directory.join(stream.file_name(job));
             Log { job, stream, path, offset: 0, recovered: None }
         });
-        self.post(ToDriver::Log { job, message: LogMessage::Begin });
-        self.growing.insert(program_runner, logs);
+        self.push(ToDriver::Log { job, message: LogMessage::Begin });
+        self.growing.insert(runner, logs);
     }
 
-    /// The shepherd's job, if it had one, has ended.
-    pub fn finish_logs(&mut self, program_runner: ChildId) {
-        self.growing.remove(&program_runner).into_iter().flatten().for_each(|log| self.queue(log));
+    /// The runner's job, if it had one, has ended.
+    pub fn finish_logs(&mut self, runner: ChildId) {
+        self.growing.remove(&runner).into_iter().flatten().for_each(|log| self.queue(log));
     }
 
-    /// Makes way for the job's next run here, which may start before this log has gone.
+    /// Renames the log, because the job may run here again before the log has been sent.
     fn queue(&mut self, mut log: Log) {
         let name = format!("{}.ended-{}", log.stream.file_name(log.job), self.serial);
         let aside = log.path.with_file_name(name);
@@ -132,12 +132,12 @@ impl Outgoing {
                 }
             }
         }
-        if !self.growing.is_empty() && Instant::now() >= self.next_look && self.has_room(uplink) {
-            self.next_look = Instant::now() + PERIOD;
+        if !self.growing.is_empty() && Instant::now() >= self.next_read && self.has_room(uplink) {
+            self.next_read = Instant::now() + PERIOD;
             for log in self.growing.values_mut().flatten() {
                 let bytes = log.read_part();
                 if bytes.len() as u64 == PART_BYTES {
-                    self.next_look = Instant::now();
+                    self.next_read = Instant::now();
                 }
                 self.in_flight += log.send(bytes, uplink);
             }
@@ -152,11 +152,11 @@ impl Outgoing {
                 (self.cleared, self.in_flight) = (None, 0);
             }
             None if self.growing.is_empty() => pending().await,
-            None => sleep_until(self.next_look).await,
+            None => sleep_until(self.next_read).await,
         }
     }
 
-    /// If there is none, `due` waits for it.
+    /// If the link has no room, `due` waits until it has.
     fn has_room(&mut self, uplink: &Uplink) -> bool {
         if self.in_flight >= WINDOW_BYTES {
             self.cleared.get_or_insert_with(|| Box::pin(uplink.drained()));
@@ -185,7 +185,7 @@ impl Log {
         bytes
     }
 
-    /// Gives the part's length.
+    /// Returns the part's length.
     fn send(&mut self, bytes: Vec<u8>, uplink: &Uplink) -> u64 {
         let length = bytes.len() as u64;
         if length > 0 {

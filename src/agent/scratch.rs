@@ -23,7 +23,7 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// With `holds_programs`, a file system that forbids running them will not do.
+    /// With `holds_programs`, a file system that forbids running them is not used.
     pub fn create(holds_programs: bool) -> Result<Self, String> {
         let mut parents = vec![env::temp_dir()];
         parents.extend(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
@@ -73,7 +73,7 @@ impl Scratch {
     }
 }
 
-/// Names the host, because a lock on a shared file system may hold only there.
+/// Names the host, because a lock on a shared file system may be valid only on that host.
 fn prefix() -> String {
     let host = nix::unistd::gethostname().unwrap_or_default();
     format!("ktune-agent-{:08x}-", crc32fast::hash(host.as_encoded_bytes()))
@@ -83,8 +83,8 @@ fn is_networked(path: &Path) -> bool {
     statfs(path).is_ok_and(|system| NETWORKED.contains(&(system.filesystem_type().0 as u32)))
 }
 
-/// Removes what this user's agents left in `parent` when they and their janitors were killed at
-/// once, as Slurm does.
+/// Removes what this user's agents left in `parent` when they were killed together with
+/// their cleanup processes, as Slurm does.
 pub fn remove_abandoned(parent: &Path) {
     let prefix = prefix();
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {

@@ -1,4 +1,4 @@
-//! The agent's life: connect, be briefed, set up, work, and connect again if the link breaks.
+//! Connects to the driver, sets up the node, works, and connects again if the link breaks.
 
 use std::io;
 use std::pin::pin;
@@ -8,44 +8,21 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::data_files::{FileFetcher, Part};
-use super::event_loop::EventLoop;
+use super::event_loop::{Clock, EventLoop, SessionEnd};
 use super::node::Node;
 use super::{AgentEnd, AgentError, AgentSettings};
 use crate::protocol::{ConnectError, Hello, RunSetup, ToAgent, ToDriver, Uplink};
 use crate::slurm::Signals;
 
-/// Keeps an agent from spinning against a driver that drops it at once.
+/// Limits the rate of reconnection if the driver closes each link at once.
 const REJOIN_PAUSE: Duration = Duration::from_millis(100);
 
-/// Why one link's work is over.
-pub enum SessionEnd {
-    Ended(AgentEnd),
-    Lost(String),
-}
-
-/// Seconds since the driver started.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    set_at: Instant,
-    set_to: f64,
-}
-
-impl Clock {
-    pub fn now(self) -> f64 {
-        self.set_to + self.set_at.elapsed().as_secs_f64()
-    }
-
-    pub fn instant(self, time: f64) -> Instant {
-        self.set_at + Duration::try_from_secs_f64(time - self.set_to).unwrap_or_default()
-    }
-}
-
-struct Attendance<'a> {
+struct Session<'a> {
     settings: &'a AgentSettings,
     signals: Signals,
     instance: u64,
     node: Option<Node>,
-    /// How long to try once the present link breaks; none until it has been briefed.
+    /// How long to try to reconnect after the current link breaks. None until `RunSetup` arrives.
     rejoin: Option<Duration>,
 }
 
@@ -53,26 +30,26 @@ pub async fn join(settings: &AgentSettings) -> Result<AgentEnd, AgentError> {
     let instance = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
     let hello = Hello { node: settings.node.clone(), ranks: settings.ranks.clone(), instance };
     let signals = Signals::listen()?;
-    let mut attendance = Attendance { settings, signals, instance, node: None, rejoin: None };
-    let (mut since, mut patience) = (Instant::now(), settings.connect_timeout);
+    let mut session = Session { settings, signals, instance, node: None, rejoin: None };
+    let (mut since, mut time_limit) = (Instant::now(), settings.connect_timeout);
     let mut loss = None;
     loop {
-        let left = patience.saturating_sub(since.elapsed());
+        let left = time_limit.saturating_sub(since.elapsed());
         let connected = tokio::select! {
             link = Uplink::connect(&settings.addresses, &settings.key, hello.clone(), left) => link,
-            _ = attendance.signals.next() => return Ok(AgentEnd::Signalled),
+            _ = session.signals.next() => return Ok(AgentEnd::Signalled),
         };
         let mut uplink = match (connected, loss) {
             (Ok(uplink), _) => uplink,
             (Err(ConnectError::Gone(_)), None) => return Ok(AgentEnd::Stopped),
-            // The driver's own exit speaks for the step, and it may have finished without us.
+            // The driver's exit code counts for the step, and the run may have finished normally.
             (Err(ConnectError::Gone(_)), _) if !settings.ranks.is_empty() => {
                 return Ok(AgentEnd::Stopped);
             }
             (Err(error), None) => return Err(AgentError::Connect(error)),
             (Err(rejoining), Some(why)) => return Err(AgentError::Lost { why, rejoining }),
         };
-        let (Ok(session_end) | Err(session_end)) = attendance.serve(&mut uplink).await;
+        let (Ok(session_end) | Err(session_end)) = session.serve(&mut uplink).await;
         match session_end {
             SessionEnd::Ended(end) => {
                 uplink.close().await;
@@ -83,22 +60,22 @@ pub async fn join(settings: &AgentSettings) -> Result<AgentEnd, AgentError> {
                 loss = Some(why);
             }
         }
-        if let Some(rejoin) = attendance.rejoin.take() {
-            (since, patience) = (Instant::now(), rejoin);
+        if let Some(rejoin) = session.rejoin.take() {
+            (since, time_limit) = (Instant::now(), rejoin);
         }
         drop(uplink);
         sleep(REJOIN_PAUSE).await;
     }
 }
 
-impl Attendance<'_> {
+impl Session<'_> {
     async fn serve(&mut self, uplink: &mut Uplink) -> Result<SessionEnd, SessionEnd> {
         let run_setup = loop {
             if let ToAgent::RunSetup(run_setup) = listen(uplink, &mut self.signals).await? {
                 break *run_setup;
             }
         };
-        let clock = Clock { set_at: Instant::now(), set_to: run_setup.clock };
+        let clock = Clock::starting_at(run_setup.clock);
         self.rejoin = Some(Duration::try_from_secs_f64(run_setup.rejoin).unwrap_or_default());
         let mut early = Vec::new();
         let node = match self.node.take().filter(|node| node.run_setup.run == run_setup.run) {
@@ -108,7 +85,7 @@ impl Attendance<'_> {
         // Rank 0's agent is a thread of the driver, so neither can be stopped without the other.
         let leased = (!self.settings.ranks.contains(&0)).then_some(&*uplink);
         match node.and_then(|node| EventLoop::new(self.node.insert(node), clock, leased)) {
-            Ok(shell) => Ok(shell.work(uplink, &mut self.signals, early).await),
+            Ok(event_loop) => Ok(event_loop.work(uplink, &mut self.signals, early).await),
             Err(why) => {
                 uplink.send(ToDriver::Unable(why));
                 loop {
@@ -118,7 +95,7 @@ impl Attendance<'_> {
         }
     }
 
-    /// What the driver says meanwhile, other than parts of files, goes to `early`.
+    /// Messages that arrive meanwhile, other than parts of files, are added to `early`.
     async fn set_up(
         &mut self,
         run_setup: RunSetup,
@@ -145,7 +122,7 @@ impl Attendance<'_> {
     }
 }
 
-/// The driver's next message, while there is no work that an end would have to wait for.
+/// The driver's next message. No task is running, so a signal ends the agent at once.
 async fn listen(uplink: &mut Uplink, signals: &mut Signals) -> Result<ToAgent, SessionEnd> {
     tokio::select! {
         message = uplink.recv() => match message {

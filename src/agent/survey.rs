@@ -1,74 +1,53 @@
-//! Finds out what the node can offer a run, and starts the MPS daemons that this takes.
+//! Finds out what the node can offer to a run, and starts the MPS daemons that the run needs.
 
 use std::sync::Arc;
-use std::thread;
 
 use super::cleanup::{Cleanup, CleanupItem};
-use super::node::spec_of;
-use crate::backend::{self, DeviceIdentity, build};
 use crate::gpu::mps::{self, Daemon};
 use crate::gpu::{self, Inventory, Need, PlanError, Share, Slot, SlotPlan};
-use crate::protocol::{RunSetup, Stage, Workload};
-use crate::spec::{BackendKind, Spec};
-use crate::task::{Capacity, DeviceClass, GpuNeed, NO_GPU, SlotInfo};
+use crate::process::{Environment, in_parallel};
+use crate::protocol::RunSetup;
+use crate::protocol::channel::Channel;
+use crate::protocol::child::{Description, DeviceQuery, FromChild, ToChild};
+use crate::task::{Capacity, DeviceClass, GpuNeed, NO_GPU, SlotInfo, Target};
 
 pub struct Survey {
     pub plan: SlotPlan,
     /// By GPU.
     pub daemons: Vec<Arc<Daemon>>,
     pub capacity: Capacity,
+    /// As in `Description`.
+    pub compiler_environment: Option<Environment>,
 }
 
 impl Survey {
-    pub fn take(run_setup: &RunSetup, share: &Share, cleanup: &Cleanup) -> Result<Self, String> {
-        let spec = spec_of(run_setup).map(Arc::as_ref);
-        let (survey, toolchain) = thread::scope(|scope| {
-            let toolchain = scope.spawn(|| spec.map_or(Ok(Vec::new()), build::toolchain));
-            (Self::of_devices(run_setup, spec, share, cleanup), toolchain.join())
-        });
-        let mut survey = survey?;
-        let software = &survey.capacity.software;
-        let versions =
-            toolchain.map_err(|_| "the compiler's check failed")?.map_err(
-                |error| match software.iter().find(|(name, _)| name == NO_GPU) {
-                    Some((_, why)) => format!("{why}\n{error}"),
-                    None => error.to_string(),
-                },
-            )?;
-        // Which NVRTC is used depends on the GPU.
-        let for_device = match spec.zip(survey.capacity.slots.first()) {
-            Some((spec, slot)) => build::toolchain_for(spec, &slot.target),
-            None => Ok(None),
-        };
-        let versions = for_device.map_err(|error| error.to_string())?.unwrap_or(versions);
-        survey.capacity.software.extend(versions);
-        Ok(survey)
-    }
-
-    fn of_devices(
+    pub fn take(
         run_setup: &RunSetup,
-        spec: Option<&Spec>,
         share: &Share,
         cleanup: &Cleanup,
+        planner: Option<Channel>,
     ) -> Result<Self, String> {
         let mut software = Vec::new();
-        let plan = match run_setup.workload {
-            Workload::Tuning { stage: Stage::CompileOnly, .. } => None,
-            _ => plan_slots(run_setup, spec.map_or(Need::Jobs, Need::of), share, &mut software)?,
-        };
+        let plan =
+            run_setup.workload.devices.map(|it| plan_slots(run_setup, it, share, &mut software));
+        let plan = plan.transpose()?.flatten();
         let mut plan = plan.unwrap_or_else(|| SlotPlan::without_slots(share, &run_setup.slots));
-        let backend = spec.map_or(BackendKind::Command, |spec| spec.backend);
-        let used = gpus_in_use(&plan);
-        let served = if plan.needs_mps() { &plan.gpus[..used] } else { &[] };
-        let daemons = for_each_at_once(served, |gpu| {
+        let served = if plan.needs_mps() { &plan.gpus[..gpus_in_use(&plan)] } else { &[] };
+        let daemons = in_parallel(served, |gpu| {
             let daemon = Daemon::start(gpu).map_err(|error| error.to_string())?;
             cleanup.register(&CleanupItem::Daemon(daemon.directory().into(), daemon.pid()));
             Ok(Arc::new(daemon))
         })?;
-        let (slots, warning) = describe_slots(&plan, backend, used, share.first_gpu)?;
-        plan.warnings.extend(warning);
-        let compiles =
-            spec.is_some_and(|it| backend != BackendKind::Command || it.has_build_step());
+        let description = describe(&plan, planner).map_err(|error| {
+            match software.iter().find(|(name, _)| name == NO_GPU) {
+                Some((_, why)) => format!("{why}\n{error}"),
+                None => error,
+            }
+        })?;
+        let slots = plan.slots.iter().map(|it| slot_info(&plan, it, &description, share)).collect();
+        software.extend(description.software);
+        plan.warnings.extend(description.warning);
+        let compiles = run_setup.workload.workers.compiler.is_some();
         if compiles && run_setup.slots.compilers.is_none() && share.compilers() < share.core_count {
             plan.warnings.push(format!(
                 "there is memory to compile on only {} of the {} cores; more, as with \
@@ -79,13 +58,13 @@ impl Survey {
         }
         let cores = share.core_count as u32;
         let capacity = Capacity { slots, compilers: plan.compilers, cores, software };
-        Ok(Self { plan, daemons, capacity })
+        Ok(Self { plan, daemons, capacity, compiler_environment: description.compiler_environment })
     }
 }
 
 impl Drop for Survey {
     fn drop(&mut self) {
-        let _ = for_each_at_once(&self.daemons, |daemon| {
+        let _ = in_parallel(&self.daemons, |daemon| {
             daemon.quit();
             Ok(())
         });
@@ -113,7 +92,7 @@ fn plan_slots(
     }
     match SlotPlan::new(share, &inventory, &run_setup.slots, need) {
         Ok(plan) => {
-            check_gpus(run_setup.workload.gpu_need(), share, &inventory, software)?;
+            check_gpus(run_setup.workload.gpu_need, share, &inventory, software)?;
             Ok(Some(plan))
         }
         Err(error @ PlanError::NoGpuForKernel { .. }) => {
@@ -124,8 +103,8 @@ fn plan_slots(
     }
 }
 
-/// Refuses a node whose GPUs programs could not use, since many would fall back on the processor.
-/// On a node with no GPU, notes why for the driver, unless nobody could have expected one.
+/// Refuses a node whose GPUs programs could not use, because many would silently use the processor.
+/// If the node has no GPU but the user may have expected one, records the reason for the driver.
 fn check_gpus(
     need: GpuNeed,
     share: &Share,
@@ -145,45 +124,35 @@ fn check_gpus(
     Ok(())
 }
 
-/// The slots use the first `used` GPUs, or else the processor. Also gives a warning for the user.
-fn describe_slots(
-    plan: &SlotPlan,
-    backend: BackendKind,
-    used: usize,
-    first_gpu: Option<usize>,
-) -> Result<(Vec<SlotInfo>, Option<String>), String> {
-    let firsts = &plan.slots[..used.max(1).min(plan.slots.len())];
-    let devices = for_each_at_once(firsts, |slot| {
+/// Describes each GPU that has slots, or else the processor. Only the planner knows the back end.
+fn describe(plan: &SlotPlan, planner: Option<Channel>) -> Result<Description, String> {
+    let devices = plan.slots.iter().take(gpus_in_use(plan).max(1)).map(|slot| {
         let mut environment = plan.environment(slot.gpu.as_slice(), true);
         environment.extend(plan.needs_mps().then(mps::bypass));
-        backend::of(backend).identify(slot.gpu.and_then(|at| plan.gpus.get(at)), &environment)
-    })?;
-    let describe = |slot: &Slot| {
-        let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
-        let DeviceIdentity { model, target, .. } = devices[slot.gpu.unwrap_or(0)].clone();
-        let number = first_gpu.zip(slot.gpu).map(|(first, at)| (first + at).to_string());
-        SlotInfo {
-            gpu: number.or(gpu.map(|gpu| gpu.name.clone())),
-            uuid: gpu.and_then(|gpu| gpu.uuid.clone()),
-            class: DeviceClass { model, sharing: slot.sharing },
-            target,
-        }
+        DeviceQuery { gpu: slot.gpu.and_then(|at| plan.gpus.get(at)).cloned(), environment }
+    });
+    let Some(mut planner) = planner else {
+        let models = devices.map(|it| it.gpu.map_or_else(gpu::processor_model, |gpu| gpu.model));
+        let devices = models.map(|model| (model.clone(), Target(model))).collect();
+        return Ok(Description { devices, ..Description::default() });
     };
-    let slots = plan.slots.iter().map(describe).collect();
-    Ok((slots, devices.into_iter().find_map(|device| device.warning)))
+    match planner.send(&ToChild::Describe(devices.collect())).and_then(|()| planner.receive()) {
+        Ok(Some(FromChild::Described(description))) => Ok(description),
+        Ok(Some(FromChild::Unable(why))) => Err(why),
+        _ => {
+            Err("the process that checks the compiler has died; --verbose shows its output".into())
+        }
+    }
 }
 
-/// Does blocking work for all the items side by side.
-fn for_each_at_once<T: Sync, R: Send>(
-    items: &[T],
-    work: impl Fn(&T) -> Result<R, String> + Sync,
-) -> Result<Vec<R>, String> {
-    if let [only] = items {
-        return Ok(vec![work(only)?]);
+fn slot_info(plan: &SlotPlan, slot: &Slot, description: &Description, share: &Share) -> SlotInfo {
+    let gpu = slot.gpu.and_then(|at| plan.gpus.get(at));
+    let (model, target) = description.devices[slot.gpu.unwrap_or(0)].clone();
+    let number = share.first_gpu.zip(slot.gpu).map(|(first, at)| (first + at).to_string());
+    SlotInfo {
+        gpu: number.or(gpu.map(|gpu| gpu.name.clone())),
+        uuid: gpu.and_then(|gpu| gpu.uuid.clone()),
+        class: DeviceClass { model, sharing: slot.sharing },
+        target,
     }
-    thread::scope(|scope| {
-        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
-        let results = threads.into_iter().map(|thread| thread.join());
-        results.map(|result| result.map_err(|_| "a set-up thread failed")?).collect()
-    })
 }

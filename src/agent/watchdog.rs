@@ -19,9 +19,8 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::processes::{self, Signaller};
-use crate::gpu::mps::Control;
-use crate::process::{self, Process, deadline};
+use crate::gpu::mps::{Control, Signaller};
+use crate::process::{self, Process, deadline, tree};
 use crate::protocol::{KILL_AFTER, Uplink};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -31,7 +30,7 @@ const SUSPENSION: Duration = Duration::from_millis(500);
 #[derive(Debug, clap::Args)]
 pub struct WatchdogArgs {
     lease_ms: u64,
-    /// Begins the mark of each process to end.
+    /// The prefix of the mark of each process to end.
     mark: String,
     mps_directories: Vec<PathBuf>,
 }
@@ -54,7 +53,7 @@ impl Watchdog {
         let mut command = process::internal("watchdog");
         command.arg(uplink.lease().as_millis().to_string()).arg(mark).args(mps_directories);
         command.stdin(OwnedFd::from(input)).stdout(output).stderr(Stdio::null());
-        // Out of reach of the terminal's signals.
+        // Its own group keeps the terminal's signals away.
         let child = Command::from(command).process_group(0).kill_on_drop(true).spawn()?;
         uplink.on_renewal(move || drop((&renewals).write(&[0])));
         Ok(Self { child, alarm: pipe::Receiver::from_owned_fd(alarm.into())? })
@@ -76,13 +75,13 @@ impl Watchdog {
 
 /// `ktune-slurm internal watchdog`.
 pub fn watchdog_main(args: &WatchdogArgs) -> io::Result<()> {
-    // It must outlive whatever is sent to the whole step.
+    // It must survive any signal that is sent to the whole step.
     let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
     SigSet::from_iter(signals).thread_block()?;
     let mut input = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     input.set_read_timeout(Some(TICK))?;
     let agent = std::os::unix::process::parent_id();
-    let work = || processes::marked(&args.mark, None);
+    let work = || tree::marked(&args.mark, None);
     let mut lease = Lease::new(Duration::from_millis(args.lease_ms), now()?);
     let mut paused = BTreeSet::new();
     let is_revoked = loop {
@@ -112,7 +111,7 @@ pub fn watchdog_main(args: &WatchdogArgs) -> io::Result<()> {
         let _ = io::stdout().write_all(b"\n");
     }
     if has_grace && !is_revoked {
-        // The agent's own children pass it on.
+        // The agent's own children pass the signal on to their programs.
         let is_child = |pid: &u32| Process::read(*pid).is_some_and(|it| it.parent == agent);
         signaller.send(&Vec::from_iter(work().into_iter().filter(is_child)), Signal::SIGTERM);
     }
@@ -125,7 +124,7 @@ pub fn watchdog_main(args: &WatchdogArgs) -> io::Result<()> {
 
 fn send(pids: impl IntoIterator<Item = u32>, signal: Signal) {
     for pid in pids {
-        let _ = kill(processes::pid(pid), signal);
+        let _ = kill(tree::pid(pid), signal);
     }
 }
 

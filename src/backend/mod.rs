@@ -13,7 +13,7 @@ pub mod opencl;
 pub mod request;
 pub mod run;
 
-pub use interface::{Backend, DeviceIdentity};
+pub use interface::Backend;
 
 use crate::spec::BackendKind;
 

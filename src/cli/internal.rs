@@ -11,6 +11,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Child {
+    Planner,
     Compiler,
     OpenclDevices,
     Runner,
@@ -22,15 +23,13 @@ enum Child {
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    if matches!(args.child, Child::Compiler | Child::Runner) {
-        crate::agent::ignore_slurms_warning();
-    }
     match &args.child {
+        Child::Planner => crate::worker::planner::serve(),
         Child::Compiler => crate::worker::compiler::serve(),
         Child::OpenclDevices => crate::backend::opencl::devices_main(),
         Child::Runner => crate::worker::runner::serve(),
         Child::Probe => crate::gpu::probe_main(),
-        Child::ProgramRunner => crate::agent::program_runner_main(),
+        Child::ProgramRunner => crate::worker::program::serve(),
         Child::Cleanup => crate::agent::cleanup_main(),
         Child::Watchdog(args) => crate::agent::watchdog_main(args),
         Child::Sharing { arguments } => crate::doctor::sharing_main(arguments),

@@ -9,10 +9,9 @@ use super::session::{self, RunPlan};
 use super::store::Store;
 use super::tune::{self, CheckedSpec};
 use super::{Exit, Options, bad_input};
-use crate::driver::{Tuning, TuningSettings};
+use crate::driver::{Stage, Tuning, TuningSettings, Workload};
 use crate::expr::{self, Value};
 use crate::journal;
-use crate::protocol::{Stage, Workload};
 use crate::space::Space;
 use crate::spec::{Config, SpaceSpec, Spec, StrategySpec};
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::rank::{is_first_of_step, is_first_on_node, node_name};
 use super::{Exit, Options, bad_input, output};
+use crate::driver::device_need;
 use crate::gpu::{self, Division, Inventory, Need, Share, Slot, SlotPlan, SlotRequest};
 use crate::report::text::counted;
 use crate::{doctor, launch, spec};
@@ -38,7 +39,7 @@ pub struct Args {
 pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     let request = options.slot_request()?;
     let need = match &args.spec {
-        Some(path) => Need::of(&spec::load(path).map_err(bad_input)?.spec),
+        Some(path) => device_need(&spec::load(path).map_err(bad_input)?.spec),
         None if matches!(request.division, Division::Green { .. }) => Need::Gpu,
         None => Need::Jobs,
     };

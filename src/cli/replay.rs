@@ -12,11 +12,12 @@ use super::progress::{Watcher, save_report};
 use super::session;
 use super::store::Store;
 use super::{Exit, Options, bad_input, output, tune};
-use crate::driver::{Policy, Problem, Replay, Scheduler, Simulation, Size, Tuning, TuningSettings};
+use crate::driver::{Policy, Problem, Scheduler, Size, Tuning, TuningSettings};
 use crate::expr::Value;
 use crate::journal::{self, Record, SizeEntry, Start, Subject, Tally, TuningSubject};
 use crate::recording::{self, Recording};
 use crate::search;
+use crate::simulation::{Replay, Simulation};
 use crate::space::Space;
 use crate::spec::{self, BackendKind, Config, Digest, Direction, SpaceSpec, StrategySpec};
 use crate::task::{Capacity, DeviceClass, Sharing, SlotInfo, Target};
@@ -94,8 +95,8 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     output::remark(choice.sentence);
 
     let capacity = one_slot(&recording.device);
-    let scheduler = Scheduler::new(Box::new(tuning), None, policy);
-    let mut simulation = Simulation::new(scheduler, Replay::new(recording));
+    let scheduler = Scheduler::new(Box::new(tuning), policy);
+    let mut simulation = Simulation::new(scheduler, Replay::new(recording), Replay::workers());
     (0..slots).for_each(|_| simulation.add_agent(capacity.clone(), 0.0));
     // With --json the watcher would print the tally without the replay's extra fields.
     let mut watcher = (!options.json).then(|| Watcher::new(options, options.output.as_deref()));

@@ -12,11 +12,10 @@ use super::progress::Watcher;
 use super::store::Store;
 use super::{Exit, Options, bad_input, output};
 use crate::backend::build::default_cache_dir;
-use crate::driver::{EventLoop, History, Inbox, Policy, Scheduler, TaskSource};
+use crate::driver::{EventLoop, History, Inbox, Policy, Scheduler, TaskSource, Workload};
 use crate::journal::{End, Ending, Record, Start, Subject};
 use crate::launch::{self, LaunchError, Lead, Part};
-use crate::protocol::{RunSetup, Stage, Workload};
-use crate::spec::BackendKind;
+use crate::protocol::{NodeWorkload, RunSetup};
 
 /// The process that drives a run.
 pub struct RunSession<'a> {
@@ -153,12 +152,10 @@ impl RunSession<'_> {
         store.iter_mut().try_for_each(|store| store.write(&start))?;
         watcher.see(&start);
 
-        let data_files = match &workload {
-            Workload::Tuning { spec, .. } => spec.data_files.clone(),
-            Workload::Batch(_) => Vec::new(),
-        };
-        let policy = self.policy(&workload, time_limit);
-        let mut scheduler = Scheduler::new(task_source, Some(self.run_setup(workload)?), policy);
+        let run_setup = self.run_setup(workload.for_agents())?;
+        let data_files = run_setup.workload.data_files.clone();
+        let policy = self.policy(&run_setup.workload, time_limit);
+        let mut scheduler = Scheduler::new(task_source, policy).with_workload(&workload, run_setup);
         let hub = self.lead.open(inbox.for_links()).map_err(launch_error)?;
         self.lead.remarks().into_iter().for_each(output::remark);
         let shell = EventLoop {
@@ -183,7 +180,7 @@ impl RunSession<'_> {
         closed.map(|()| end)
     }
 
-    fn run_setup(&self, workload: Workload) -> anyhow::Result<RunSetup> {
+    fn run_setup(&self, workload: NodeWorkload) -> anyhow::Result<RunSetup> {
         let options = self.options;
         Ok(RunSetup {
             run: getrandom::u64().map_err(|error| anyhow::anyhow!("no randomness: {error}"))?,
@@ -196,15 +193,8 @@ impl RunSession<'_> {
         })
     }
 
-    fn policy(&self, workload: &Workload, time_limit: Option<f64>) -> Policy {
-        let compiles = match workload {
-            Workload::Tuning { spec, stage } => {
-                *stage == Stage::CompileOnly
-                    || spec.backend != BackendKind::Command
-                    || spec.has_build_step()
-            }
-            Workload::Batch(_) => false,
-        };
+    fn policy(&self, workload: &NodeWorkload, time_limit: Option<f64>) -> Policy {
+        let compiles = workload.workers.compiler.is_some();
         let is_set = |name| std::env::var_os(name).is_some();
         let in_slurm = self.lead.slurm_job().is_some();
         let seconds_to = |end: SystemTime| end.duration_since(SystemTime::now()).ok();
@@ -214,7 +204,7 @@ impl RunSession<'_> {
             is_open: self.options.listen.is_some(),
             // Other ways of asking for GPUs give some to every node.
             mixed_nodes: in_slurm && (is_set("SLURM_HET_SIZE") || is_set("SLURM_GPUS")),
-            gpu_need: workload.gpu_need(),
+            gpu_need: workload.gpu_need,
             parallel: self.parallel,
             patience: self.options.connect_timeout.as_secs_f64(),
             time_limit,

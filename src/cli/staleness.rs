@@ -9,12 +9,13 @@ use anyhow::Context;
 
 use super::store::Store;
 use super::{Options, bad_input, directory, output};
-use crate::agent::{Cleanup, CleanupItem, MARK};
+use crate::agent::{Cleanup, CleanupItem};
 use crate::backend::build::{self, ReportedFiles};
 use crate::dependency::{
     self, Decision, Dependency, History, Jobs, LEARNT, Outdated, Outputs, Programs, Request, locate,
 };
 use crate::journal::{Entry, Purpose, Start};
+use crate::process::tree::MARK;
 use crate::space::Space;
 use crate::spec::jobs::JobList;
 use crate::spec::{self, BackendKind, Spec};

@@ -10,10 +10,9 @@ use super::options::{Scheduler, WinnerFor};
 use super::session::{self, RunPlan, RunSession};
 use super::{Exit, Options, bad_input, output, staleness};
 use crate::backend::build;
-use crate::driver::{Problem, Size, Tuning, TuningSettings, UsesCores};
+use crate::driver::{Problem, Size, Stage, Tuning, TuningSettings, UsesCores, Workload};
 use crate::gpu::Division;
 use crate::journal::{self, ParameterValues, SizeEntry, Start, Subject, TuningSubject};
-use crate::protocol::{Stage, Workload};
 use crate::search::{self, Prior};
 use crate::space::Space;
 use crate::spec::{

@@ -1,7 +1,7 @@
 //! Collects the records that are to be written, and keeps the counts.
 
 use super::cluster::Location;
-use super::task_source::PendingTask;
+use super::pending_task::PendingTask;
 use crate::expr::Value;
 use crate::journal::{Entry, Note, Parameters, Purpose, Record, Tally};
 use crate::task::{Outcome, Report};

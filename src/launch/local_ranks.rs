@@ -19,8 +19,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::resources::{self, AgentResources, Holding, RankResources};
-use crate::agent;
 use crate::gpu::Share;
+use crate::process::tree::confine;
 use crate::protocol::Key;
 use crate::slurm::{SlurmContext, Step};
 
@@ -63,7 +63,7 @@ impl LocalRanks {
         local_ranks.resources = resources.map(|resources| {
             share.visible = resources.gpus.map(|names| names.join(","));
             // Slurm binds each task to its own cores, but lets it move to any of the step's.
-            agent::confine(0, &resources.cores);
+            confine(0, &resources.cores);
             share.cores = Share::of_process().cores;
             share.core_count = resources.core_count.min(share.cores.len()).max(1);
             let (part, whole) = (resources.ranks.len() as u64, step.local_ranks.len() as u64);

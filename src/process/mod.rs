@@ -1,23 +1,29 @@
-//! Starts programs, waits for them with a limit (`deadline`), and reads the system's list of
-//! processes (`table`) and the numbers that a program `printed`.
+//! Starts programs, waits for them with a limit (`deadline`), and finds processes (`table`,
+//! `tree`). Also describes a program's `exit`, the `tail` of its output and the numbers that it
+//! `printed`.
 
 pub mod deadline;
+mod exit;
 pub mod printed;
 pub mod suspension;
 mod table;
+mod tail;
+pub mod tree;
 
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs, io};
+use std::{env, fs, io, thread};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{AccessFlags, access};
 use serde::de::DeserializeOwned;
 
+pub use exit::Exit;
 pub use table::Process;
+pub use tail::Tail;
 
 /// Changes to a child's environment: a value to set, or none to remove the variable.
 pub type Environment = Vec<(String, Option<String>)>;
@@ -76,4 +82,19 @@ pub fn ask_driver<T: DeserializeOwned>(child: &str, environment: &Environment) -
     // Drivers may print too, as they start and as they end.
     let parsed = answer.stdout.lines().rev().find_map(|line| serde_json::from_str(line).ok());
     parsed.ok_or_else(|| io::Error::other(format!("the driver crashed: {}", answer.text())))
+}
+
+/// Does blocking work, such as starting a process, for all the items at the same time.
+pub fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R, String> + Sync,
+) -> Result<Vec<R>, String> {
+    if let [only] = items {
+        return Ok(vec![work(only)?]);
+    }
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
+        let results = threads.into_iter().map(|thread| thread.join());
+        results.map(|result| result.map_err(|_| "a set-up thread failed")?).collect()
+    })
 }

@@ -1,90 +1,82 @@
-//! The messages between an agent and its compilers and workers.
+//! The messages between an agent and its child processes. They are the same for every kind of
+//! child.
 //!
-//! A child's standard input is a Unix socket, used in both directions, so that what a kernel
-//! prints cannot be taken for a message. Each message is its length, as four little-endian bytes,
-//! and then its postcard form. A child answers its requests one by one, in order, and exits when
-//! the socket closes.
+//! A child first receives `Setup`. It then answers its requests one by one, in order, and exits
+//! when the socket closes.
 
-use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{Config, Recipe, Spec};
-use crate::task::{Binary, Measurement, Target, Trial};
+use crate::gpu::Gpu;
+use crate::process::Environment;
+use crate::task::{Binary, Digest, Measurement, Payload, Target, TaskId};
 
-pub const LENGTH_BYTES: usize = 4;
-/// The parameter that confines a kernel to a part of the SMs.
-pub const SM_PERCENTAGE: &str = "cuda_sm_percentage";
-
-/// Appends the message after its length, so that several can go in one write.
-pub fn encode(message: &impl Serialize, frames: &mut Vec<u8>) -> io::Result<()> {
-    let start = frames.len();
-    let body = start + LENGTH_BYTES;
-    frames.resize(body, 0);
-    postcard::to_io(message, &mut *frames).map_err(io::Error::other)?;
-    let length = u32::try_from(frames.len() - body).map_err(io::Error::other)?;
-    frames[start..body].copy_from_slice(&length.to_le_bytes());
-    Ok(())
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum ToChild {
+    /// A runner that opens a device answers `Ready`.
+    Setup(Box<ChildSetup>),
+    /// For the planner, which answers `Described` or `Unable`.
+    Describe(Vec<DeviceQuery>),
+    /// For the planner, which answers `Planned`.
+    Plan(Vec<PlanRequest>),
+    /// For a compiler or a runner, which answers `Done`.
+    Work(Box<WorkRequest>),
 }
 
-/// The first message to a compiler or a worker.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Setup {
-    pub spec: Arc<Spec>,
-    /// Holds the spec's sources under their names.
+pub enum FromChild {
+    Ready(DeviceFacts),
+    Described(Description),
+    /// An error is the task's own, and would be the same on every node.
+    Planned(Vec<(TaskId, Result<Plan, String>)>),
+    Done(Box<WorkResult>),
+    /// The task is making progress, so its timeout starts again.
+    Alive,
+    /// The task's program has run for longer than its timeout.
+    Overdue,
+    /// Sent before and after filling buffers and running the reference. That time does not count
+    /// against the task, and neither does a failure during it.
+    Preparing(bool),
+    Warning(String),
+    /// See `ToDriver::FilesRead`.
+    FilesRead(Vec<PathBuf>),
+    /// The device or the compiler cannot be used for any task.
+    Unable(String),
+    /// No task of the run can succeed, because the spec is wrong.
+    BadSpec(String),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ChildSetup {
+    /// The workload's `context`.
+    pub context: Payload,
+    /// Where users' programs run.
+    pub directory: PathBuf,
+    /// The first planner creates this directory, and writes the sources into it.
     pub source_dir: PathBuf,
-    /// Where each of the spec's data files is on this node.
+    /// Where each of the workload's data files is on this node.
     pub data_files: Vec<PathBuf>,
     /// For the child's temporary files.
     pub scratch_dir: PathBuf,
+    /// For the logs of jobs, or a command's output until it has been searched for metrics.
+    pub logs: PathBuf,
+    /// None means the user's default.
     pub cache_dir: Option<PathBuf>,
     pub cache_bytes: u64,
-    /// The device that a worker must find itself on.
+    /// The device that a runner must open.
     pub uuid: Option<String>,
-    /// The part of the SMs that a worker keeps to, from 0, and the number of parts.
+    /// The part of the SMs that a runner may use, from 0, and the number of parts.
     pub partition: Option<(u32, u32)>,
-    /// Other slots use the worker's device at the same time.
+    /// Other slots use the runner's device at the same time.
     pub has_neighbours: bool,
+    /// It is one of the compilers. The agent pauses a compiler by signalling its process group.
+    pub is_compiler: bool,
+    /// Slurm may send its time-limit warning to users' programs too, and they must survive it.
+    pub ignores_warning: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct BuildRequest {
-    pub recipe: Recipe,
-    pub target: Target,
-    /// Where to leave the binary.
-    pub destination: PathBuf,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum FromCompiler {
-    Built {
-        binary: Binary,
-        cached: bool,
-    },
-    Rejected {
-        log: String,
-        /// The same source would be refused again.
-        lasting: bool,
-    },
-    /// The compiler itself is missing or broken, whatever the source.
-    Unable(String),
-    /// Answers no request.
-    Warning(String),
-    /// Answers no request. See `Builder::take_files_read`.
-    FilesRead(Vec<PathBuf>),
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct RunRequest {
-    pub trial: Trial,
-    pub binary: Binary,
-    /// The reference, and the configuration that it was built with.
-    pub reference: Option<(Binary, Config)>,
-}
-
-/// What a worker found on opening its device.
+/// What a runner found when it opened its device.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeviceFacts {
     /// The SMs that it may use, on a GPU.
@@ -95,40 +87,175 @@ pub struct DeviceFacts {
     pub under_mps: bool,
 }
 
-impl DeviceFacts {
-    /// The SMs that a configuration is granted.
-    pub fn sm_count_for(&self, spec: &Spec, config: &Config) -> Option<u32> {
-        let grant = self.sm_grants.iter().find(|(percentage, _)| {
-            config.values(&spec.parameters).any(|(name, value)| {
-                name == SM_PERCENTAGE && value.as_f64() == Some(f64::from(*percentage))
-            })
-        });
-        grant.map(|&(_, sm_count)| sm_count).or(self.sm_count)
+/// A device that has slots.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DeviceQuery {
+    /// None for the processor.
+    pub gpu: Option<Gpu>,
+    /// Makes a process see only this device.
+    pub environment: Environment,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Description {
+    /// The model and the target of each device in the query.
+    pub devices: Vec<(String, Target)>,
+    /// The names and versions of the compilers.
+    pub software: Vec<(String, String)>,
+    pub warning: Option<String>,
+    /// Present if compilers must see the GPUs. They also get these variables.
+    pub compiler_environment: Option<Environment>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlanRequest {
+    pub task: TaskId,
+    pub payload: Payload,
+    /// Of the slots that the task will run in.
+    pub target: Option<Target>,
+    /// Of the same slots, if the workload's plans need them.
+    pub facts: Option<DeviceFacts>,
+    /// A binary for this task that another node built.
+    pub received: Option<PathBuf>,
+    /// The usual build of the reference has failed, so plan one with this task's own parameters.
+    pub own_reference: bool,
+}
+
+/// What must be built before a task can run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub build: Option<Build>,
+    /// The digest of the received binary, if this node can use it. There is then no `build`.
+    pub received: Option<Digest>,
+    pub reference: Option<ReferencePlan>,
+    /// Why the task cannot run. It is reported only if the build succeeds.
+    pub error: Option<String>,
+    /// Tasks with equal launches and binaries are duplicates.
+    pub launch: Option<Payload>,
+    /// The task may stop early if it is slower than the best task with the same value here.
+    pub comparison: Option<Digest>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Build {
+    /// Builds with equal keys give the same result, so a node does only one of them.
+    pub key: Digest,
+    /// For a compiler.
+    pub payload: Payload,
+}
+
+/// A second binary that many tasks share, and that gives the expected outputs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ReferencePlan {
+    /// Equal for the tasks that share it.
+    pub id: Digest,
+    /// It can be built in only one way, which has succeeded before.
+    pub is_fixed: bool,
+    pub variant: Option<ReferenceVariant>,
+}
+
+/// One way of building a reference.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ReferenceVariant {
+    /// Tells the runner which variant was built.
+    pub label: Payload,
+    pub build: Result<Build, String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct WorkRequest {
+    /// A build's or a task's.
+    pub payload: Payload,
+    /// Where a build must leave its file or directory.
+    pub destination: PathBuf,
+    /// The result of the task's build.
+    pub binary: Option<Binary>,
+    /// The reference, and the label of its variant.
+    pub reference: Option<(Binary, Payload)>,
+    /// The node's best time for the plan's `comparison`, in ms.
+    pub best_time: Option<f64>,
+    /// For a runner that starts a program for each task.
+    pub placement: Option<Placement>,
+}
+
+/// The resources of one program.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Placement {
+    /// Overrides the command's own variables.
+    pub environment: Environment,
+    /// Empty keeps the runner's own cores.
+    pub cores: Vec<usize>,
+    /// The directory of the MPS daemon that the program should connect to.
+    pub mps: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WorkResult {
+    pub measurement: Measurement,
+    /// Applies only to a failure.
+    pub signal_chance: SignalChance,
+    /// Seconds, as in a task's timeline.
+    pub transfer: f64,
+    pub verify: f64,
+    pub measure: f64,
+    /// The runner's GPU context or its MPS server had a fatal fault. The runner must be replaced.
+    pub poisoned: bool,
+    /// The program should have connected to an MPS server, and did not.
+    pub never_attached: bool,
+    /// The end of a failed program's standard error.
+    pub last_output: String,
+    /// Of what a build made. If there is none, the build's key is used.
+    pub digest: Option<Digest>,
+    pub built_bytes: u64,
+    /// The binary came from the compile cache.
+    pub cached: bool,
+}
+
+impl WorkResult {
+    pub fn new(measurement: Measurement) -> Self {
+        Self {
+            measurement,
+            signal_chance: SignalChance::None,
+            transfer: 0.0,
+            verify: 0.0,
+            measure: 0.0,
+            poisoned: false,
+            never_attached: false,
+            last_output: String::new(),
+            digest: None,
+            built_bytes: 0,
+            cached: false,
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum FromWorker {
-    /// Answers `Setup`.
-    Ready(DeviceFacts),
-    /// The device cannot be used, whatever the configuration. The worker exits.
-    Unable(String),
-    /// No configuration can be judged as the spec is written. Answers `Setup` or a request.
-    BadSpec(String),
-    /// Sent before and after filling buffers and running the reference, for which the
-    /// configuration is neither timed nor blamed.
-    Preparing(bool),
-    /// Sampling is taking a while, but launches do return: the timeout starts again.
-    Alive,
-    Measured {
-        measurement: Measurement,
-        /// Seconds, as in a task's timeline.
-        transfer: f64,
-        verify: f64,
-        measure: f64,
-        /// Its context is spoilt. The worker exits, and answers no more requests.
-        poisoned: bool,
-    },
-    /// Answers no request.
-    Warning(String),
+impl From<WorkResult> for FromChild {
+    fn from(result: WorkResult) -> Self {
+        Self::Done(Box::new(result))
+    }
+}
+
+/// How likely it is that a signal to the whole Slurm step caused a failure. Such a signal reaches
+/// the processes one by one, so a child may die of it before the agent receives it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SignalChance {
+    None,
+    /// A program may have caught the signal, and then exited with any status.
+    Slight,
+    /// The process died of one of those signals.
+    Strong,
+}
+
+impl SignalChance {
+    pub fn of_exit(may_be_interruption: bool) -> Self {
+        if may_be_interruption { Self::Strong } else { Self::Slight }
+    }
+}
+
+pub fn missing_directory(directory: &Path) -> String {
+    format!(
+        "the working directory {} does not exist on this node; start from a directory that all \
+         nodes share",
+        directory.display()
+    )
 }

@@ -13,12 +13,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Key;
 use super::handshake::{Caller, GREETING_BYTES, Refusal, Session};
 
-/// The head start of each address over the next, which spares the driver needless handshakes.
+/// The delay before the next address is tried, which avoids unnecessary handshakes.
 const STAGGER: Duration = Duration::from_millis(30);
-/// TCP's own retries grow too far apart to notice a mended network.
+/// TCP's own retries grow too far apart to notice soon that the network works again.
 const CONNECT_LIMIT: Duration = Duration::from_secs(4);
 const GREETING_LIMIT: Duration = Duration::from_secs(20);
-/// How long the other addresses get once one says that the driver is gone.
+/// How long the other addresses get after one shows that the driver has exited.
 const GONE_GRACE: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(50);
 
@@ -116,7 +116,7 @@ async fn attempt(address: &str, key: &Key) -> Result<(TcpStream, Session), Failu
     stream.write_all(&greeting).await?;
     let mut answer = [0; GREETING_BYTES];
     timeout(GREETING_LIMIT, stream.read_exact(&mut answer)).await.or(Err(Failure::Mute))??;
-    Ok((stream, caller.hear(&answer)?))
+    Ok((stream, caller.check_answer(&answer)?))
 }
 
 async fn gone(failures: &[Latest]) {

@@ -2,10 +2,12 @@
 //!
 //! Messages, each after its length in four bytes, make one stream. The stream is cut into Noise
 //! messages, each after its length in two bytes. So small messages share a frame, a large one
-//! spans several, and no length is believed before it is authenticated. An empty frame is a
+//! spans several, and no length is trusted before it is authenticated. An empty frame is a
 //! heartbeat.
 
+use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use serde::Serialize;
@@ -13,11 +15,39 @@ use serde::de::DeserializeOwned;
 use snow::StatelessTransportState;
 use tokio_util::codec::{Decoder, LengthDelimitedCodec};
 
-use super::LinkError;
-
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const TAG_BYTES: usize = 16;
 pub const FRAME_PAYLOAD_BYTES: usize = u16::MAX as usize - TAG_BYTES;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("the connection was closed")]
+    Closed,
+    #[error("nothing was heard for {}", humantime::format_duration(*.0))]
+    Silent(Duration),
+    #[error("the other side fell too many messages behind")]
+    Congested,
+    #[error("a message of {0} bytes is over the limit of {limit} MiB", limit = MAX_MESSAGE_BYTES >> 20)]
+    TooLarge(usize),
+    #[error("a frame was damaged or forged")]
+    Forged,
+    #[error("a message could not be understood ({0}); use the same binary on both sides")]
+    Garbled(postcard::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<snow::Error> for LinkError {
+    fn from(_: snow::Error) -> Self {
+        Self::Forged
+    }
+}
+
+impl From<postcard::Error> for LinkError {
+    fn from(error: postcard::Error) -> Self {
+        Self::Garbled(error)
+    }
+}
 
 pub fn halves(cipher: StatelessTransportState) -> (Sealer, Opener) {
     let cipher = Arc::new(cipher);
@@ -76,7 +106,7 @@ pub struct Opener {
     stream: BytesMut,
 }
 
-/// Each item says that an authentic frame came; `Opener::message` then gives what it completed.
+/// Each item means that an authentic frame arrived. `Opener::message` returns complete messages.
 impl Decoder for Opener {
     type Item = ();
     type Error = LinkError;
@@ -102,7 +132,7 @@ impl Opener {
         let message = postcard::from_bytes(body)?;
         self.stream.advance(4 + length);
         if length > FRAME_PAYLOAD_BYTES {
-            // Thousands of links must not each keep the room of their largest message.
+            // Thousands of links must not each keep a buffer as large as their largest message.
             self.stream = BytesMut::from(&self.stream[..]);
         }
         Ok(Some(message))

@@ -1,7 +1,7 @@
 //! The two greetings with which an agent and a driver prove that they hold the same key.
 //!
 //! A greeting is a plain header and one message of Noise NNpsk0. Its size and its header are the
-//! same in every version, so that any two versions can tell each other what they are.
+//! same in every version, so that any two versions can report their versions to each other.
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ impl Caller {
         Ok((Self(noise), greeting))
     }
 
-    pub fn hear(mut self, answer: &Greeting) -> Result<Session, Refusal> {
+    pub fn check_answer(mut self, answer: &Greeting) -> Result<Session, Refusal> {
         check_header(answer, Role::Driver)?;
         let mut lease = [0; 8];
         self.0.read_message(&answer[HEADER_BYTES..], &mut lease)?;
@@ -63,7 +63,7 @@ impl Caller {
     }
 }
 
-/// The driver's side. The greeting may be a recording: only the caller's first frame proves the key.
+/// The driver's side. The greeting may be replayed: only the caller's first frame proves the key.
 pub fn answer(
     key: &Key,
     lease: Duration,
@@ -77,7 +77,7 @@ pub fn answer(
     Ok((Session { cipher: noise.into_stateless_transport_mode()?, lease }, answer))
 }
 
-/// An answer with no proof, from which a refused caller works out what is wrong.
+/// An answer with no proof, from which a refused caller can tell what is wrong.
 pub fn rejection() -> Greeting {
     header(Role::Driver, VERSION)
 }
@@ -130,7 +130,7 @@ pub(super) mod tests {
         let key = Key::random();
         let (caller, greeting) = Caller::greet(&key).unwrap();
         let (driver, reply) = answer(&key, LEASE, &greeting).unwrap();
-        (caller.hear(&reply).unwrap(), driver)
+        (caller.check_answer(&reply).unwrap(), driver)
     }
 
     #[test]
@@ -143,7 +143,7 @@ pub(super) mod tests {
     fn both_sides_learn_of_a_wrong_key() {
         let (caller, greeting) = Caller::greet(&Key::random()).unwrap();
         assert_eq!(answer(&Key::random(), LEASE, &greeting).err(), Some(Refusal::Key));
-        assert_eq!(caller.hear(&rejection()).err(), Some(Refusal::Key));
+        assert_eq!(caller.check_answer(&rejection()).err(), Some(Refusal::Key));
     }
 
     #[test]
@@ -152,17 +152,17 @@ pub(super) mod tests {
         let other = Some(Refusal::Version("9.9[2J".into()));
         assert_eq!(answer(&key, LEASE, &header(Role::Agent, "9.9\x1b[2J")).err(), other);
         let (caller, _) = Caller::greet(&key).unwrap();
-        assert_eq!(caller.hear(&header(Role::Driver, "9.9\x1b[2J")).err(), other);
+        assert_eq!(caller.check_answer(&header(Role::Driver, "9.9\x1b[2J")).err(), other);
     }
 
     #[test]
     fn a_mirrored_greeting_is_refused_even_with_its_role_changed() {
         let key = Key::random();
         let (caller, greeting) = Caller::greet(&key).unwrap();
-        assert_eq!(caller.hear(&greeting).err(), Some(Refusal::Stranger));
+        assert_eq!(caller.check_answer(&greeting).err(), Some(Refusal::Stranger));
         let (caller, mut greeting) = Caller::greet(&key).unwrap();
         greeting[MAGIC.len()] = Role::Driver as u8;
-        assert_eq!(caller.hear(&greeting).err(), Some(Refusal::Key));
+        assert_eq!(caller.check_answer(&greeting).err(), Some(Refusal::Key));
     }
 
     #[test]
@@ -170,7 +170,10 @@ pub(super) mod tests {
         let key = Key::random();
         let (_, earlier) = Caller::greet(&key).unwrap();
         let (_, recorded) = answer(&key, LEASE, &earlier).unwrap();
-        assert_eq!(Caller::greet(&key).unwrap().0.hear(&recorded).err(), Some(Refusal::Key));
+        assert_eq!(
+            Caller::greet(&key).unwrap().0.check_answer(&recorded).err(),
+            Some(Refusal::Key)
+        );
     }
 
     #[test]

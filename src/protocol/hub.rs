@@ -23,14 +23,14 @@ use crate::process;
 
 /// How long a caller has to prove the key.
 const ADMISSION_LIMIT: Duration = Duration::from_secs(10);
-/// How many may be doing so. The oldest makes way, so idle connections lock nobody out.
+/// How many callers may be doing that. The oldest is dropped, so idle connections block nobody.
 pub(super) const MAX_CALLERS: usize = 256;
 const REFUSAL_INTERVAL: Duration = Duration::from_secs(60);
 /// Messages that may wait for the driver. Beyond that the hub stops reading, but goes on sending.
 pub(super) const BACKLOG: u32 = 4096;
 /// A large message counts as one more for each so many bytes.
 const BYTES_A_MESSAGE: usize = 16 << 10;
-/// Allows for the network's delay, and for killed processes to go.
+/// Allows for the network's delay, and for killed processes to exit.
 const KILL_MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -148,7 +148,7 @@ struct Door {
     lease: Duration,
     deliver: Box<dyn Fn(LinkEvent) + Send>,
     outboxes: Outboxes,
-    /// Those that have not yet proved the key, oldest first. Dropping an entry hangs up.
+    /// The callers that have not yet proved the key, oldest first. Dropping one closes its socket.
     callers: RefCell<BTreeMap<LinkId, oneshot::Sender<()>>>,
     last_refusal: Cell<Option<Instant>>,
     finishing: Cell<bool>,
@@ -165,7 +165,7 @@ impl Door {
                     Ok((stream, peer)) => {
                         process::allow_open_files(2 * connections.len());
                         connections.spawn_local(self.clone().connection(id, stream, peer));
-                        // Those who came earlier get their turn before they can be pushed out.
+                        // Earlier callers get time to run before a new one can displace them.
                         yield_now().await;
                     }
                     Err(error) => {
@@ -179,7 +179,7 @@ impl Door {
         drop(listener);
         self.finishing.set(true);
         self.room.close();
-        // The driver has not seen those that joined in its last moments.
+        // The driver has not seen the agents that joined just before the end.
         for (_, outbox) in self.outboxes.lock().drain() {
             let _ = outbox.queue.try_send(ToAgent::Stop);
         }
@@ -207,7 +207,7 @@ impl Door {
         self.callers.borrow_mut().remove(&id);
         if let Some((reader, writer, hello)) = admitted {
             tracing::debug!("{} joined from {peer}", hello.node);
-            // An agent that closed its end knows at once. Any other may hear nothing for a lease.
+            // An agent that closed its end knows at once. Any other may not notice for a whole lease.
             let unaware = match self.converse(id, reader, writer, hello).await {
                 true => Duration::ZERO,
                 false => self.lease,

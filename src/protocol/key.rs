@@ -80,7 +80,7 @@ impl Key {
         Self { single_use: true, ..*self }
     }
 
-    /// A name that only holders of the key can predict, and that tells nothing of it.
+    /// A name that only holders of the key can predict, and that reveals nothing about the key.
     pub fn derive_name(&self, purpose: &str) -> String {
         hex::encode(&blake3::derive_key(purpose, &self.secret)[..16])
     }
@@ -89,7 +89,7 @@ impl Key {
         &self.secret
     }
 
-    /// Whether a closed port means that the key's driver is gone for good.
+    /// Whether a closed port means that the key's driver has exited and will not return.
     pub(super) fn is_single_use(&self) -> bool {
         self.single_use
     }

@@ -1,6 +1,5 @@
-//! One authenticated connection: messages both ways, heartbeats, and the judgement of silence.
+//! One authenticated connection: messages both ways, heartbeats, and the timeout for silence.
 
-use std::io;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -14,47 +13,17 @@ use tokio::task::yield_now;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::codec::FramedRead;
 
-use super::frames::{self, FRAME_PAYLOAD_BYTES, MAX_MESSAGE_BYTES, Opener, Sealer};
+use super::frames::{self, FRAME_PAYLOAD_BYTES, LinkError, Opener, Sealer};
 use super::handshake::Session;
 
 /// How many messages may wait to be written. A peer that falls further behind loses its link.
 pub const QUEUE_LENGTH: usize = 1 << 16;
-/// How long a side that has said all waits for the other to close.
+/// How long a side that has sent everything waits for the other to close.
 pub const LINGER: Duration = Duration::from_secs(3);
 /// How long after the end of its lease an agent's work is killed. A job first gets TERM and 2 s,
 /// which may begin half a second late.
 pub const KILL_AFTER: Duration = Duration::from_secs(3);
 const BEATS_A_LEASE: u32 = 8;
-
-#[derive(Debug, thiserror::Error)]
-pub enum LinkError {
-    #[error("the connection was closed")]
-    Closed,
-    #[error("nothing was heard for {}", humantime::format_duration(*.0))]
-    Silent(Duration),
-    #[error("the other side fell {QUEUE_LENGTH} messages behind")]
-    Congested,
-    #[error("a message of {0} bytes is over the limit of {limit} MiB", limit = MAX_MESSAGE_BYTES >> 20)]
-    TooLarge(usize),
-    #[error("a frame was damaged or forged")]
-    Forged,
-    #[error("a message could not be understood ({0}); use the same binary on both sides")]
-    Garbled(postcard::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
-impl From<snow::Error> for LinkError {
-    fn from(_: snow::Error) -> Self {
-        Self::Forged
-    }
-}
-
-impl From<postcard::Error> for LinkError {
-    fn from(error: postcard::Error) -> Self {
-        Self::Garbled(error)
-    }
-}
 
 pub fn split(stream: TcpStream, session: Session) -> (Reader, Writer) {
     let (read, write) = stream.into_split();
@@ -80,11 +49,11 @@ impl Reader {
         self.receive_noting(|| ()).await
     }
 
-    /// Calls `peer_is_alive` when frames have come and the socket is empty again. Frames with the
-    /// socket's end behind them are old, and prove nothing.
+    /// Calls `peer_is_alive` when frames have come and the socket is empty again. Frames that are
+    /// followed by the end of the stream are old, and do not show that the peer is alive.
     ///
-    /// Silence is counted in beats that this process lived through, not read from the clock.
-    /// However long it was itself stopped or starved, that is one beat.
+    /// Silence is counted in timer ticks, not read from the clock. If this process is itself
+    /// stopped or gets no processor time, that whole period counts as one tick.
     pub async fn receive_noting<M: DeserializeOwned>(
         &mut self,
         mut peer_is_alive: impl FnMut(),

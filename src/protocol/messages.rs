@@ -1,77 +1,98 @@
 //! The messages between the driver and an agent.
 //!
-//! The agent says `Hello` and is briefed. It fetches the data files that it lacks, and says
-//! `Ready` or `Unable`. Tasks and reports then flow until the driver says `Stop`. An agent whose
-//! link broke connects again with the same `instance`, drops the tasks that it held, and goes
-//! through the same steps.
+//! The agent sends `Hello` and receives `RunSetup`. It fetches the data files that it lacks, and
+//! sends `Ready` or `Unable`. Tasks and reports are then exchanged until the driver sends `Stop`.
+//! If the link breaks, the agent drops its tasks, connects again with the same `instance`, and
+//! repeats these steps.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::gpu::SlotRequest;
-use crate::spec::{BackendKind, Spec};
-use crate::task::{BuiltTrial, Capacity, GpuNeed, Report, Task, TaskId};
+use crate::gpu::{Need, SlotRequest};
+use crate::task::{BuiltTrial, Capacity, DataFile, GpuNeed, Payload, Report, Task, TaskId};
 
 /// The first message on a link.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub node: String,
-    /// The ranks of the driver's own step that this agent speaks for; none if it came from elsewhere.
+    /// The ranks of the driver's own step that this agent serves. Empty for an agent outside it.
     pub ranks: Vec<u32>,
     /// Random, and the same each time that one process connects.
     pub instance: u64,
 }
 
+/// All that an agent knows about the kind of work in a run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Workload {
-    Tuning { spec: Arc<Spec>, stage: Stage },
-    Batch(BatchKind),
+pub struct NodeWorkload {
+    /// Every child process receives this. For tuning, it is the spec.
+    pub context: Payload,
+    pub workers: Workers,
+    /// What the slots are for. With none, the agent only builds, and looks for no device.
+    pub devices: Option<Need>,
+    pub gpu_need: GpuNeed,
+    /// Where users' programs run, if there are any.
+    pub directory: Option<PathBuf>,
+    /// Builds are executed or loaded, so they cannot be on a file system that is mounted `noexec`.
+    pub executes_builds: bool,
+    pub data_files: Vec<DataFile>,
+    /// A file that the driver made in the run's directory. An agent that sees this file writes the
+    /// logs of jobs into that directory. Any other agent sends them to the driver.
+    pub marker: Option<PathBuf>,
 }
 
-impl Workload {
-    /// Kernels have checks of their own, by their language.
-    pub fn gpu_need(&self) -> GpuNeed {
-        match self {
-            Self::Batch(batch) => batch.gpu_need,
-            Self::Tuning { spec, stage: Stage::Measure } if spec.requires_gpu() => {
-                GpuNeed::Required
-            }
-            Self::Tuning { spec, stage: Stage::Measure }
-                if spec.backend == BackendKind::Command && spec.command_gpus() > 0 =>
-            {
-                GpuNeed::Preferred
-            }
-            Self::Tuning { .. } => GpuNeed::None,
+/// The kinds of child process that a run uses.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Workers {
+    /// With no planner, tasks need no builds.
+    pub planner: Option<WorkerKind>,
+    pub compiler: Option<WorkerKind>,
+    pub runner: WorkerKind,
+    pub build_timeout: Option<Duration>,
+    /// A task can be planned only after a runner has opened the device.
+    pub plans_need_facts: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WorkerKind {
+    /// The process is started as `ktune-slurm internal COMMAND`.
+    pub command: String,
+    /// It starts a user's program for each request. A runner that does not keeps its device open.
+    pub runs_programs: bool,
+}
+
+impl Workers {
+    pub fn for_kernels() -> Self {
+        Self {
+            planner: Some(WorkerKind::new("planner")),
+            compiler: Some(WorkerKind::new("compiler")),
+            runner: WorkerKind::new("runner"),
+            ..Self::for_programs()
         }
+    }
+
+    pub fn for_programs() -> Self {
+        let runner = WorkerKind::program_runner();
+        Self { planner: None, compiler: None, runner, build_timeout: None, plans_need_facts: false }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stage {
-    /// Only fill the cache: no device is looked for, and the agent offers no slots.
-    CompileOnly,
-    Measure,
-}
+impl WorkerKind {
+    pub fn new(command: &str) -> Self {
+        Self { command: command.into(), runs_programs: false }
+    }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct BatchKind {
-    /// Where the jobs run.
-    pub directory: PathBuf,
-    /// The run's directory. A job's logs are `logs/NUMBER.out` and `logs/NUMBER.err` in it.
-    pub output: PathBuf,
-    /// The name of a file that the driver made in `output`. An agent that sees it writes logs
-    /// there itself; any other sends them.
-    pub marker: String,
-    pub gpu_need: GpuNeed,
+    pub fn program_runner() -> Self {
+        Self { runs_programs: true, ..Self::new("program-runner") }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunSetup {
-    /// Random, and the same for all that one driver process briefs.
+    /// Random, and the same for all agents of one driver process.
     pub run: u64,
-    pub workload: Workload,
+    pub workload: NodeWorkload,
     pub slots: SlotRequest,
     /// With none, each node uses its user's default.
     pub cache_dir: Option<PathBuf>,
@@ -127,9 +148,9 @@ pub enum ToAgent {
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
-    /// Use only the first so many slots. It never shrinks, and starts at none.
+    /// Use only the first so many slots. The number starts at 0, and never decreases.
     Allow(u32),
-    /// To be built, and started, in this order as far as their placements allow.
+    /// To be built, and started, in this order as far as their needs allow.
     Assign(Vec<Task>),
     /// A trial whose binary another node built.
     AssignBuilt {
@@ -137,16 +158,16 @@ pub enum ToAgent {
         #[serde(with = "serde_bytes")]
         binary: Vec<u8>,
     },
-    /// Answers `BuiltTrials`. The driver has taken over those to `forget`, and expects no more of them.
+    /// Answers `BuiltTrials`. The driver has taken over those to `forget`, and expects no report.
     Decisions {
         measure: Vec<TaskId>,
         forget: Vec<TaskId>,
     },
-    /// Give back those of these that have not begun to compile or run.
+    /// Return those of these tasks that have not begun to compile or run.
     Recall(Vec<TaskId>),
-    /// Start nothing more in these slots, and give back what only they may run.
+    /// Start nothing more in these slots, and return the tasks that can run only there.
     Retire(Vec<u32>),
-    /// Start nothing more; give back all but what is running in a slot, and let that finish.
+    /// Start nothing more; return every task that is not running, and let the others finish.
     Drain,
     /// End everything, clean up and exit.
     Stop,
@@ -162,12 +183,12 @@ pub enum ToDriver {
     Ready(Capacity),
     /// This node cannot do the work, and why. The agent then waits for `Stop`.
     Unable(String),
-    /// No configuration can be judged as the spec is written, for instance because its arguments
+    /// No configuration can be evaluated as the spec is written, for instance because its arguments
     /// do not fit the kernel or its reference fails. This ends the run.
     BadSpec(String),
     BuiltTrials(Vec<BuiltTrial>),
     Finished(Vec<Report>),
-    /// Not done, through no fault of their own.
+    /// These tasks were not done, and did not fail.
     Returned(Vec<TaskId>),
     /// These slots no longer work, and why. Their tasks are returned.
     SlotsLost {
@@ -182,6 +203,6 @@ pub enum ToDriver {
     Warning(String),
     /// Files that a kernel's builds have read in place. Sent before the reports of those builds.
     FilesRead(Vec<PathBuf>),
-    /// It was signalled: it drains, takes nothing more, and then closes the link.
+    /// The agent was signalled: it finishes its running tasks, takes no more, and then closes the link.
     Leaving,
 }

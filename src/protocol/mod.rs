@@ -1,9 +1,11 @@
-//! What the driver, the agents and their child processes say to each other.
+//! The messages between the driver, the agents and their child processes.
 //!
-//! `messages` pass between the driver's `hub` and each agent's `uplink`. The agent must `dial`, and
-//! both prove the `key` in a `handshake`; their `link` then carries encrypted `frames`. `child`
-//! is the plain protocol between an agent and its own processes.
+//! `messages` pass between the driver's `hub` and each agent's `uplink`. The agent connects
+//! (`dial`), and both sides prove in a `handshake` that they have the `key`. Their `link` then
+//! carries encrypted `frames`. An agent and its own processes exchange `child` messages over a
+//! `channel`.
 
+pub mod channel;
 pub mod child;
 mod dial;
 mod frames;
@@ -17,11 +19,11 @@ mod tests;
 mod uplink;
 
 pub use dial::ConnectError;
-pub use frames::MAX_MESSAGE_BYTES;
+pub use frames::{LinkError, MAX_MESSAGE_BYTES};
 pub use hub::{Hub, LinkEvent, LinkId};
 pub use key::{Key, KeyError};
-pub use link::{KILL_AFTER, LinkError};
+pub use link::KILL_AFTER;
 pub use messages::{
-    BatchKind, Hello, LogMessage, LogStream, RunSetup, Stage, ToAgent, ToDriver, Workload,
+    Hello, LogMessage, LogStream, NodeWorkload, RunSetup, ToAgent, ToDriver, WorkerKind, Workers,
 };
 pub use uplink::Uplink;

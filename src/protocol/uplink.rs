@@ -19,7 +19,7 @@ const RENEWALS_A_LEASE: u32 = 32;
 
 type Renew = OnceLock<Box<dyn Fn() + Send + Sync>>;
 
-/// A thread of its own moves the messages and the heartbeats, whatever the agent waits for.
+/// A separate thread sends the messages and the heartbeats, even while the agent is blocked.
 pub struct Uplink {
     outgoing: mpsc::Sender<ToDriver>,
     incoming: mpsc::Receiver<Result<ToAgent, LinkError>>,
@@ -31,7 +31,7 @@ pub struct Uplink {
 }
 
 impl Uplink {
-    /// Tries all the addresses (`host:port`) at once, again and again until the deadline.
+    /// Tries all the addresses (`host:port`) at once, repeatedly until the deadline.
     pub async fn connect(
         addresses: &[String],
         key: &Key,
@@ -51,12 +51,12 @@ impl Uplink {
         let congested = Arc::new(Notify::new());
         let (overflow, listener) = (congested.clone(), Arc::new(Renew::new()));
         let renew = Arc::downgrade(&listener);
-        let converse = async move {
+        let exchange = async move {
             let (mut reader, mut writer) = match TcpStream::from_std(stream) {
                 Ok(stream) => link::split(stream, session),
                 Err(error) => return drop(deliver.send(Err(error.into())).await),
             };
-            // If this fails, the reader says so.
+            // If this fails, the reader reports it.
             let _ = writer.send(&hello).await;
             let mut renewed = Instant::now();
             let mut renew = || {
@@ -84,9 +84,9 @@ impl Uplink {
             let _ = deliver.send(Err(error)).await;
         };
         thread::Builder::new().name("uplink".into()).spawn(move || {
-            // With no runtime the link ends at once, and `recv` says so.
+            // With no runtime the link ends at once, and `recv` reports it.
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.map(|runtime| runtime.block_on(converse))
+            runtime.map(|runtime| runtime.block_on(exchange))
         })?;
         Ok(Self { outgoing, incoming, congested, sent: AtomicU64::new(0), written, lease, renew })
     }
@@ -95,7 +95,7 @@ impl Uplink {
         self.lease
     }
 
-    /// `renew` is called on the link's thread while the driver is heard, and must not block. It is
+    /// `renew` is called on the link's thread while frames arrive from the driver, and must not block. It is
     /// dropped when the link ends.
     pub fn on_renewal(&self, renew: impl Fn() + Send + Sync + 'static) {
         if let Some(listener) = self.renew.upgrade() {
@@ -103,7 +103,7 @@ impl Uplink {
         }
     }
 
-    /// Queues the message. A broken link loses it, and `recv` says so.
+    /// Queues the message. A broken link loses it, and `recv` reports it.
     pub fn send(&self, message: ToDriver) {
         self.sent.fetch_add(1, Ordering::Relaxed);
         if let Err(mpsc::error::TrySendError::Full(_)) = self.outgoing.try_send(message) {

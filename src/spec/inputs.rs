@@ -58,7 +58,7 @@ pub fn digests(
 }
 
 impl Inputs<'_> {
-    fn add(&mut self, name: &str, value: &impl Serialize) {
+    fn add(&mut self, name: &str, value: &(impl Serialize + std::fmt::Debug)) {
         self.digests.insert(name.to_owned(), Digest::of(value).to_string());
     }
 

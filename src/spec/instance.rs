@@ -1,7 +1,5 @@
 //! A spec with every expression evaluated for one configuration: all that a back end sees.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Config, Digest};
@@ -29,15 +27,6 @@ pub struct SourceFile {
     /// Relative to the deepest directory that holds all sources, with no `..`.
     pub name: String,
     pub text: String,
-}
-
-/// An input or expected output. It is too large for the spec, and is sent to each node once.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct DataFile {
-    /// Where the driver found it.
-    pub origin: PathBuf,
-    pub bytes: u64,
-    pub digest: Digest,
 }
 
 /// How to build one binary. Equal recipes of one spec build equal binaries.
@@ -201,12 +190,4 @@ pub struct LaunchPlan {
     pub sm_percentage: Option<u32>,
     /// A host kernel that returns its own time in ms, as a `float`.
     pub returns_time: bool,
-}
-
-/// A program to start, with no shell.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CommandLine {
-    /// The program, then its arguments.
-    pub words: Vec<String>,
-    pub environment: Vec<(String, String)>,
 }

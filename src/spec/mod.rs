@@ -10,11 +10,9 @@
 
 mod argument;
 mod backend;
-mod background;
 mod bindings;
 mod command;
 mod data_file;
-mod digest;
 mod document;
 mod draft;
 mod duration;
@@ -48,22 +46,22 @@ mod words;
 mod yaml;
 
 pub use backend::{BackendKind, Hardware};
-pub use background::Background;
 pub use command::PARAMETER_PREFIX;
-pub use digest::Digest;
 pub use draft::draft;
 pub use duration::parse_duration;
 pub use error::{EvalError, SpecError};
 pub use instance::{
-    Argument, ArgumentData, ArgumentType, CommandLine, DataFile, ElementType, Expected, Fill,
-    KernelLaunch, LaunchPlan, Memory, Point, Recipe, Role, SourceFile, StatedTolerance, Tolerance,
+    Argument, ArgumentData, ArgumentType, ElementType, Expected, Fill, KernelLaunch, LaunchPlan,
+    Memory, Point, Recipe, Role, SourceFile, StatedTolerance, Tolerance,
 };
 pub use model::{Size, SpaceSpec, Spec};
-pub use parameter::{Config, Parameter};
+pub use parameter::Parameter;
 pub use read::{Loaded, Spaces, convert, error_at, load, load_space, load_spaces};
 pub use settings::{CacheState, Direction, Measuring, Objective, Observer, StrategySpec};
 pub use source::scan;
 pub use verification::Checks;
+
+pub use crate::task::{Background, CommandLine, Config, DataFile, Digest};
 
 /// The JSON Schema of a spec, for editors.
 pub const SCHEMA: &str = include_str!("schema.json");

@@ -1,9 +1,9 @@
 //! Tunable parameters, and a choice of one value for each.
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use crate::expr::Value;
+use crate::task::Config;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Parameter {
@@ -11,10 +11,6 @@ pub struct Parameter {
     /// At least one, with no repeats, in the order written.
     pub values: Vec<Value>,
 }
-
-/// For each parameter, in order, the position of its value.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Config(pub SmallVec<[u32; 12]>);
 
 impl Config {
     /// Each parameter's name and chosen value.
@@ -25,11 +21,5 @@ impl Config {
         parameters.iter().zip(&self.0).filter_map(|(parameter, &at)| {
             Some((parameter.name.as_str(), parameter.values.get(at as usize)?))
         })
-    }
-}
-
-impl FromIterator<u32> for Config {
-    fn from_iter<I: IntoIterator<Item = u32>>(positions: I) -> Self {
-        Self(positions.into_iter().collect())
     }
 }

@@ -1,4 +1,4 @@
-//! What an agent has to work with.
+//! The resources that an agent offers.
 
 use std::fmt;
 
@@ -54,7 +54,7 @@ impl fmt::Display for Sharing {
     }
 }
 
-/// Slots of one class give comparable timings; those of unlike classes are never ranked together.
+/// Times from slots of one class are comparable. Different classes are never ranked together.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeviceClass {
     /// The GPU's or processor's model.
@@ -74,10 +74,10 @@ pub struct SlotInfo {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Capacity {
-    /// In dealing order. Empty on a node that can only compile.
+    /// Each GPU's first slot comes before any GPU's second. Empty on a node that can only compile.
     pub slots: Vec<SlotInfo>,
     pub compilers: u32,
     pub cores: u32,
-    /// Versions of the GPU driver, the compiler and the like, by name.
+    /// Versions of the GPU driver, the compiler and other software, by name.
     pub software: Vec<(String, String)>,
 }

@@ -1,13 +1,19 @@
-//! Units of work, the places that they run in, and what comes of them.
+//! Tasks, the resources that they need, and their results.
 
-mod binary;
+mod assignment;
 mod capacity;
-mod order;
+mod command;
+mod digest;
+mod files;
 mod result;
 mod time_model;
+mod work;
 
-pub use binary::{Binary, Target};
+pub use assignment::{Goal, Isolation, Needs, Payload, Task, TaskId, Timing, TrialLimits};
 pub use capacity::{Capacity, DeviceClass, GpuNeed, NO_GPU, Sharing, SlotInfo};
-pub use order::{Baseline, Effort, Isolation, Placement, SubJob, Task, TaskId, Trial, Work};
+pub use command::{Background, CommandLine};
+pub use digest::Digest;
+pub use files::{Binary, DataFile, Target};
 pub use result::{BuiltTrial, Measurement, Outcome, Readings, Report, Span, Timeline};
 pub use time_model::TimeModel;
+pub use work::{Baseline, Config, Effort, SubJob, Trial, Work};

@@ -1,12 +1,11 @@
-//! What came of a task.
+//! The result of a task.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Sharing, TaskId};
-use crate::spec::{Config, Digest};
+use super::{Config, Digest, Sharing, TaskId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,7 +86,7 @@ impl Measurement {
     }
 }
 
-/// A stretch of time in one compiler or slot, in seconds since the driver started.
+/// An interval in one compiler or slot, in seconds since the driver started.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     /// Which of the agent's compilers or slots.
@@ -96,7 +95,7 @@ pub struct Span {
     pub seconds: f64,
 }
 
-/// Where a task's time went. What the parts leave of `run` is overhead.
+/// How a task's time was spent. The part of `run` that is not listed here is overhead.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
     /// None where a binary already on the node was used.
@@ -125,18 +124,18 @@ pub struct BuiltTrial {
 pub struct Report {
     pub task: TaskId,
     pub measurement: Measurement,
-    /// The slot that it ran in or would have; none for a build, or a job with no GPU.
+    /// The slot that it ran in, or would have run in. None for a build, or a job with no GPU.
     pub slot: Option<u32>,
-    /// As it really was, which a task's solitude changes.
+    /// The actual sharing, which also depends on the task's isolation.
     pub sharing: Sharing,
     /// Equal for trials with identical binaries and launches.
     pub fingerprint: Option<Digest>,
     /// The measurement is that of an earlier trial with the same fingerprint.
     pub borrowed: bool,
     pub timeline: Timeline,
-    /// The slots that a task with several GPUs held besides `slot`.
+    /// The slots that a task with several GPUs occupied besides `slot`.
     pub other_slots: Vec<u32>,
-    /// The binary of a build that was to be shipped.
+    /// The binary of a build for another node.
     #[serde(with = "serde_bytes")]
     pub binary: Option<Vec<u8>>,
 }

@@ -17,7 +17,7 @@ pub struct TimeModel {
     range: (f64, f64),
     weights: Vec<f64>,
     fitted_at: u64,
-    /// The share of the variance that the fit explains, allowing for its freedom.
+    /// The share of the variance that the fit explains, adjusted for the number of features.
     explained: f64,
     residual: f64,
 }
@@ -91,7 +91,7 @@ impl TimeModel {
     pub fn predict(&self, features: &[f32]) -> Option<f64> {
         let Some(constant) = self.weights.last() else { return self.mean() };
         let terms = self.weights.iter().zip(features).map(|(weight, &x)| weight * f64::from(x));
-        // Far beyond what was seen, a straight line is only good for the order.
+        // Far beyond what was seen, the prediction is only useful for sorting.
         let log = (terms.sum::<f64>() + constant).min(self.range.1 + 3.0).max(self.range.0 - 3.0);
         Some((log + self.residual / 2.0).exp())
     }

@@ -1,32 +1,35 @@
-//! The loop of a process in the compiler pool.
+//! A child process that compiles kernels.
 
 use std::io;
+use std::path::Path;
 
-use super::Channel;
-use crate::backend::build::{BuildError, Builder};
-use crate::protocol::child::{BuildRequest, FromCompiler, Setup};
+use crate::backend::build::{BuildError, Builder, default_cache_dir};
+use crate::backend::request::{BuildRequest, Setup};
+use crate::protocol::child::{FromChild, SignalChance, WorkResult};
+use crate::task::{Measurement, Outcome};
 
 /// Answers the agent's requests until it closes the socket.
 pub fn serve() -> io::Result<()> {
-    let mut channel = Channel::of_stdin()?;
-    let Some(setup) = channel.receive::<Setup>()? else { return Ok(()) };
+    let Some((mut channel, setup)) = super::connect()? else { return Ok(()) };
     keep_freed_memory();
-    let mut builder = start(&setup);
-    while let Some(request) = channel.receive::<BuildRequest>()? {
+    let cache_dir = setup.cache_dir.clone().or_else(default_cache_dir);
+    let cache = cache_dir.as_deref().zip(Some(setup.cache_bytes).filter(|&bytes| bytes > 0));
+    let mut builder = start(&Setup::decode(setup)?, cache);
+    while let Some(request) = super::next_request(&mut channel)? {
         let builder = match &mut builder {
             Ok(builder) => builder,
             Err(error) => {
-                channel.send(&FromCompiler::Unable(error.to_string()))?;
+                channel.send(&FromChild::Unable(error.to_string()))?;
                 continue;
             }
         };
-        let answer = answer(builder, &request);
+        let answer = answer(builder, &request.payload.decode()?, &request.destination);
         for warning in builder.take_warnings() {
-            channel.send(&FromCompiler::Warning(warning))?;
+            channel.send(&FromChild::Warning(warning))?;
         }
         let files = builder.take_files_read();
         if !files.is_empty() {
-            channel.send(&FromCompiler::FilesRead(files))?;
+            channel.send(&FromChild::FilesRead(files))?;
         }
         channel.send(&answer)?;
         builder.tidy();
@@ -34,8 +37,8 @@ pub fn serve() -> io::Result<()> {
     Ok(())
 }
 
-/// NVRTC frees and takes back tens of megabytes in each compilation. Giving them to the system in
-/// between only buys page faults.
+/// NVRTC frees and allocates tens of megabytes in each compilation. Returning that memory to the
+/// system in between only causes page faults.
 fn keep_freed_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: these set limits of the allocator, and may be called at any time.
@@ -45,28 +48,37 @@ fn keep_freed_memory() {
     }
 }
 
-fn start(setup: &Setup) -> Result<Builder, BuildError> {
+fn start(setup: &Setup, cache: Option<(&Path, u64)>) -> Result<Builder, BuildError> {
     let spec = &setup.spec;
     let mut builder =
         Builder::new(spec.backend, spec.sources.clone(), &setup.source_dir, &setup.scratch_dir)?;
-    if let Some(directory) = &setup.cache_dir {
-        builder.use_cache(directory, setup.cache_bytes);
+    if let Some((directory, bytes)) = cache {
+        builder.use_cache(directory, bytes);
     }
     builder.watch_embedded(spec.embedded_files().iter().map(|file| file.name.clone().into()));
     builder.enter_sources()?;
     Ok(builder)
 }
 
-fn answer(builder: &mut Builder, request: &BuildRequest) -> FromCompiler {
+fn answer(builder: &mut Builder, request: &BuildRequest, destination: &Path) -> FromChild {
     match builder.build(&request.recipe, &request.target) {
-        Ok((artifact, cached)) => match artifact.write(&request.destination) {
-            Ok(binary) => FromCompiler::Built { binary, cached },
-            Err(error) => FromCompiler::Unable(format!(
+        Ok((artifact, cached)) => match artifact.write(destination) {
+            Ok(binary) => FromChild::from(WorkResult {
+                digest: Some(binary.digest),
+                built_bytes: destination.metadata().map_or(0, |file| file.len()),
+                cached,
+                ..WorkResult::new(Measurement::new(Outcome::Ok))
+            }),
+            Err(error) => FromChild::Unable(format!(
                 "cannot write {}: {error}; set TMPDIR to a directory with room",
-                request.destination.display()
+                destination.display()
             )),
         },
-        Err(BuildError::Rejected { log, lasting }) => FromCompiler::Rejected { log, lasting },
-        Err(BuildError::Unable(why)) => FromCompiler::Unable(why),
+        Err(BuildError::Rejected { log, lasting }) => {
+            let failure = Measurement::failure(Outcome::CompileFailed, log);
+            let result = WorkResult::new(Measurement { is_lasting: lasting, ..failure });
+            WorkResult { signal_chance: SignalChance::Slight, ..result }.into()
+        }
+        Err(BuildError::Unable(why)) => FromChild::Unable(why),
     }
 }

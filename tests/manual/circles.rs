@@ -11,15 +11,6 @@ use regex::Regex;
 
 use crate::pages;
 
-/// Circles that are still to be removed, each as its modules. Never add to this list.
-const EXCEPTIONS: &[&str] = &[
-    "agent::event_loop agent::session",
-    "agent::node agent::survey",
-    "agent::supervisor::admission agent::supervisor::references",
-    "driver::recorder driver::task_source",
-    "protocol::frames protocol::link",
-];
-
 static USE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^\s*(?:pub(?:\(\w+\))? )?use ([^;]*);").unwrap());
 static USE_TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+|[{},*]").unwrap());
@@ -174,14 +165,6 @@ fn no_files_import_each_other() {
         let name = path.strip_prefix("src").unwrap().to_string_lossy().into_owned();
         (name, fs::read_to_string(path).unwrap())
     });
-    let mut circles = Crate::parse(files).circles();
-    for exception in EXCEPTIONS {
-        let allowed: Vec<_> = exception.split_whitespace().collect();
-        let before = circles.len();
-        circles.retain(|circle| !circle.iter().all(|module| allowed.contains(&module.as_str())));
-        if circles.len() == before {
-            println!("this exception is no longer needed: {exception}");
-        }
-    }
+    let circles = Crate::parse(files).circles();
     assert!(circles.is_empty(), "move what they share to a file of its own: {circles:#?}");
 }

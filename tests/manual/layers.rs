@@ -52,7 +52,8 @@ fn imports_point_down_the_layers() {
         let row = rows.get(own).unwrap_or_else(|| panic!("the table lacks `{own}`"));
         let source = fs::read_to_string(&path).unwrap();
         for other in imports(&source).into_iter().filter(|&other| other != own) {
-            if rows.get(other).is_none_or(|other_row| other_row <= row) {
+            let is_forbidden = own == "agent" && ["spec", "backend"].contains(&other);
+            if is_forbidden || rows.get(other).is_none_or(|other_row| other_row <= row) {
                 faults.push(format!("{} imports {other}", path.display()));
             }
         }

@@ -1,186 +1,148 @@
-//! What workers and shepherds say.
+//! Handles the messages of runners.
 
 use std::time::Duration;
 
-use super::admission::Stage;
-use super::outbox::SignalChance;
-use super::seats::{Cause, ChildState};
-use super::{ChildId, Supervisor};
-use crate::agent::program_messages::{Done, FromProgramRunner};
+use super::Supervisor;
+use super::admission::{Stage, TaskState};
+use super::runners::{Cause, ChildState};
 use crate::protocol::ToDriver;
-use crate::protocol::child::{DeviceFacts, FromWorker};
-use crate::task::{Effort, Isolation, Measurement, Outcome, Span, Work};
+use crate::protocol::child::{DeviceFacts, FromChild, SignalChance, WorkResult};
+use crate::task::{Goal, Isolation, Measurement, Outcome, Span};
 
-/// A plain reference may be far slower than the kernels that the spec's timeout is meant for.
+/// A simple reference may be far slower than the kernels that the timeout is meant for.
 const REFERENCE_FACTOR: u32 = 10;
 const LEAST_PREPARATION: Duration = Duration::from_secs(120);
-/// A shepherd says when its program is overdue, since it knows of suspensions. In case it is stuck
-/// itself, it gets twice the timeout and this much more.
-const PROGRAM_RUNNER_MARGIN: Duration = Duration::from_secs(120);
-/// While draining, trials sent behind one that took longer than this are given back. In seconds.
-const NOT_TINY: f64 = 0.05;
+/// A runner of programs reports timeouts itself, because it knows about suspensions. In case the
+/// runner is stuck too, the agent waits for twice the timeout and this much more.
+const PROGRAM_MARGIN: Duration = Duration::from_secs(120);
+/// While draining, the tasks pipelined behind one that took more seconds than this are returned.
+const LONGEST_TINY_TASK: f64 = 0.05;
 
 impl Supervisor {
-    /// How long the seat's first task may go without a sign of life.
+    pub(super) fn first_task(&mut self, at: usize) -> Option<&mut TaskState> {
+        self.tasks.get_mut(self.runners[at].running.front()?)
+    }
+
+    /// How long the runner's first task may go without a sign of progress.
     pub(super) fn time_limit(&self, at: usize) -> Option<Duration> {
-        let seat = &self.seats[at];
-        if let Work::Job(job) = &self.tasks.get(seat.running.front()?)?.task.work {
-            return job.timeout;
+        let runner = &self.runners[at];
+        let Goal::Run { timeout, .. } = self.tasks.get(runner.running.front()?)?.task.goal else {
+            return None;
+        };
+        match runner.preparing {
+            true => Some(timeout?.saturating_mul(REFERENCE_FACTOR).max(LEAST_PREPARATION)),
+            false => timeout,
         }
-        let limit = self.subject.spec()?.measuring.timeout;
-        let for_preparing = limit.saturating_mul(REFERENCE_FACTOR).max(LEAST_PREPARATION);
-        Some(if seat.preparing { for_preparing } else { limit })
     }
 
     pub(super) fn restart_timeout(&mut self, at: usize) {
-        let limit = self.time_limit(at).map(|limit| match self.subject.is_kernels() {
+        let limit = self.time_limit(at).map(|limit| match self.keeps_devices() {
             true => limit,
-            false => limit.saturating_mul(2).saturating_add(PROGRAM_RUNNER_MARGIN),
+            false => limit.saturating_mul(2).saturating_add(PROGRAM_MARGIN),
         });
-        self.seats[at].deadline = limit.map(|limit| self.now + limit.as_secs_f64());
+        self.runners[at].deadline = limit.map(|limit| self.now + limit.as_secs_f64());
     }
 
-    pub(super) fn hear_worker(&mut self, child: ChildId, answer: FromWorker) {
-        let Some(at) = self.seat_of(child).filter(|&at| !self.seats[at].is_ending()) else {
-            return;
-        };
-        match answer {
-            FromWorker::Ready(facts) => self.worker_is_ready(at, facts),
-            FromWorker::Unable(why) => self.dismiss(at, Cause::Unable(why)),
-            // A neighbour's fault looks to the worker like the reference's.
-            FromWorker::BadSpec(_)
-                if self.has_server(at)
-                    && self.seats[at].is_busy()
-                    && self.seats[at].had_company =>
+    pub(super) fn handle_runner(&mut self, at: usize, message: FromChild) {
+        let runner = &self.runners[at];
+        match message {
+            FromChild::Done(result) if runner.is_ending() && !self.keeps_devices() => {
+                self.ended_program_finished(at, *result);
+            }
+            _ if runner.is_ending() => {}
+            FromChild::Ready(facts) => self.runner_is_ready(at, facts),
+            FromChild::Done(result) => self.task_finished(at, *result),
+            FromChild::Unable(why) => self.end_runner(at, Cause::Unable(why)),
+            // Under MPS, a fault in another slot looks to the runner like a fault in the reference.
+            FromChild::BadSpec(_)
+                if self.keeps_devices()
+                    && self.has_server(at)
+                    && (runner.is_busy() && runner.had_neighbour) =>
             {
                 self.fault(at, Cause::Disturbed);
             }
-            FromWorker::BadSpec(why) => {
-                self.dismiss(at, Cause::Unneeded);
+            FromChild::BadSpec(why) => {
+                self.end_runner(at, Cause::Unneeded);
                 self.give_up(ToDriver::BadSpec(why));
             }
-            FromWorker::Preparing(preparing) => {
-                self.seats[at].preparing = preparing;
+            FromChild::Preparing(preparing) => {
+                self.runners[at].preparing = preparing;
                 self.restart_timeout(at);
             }
-            FromWorker::Alive => self.restart_timeout(at),
-            FromWorker::Measured { measurement, transfer, verify, measure, poisoned } => {
-                self.has_judged = true;
-                let first = self.seats[at].running.front();
-                if let Some(held) = first.and_then(|id| self.tasks.get_mut(id)) {
-                    let timeline = &mut held.timeline;
-                    (timeline.transfer, timeline.verify) = (transfer, verify);
-                    timeline.measure = measure;
-                }
-                if poisoned {
-                    self.fault(at, Cause::Failed(Box::new(measurement), SignalChance::None));
-                } else {
-                    let under_mps = self.seats[at].child.as_ref().is_some_and(|it| it.under_mps);
-                    self.answered(at, measurement, under_mps, SignalChance::None);
-                }
-            }
-            FromWorker::Warning(text) => self.warn(text),
+            FromChild::Alive => self.restart_timeout(at),
+            FromChild::Overdue => self.time_out(at),
+            _ => {}
         }
     }
 
-    fn worker_is_ready(&mut self, at: usize, facts: DeviceFacts) {
+    fn runner_is_ready(&mut self, at: usize, facts: DeviceFacts) {
         if self.has_server(at) && !facts.under_mps {
             let why = "the worker did not attach to the MPS server, and would have been \
                        time-sliced; `ktune-slurm doctor` checks MPS";
-            return self.dismiss(at, Cause::Unable(why.into()));
+            return self.end_runner(at, Cause::Unable(why.into()));
         }
-        let seat = &mut self.seats[at];
-        let Some(child) = &mut seat.child else { return };
+        let runner = &mut self.runners[at];
+        let Some(child) = &mut runner.child else { return };
         (child.state, child.under_mps) = (ChildState::Ready, facts.under_mps);
-        seat.deadline = None;
-        if self.facts.insert((seat.class, child.whole), facts).is_none() {
-            for id in self.tasks_in_order(|held| held.stage == Stage::AwaitingFacts) {
-                if let Some(held) = self.tasks.get(&id) {
-                    self.queue.remove(held.order);
-                    self.prepare(id);
-                }
+        runner.deadline = None;
+        if self.facts.insert((runner.class, child.whole), facts).is_none() {
+            for id in self.tasks_in_order(|state| state.stage == Stage::AwaitingFacts) {
+                self.queue.remove(self.tasks[&id].order);
+                self.plan(id);
             }
         }
     }
 
-    pub(super) fn hear_program_runner(&mut self, at: usize, answer: FromProgramRunner) {
-        let is_ending = self.seats[at].is_ending();
-        match answer {
-            FromProgramRunner::Alive | FromProgramRunner::Overdue if is_ending => {}
-            FromProgramRunner::Overdue => {
-                self.seats[at].deadline = Some(self.now);
-                self.expire_seats();
+    /// Handles the result of a program that the runner was told to end.
+    fn ended_program_finished(&mut self, at: usize, result: WorkResult) {
+        if result.poisoned {
+            self.clear_server(at, true);
+        }
+        let Some(child) = &mut self.runners[at].child else { return };
+        match &mut child.state {
+            ChildState::Ending(Cause::Failed(failure, _)) if !result.last_output.is_empty() => {
+                let message = failure.message.get_or_insert_default();
+                *message = format!("{message}\n{}", result.last_output);
             }
-            FromProgramRunner::Warning(_) => {}
-            FromProgramRunner::Alive => self.restart_timeout(at),
-            FromProgramRunner::Done(done) if is_ending => self.hear_last_words(at, done),
-            FromProgramRunner::Done(done) => self.program_is_done(at, done),
+            // It had already succeeded.
+            ChildState::Ending(Cause::Unneeded) if result.measurement.outcome == Outcome::Ok => {
+                self.task_finished(at, result);
+            }
+            _ => {}
         }
     }
 
-    fn program_is_done(&mut self, at: usize, done: Done) {
-        if let Some(why) = done.bad_spec {
-            self.dismiss(at, Cause::Unneeded);
-            return self.give_up(ToDriver::BadSpec(why));
+    /// The runner has finished its first task, and continues with the next.
+    fn task_finished(&mut self, at: usize, result: WorkResult) {
+        let Some(TaskState { timeline, .. }) = self.first_task(at) else { return };
+        (timeline.transfer, timeline.verify) = (result.transfer, result.verify);
+        timeline.measure = result.measure;
+        self.has_result = true;
+        if result.poisoned {
+            return self
+                .fault(at, Cause::Failed(Box::new(result.measurement), result.signal_chance));
         }
-        let first = self.seats[at].running.front();
-        let Some(held) = first.and_then(|id| self.tasks.get_mut(id)) else { return };
-        held.timeline.measure = done.measurement.samples.iter().sum::<f64>() / 1e3;
-        let signal_chance = SignalChance::of_exit(done.may_be_interruption);
-        if done.server_faulted {
-            return self.fault(at, Cause::Failed(Box::new(done.measurement), signal_chance));
-        }
-        if done.never_attached {
+        if result.never_attached {
             self.warn(
                 "a program ran in an MPS slot but was never among the server's clients: it does \
                  not use CUDA, or it lost CUDA_MPS_PIPE_DIRECTORY and was time-sliced"
                     .into(),
             );
         }
-        let under_mps = self.has_server(at) && !done.never_attached;
-        self.answered(at, done.measurement, under_mps, signal_chance);
-    }
-
-    /// The answer of a shepherd that was told to end its program.
-    fn hear_last_words(&mut self, at: usize, done: Done) {
-        if done.server_faulted {
-            self.clear_device(at, true);
-        }
-        let Some(child) = &mut self.seats[at].child else { return };
-        match &mut child.state {
-            ChildState::Ending(Cause::Failed(failure, _)) if !done.last_output.is_empty() => {
-                let message = failure.message.get_or_insert_default();
-                *message = format!("{message}\n{}", done.last_output);
-            }
-            // It had succeeded before the order reached it.
-            ChildState::Ending(Cause::Unneeded) if done.measurement.outcome == Outcome::Ok => {
-                self.program_is_done(at, done);
-            }
-            _ => {}
-        }
-    }
-
-    /// The seat's child has finished its first task, and goes on to the next.
-    fn answered(
-        &mut self,
-        at: usize,
-        result: Measurement,
-        under_mps: bool,
-        signal_chance: SignalChance,
-    ) {
-        let seconds = self.now - self.seats[at].since;
-        self.report_first(at, result, under_mps, signal_chance);
-        let seat = &mut self.seats[at];
-        seat.pace = Some(seat.pace.map_or(seconds, |pace| 0.75 * pace + 0.25 * seconds));
-        seat.false_starts = 0;
-        seat.deadline = None;
-        if let Some(child) = &mut seat.child {
-            child.has_answered = true;
-        }
-        if seat.is_busy() && !(self.draining && seconds > NOT_TINY) {
+        let runner = &mut self.runners[at];
+        let Some(child) = &mut runner.child else { return };
+        child.has_answered = true;
+        let under_mps = child.under_mps && !result.never_attached;
+        let seconds = self.now - runner.since;
+        runner.mean_seconds =
+            Some(runner.mean_seconds.map_or(seconds, |it| 0.75 * it + 0.25 * seconds));
+        (runner.failed_starts, runner.deadline) = (0, None);
+        self.report_first(at, result.measurement, under_mps, result.signal_chance);
+        let is_busy = self.runners[at].is_busy();
+        if is_busy && !(self.draining && seconds > LONGEST_TINY_TASK) {
             self.begin_first(at);
-        } else if seat.is_busy() || seat.retired {
-            self.dismiss(at, Cause::Unneeded);
+        } else if is_busy || self.allocator.is_retired(at) {
+            self.end_runner(at, Cause::Unneeded);
         }
     }
 
@@ -191,31 +153,30 @@ impl Supervisor {
         under_mps: bool,
         signal_chance: SignalChance,
     ) {
-        let sharing = self.sharing_in(at, under_mps);
-        let seat = &mut self.seats[at];
-        let Some(id) = seat.running.pop_front() else { return };
-        let claims = std::mem::take(&mut seat.claims);
-        let Some(held) = self.tasks.get_mut(&id) else { return };
-        if claims.len() > 1 {
-            let slots = claims.iter().flat_map(|&device| &self.devices[device].slots);
-            held.other_slots = slots.filter(|&&it| it != at).map(|&it| it as u32).collect();
-        }
-        // Answers that arrive together would otherwise seem to have taken no time.
-        let parts = held.timeline.transfer + held.timeline.verify + held.timeline.measure;
-        let seconds = parts.max(self.now - seat.since);
-        held.timeline.run = Some(Span { lane: at as u32, start: seat.since, seconds });
-        // Only times taken under the same conditions are a fair mark to beat.
-        let is_usual = held.task.placement.isolation == Isolation::Shared && !held.quarantined;
-        if let (Some(trial), Some(time), Outcome::Ok, true) =
-            (held.trial(), measurement.time, measurement.outcome, is_usual)
-            && matches!(trial.effort, Effort::Screen { may_cut_short: true, .. })
+        let runner = &mut self.runners[at];
+        let Some(id) = runner.running.pop_front() else { return };
+        let Some(state) = self.tasks.get_mut(&id) else { return };
+        if let Some(devices @ [_, _, ..]) = self.allocator.in_use(at).map(|it| it.exclusive_slots())
         {
-            let best = self
-                .best_times
-                .entry((trial.size, seat.class, measurement.baseline.clone()))
-                .or_insert(time);
+            let slots = devices.iter().flat_map(|&slot| self.allocator.neighbours(slot));
+            state.other_slots = slots.filter(|&&it| it != at).map(|&it| it as u32).collect();
+        }
+        if !runner.is_busy() {
+            self.allocator.release(at);
+        }
+        // Otherwise results that arrive together would seem to have taken no time.
+        let parts = state.timeline.transfer + state.timeline.verify + state.timeline.measure;
+        let seconds = parts.max(self.now - runner.since);
+        state.timeline.run = Some(Span { lane: at as u32, start: runner.since, seconds });
+        // Only times that were measured under the same conditions can be compared.
+        let isolation = state.task.needs.isolation;
+        if let (Some(comparison), Some(time), Outcome::Ok, Isolation::Shared) =
+            (state.plan.comparison, measurement.time, measurement.outcome, isolation)
+        {
+            let best = self.best_times.entry((comparison, runner.class)).or_insert(time);
             *best = best.min(time);
         }
+        let sharing = self.sharing_in(at, isolation, under_mps);
         self.conclude(id, measurement, Some((at, sharing)), signal_chance);
     }
 }

@@ -1,16 +1,18 @@
 //! The ways in which a task leaves the supervisor.
 
-use super::Supervisor;
 use super::admission::{Stage, TaskState};
 use super::builds::Waiter;
-use super::outbox::SignalChance;
+use super::outbox::is_explained_by;
+use super::{Action, Supervisor};
 use crate::protocol::ToDriver;
+use crate::protocol::child::SignalChance;
 use crate::task::{Measurement, Outcome, Report, Sharing, TaskId};
 
 impl Supervisor {
-    pub(super) fn give_back(&mut self, id: TaskId) {
+    /// The driver will assign the task again.
+    pub(super) fn return_task(&mut self, id: TaskId) {
         if self.remove(id).is_some() {
-            self.outbox.give_back(id);
+            self.outbox.return_task(id);
         }
     }
 
@@ -19,63 +21,58 @@ impl Supervisor {
         self.conclude(id, failure, None, SignalChance::None);
     }
 
-    /// Reports the task, unless it failed in a way that the agent's own signal explains.
+    /// Reports the task. If the agent's own signal explains a failure, returns the task instead.
     pub(super) fn conclude(
         &mut self,
         id: TaskId,
         measurement: Measurement,
-        seat: Option<(usize, Sharing)>,
+        ran_in: Option<(usize, Sharing)>,
         signal_chance: SignalChance,
     ) {
         let failed = measurement.outcome != Outcome::Ok;
-        if failed && self.notice.is_some_and(|notice| signal_chance.is_explained_by(notice)) {
-            return self.give_back(id);
+        if failed && self.notice.is_some_and(|notice| is_explained_by(signal_chance, notice)) {
+            return self.return_task(id);
         }
-        if let Some(report) = self.release(id, measurement, seat) {
-            self.outbox.report(
-                report,
-                if failed { signal_chance } else { SignalChance::None },
-                self.now,
-            );
+        if let Some(report) = self.take_report(id, measurement, ran_in) {
+            let signal_chance = if failed { signal_chance } else { SignalChance::None };
+            self.outbox.report(report, signal_chance, self.now);
         }
     }
 
-    pub(super) fn release(
+    pub(super) fn take_report(
         &mut self,
         id: TaskId,
         measurement: Measurement,
-        seat: Option<(usize, Sharing)>,
+        ran_in: Option<(usize, Sharing)>,
     ) -> Option<Report> {
-        let held = self.remove(id)?;
-        let planned = held.home.map(|slot| (slot, self.layout.slots[slot].class.sharing));
-        let slot = seat.or(planned).filter(|(seat, _)| *seat < self.layout.slots.len());
+        let state = self.remove(id)?;
+        let slots = &self.allocator.layout.slots;
+        let planned = state.first_slot.map(|slot| (slot, slots[slot].class.sharing));
+        let slot = ran_in.or(planned).filter(|(position, _)| *position < slots.len());
         Some(Report {
-            task: id,
-            measurement,
             slot: slot.map(|(slot, _)| slot as u32),
-            sharing: slot.map_or(Sharing::Alone, |(_, sharing)| sharing),
-            fingerprint: held.fingerprint,
-            borrowed: false,
-            timeline: held.timeline,
-            other_slots: held.other_slots,
-            binary: None,
+            fingerprint: state.fingerprint,
+            timeline: state.timeline,
+            other_slots: state.other_slots,
+            ..Report::bare(id, measurement, slot.map_or(Sharing::Alone, |(_, sharing)| sharing))
         })
     }
 
     pub(super) fn remove(&mut self, id: TaskId) -> Option<TaskState> {
-        let held = self.tasks.remove(&id)?;
-        if matches!(held.stage, Stage::Queued | Stage::AwaitingFacts) {
-            self.queue.remove(held.order);
+        let mut state = self.tasks.remove(&id)?;
+        if matches!(state.stage, Stage::Queued | Stage::AwaitingFacts) {
+            self.queue.remove(state.order);
         }
-        if let Some(key) = held.build {
+        if let Some(key) = state.build {
             self.builds.release(key, Waiter::Task(id));
         }
-        Some(held)
+        self.actions.extend(state.received.take().map(|(path, _)| Action::Delete(path)));
+        Some(state)
     }
 
-    /// Every child may have the same thing to say; the driver hears it once.
+    /// Sends each warning once, even if every child has it.
     pub(super) fn warn(&mut self, text: String) {
-        if self.outbox.is_news(&text) {
+        if self.outbox.is_new(&text) {
             self.send(ToDriver::Warning(text));
         }
     }

@@ -1,107 +1,116 @@
-//! Crashes, hangs and spoilt devices, and who is to blame for them.
+//! Handles crashes, timeouts and MPS faults, and decides which task caused them.
 
 use super::admission::Stage;
-use super::outbox::SignalChance;
-use super::seats::{Cause, Child, ChildState, Health, START_LIMIT};
+use super::runners::{Cause, Child, ChildState, Health, START_LIMIT, Server};
 use super::{Action, ChildExit, Supervisor};
 use crate::protocol::ToDriver;
-use crate::task::{Measurement, Outcome};
+use crate::protocol::child::SignalChance;
+use crate::task::{Measurement, Outcome, Timing};
 
-/// A slot is lost after so many children in a row have failed to start.
-const FALSE_STARTS: u32 = 3;
-/// Seconds before the next start, for each one that failed.
-const REST: f64 = 0.2;
+/// A slot is retired after this many runners in a row have failed to start.
+const MOST_FAILED_STARTS: u32 = 3;
+/// Seconds before the next start, for each start that has failed.
+const START_DELAY: f64 = 0.2;
 
 impl Supervisor {
-    pub(super) fn expire_seats(&mut self) {
-        for at in 0..self.seats.len() {
-            let seat = &mut self.seats[at];
-            if seat.deadline.take_if(|time| *time <= self.now).is_none() || seat.child.is_none() {
-                continue;
-            }
-            let Some(limit) = self.time_limit(at).map(humantime::format_duration) else {
-                let why = format!("the worker had not opened its device after {START_LIMIT} s");
-                self.dismiss(at, Cause::Unable(why));
-                continue;
-            };
-            let message = format!("it had not finished after {limit}");
-            if self.seats[at].preparing {
-                self.fault(at, Cause::Unprepared(message));
-                continue;
-            }
-            let failure = Box::new(Measurement::failure(Outcome::TimedOut, message));
-            // The neighbours of a hung trial were timed beside it, whereas those of a job only
-            // need to get their work done.
-            match self.subject.spec() {
-                Some(_) => self.fault(at, Cause::Failed(failure, SignalChance::None)),
-                None => self.dismiss(at, Cause::Failed(failure, SignalChance::None)),
+    pub(super) fn expire_runners(&mut self) {
+        for at in 0..self.runners.len() {
+            let runner = &mut self.runners[at];
+            if runner.deadline.take_if(|time| *time <= self.now).is_some() && runner.child.is_some()
+            {
+                self.time_out(at);
             }
         }
     }
 
-    /// Ends the seat's child. Under MPS, one client's fault spoils them all, so the rest go too.
+    pub(super) fn time_out(&mut self, at: usize) {
+        let Some(limit) = self.time_limit(at).map(humantime::format_duration) else {
+            let why = format!("the worker had not opened its device after {START_LIMIT} s");
+            return self.end_runner(at, Cause::Unable(why));
+        };
+        let message = format!("it had not finished after {limit}");
+        if self.runners[at].preparing {
+            return self.fault(at, Cause::Unprepared(message));
+        }
+        let failure = Box::new(Measurement::failure(Outcome::TimedOut, message));
+        // A hung trial has distorted the times in the device's other slots. Jobs are not timed.
+        match self.first_task(at).map(|state| state.task.needs.timing) {
+            Some(Timing::Untimed) => {
+                self.end_runner(at, Cause::Failed(failure, SignalChance::None))
+            }
+            _ => self.fault(at, Cause::Failed(failure, SignalChance::None)),
+        }
+    }
+
+    /// Ends the runner. Under MPS one client's fault affects all clients, so the others end too.
     pub(super) fn fault(&mut self, at: usize, cause: Cause) {
-        self.dismiss(at, cause);
-        // The fault explains why a neighbour's worker could not start just now.
-        for slot in self.device_of(at).map(|device| device.slots.clone()).unwrap_or_default() {
-            self.seats[slot].false_starts = 0;
+        self.end_runner(at, cause);
+        // The fault explains why another runner on the device could not start just now.
+        for &slot in self.allocator.neighbours(at) {
+            self.runners[slot].failed_starts = 0;
         }
-        // Workers prove that the server has recovered by attaching to it; a job cannot.
-        self.clear_device(at, !self.subject.is_kernels());
+        // A kernel's runner shows that the server has recovered by attaching to it. A job does not.
+        self.clear_server(at, !self.keeps_devices());
     }
 
-    pub(super) fn clear_device(&mut self, at: usize, restart: bool) {
-        let device = self.seats[at].device.map(|device| &mut self.devices[device]);
-        let Some(device) = device.filter(|device| device.has_server) else { return };
-        device.health = match device.health {
-            Health::Sound => Health::Clearing { restart },
+    /// Ends all clients of the slot's MPS server, if it has one.
+    pub(super) fn clear_server(&mut self, at: usize, restart: bool) {
+        let Some(server) = self.allocator.device_of(at).and_then(|it| self.servers[it].as_mut())
+        else {
+            return;
+        };
+        server.health = match server.health {
+            Health::Healthy => Health::Clearing { restart },
             Health::Clearing { restart: earlier } => {
                 Health::Clearing { restart: restart || earlier }
             }
             Health::Restarting => Health::Restarting,
         };
-        for slot in device.slots.clone() {
-            if self.subject.is_kernels() || self.seats[slot].is_busy() {
-                self.dismiss(slot, Cause::Disturbed);
+        for slot in self.allocator.neighbours(at).to_vec() {
+            if self.keeps_devices() || self.runners[slot].is_busy() {
+                self.end_runner(slot, Cause::Disturbed);
             }
         }
     }
 
-    pub(super) fn recover_devices(&mut self) {
-        for device in &mut self.devices {
-            let Health::Clearing { restart } = device.health else { continue };
-            if device.slots.iter().any(|&slot| self.seats[slot].is_ending()) {
+    pub(super) fn recover_servers(&mut self) {
+        for (server, device) in self.servers.iter_mut().zip(&self.allocator.devices) {
+            let Some(server) = server else { continue };
+            let Health::Clearing { restart } = server.health else { continue };
+            if device.slots.iter().any(|&slot| self.runners[slot].is_ending()) {
                 continue;
             }
-            device.health = Health::Sound;
-            if let Some(gpu) = device.gpu.filter(|_| restart) {
-                device.health = Health::Restarting;
-                self.actions.push(Action::RestartServer(gpu));
-            }
+            server.health = if restart { Health::Restarting } else { Health::Healthy };
+            self.actions.extend(device.gpu.filter(|_| restart).map(Action::RestartServer));
         }
     }
 
     pub(super) fn server_died(&mut self, gpu: usize) {
-        let Some(device) = self.devices.iter_mut().find(|it| it.gpu == Some(gpu)) else { return };
-        device.deaths += 1;
-        let (slots, keeps_dying) = (device.slots.clone(), device.deaths >= FALSE_STARTS);
-        self.clear_device(slots[0], !keeps_dying);
+        let Some((server, slots)) = self.server_of_gpu(gpu) else { return };
+        server.deaths += 1;
+        let keeps_dying = server.deaths >= MOST_FAILED_STARTS;
+        self.clear_server(slots[0], !keeps_dying);
         if keeps_dying {
-            self.lose(&slots, format!("its MPS daemon has died {FALSE_STARTS} times"));
+            self.lose(&slots, format!("its MPS daemon has died {MOST_FAILED_STARTS} times"));
         }
     }
 
     pub(super) fn server_restarted(&mut self, gpu: usize, result: Result<(), String>) {
-        let Some(device) = self.devices.iter_mut().find(|it| it.gpu == Some(gpu)) else { return };
-        device.health = Health::Sound;
+        let Some((server, slots)) = self.server_of_gpu(gpu) else { return };
+        server.health = Health::Healthy;
         if let Err(why) = result {
-            let slots = device.slots.clone();
             self.lose(&slots, format!("its MPS server could not be restarted: {why}"));
         }
     }
 
+    /// Also returns the GPU's slots.
+    fn server_of_gpu(&mut self, gpu: usize) -> Option<(&mut Server, Vec<usize>)> {
+        let device = self.allocator.devices.iter().position(|device| device.gpu == Some(gpu))?;
+        Some((self.servers[device].as_mut()?, self.allocator.devices[device].slots.clone()))
+    }
+
     fn lose(&mut self, slots: &[usize], reason: String) {
-        let slots = slots.iter().filter(|&&slot| !self.seats[slot].retired);
+        let slots = slots.iter().filter(|&&slot| !self.allocator.is_retired(slot));
         let slots: Vec<_> = slots.map(|&slot| slot as u32).collect();
         if !slots.is_empty() {
             self.send(ToDriver::SlotsLost { slots: slots.clone(), reason });
@@ -109,81 +118,77 @@ impl Supervisor {
         }
     }
 
-    /// The seat's child is gone, whether or not it was told to go.
-    pub(super) fn vacate_seat(&mut self, at: usize, child_exit: &ChildExit) {
-        let Some(Child { state, under_mps, has_answered, .. }) = self.seats[at].child.take() else {
+    /// The runner's child has exited, whether or not it was told to.
+    pub(super) fn runner_exited(&mut self, at: usize, exit: &ChildExit) {
+        let Some(Child { state, under_mps, has_answered, .. }) = self.runners[at].child.take()
+        else {
             return;
         };
-        self.seats[at].deadline = None;
+        self.runners[at].deadline = None;
         let cause = match state {
             ChildState::Ending(cause) => cause,
-            _ => self.explain_death(at, child_exit, has_answered),
+            _ => self.explain_death(at, exit, has_answered),
         };
-        if child_exit.spoilt_server {
-            self.clear_device(at, true);
+        if exit.server_needs_restart {
+            self.clear_server(at, true);
         }
-        let is_cleared = self.device_of(at).is_some_and(|device| device.health != Health::Sound);
-        let may_be_innocent = is_cleared && self.seats[at].had_company;
+        let may_be_neighbours_fault = self.is_offline(at) && self.runners[at].had_neighbour;
         match cause {
             Cause::Unneeded => {}
-            Cause::Disturbed => self.quarantine_first(at),
-            Cause::Failed(..) | Cause::Unprepared(_) if may_be_innocent => {
-                self.quarantine_first(at);
+            Cause::Disturbed => self.isolate_first(at),
+            Cause::Failed(..) | Cause::Unprepared(_) if may_be_neighbours_fault => {
+                self.isolate_first(at);
             }
             Cause::Failed(failure, signal_chance) => {
-                self.seats[at].false_starts = 0;
+                self.runners[at].failed_starts = 0;
                 let under_mps = under_mps || self.has_server(at);
                 self.report_first(at, *failure, under_mps, signal_chance);
             }
             Cause::Unprepared(why) => self.preparation_failed(at, &why, under_mps),
-            Cause::Unable(why) => self.false_start(at, why),
+            Cause::Unable(why) => self.start_failed(at, why),
         }
-        self.seats[at].claims.clear();
-        while let Some(id) = self.seats[at].running.pop_front() {
+        self.allocator.release(at);
+        while let Some(id) = self.runners[at].running.pop_front() {
             self.enqueue(id, Stage::Queued);
         }
     }
 
-    fn explain_death(&mut self, at: usize, child_exit: &ChildExit, has_answered: bool) -> Cause {
-        let is_worker = self.subject.is_kernels();
-        let message = child_exit.describe(if is_worker { "the worker" } else { "its supervisor" });
-        let first = self.seats[at].running.front().and_then(|id| self.tasks.get_mut(id));
-        let Some(held) = first.filter(|_| child_exit.exit.is_ok()) else {
+    fn explain_death(&mut self, at: usize, exit: &ChildExit, has_answered: bool) -> Cause {
+        let (is_kernel, preparing) = (self.keeps_devices(), self.runners[at].preparing);
+        let message = exit.describe(if is_kernel { "the worker" } else { "its supervisor" });
+        let Some(state) = self.first_task(at).filter(|_| exit.exit.is_ok()) else {
             return Cause::Unable(message);
         };
-        let is_interrupted = child_exit.may_be_interruption();
-        let preparing = self.seats[at].preparing;
-        // An earlier kernel may have damaged the worker's memory, so only a death in a new worker,
-        // or a second one, is held against a configuration.
-        let cause = if is_worker && !held.retried && (has_answered || preparing) {
-            held.retried = true;
+        let is_interrupted = exit.may_be_interruption();
+        // An earlier kernel may have damaged the runner's memory. So a crash counts against a task
+        // only in a new runner, or the second time.
+        let cause = if is_kernel && !state.retried && (has_answered || preparing) {
+            state.retried = true;
             Cause::Unneeded
         } else if preparing && !is_interrupted {
             Cause::Unprepared(message)
         } else {
-            let is_lasting = child_exit.exit.as_ref().is_ok_and(|exit| exit.is_program_fault());
-            let failure = Box::new(Measurement {
-                is_lasting,
-                ..Measurement::failure(Outcome::Crashed, message)
-            });
-            let signal_chance =
-                if is_interrupted { SignalChance::Strong } else { SignalChance::None };
-            Cause::Failed(failure, signal_chance)
+            let is_lasting = exit.exit.as_ref().is_ok_and(|exit| exit.is_program_fault());
+            let failure =
+                Measurement { is_lasting, ..Measurement::failure(Outcome::Crashed, message) };
+            let chance = if is_interrupted { SignalChance::Strong } else { SignalChance::None };
+            Cause::Failed(Box::new(failure), chance)
         };
-        self.clear_device(at, !is_worker);
+        self.clear_server(at, !is_kernel);
         cause
     }
 
-    fn quarantine_first(&mut self, at: usize) {
-        if let Some(held) = self.seats[at].running.front().and_then(|id| self.tasks.get_mut(id)) {
-            held.quarantined = true;
+    /// If the task fails again with no other task on the device, the fault is its own.
+    fn isolate_first(&mut self, at: usize) {
+        if let Some(state) = self.first_task(at) {
+            state.isolate();
         }
     }
 
     fn preparation_failed(&mut self, at: usize, why: &str, under_mps: bool) {
         let message = format!("while filling the arguments and running the reference, {why}");
-        if self.has_judged {
-            // It worked for others, so this configuration's arguments made the difference.
+        if self.has_result {
+            // It worked for other tasks, so this task's arguments are the cause.
             let failure = Measurement::failure(Outcome::LaunchFailed, message);
             self.report_first(at, failure, under_mps, SignalChance::None);
         } else {
@@ -191,19 +196,19 @@ impl Supervisor {
         }
     }
 
-    fn false_start(&mut self, at: usize, why: String) {
+    fn start_failed(&mut self, at: usize, why: String) {
         tracing::debug!("slot {at}: {why}");
-        let seat = &mut self.seats[at];
-        seat.false_starts += 1;
+        let runner = &mut self.runners[at];
+        runner.failed_starts += 1;
         if self.draining {
             return;
         }
-        if seat.false_starts < FALSE_STARTS {
-            seat.deadline = Some(self.now + REST * f64::from(seat.false_starts));
-            if seat.false_starts == FALSE_STARTS - 1 {
-                self.clear_device(at, true);
+        if runner.failed_starts < MOST_FAILED_STARTS {
+            runner.deadline = Some(self.now + START_DELAY * f64::from(runner.failed_starts));
+            if runner.failed_starts == MOST_FAILED_STARTS - 1 {
+                self.clear_server(at, true);
             }
-        } else if at < self.layout.slots.len() {
+        } else if self.allocator.device_of(at).is_some() {
             self.lose(&[at], why);
         } else {
             self.give_up(ToDriver::Unable(why));

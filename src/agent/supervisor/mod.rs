@@ -1,13 +1,13 @@
-//! Decides what each compiler and slot of a node does next, and what came of each task.
+//! Decides what each compiler and runner of a node does next, and what the result of each task is.
 //!
-//! It does no I/O and reads no clock. Events go in through `handle`; `poll` then gives the actions
-//! that they call for, and `next_deadline` says when to poll again. Times are seconds on the
+//! It does no I/O and reads no clock. Events go in through `handle`. `poll` then returns the
+//! actions to carry out, and `next_deadline` says when to poll again. Times are seconds on the
 //! driver's clock.
 //!
-//! A task comes in through `admission`, waits for `builds` in the `compilers` and for its
-//! `references`. It then waits in the `queue` until `dispatch`
-//! gives it one of the `seats`. `answers` and `faults` decide what came of it, and `conclusions`
-//! put that in the `outbox`.
+//! A task enters through `admission`, and `planning` finds the `builds` that it needs. It waits for
+//! the `compilers` and for its `references`, and then in the `queue` until `dispatch` sends it to
+//! one of the `runners`. `answers` and `faults` decide its result, and `conclusions` puts that in
+//! the `outbox`.
 
 mod admission;
 mod answers;
@@ -18,112 +18,100 @@ mod dispatch;
 mod events;
 mod faults;
 mod outbox;
+mod planning;
 mod queue;
 mod references;
-mod seats;
+mod runners;
 #[cfg(test)]
 mod tests;
 mod throttle;
 
 use std::mem;
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
 use self::admission::{Stage, TaskState};
 use self::builds::Builds;
 use self::compilers::CompilerState;
-pub use self::events::{
-    Action, ChildExit, ChildId, Event, Layout, Notice, Resources, SlotLayout, WorkerKind,
-};
+pub use self::events::{Action, ChildExit, ChildId, Event, Role};
 use self::outbox::Outbox;
+use self::planning::PlannerState;
 use self::queue::Queue;
 use self::references::Reference;
-use self::seats::{Cause, Device, Health, SlotState};
+use self::runners::{Cause, Health, RunnerState, Server};
 use self::throttle::Throttle;
-use crate::backend::build::Visibility;
-use crate::protocol::ToDriver;
-use crate::protocol::child::DeviceFacts;
-use crate::spec::{Config, Spec};
-use crate::task::TaskId;
+use crate::agent::allocator::{Allocator, Layout};
+use crate::protocol::child::{DeviceFacts, FromChild};
+use crate::protocol::{ToAgent, ToDriver, Workers};
+use crate::slurm::Notice;
+use crate::task::{Digest, TaskId};
 
-/// Seconds that running kernels get to finish after INT or TERM.
-const LAST_TRIALS: f64 = 2.0;
+/// Seconds that running kernels get to finish after SIGINT or SIGTERM.
+const KERNEL_GRACE: f64 = 2.0;
 /// The longest sleep while a child works, in seconds.
 const TICK: f64 = 0.25;
 /// After a longer gap between two calls, the whole job was probably suspended.
 const SUSPENSION: f64 = 0.75;
 
-/// What the tasks are.
-pub enum Subject {
-    Kernels(Arc<Spec>, Arc<Visibility>),
-    Commands(Arc<Spec>),
-    Jobs,
-}
-
-impl Subject {
-    fn spec(&self) -> Option<&Arc<Spec>> {
-        match self {
-            Self::Kernels(spec, _) | Self::Commands(spec) => Some(spec),
-            Self::Jobs => None,
-        }
-    }
-
-    fn is_kernels(&self) -> bool {
-        matches!(self, Self::Kernels(..))
-    }
-}
-
 pub struct Supervisor {
-    subject: Subject,
-    layout: Layout,
+    workers: Workers,
     now: f64,
     tasks: FxHashMap<TaskId, TaskState>,
-    /// Numbers tasks, starts and children in the order that they come.
+    /// Numbers tasks and children in the order that they appear.
     serial: u64,
+    planner: PlannerState,
     builds: Builds,
-    lanes: Vec<CompilerState>,
+    compilers: Vec<CompilerState>,
     throttle: Throttle,
     references: Vec<Reference>,
     queue: Queue,
-    /// The slots, and then the cores for jobs with no GPU.
-    seats: Vec<SlotState>,
-    devices: Vec<Device>,
-    allowed: usize,
-    /// By class, and by whether the worker had the whole device.
+    allocator: Allocator,
+    /// One for each of the allocator's positions.
+    runners: Vec<RunnerState>,
+    /// The MPS server of each of the allocator's devices, where the daemon is ours.
+    servers: Vec<Option<Server>>,
+    /// By class of slot, and by whether the runner had the whole device.
     facts: FxHashMap<(usize, bool), DeviceFacts>,
-    /// In ms, by problem size, class and baseline.
-    best_times: FxHashMap<(usize, usize, Option<Config>), f64>,
-    /// Some worker has got as far as judging a configuration.
-    has_judged: bool,
+    /// In ms, by a plan's `comparison` and by class of slot.
+    best_times: FxHashMap<(Digest, usize), f64>,
+    /// Some runner has returned a result.
+    has_result: bool,
     draining: bool,
     notice: Option<Notice>,
-    /// When the trials that still run are given up.
+    /// When the tasks that are still running are ended.
     leave_by: Option<f64>,
     outbox: Outbox,
     actions: Vec<Action>,
 }
 
 impl Supervisor {
-    pub fn new(subject: Subject, layout: Layout, now: f64) -> Self {
-        let (seats, devices) = seats::arrange(&layout, matches!(subject, Subject::Jobs));
+    /// Binaries and build directories go into `build_dir`.
+    pub fn new(
+        workers: Workers,
+        layout: Layout,
+        compilers: usize,
+        build_dir: PathBuf,
+        now: f64,
+    ) -> Self {
+        let allocator = Allocator::new(layout);
         Self {
-            builds: Builds::new(layout.builds.clone()),
-            lanes: (0..layout.compilers.max(1)).map(|_| CompilerState::default()).collect(),
-            throttle: Throttle::default(),
-            subject,
-            layout,
+            workers,
             now,
             tasks: FxHashMap::default(),
             serial: 0,
+            planner: PlannerState::default(),
+            builds: Builds::new(build_dir),
+            compilers: (0..compilers.max(1)).map(|_| CompilerState::default()).collect(),
+            throttle: Throttle::default(),
             references: Vec::new(),
             queue: Queue::default(),
-            seats,
-            devices,
-            allowed: 0,
+            runners: RunnerState::all(&allocator),
+            servers: Server::all(&allocator),
+            allocator,
             facts: FxHashMap::default(),
             best_times: FxHashMap::default(),
-            has_judged: false,
+            has_result: false,
             draining: false,
             notice: None,
             leave_by: None,
@@ -135,80 +123,106 @@ impl Supervisor {
     pub fn handle(&mut self, event: Event, now: f64) {
         self.advance(now);
         match event {
-            Event::Assign(tasks) => tasks.into_iter().for_each(|task| self.admit(task, None)),
-            Event::Delivered(task, binary, bytes) => self.admit(*task, Some((binary, bytes))),
-            Event::Allow(slots) => self.allowed = self.allowed.max(slots as usize),
-            Event::Decisions { measure, forget } => self.apply_decisions(&measure, &forget),
-            Event::Recall(tasks) => self.recall(&tasks),
-            Event::Retire(slots) => self.retire(&slots),
-            Event::Drain => self.drain(),
+            Event::Driver(message) => self.handle_driver(message),
+            Event::Received(task, path, bytes) => self.admit(*task, Some((path, bytes))),
             Event::Signal(notice) => self.leave(notice),
             Event::Abort => {
                 self.drain();
                 self.leave_by = Some(now);
             }
-            Event::Compiler(child, answer, bytes) => self.hear_compiler(child, answer, bytes),
-            Event::Worker(child, answer) => self.hear_worker(child, answer),
-            Event::ProgramRunner(child, answer) => match self.seat_of(child) {
-                Some(seat) => self.hear_program_runner(seat, answer),
-                None => self.hear_builder(child, answer),
-            },
+            Event::Child(child, message) => self.handle_child(child, message),
             Event::KilledForMemory(child) => self.killed_for_memory(child),
-            Event::Gone(child, child_exit) => match self.seat_of(child) {
-                Some(seat) => self.vacate_seat(seat, &child_exit),
-                None => self.vacate_lane(child, &child_exit),
+            Event::Exited(child, exit) => match (self.runner_of(child), self.compiler_of(child)) {
+                (Some(at), _) => self.runner_exited(at, &exit),
+                (_, Some(at)) => self.compiler_exited(at, &exit),
+                _ => self.planner_exited(child, &exit),
             },
             Event::ServerDied(gpu) => self.server_died(gpu),
             Event::ServerRestarted(gpu, result) => self.server_restarted(gpu, result),
         }
     }
 
-    /// Acts on the deadlines that have passed and starts what can start. One call serves any
-    /// number of events.
+    /// Acts on the deadlines that have passed, and starts whatever can start. One call is enough
+    /// for any number of events.
     pub fn poll(&mut self, now: f64) -> Vec<Action> {
         self.advance(now);
-        self.expire_lanes();
-        self.expire_seats();
-        self.review_references();
+        self.expire_compilers();
+        self.expire_runners();
+        self.retry_references();
         if self.leave_by.take_if(|time| *time <= now).is_some() {
-            (0..self.seats.len()).for_each(|seat| self.dismiss(seat, Cause::Unneeded));
+            (0..self.runners.len()).for_each(|at| self.end_runner(at, Cause::Unneeded));
         }
         if !self.draining {
-            self.recover_devices();
+            self.request_plans();
+            self.recover_servers();
             self.dispatch();
-            self.start_workers();
-            self.feed_compilers();
+            self.start_runners();
+            self.start_builds();
         }
         let more_is_coming =
-            !self.queue.is_empty() || self.seats.iter().any(|seat| seat.running.len() > 1);
+            !self.queue.is_empty() || self.runners.iter().any(|runner| runner.running.len() > 1);
         self.outbox.flush(now, more_is_coming, &mut self.actions);
         self.actions.extend(self.builds.take_obsolete_files().map(Action::Delete));
         mem::take(&mut self.actions)
     }
 
     pub fn next_deadline(&self) -> Option<f64> {
-        let lanes = self.lanes.iter().filter_map(CompilerState::deadline);
-        let seats = self.seats.iter().filter_map(|seat| seat.deadline);
-        let timeouts = lanes.chain(seats).map(|time| time.min(self.now + TICK));
+        let compilers = self.compilers.iter().filter_map(CompilerState::deadline);
+        let runners = self.runners.iter().filter_map(|runner| runner.deadline);
+        let timeouts = compilers.chain(runners).map(|time| time.min(self.now + TICK));
         timeouts.chain(self.leave_by).chain(self.outbox.deadline()).reduce(f64::min)
     }
 
-    /// It was signalled, and has answered for every task.
+    /// Whether it was signalled, and has reported or returned every task.
     pub fn has_left(&self) -> bool {
         self.notice.is_some() && self.tasks.is_empty() && self.outbox.is_empty()
     }
 
     pub fn has_children(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.child.is_some())
-            || self.seats.iter().any(|seat| seat.child.is_some())
-            || self.devices.iter().any(|device| device.health == Health::Restarting)
+        self.planner.child.is_some()
+            || self.compilers.iter().any(|compiler| compiler.child.is_some())
+            || self.runners.iter().any(|runner| runner.child.is_some())
+            || self.servers.iter().flatten().any(|server| server.health == Health::Restarting)
+    }
+
+    fn handle_driver(&mut self, message: ToAgent) {
+        match message {
+            ToAgent::Allow(slots) => self.allocator.allow(slots as usize),
+            ToAgent::Assign(tasks) => tasks.into_iter().for_each(|task| self.admit(task, None)),
+            // Its binary could not be stored, so it is built again.
+            ToAgent::AssignBuilt { task, .. } => self.admit(task, None),
+            ToAgent::Decisions { measure, forget } => self.apply_decisions(&measure, &forget),
+            ToAgent::Recall(tasks) => self.recall(&tasks),
+            ToAgent::Retire(slots) => self.retire(&slots),
+            ToAgent::Drain => self.drain(),
+            ToAgent::RunSetup(_) | ToAgent::FilePart { .. } | ToAgent::Stop => {}
+        }
+    }
+
+    fn handle_child(&mut self, child: ChildId, message: FromChild) {
+        match (message, self.runner_of(child)) {
+            (FromChild::Warning(text), _) => self.warn(text),
+            (FromChild::FilesRead(files), _) => self.send(ToDriver::FilesRead(files)),
+            (FromChild::Planned(plans), _) => self.apply_plans(plans),
+            (message, Some(at)) => self.handle_runner(at, message),
+            (FromChild::Done(result), None) => self.build_finished(child, *result),
+            (FromChild::Unable(why), None) => self.give_up(ToDriver::Unable(why)),
+            (_, None) => {}
+        }
+    }
+
+    /// Runners keep their device open between tasks, as they do for kernels.
+    fn keeps_devices(&self) -> bool {
+        !self.workers.runner.runs_programs
     }
 
     fn advance(&mut self, now: f64) {
         let gap = now - self.now;
         if gap > SUSPENSION {
-            self.lanes.iter_mut().for_each(|lane| lane.postpone(gap));
-            let deadlines = self.seats.iter_mut().filter_map(|seat| seat.deadline.as_mut());
+            // Without a timeout nothing asks to be woken, so a gap does not mean a suspension.
+            let timed = self.compilers.iter_mut().filter(|it| it.deadline().is_some());
+            timed.for_each(|compiler| compiler.postpone(gap));
+            let deadlines = self.runners.iter_mut().filter_map(|runner| runner.deadline.as_mut());
             deadlines.for_each(|time| *time += gap);
         }
         self.now = now;
@@ -219,9 +233,9 @@ impl Supervisor {
         self.serial
     }
 
-    fn start_child(&mut self, post: WorkerKind) -> ChildId {
+    fn start_child(&mut self, role: Role) -> ChildId {
         let child = ChildId(self.next_serial());
-        self.actions.push(Action::Start(child, post));
+        self.actions.push(Action::Start(child, role));
         child
     }
 
@@ -231,41 +245,40 @@ impl Supervisor {
 
     fn recall(&mut self, tasks: &[TaskId]) {
         for id in tasks {
-            let Some(held) = self.tasks.get(id) else { continue };
-            let begun = held.stage == Stage::Running
-                || held.timeline.compile.is_some()
-                || held.build.is_some_and(|key| self.builds.is_running(&key));
-            if !begun {
-                self.give_back(*id);
+            let Some(state) = self.tasks.get(id) else { continue };
+            let has_begun = state.stage == Stage::Running
+                || state.timeline.compile.is_some()
+                || state.build.is_some_and(|key| self.builds.is_running(&key));
+            if !has_begun {
+                self.return_task(*id);
             }
         }
     }
 
     fn retire(&mut self, slots: &[u32]) {
-        for seat in slots.iter().map(|&slot| slot as usize) {
-            if seat < self.layout.slots.len() {
-                self.seats[seat].retired = true;
-                if self.seats[seat].running.is_empty() {
-                    self.dismiss(seat, Cause::Unneeded);
-                }
+        let count = self.allocator.layout.slots.len();
+        for slot in slots.iter().map(|&slot| slot as usize).filter(|&slot| slot < count) {
+            self.allocator.retire(slot);
+            if !self.runners[slot].is_busy() {
+                self.end_runner(slot, Cause::Unneeded);
             }
         }
-        for id in self.tasks_in_order(|held| !self.has_seats_for(held)) {
-            if self.tasks.get(&id).is_some_and(|held| held.stage != Stage::Running) {
-                self.give_back(id);
-            }
-        }
+        let is_stranded = |state: &TaskState| {
+            state.stage != Stage::Running && !self.allocator.can_satisfy(&state.task.needs)
+        };
+        self.tasks_in_order(is_stranded).into_iter().for_each(|id| self.return_task(id));
     }
 
     fn drain(&mut self) {
         self.draining = true;
-        for id in self.tasks_in_order(|held| held.stage != Stage::Running) {
-            self.give_back(id);
+        for id in self.tasks_in_order(|state| state.stage != Stage::Running) {
+            self.return_task(id);
         }
-        self.dismiss_compilers();
+        self.end_planner();
+        self.end_compilers();
     }
 
-    /// Tells the driver why nothing more can be done here.
+    /// Tells the driver why this node can do no more work.
     fn give_up(&mut self, message: ToDriver) {
         if !self.draining {
             self.outbox.flush(self.now, false, &mut self.actions);
@@ -278,11 +291,11 @@ impl Supervisor {
         if self.notice.is_none() {
             self.send(ToDriver::Leaving);
         }
-        // Slurm sends TERM twice, and the second must not bring the end nearer or put it off.
+        // Slurm sends SIGTERM twice. The second one must not move the deadline.
         if self.notice != Some(Notice::Terminate) {
             self.notice = Some(notice);
             if notice == Notice::Terminate {
-                let grace = if self.subject.is_kernels() { LAST_TRIALS } else { 0.0 };
+                let grace = if self.keeps_devices() { KERNEL_GRACE } else { 0.0 };
                 self.leave_by = Some(self.now + grace);
             }
         }
@@ -291,8 +304,8 @@ impl Supervisor {
     }
 
     fn tasks_in_order(&self, wanted: impl Fn(&TaskState) -> bool) -> Vec<TaskId> {
-        let chosen = self.tasks.values().filter(|held| wanted(held));
-        let mut tasks: Vec<_> = chosen.map(|held| (held.order, held.task.id)).collect();
+        let chosen = self.tasks.values().filter(|state| wanted(state));
+        let mut tasks: Vec<_> = chosen.map(|state| (state.order, state.task.id)).collect();
         tasks.sort_unstable();
         tasks.into_iter().map(|(_, id)| id).collect()
     }

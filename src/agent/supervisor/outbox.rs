@@ -1,9 +1,11 @@
-//! Gathers reports into batches, and keeps failures back until it is clear whose they are.
+//! Collects reports into batches. Delays a failure while a signal to the job may still explain it.
 
 use std::mem;
 
-use super::{Action, Notice};
+use super::Action;
 use crate::protocol::ToDriver;
+use crate::protocol::child::SignalChance;
+use crate::slurm::Notice;
 use crate::task::{BuiltTrial, Report, TaskId};
 
 /// Seconds between batches while results come faster than that.
@@ -11,82 +13,60 @@ const BATCH: f64 = 0.002;
 /// The most warnings that one node sends.
 const WARNINGS: usize = 50;
 
-/// How likely a failure is to be the work of a signal meant for the whole Slurm step. Such a
-/// signal reaches the processes one by one, so a child may die of it before the agent hears it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SignalChance {
-    None,
-    /// A program may have caught it and then exited in any way.
-    Slight,
-    /// The child died of one of those signals.
-    Strong,
-}
-
-impl SignalChance {
-    pub fn of_exit(may_be_interruption: bool) -> Self {
-        if may_be_interruption { Self::Strong } else { Self::Slight }
-    }
-
-    fn seconds_to_wait(self) -> f64 {
-        match self {
-            Self::None => 0.0,
-            Self::Slight => 0.02,
-            Self::Strong => 1.0,
-        }
-    }
-
-    pub fn is_explained_by(self, notice: Notice) -> bool {
-        notice == Notice::Terminate || self == Self::Strong
-    }
+pub fn is_explained_by(chance: SignalChance, notice: Notice) -> bool {
+    notice == Notice::Terminate || chance == SignalChance::Strong
 }
 
 #[derive(Default)]
 pub struct Outbox {
-    claims: Vec<BuiltTrial>,
+    questions: Vec<BuiltTrial>,
     reports: Vec<Report>,
-    /// With when each is due.
-    suspects: Vec<(f64, SignalChance, Report)>,
+    /// Failures, with the time at which each is sent.
+    delayed: Vec<(f64, SignalChance, Report)>,
     returned: Vec<TaskId>,
     next_batch: f64,
     warnings: Vec<String>,
 }
 
 impl Outbox {
-    pub fn claim(&mut self, claim: BuiltTrial) {
-        self.claims.push(claim);
+    pub fn ask(&mut self, built: BuiltTrial) {
+        self.questions.push(built);
     }
 
     pub fn report(&mut self, report: Report, signal_chance: SignalChance, now: f64) {
-        match signal_chance {
-            SignalChance::None => self.reports.push(report),
-            _ => self.suspects.push((now + signal_chance.seconds_to_wait(), signal_chance, report)),
-        }
+        let delay = match signal_chance {
+            SignalChance::None => return self.reports.push(report),
+            SignalChance::Slight => 0.02,
+            SignalChance::Strong => 1.0,
+        };
+        self.delayed.push((now + delay, signal_chance, report));
     }
 
-    pub fn give_back(&mut self, task: TaskId) {
+    pub fn return_task(&mut self, task: TaskId) {
         self.returned.push(task);
     }
 
-    /// Whether this warning is worth sending.
-    pub fn is_news(&mut self, warning: &str) -> bool {
-        let is_news =
-            self.warnings.len() < WARNINGS && !self.warnings.iter().any(|said| said == warning);
-        if is_news {
+    /// Whether this warning is new, and within the limit.
+    pub fn is_new(&mut self, warning: &str) -> bool {
+        let is_new =
+            self.warnings.len() < WARNINGS && !self.warnings.iter().any(|sent| sent == warning);
+        if is_new {
             self.warnings.push(warning.into());
         }
-        is_news
+        is_new
     }
 
     pub fn return_interrupted(&mut self, notice: Notice) {
-        let interrupted = self.suspects.extract_if(.., |(_, how, _)| how.is_explained_by(notice));
+        let interrupted =
+            self.delayed.extract_if(.., |(_, chance, _)| is_explained_by(*chance, notice));
         self.returned.extend(interrupted.map(|(.., report)| report.task));
     }
 
     pub fn flush(&mut self, now: f64, more_is_coming: bool, actions: &mut Vec<Action>) {
-        if !self.claims.is_empty() {
-            actions.push(Action::Send(ToDriver::BuiltTrials(mem::take(&mut self.claims))));
+        if !self.questions.is_empty() {
+            actions.push(Action::Send(ToDriver::BuiltTrials(mem::take(&mut self.questions))));
         }
-        let due = self.suspects.extract_if(.., |(time, ..)| *time <= now);
+        let due = self.delayed.extract_if(.., |(time, ..)| *time <= now);
         self.reports.extend(due.map(|(.., report)| report));
         if !self.reports.is_empty() && (!more_is_coming || now >= self.next_batch) {
             self.next_batch = now + BATCH;
@@ -99,10 +79,10 @@ impl Outbox {
 
     pub fn deadline(&self) -> Option<f64> {
         let batch = (!self.reports.is_empty()).then_some(self.next_batch);
-        self.suspects.iter().map(|(time, ..)| *time).chain(batch).reduce(f64::min)
+        self.delayed.iter().map(|(time, ..)| *time).chain(batch).reduce(f64::min)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.reports.is_empty() && self.suspects.is_empty() && self.returned.is_empty()
+        self.reports.is_empty() && self.delayed.is_empty() && self.returned.is_empty()
     }
 }

@@ -1,93 +1,74 @@
-//! Builds the kernel that gives the right answer.
+//! Builds the references: the binaries that give the expected outputs.
 //!
-//! It shares a file with the candidates, so it needs values for the parameters, and the default
-//! ones may not compile. Those of any candidate that did compile are then tried.
-//!
-//! Where the spec has no reference, a trial's baseline takes its place: that is the kernel itself,
-//! built with the baseline's values.
+//! A reference may fail to compile with its usual parameters. It is then built with the parameters
+//! of a task whose own build has succeeded.
 
+use super::Supervisor;
 use super::admission::Stage;
-use super::builds::{BuildInput, Product, Waiter};
-use super::outbox::SignalChance;
-use super::{Subject, Supervisor};
+use super::builds::{Product, Waiter};
 use crate::protocol::ToDriver;
-use crate::spec::{Config, Digest, Point, Role};
-use crate::task::{Binary, Target};
+use crate::protocol::child::{ReferencePlan, ReferenceVariant, SignalChance};
+use crate::task::{Binary, Digest, Payload};
 
-/// After so many configurations have failed, the fault is the reference's own.
-const TRIES: usize = 4;
-
-/// What one reference serves.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ReferenceKey {
-    pub target: Target,
-    pub size: usize,
-    pub sm_count: Option<u32>,
-    pub baseline: Option<Config>,
-}
+/// After this many failed builds, the reference itself is at fault.
+const MOST_TRIES: usize = 4;
 
 pub struct Reference {
-    reference_key: ReferenceKey,
-    /// The last is the one that it is being built with, or was.
-    tried: Vec<Config>,
-    /// The build that it holds a use of.
+    id: Digest,
+    is_fixed: bool,
+    /// The last one is being built, or was built last.
+    tried: Vec<ReferenceVariant>,
+    /// The build whose reference count includes this reference. None after a failure.
     pub build: Option<Digest>,
     binary: Option<Binary>,
-    complaint: String,
+    /// The last failure was a signal, so the same variant is built again.
+    was_interrupted: bool,
+    error: String,
 }
 
 impl Reference {
-    pub fn built(&self) -> Option<(Binary, Config)> {
-        self.binary.clone().zip(self.tried.last().cloned())
+    pub fn built(&self) -> Option<(&Binary, &Payload)> {
+        self.binary.as_ref().zip(self.tried.last().map(|variant| &variant.label))
     }
 }
 
 impl Supervisor {
-    /// The position of this audience's reference, whose build starts on the first call.
-    pub(super) fn reference_for(&mut self, reference_key: ReferenceKey) -> Option<usize> {
-        let spec = self
-            .subject
-            .spec()
-            .filter(|spec| spec.has_reference() || reference_key.baseline.is_some())?;
-        if let Some(at) =
-            self.references.iter().position(|other| other.reference_key == reference_key)
-        {
-            return Some(at);
-        }
-        let config =
-            reference_key.baseline.clone().or_else(|| spec.reference_config(reference_key.size));
-        let (tried, complaint) = (Vec::new(), String::new());
-        self.references.push(Reference {
-            reference_key,
-            tried,
-            build: None,
-            binary: None,
-            complaint,
+    /// Returns the reference's index. Its build starts if it is new, or if the variant was asked for.
+    pub(super) fn require_reference(&mut self, plan: ReferencePlan, was_asked_for: bool) -> usize {
+        let known = self.references.iter().position(|reference| reference.id == plan.id);
+        let at = known.unwrap_or_else(|| {
+            self.references.push(Reference {
+                id: plan.id,
+                is_fixed: plan.is_fixed,
+                tried: Vec::new(),
+                build: None,
+                binary: None,
+                was_interrupted: false,
+                error: String::new(),
+            });
+            self.references.len() - 1
         });
-        let at = self.references.len() - 1;
-        // Without one, `review_references` takes the first candidate that compiles.
-        if let Some(config) = config {
-            self.try_reference(at, config);
+        if let Some(variant) = plan.variant.filter(|_| known.is_none() || was_asked_for)
+            && self.references[at].build.is_none()
+            && self.references[at].tried.iter().all(|tried| tried.label != variant.label)
+        {
+            self.build_reference(at, variant);
         }
-        Some(at)
+        at
     }
 
-    fn try_reference(&mut self, at: usize, config: Config) {
-        let Subject::Kernels(spec, visibility) = &self.subject else { return };
+    fn build_reference(&mut self, at: usize, variant: ReferenceVariant) {
         let reference = &mut self.references[at];
-        let ReferenceKey { target, size, sm_count, baseline } = reference.reference_key.clone();
-        let role = if baseline.is_some() { Role::Candidate } else { Role::Reference };
-        let recipe = spec.recipe(Point { config: &config, size, sm_count }, role);
-        reference.tried.push(config);
-        let recipe = match recipe {
-            Ok(recipe) => visibility.narrow(recipe),
-            Err(error) => return reference.complaint = error.to_string(),
-        };
-        let key = Digest::of(&(&recipe, &target));
-        reference.build = Some(key);
-        let order = |_: &_| BuildInput::Kernel(recipe, target);
-        if let Some(product) = self.builds.demand(key, Waiter::Reference(at), order) {
-            self.reference_built(at, product);
+        reference.was_interrupted = false;
+        reference.tried.push(variant.clone());
+        match variant.build {
+            Ok(build) => {
+                reference.build = Some(build.key);
+                if let Some(product) = self.builds.request(build, Waiter::Reference(at)) {
+                    self.reference_built(at, product);
+                }
+            }
+            Err(error) => reference.error = error,
         }
     }
 
@@ -96,15 +77,13 @@ impl Supervisor {
         match product {
             Ok(binary) => {
                 reference.binary = Some(binary);
-                let waiting = self.tasks_in_order(|held| held.awaits_reference(at));
+                let waiting = self.tasks_in_order(|state| state.awaits_reference(at));
                 waiting.into_iter().for_each(|id| self.proceed(id));
             }
             Err(failure) => {
-                // An interruption says nothing about the reference, and earns it one more try.
-                if failure.1 == SignalChance::Strong && reference.complaint.is_empty() {
-                    reference.tried.clear();
-                }
-                reference.complaint = failure.0.message.unwrap_or_default();
+                reference.was_interrupted =
+                    failure.1 == SignalChance::Strong && reference.error.is_empty();
+                reference.error = failure.0.message.unwrap_or_default();
                 if let Some(key) = reference.build.take() {
                     self.builds.release(key, Waiter::Reference(at));
                 }
@@ -112,45 +91,50 @@ impl Supervisor {
         }
     }
 
-    /// Tries again, or gives up, wherever compiled candidates wait for a reference that failed.
-    pub(super) fn review_references(&mut self) {
+    pub(super) fn retry_references(&mut self) {
         for at in 0..self.references.len() {
-            while self.references[at].build.is_none() && !self.draining {
-                let reference = &self.references[at];
-                let waiting = self.tasks_in_order(|held| held.awaits_reference(at));
-                if let Some(baseline) = reference.reference_key.baseline.clone() {
-                    if waiting.is_empty() {
-                        break;
-                    }
-                    // It has compiled before, so the cause may pass.
-                    if reference.tried.len() < TRIES {
-                        self.try_reference(at, baseline);
-                        continue;
-                    }
-                    self.give_up(ToDriver::Unable(format!(
-                        "the configuration that others are compared with does not compile here:\n{}",
-                        reference.complaint
-                    )));
-                    break;
-                }
-                let trials = waiting.iter().filter_map(|id| self.tasks.get(id)?.trial());
-                let untried =
-                    trials.map(|trial| &trial.config).find(|it| !reference.tried.contains(it));
-                let has_tries = reference.tried.len() < TRIES;
-                if let Some(config) = untried.filter(|_| has_tries) {
-                    self.try_reference(at, config.clone());
-                    continue;
-                }
-                let more_may_compile = (self.tasks.values())
-                    .any(|held| held.reference == Some(at) && held.stage == Stage::Building);
-                if !(waiting.is_empty() || has_tries && more_may_compile) {
-                    self.give_up(ToDriver::BadSpec(format!(
-                        "the kernel compiles, but the reference that `verify` names does not:\n{}",
-                        reference.complaint
-                    )));
-                }
-                break;
+            while self.references[at].build.is_none() && !self.draining && self.retry_reference(at)
+            {
             }
         }
+    }
+
+    /// Handles a failed reference that tasks wait for. Returns whether it requested a build.
+    fn retry_reference(&mut self, at: usize) -> bool {
+        let waiting = self.tasks_in_order(|state| state.awaits_reference(at));
+        // The planner's next answer may bring a variant.
+        if waiting.is_empty() || self.tasks.values().any(|state| state.stage == Stage::Planning) {
+            return false;
+        }
+        let reference = &self.references[at];
+        if reference.tried.len() < MOST_TRIES {
+            let repeats = reference.is_fixed || reference.was_interrupted;
+            if let Some(variant) = reference.tried.last().filter(|_| repeats).cloned() {
+                self.build_reference(at, variant);
+                return true;
+            }
+            let untried = waiting.iter().find(|id| !self.tasks[*id].own_reference);
+            if let Some(state) = untried.and_then(|id| self.tasks.get_mut(id)) {
+                state.own_reference = true;
+                let id = state.task.id;
+                self.plan(id);
+                return false;
+            }
+            if self.tasks.values().any(|it| it.reference == Some(at) && it.stage == Stage::Building)
+            {
+                return false;
+            }
+        }
+        let error = &reference.error;
+        let message = match reference.is_fixed {
+            true => ToDriver::Unable(format!(
+                "the configuration that others are compared with does not compile here:\n{error}"
+            )),
+            false => ToDriver::BadSpec(format!(
+                "the kernel compiles, but the reference that `verify` names does not:\n{error}"
+            )),
+        };
+        self.give_up(message);
+        false
     }
 }

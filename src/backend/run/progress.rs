@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::child::FromWorker;
+use crate::protocol::child::FromChild;
 
 /// The shortest interval between two heartbeats.
 const HEARTBEAT: Duration = Duration::from_millis(25);
 
 pub struct Progress<'a> {
-    notify: &'a mut dyn FnMut(FromWorker),
+    notify: &'a mut dyn FnMut(FromChild),
     preparing: bool,
     last_sign: Instant,
     last_lap: Instant,
@@ -25,7 +25,7 @@ pub struct Seconds {
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(notify: &'a mut dyn FnMut(FromWorker)) -> Self {
+    pub fn new(notify: &'a mut dyn FnMut(FromChild)) -> Self {
         let now = Instant::now();
         Self {
             notify,
@@ -37,18 +37,18 @@ impl<'a> Progress<'a> {
     }
 
     pub fn warn(&mut self, warning: &str) {
-        (self.notify)(FromWorker::Warning(warning.into()));
+        (self.notify)(FromChild::Warning(warning.into()));
     }
 
     pub fn set_preparing(&mut self, preparing: bool) {
         if std::mem::replace(&mut self.preparing, preparing) != preparing {
-            (self.notify)(FromWorker::Preparing(preparing));
+            (self.notify)(FromChild::Preparing(preparing));
         }
     }
 
     pub fn launch_returned(&mut self) {
         if self.last_sign.elapsed() >= HEARTBEAT {
-            (self.notify)(FromWorker::Alive);
+            (self.notify)(FromChild::Alive);
             self.last_sign = Instant::now();
         }
     }

@@ -3,8 +3,7 @@
 use super::{Action, Scheduler};
 use crate::driver::cluster::{AgentId, AgentStatus};
 use crate::journal::{AgentChange, AgentEvent, Record};
-use crate::protocol::{Hello, LinkId, ToAgent, Workload};
-use crate::spec::BackendKind;
+use crate::protocol::{Hello, LinkId, ToAgent};
 use crate::task::Capacity;
 
 /// How long the first agents leave a share of the work for ranks that have not come yet.
@@ -110,10 +109,7 @@ impl Scheduler {
     }
 
     fn runs_programs(&self) -> bool {
-        self.run_setup.as_ref().is_some_and(|run_setup| match &run_setup.workload {
-            Workload::Tuning { spec, .. } => spec.backend == BackendKind::Command,
-            Workload::Batch(_) => true,
-        })
+        self.run_setup.as_ref().is_some_and(|setup| setup.workload.workers.runner.runs_programs)
     }
 
     pub(super) fn retire(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {

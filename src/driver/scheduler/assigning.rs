@@ -103,11 +103,11 @@ impl Scheduler {
         &mut self,
         id: PoolId,
         task: PendingTask,
-        lease_kind: LeaseKind,
+        kind: LeaseKind,
         assignments: &mut Assignments,
     ) {
         let agent = self.cluster.pool(id).agent;
-        assignments.entry(agent).or_default().push(self.lease(id, task, lease_kind));
+        assignments.entry(agent).or_default().push(self.lease(id, task, kind));
         self.cluster.member_mut(agent).assigned += 1;
     }
 
@@ -195,7 +195,7 @@ impl Scheduler {
         let mut tasks: Vec<TaskId> = Vec::new();
         for &task in self.cluster.member(agent).leases.iter().rev().take(most) {
             if let Some(lease) = self.leases.get_mut(task)
-                && (lease.pool, lease.lease_kind) == (pool, LeaseKind::Ordinary)
+                && (lease.pool, lease.kind) == (pool, LeaseKind::Ordinary)
                 && !std::mem::replace(&mut lease.task.recalled, true)
             {
                 tasks.push(task);
@@ -210,7 +210,7 @@ impl Scheduler {
     pub(super) fn recall_everything(&mut self) {
         let mut tasks = BTreeMap::<AgentId, Vec<TaskId>>::new();
         for (&task, lease) in self.leases.iter() {
-            if !matches!(lease.lease_kind, LeaseKind::PinnedTask(_)) {
+            if !matches!(lease.kind, LeaseKind::PinnedTask(_)) {
                 tasks.entry(self.cluster.pool(lease.pool).agent).or_default().push(task);
             }
         }

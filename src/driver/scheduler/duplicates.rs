@@ -233,8 +233,7 @@ mod tests {
     use super::*;
     use crate::driver::cluster::Cluster;
     use crate::protocol::Hello;
-    use crate::spec::Digest;
-    use crate::task::{Capacity, DeviceClass, SlotInfo, Target};
+    use crate::task::{Capacity, DeviceClass, Digest, SlotInfo, Target};
 
     #[test]
     fn the_cache_keeps_the_latest_entries_and_at_most_twice_its_size() {

@@ -8,8 +8,7 @@ use crate::driver::cost::Cost;
 use crate::driver::task_source::{DEADLY_TRIES, PendingTask};
 use crate::journal::{Entry, Purpose};
 use crate::protocol::LinkId;
-use crate::spec::Digest;
-use crate::task::{Measurement, Outcome, Placement, Report, Task, TaskId, Timeline, Work};
+use crate::task::{Digest, Measurement, Outcome, Report, Task, TaskId, Timeline, Work};
 
 /// Equal for duplicates: a trial's class of slots and its fingerprint.
 pub type Identity = (ClassId, Digest);
@@ -29,7 +28,7 @@ pub enum LeaseKind {
 pub struct Lease {
     pub task: PendingTask,
     pub pool: PoolId,
-    pub lease_kind: LeaseKind,
+    pub kind: LeaseKind,
     /// Duplicates with this identity wait for its result.
     pub awaited_as: Option<Identity>,
     since: f64,
@@ -37,7 +36,7 @@ pub struct Lease {
 
 impl Lease {
     pub fn load(&self) -> u32 {
-        if self.lease_kind == LeaseKind::Prebuilt { 0 } else { self.task.weight }
+        if self.kind == LeaseKind::Prebuilt { 0 } else { self.task.weight }
     }
 }
 
@@ -84,15 +83,17 @@ impl Leases {
 }
 
 impl Scheduler {
-    pub(super) fn lease(&mut self, pool: PoolId, task: PendingTask, lease_kind: LeaseKind) -> Task {
+    pub(super) fn lease(&mut self, pool: PoolId, task: PendingTask, kind: LeaseKind) -> Task {
         let id = TaskId(self.leases.next_id);
         self.leases.next_id += 1;
-        let lease = Lease { task, pool, lease_kind, awaited_as: None, since: self.recorder.now };
-        let assigned =
-            Task { id, work: self.work_of(&lease), placement: self.placement_of(&lease) };
+        let lease = Lease { task, pool, kind, awaited_as: None, since: self.recorder.now };
+        let mut assigned = Task::new(id, &self.work_of(&lease), self.trial_limits);
+        assigned.needs.slots = self.slots_of(&lease);
+        assigned.needs.isolation = lease.task.isolation;
+        assigned.needs.duplicate_check = self.duplicates.wants_check(&lease.task);
         let pool = self.cluster.pool_mut(pool);
         pool.load += lease.load();
-        pool.prebuilt += u32::from(lease_kind == LeaseKind::Prebuilt);
+        pool.prebuilt += u32::from(kind == LeaseKind::Prebuilt);
         let agent = pool.agent;
         self.stale.insert(agent);
         let state = self.cluster.member_mut(agent);
@@ -103,7 +104,7 @@ impl Scheduler {
     }
 
     fn work_of(&self, lease: &Lease) -> Work {
-        match (&lease.task.work, lease.lease_kind) {
+        match (&lease.task.work, lease.kind) {
             (Work::Trial(trial), LeaseKind::BuildFor(class)) => Work::Build {
                 trial: trial.clone(),
                 target: self.cluster.class(class).target.clone(),
@@ -114,16 +115,14 @@ impl Scheduler {
         }
     }
 
-    fn placement_of(&self, lease: &Lease) -> Placement {
+    fn slots_of(&self, lease: &Lease) -> Vec<u32> {
         let pool = self.cluster.pool(lease.pool);
         let is_every_slot = pool.slots.len() == self.cluster.member(pool.agent).allowed as usize;
-        let slots = match lease.lease_kind {
+        match lease.kind {
             LeaseKind::PinnedTask(slot) => vec![slot],
             _ if is_every_slot => Vec::new(),
             _ => pool.slots.clone(),
-        };
-        let check_duplicates = self.duplicates.wants_check(&lease.task);
-        Placement { slots, isolation: lease.task.isolation, check_duplicates }
+        }
     }
 
     pub(super) fn release(&mut self, agent: AgentId, task: TaskId) -> Option<Lease> {
@@ -134,7 +133,7 @@ impl Scheduler {
         self.cluster.member_mut(agent).suspects -= u32::from(lease.task.suspect);
         let pool = self.cluster.pool_mut(lease.pool);
         pool.load -= lease.load();
-        pool.prebuilt -= u32::from(lease.lease_kind == LeaseKind::Prebuilt);
+        pool.prebuilt -= u32::from(lease.kind == LeaseKind::Prebuilt);
         self.stale.insert(agent);
         Some(lease)
     }
@@ -142,7 +141,7 @@ impl Scheduler {
     pub(super) fn finished(&mut self, agent: AgentId, mut report: Report) {
         let Some(lease) = self.release(agent, report.task) else { return };
         self.note_cost(&lease, &report.timeline);
-        match (lease.lease_kind, report.binary.take()) {
+        match (lease.kind, report.binary.take()) {
             (LeaseKind::BuildFor(class), Some(binary)) => {
                 let task = self.record_build(lease.task, lease.pool, report.timeline);
                 self.relay.receive(class, task, binary);
@@ -157,7 +156,7 @@ impl Scheduler {
     pub(super) fn note_cost(&mut self, lease: &Lease, timeline: &Timeline) {
         let cost = Cost::of(timeline);
         self.progress_timer.work_done = self.progress_timer.work_done + cost;
-        if matches!(lease.lease_kind, LeaseKind::Ordinary | LeaseKind::BuildFor(_)) {
+        if matches!(lease.kind, LeaseKind::Ordinary | LeaseKind::BuildFor(_)) {
             self.cluster.pool_mut(lease.pool).pace.observe(cost, self.recorder.now - lease.since);
         }
     }
@@ -181,7 +180,7 @@ impl Scheduler {
 
     fn close(&mut self, lease: Lease, report: Report) {
         self.cache_result(&lease, &report);
-        self.record_result(lease.task, lease.pool, lease.lease_kind, report);
+        self.record_result(lease.task, lease.pool, lease.kind, report);
         self.release_duplicates(lease.awaited_as);
     }
 
@@ -190,24 +189,23 @@ impl Scheduler {
         &mut self,
         task: PendingTask,
         pool: PoolId,
-        lease_kind: LeaseKind,
+        kind: LeaseKind,
         report: Report,
     ) {
         let (outcome, borrowed) = (report.measurement.outcome, report.borrowed);
-        let slot = match lease_kind {
+        let slot = match kind {
             LeaseKind::PinnedTask(slot) => Some(slot),
             _ => report.slot,
         };
         let mut place = self.cluster.place(pool, slot);
-        if let LeaseKind::BuildFor(class) = lease_kind {
+        if let LeaseKind::BuildFor(class) = kind {
             place.class = &self.cluster.class(class).class;
         }
         let is_final = self.task_source.finished(&task, report, &place, &mut self.recorder);
         if let Some(suspect_device) = task.control_run_for {
             self.health.take_control_run(suspect_device, outcome == Outcome::Ok);
         }
-        let (Some(device), LeaseKind::Ordinary | LeaseKind::Prebuilt) = (place.device, lease_kind)
-        else {
+        let (Some(device), LeaseKind::Ordinary | LeaseKind::Prebuilt) = (place.device, kind) else {
             return;
         };
         if outcome != Outcome::CompileFailed {

@@ -24,10 +24,11 @@ use super::cluster::{AgentId, Cluster, PoolKind};
 use super::history::Timing;
 use super::recorder::Recorder;
 use super::task_source::TaskSource;
+use super::workload::Workload;
 use crate::journal::{End, Record};
 use crate::protocol::{LinkEvent, LinkId, RunSetup, ToAgent, ToDriver};
 use crate::slurm::Notice;
-use crate::task::GpuNeed;
+use crate::task::{GpuNeed, TrialLimits};
 use assigning::Openings;
 use closing::Closing;
 use duplicates::Duplicates;
@@ -74,7 +75,9 @@ pub enum Action {
 
 pub struct Scheduler {
     task_source: Box<dyn TaskSource>,
+    /// None for simulated agents.
     run_setup: Option<RunSetup>,
+    trial_limits: TrialLimits,
     policy: Policy,
     cluster: Cluster,
     cluster_changed: bool,
@@ -101,19 +104,15 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// Simulated agents need no `run_setup`.
-    pub fn new(
-        task_source: Box<dyn TaskSource>,
-        run_setup: Option<RunSetup>,
-        policy: Policy,
-    ) -> Self {
+    pub fn new(task_source: Box<dyn TaskSource>, policy: Policy) -> Self {
         // Where GPUs are not configured as GRES, nothing says in advance that the nodes differ.
         let awaits_gpus =
             policy.mixed_nodes || (policy.gpu_need == GpuNeed::Preferred && policy.agents > 1);
         Self {
             task_source,
-            recipes: run_setup.as_ref().and_then(Recipes::new),
-            run_setup,
+            recipes: None,
+            run_setup: None,
+            trial_limits: TrialLimits::default(),
             cluster: Cluster::new(awaits_gpus, policy.gpu_need == GpuNeed::Required),
             cluster_changed: false,
             links: BTreeMap::new(),
@@ -133,6 +132,12 @@ impl Scheduler {
             actions: Vec::new(),
             policy,
         }
+    }
+
+    /// Prepares for real agents, each of which receives `run_setup` when it connects.
+    pub fn with_workload(self, workload: &Workload, run_setup: RunSetup) -> Self {
+        let (recipes, trial_limits) = (Recipes::new(workload), workload.trial_limits());
+        Self { recipes, trial_limits, run_setup: Some(run_setup), ..self }
     }
 
     pub fn handle(&mut self, event: Event, now: f64) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use crate::driver::workload::{Stage, Workload};
 use crate::journal::{BuiltWith, Entry, Parameters, Purpose, Record};
-use crate::protocol::{RunSetup, Stage, Workload};
 use crate::spec::{BackendKind, Config, Point, Role, Spec};
 use crate::task::{DeviceClass, Outcome};
 
@@ -19,8 +19,8 @@ pub struct Recipes {
 
 impl Recipes {
     /// None unless kernels are measured.
-    pub fn new(run_setup: &RunSetup) -> Option<Self> {
-        let Workload::Tuning { spec, stage: Stage::Measure } = &run_setup.workload else {
+    pub fn new(workload: &Workload) -> Option<Self> {
+        let Workload::Tuning { spec, stage: Stage::Measure } = workload else {
             return None;
         };
         let recipes = Self { spec: spec.clone(), best: Vec::new(), sm_counts: IndexMap::new() };

@@ -1,12 +1,13 @@
 //! NVIDIA's Multi-Process Service (MPS): runs private daemons and detects a site's daemon.
 //!
 //! `daemon` starts a daemon in a private `directory`, and `teardown` stops it. `control` sends it
-//! commands, and `logs` reads its log.
+//! commands, and `logs` reads its log. `signaller` ends its clients safely.
 
 mod control;
 mod daemon;
 mod directory;
 mod logs;
+mod signaller;
 mod teardown;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use std::{env, fs, io};
 
 pub use control::{Control, find_program};
 pub use daemon::Daemon;
+pub use signaller::Signaller;
 pub use teardown::clean_up;
 
 pub const PIPE_DIRECTORY: &str = "CUDA_MPS_PIPE_DIRECTORY";

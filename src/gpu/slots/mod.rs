@@ -1,15 +1,16 @@
 //! Divides a node's GPUs and cores into slots.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Division, Gpu, Inventory, Share, SlotRequest, cores, mps};
 use crate::process::Environment;
-use crate::spec::{BackendKind, Spec};
 use crate::task::Sharing;
 
 /// The most CPU slots, even if `--parallel` is larger.
 const CPU_SLOT_LIMIT: usize = 4096;
 
 /// What the work runs on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Need {
     /// CUDA kernels.
     Gpu,
@@ -21,18 +22,6 @@ pub enum Need {
     Either,
     /// Sub-jobs. Without a GPU there is a slot for each core.
     Jobs,
-}
-
-impl Need {
-    pub fn of(spec: &Spec) -> Self {
-        match spec.backend {
-            BackendKind::Cuda => Self::Gpu,
-            BackendKind::NvccHost => Self::GpuForHostCode,
-            BackendKind::C | BackendKind::Cpp => Self::Cpu,
-            BackendKind::Command if spec.command_gpus() == 0 => Self::Cpu,
-            BackendKind::Command | BackendKind::OpenCl => Self::Either,
-        }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -52,6 +52,27 @@ fn a_job_may_take_several_whole_gpus_or_none() {
 }
 
 #[test]
+fn a_job_with_no_gpu_is_pinned_only_if_no_slot_needs_the_core() {
+    if !has_opaque_gpus() {
+        return;
+    }
+    let show = "grep Cpus_allowed_list /proc/self/status";
+    let cores = |other_job: &str| {
+        let sandbox = Sandbox::new();
+        sandbox.write("jobs", format!("{show} #ktune gpus=0\n{other_job}\n"));
+        run_on(&sandbox, "0", "").expect(0);
+        stdout_of(&sandbox, 0)
+    };
+    let all = Finished::of(Command::new("sh").args(["-c", show])).stdout;
+    assert_eq!(cores("true"), all.trim_end());
+    // Under a CPU quota nothing is pinned.
+    let listed = Finished::of(&mut Command::new("nproc")).stdout;
+    if std::thread::available_parallelism().unwrap().to_string() == listed.trim_end() {
+        assert!(!cores("true #ktune gpus=0").contains(['-', ',']));
+    }
+}
+
+#[test]
 fn a_job_has_its_number_its_logs_no_input_and_its_own_cores() {
     let sandbox = Sandbox::new();
     let both = until("[ -e 0.begun -a -e 1.begun ]");

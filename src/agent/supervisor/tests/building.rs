@@ -3,26 +3,8 @@
 use super::*;
 use crate::agent::supervisor::builds::KEPT_BYTES;
 
-fn is_reference(request: &BuildRequest) -> bool {
-    request.recipe.kernels == ["right"]
-}
-
-fn x_of(request: &BuildRequest) -> &str {
-    &request.recipe.defines.iter().find(|(name, _)| name == "x").unwrap().1
-}
-
 fn verified() -> Rig {
-    let subject = kernels(&format!("{SPEC}{ARGUMENTS}{VERIFY}"));
-    let mut rig = Rig::new(subject, layout(1, 1, Sharing::Alone));
-    rig.open_devices();
-    rig
-}
-
-fn request_of(rig: &Rig, number: u64) -> &RunRequest {
-    match rig.children[&rig.runner_of(number)].inbox.front() {
-        Some(Request::Run(request)) => request,
-        _ => panic!("{number} is not a trial"),
-    }
+    Rig { verifies: true, ..Rig::of_kernels(layout(1, 1, Sharing::Alone)) }
 }
 
 #[test]
@@ -32,12 +14,12 @@ fn compilers_run_ahead_of_the_gpu() {
     assert_eq!(rig.busy_compilers().len(), 2);
     rig.compile();
     assert_eq!((rig.builds.len(), rig.running()), (6, vec![0]));
-    assert_eq!(rig.started.iter().filter(|post| **post == WorkerKind::Compiler).count(), 2);
+    assert_eq!(rig.started.iter().filter(|role| **role == Role::Compiler).count(), 2);
 }
 
 #[test]
 fn a_build_that_is_killed_for_memory_is_repeated_with_fewer_compilers_and_fails_only_alone() {
-    let mut rig = Rig::of_kernels(Layout { compilers: 4, ..layout(1, 1, Sharing::Alone) });
+    let mut rig = Rig::of_kernels(layout(1, 1, Sharing::Alone)).with_compilers(4);
     let kill_all = |rig: &mut Rig| {
         let busy = rig.busy_compilers();
         for &compiler in &busy {
@@ -65,17 +47,16 @@ fn the_best_time_is_fresher_than_the_drivers() {
     rig.assign((0..2).map(trial));
     rig.compile();
     rig.measure(0, 2.5);
-    let expected = Effort::Screen { may_cut_short: true, best_time: Some(2.5) };
-    assert_eq!(request_of(&rig, 1).trial.effort, expected);
+    assert_eq!(rig.request_of(1).0.best_time, Some(2.5));
 }
 
 #[test]
 fn the_reference_is_built_first_and_falls_back_to_a_configuration_that_compiles() {
     let mut rig = verified();
     rig.assign([trial(0), trial(5)]);
-    assert!(is_reference(&rig.builds[0]) && x_of(&rig.builds[0]) == "0");
-    rig.compile_if(|request| x_of(request) != "0");
-    assert_eq!(request_of(&rig, 5).reference.as_ref().unwrap().1, Config::from_iter([5, 0]));
+    assert!(matches!(recipe_of(&rig.builds[0]), (true, 0, _)));
+    rig.compile_if(|(_, x, _)| x != 0);
+    assert_eq!(rig.request_of(5).0.reference.as_ref().unwrap().1, Payload::encode(&5_u64));
     assert_eq!(rig.outcome(0), Outcome::CompileFailed);
     assert_eq!(rig.messages, []);
 }
@@ -85,9 +66,9 @@ fn a_reference_that_never_compiles_is_a_bad_spec_however_small_the_space() {
     for count in [1, 30] {
         let mut rig = verified();
         rig.assign((0..count).map(trial));
-        rig.compile_if(|request| !is_reference(request));
+        rig.compile_if(|(is_reference, ..)| !is_reference);
         assert!(matches!(&rig.messages[..], [ToDriver::BadSpec(why)] if why.contains("error: no")));
-        assert!(rig.builds.iter().filter(|request| is_reference(request)).count() <= 4);
+        assert!(rig.builds.iter().filter(|request| recipe_of(request).0).count() <= 4);
         assert!(rig.reports.is_empty() && rig.open.is_empty());
     }
 }
@@ -102,26 +83,33 @@ fn where_nothing_compiles_the_candidates_are_blamed_and_not_the_reference() {
 }
 
 #[test]
-fn filling_the_cache_builds_the_reference_too_but_building_for_another_node_does_not() {
-    for (ship, builds) in [(false, 2), (true, 1)] {
+fn a_task_that_only_builds_takes_no_slot_and_may_send_its_binary() {
+    for send_binary in [false, true] {
         let mut rig = verified();
-        let Work::Trial(inner) = trial(3).work else { unreachable!() };
-        let target = Target("other".into());
-        let work = Work::Build { trial: inner, target: target.clone(), sm_count: None, ship };
-        rig.assign([Task { work, ..trial(3) }]);
+        rig.assign([Task {
+            needs: Needs::default(),
+            goal: Goal::Build { send_binary },
+            ..trial(3)
+        }]);
         rig.compile();
-        assert_eq!((rig.outcome(3), rig.report(3).slot), (Outcome::Ok, None));
-        assert_eq!(rig.builds.iter().filter(|request| request.target == target).count(), builds);
+        let report = rig.report(3);
+        assert_eq!((rig.outcome(3), report.slot, rig.builds.len()), (Outcome::Ok, None, 2));
+        assert_eq!(report.binary.is_some(), send_binary);
     }
 }
 
 #[test]
-fn a_delivered_binary_is_run_without_compiling() {
+fn a_received_binary_is_run_without_compiling_unless_the_planner_rejects_it() {
     let mut rig = Rig::of_kernels(layout(1, 1, Sharing::Alone));
-    let binary = Binary { path: "/builds/shipped".into(), digest: Digest::of_bytes(b"") };
     rig.open.insert(TaskId(4));
-    rig.event(Event::Delivered(Box::new(trial(4)), binary.clone(), 10));
-    assert!(rig.builds.is_empty() && request_of(&rig, 4).binary == binary);
+    rig.event(Event::Received(Box::new(trial(4)), "/builds/good".into(), 10));
+    assert!(
+        rig.builds.is_empty()
+            && rig.request_of(4).0.binary.as_ref().unwrap().path.ends_with("good")
+    );
+    rig.open.insert(TaskId(5));
+    rig.event(Event::Received(Box::new(trial(5)), "/builds/damaged".into(), 10));
+    assert!(rig.builds.len() == 1 && rig.deleted[0].ends_with("damaged"));
 }
 
 #[test]
@@ -158,23 +146,20 @@ fn host_kernels_pause_the_compilers_whose_timeouts_then_stand_still() {
 
 #[test]
 fn a_spec_that_uses_sm_count_is_built_once_the_right_worker_has_told_it() {
-    let yaml = SPEC.replace("k.c", "k.cu")
-        + "problem_size: 4\narguments: [{name: out, type: f32, size: 100 // (x + 66 - sm_count) ** 2}]\n";
-    let mut rig = Rig::new(kernels(&yaml), layout(1, 2, MPS));
+    let mut rig = Rig::new(Workers { plans_need_facts: true, ..kernels() }, layout(1, 2, MPS));
     rig.assign([trial(0), trial(1)]);
     assert!(rig.builds.is_empty());
     rig.open_devices();
     rig.compile();
-    let report = rig.report(0).measurement;
-    assert_eq!(report.outcome, Outcome::LaunchFailed);
-    assert!(report.message.unwrap().contains("zero"));
+    rig.measure(0, 1.0);
     rig.measure(1, 1.0);
 
     rig.assign([careful(65, Isolation::WholeDevice)]);
     assert!(rig.busy_compilers().is_empty());
     rig.replace_children();
     rig.compile();
-    assert_eq!(rig.supervisor.tasks[&TaskId(65)].sm_count, Some(132));
+    let sm_counts = rig.planned.iter().map(|request| request.facts.as_ref().unwrap().sm_count);
+    assert!(sm_counts.eq([66, 66, 132].map(Some)));
     assert_eq!(rig.running(), [65]);
 }
 
@@ -183,7 +168,7 @@ fn only_what_has_not_begun_is_recalled() {
     let mut rig = Rig::of_kernels(layout(1, 1, Sharing::Alone));
     rig.assign((0..5).map(trial));
     rig.answer_build(rig.busy_compilers()[0], true, 1);
-    rig.event(Event::Recall((0..9).map(TaskId).collect()));
+    rig.tell(ToAgent::Recall((0..9).map(TaskId).collect()));
     assert_eq!(rig.returned, [3, 4]);
     rig.compile();
     assert_eq!(rig.builds.len(), 3);

@@ -1,4 +1,4 @@
-//! Random orders and faults. Whatever happens, each task gets one answer and nothing is stuck.
+//! Random messages and faults. Whatever happens, each task gets one answer and nothing is stuck.
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
@@ -9,40 +9,34 @@ const SEEDS: u64 = 150;
 const STEPS: u64 = 250;
 
 fn random_task(number: u64, rig: &Rig, random: &mut Pcg64) -> Task {
-    let solitudes = [Isolation::Shared, Isolation::AloneOnShare, Isolation::WholeDevice];
+    let isolations = [Isolation::Shared, Isolation::AloneOnShare, Isolation::WholeDevice];
     // Few values of x, so that builds and measurements are shared.
     let number = number * 100 + random.random_range(0..12);
-    let mut task = match (&rig.supervisor.subject, random.random_range(0..8)) {
-        (Subject::Jobs, kind) => job(number, if kind < 3 { kind } else { 1 }),
-        (_, 0) => careful(number, solitudes[random.random_range(0..3)]),
+    let mut task = match (rig.supervisor.keeps_devices(), random.random_range(0..8)) {
+        (false, kind) => job(number, if kind < 3 { kind } else { 1 }),
+        (_, 0) => careful(number, isolations[random.random_range(0..3)]),
         _ => trial(number),
     };
     if random.random_ratio(1, 5) {
-        task.placement.slots = vec![random.random_range(0..5)];
+        task.needs.slots = vec![random.random_range(0..5)];
     }
-    task.placement.check_duplicates = random.random_ratio(1, 3);
+    task.needs.duplicate_check = random.random_ratio(1, 3);
     task
 }
 
-/// Has a child take its next step, well or badly.
-fn step(rig: &mut Rig, id: ChildId, is_well: bool, random: &mut Pcg64) {
+/// Has a child take its next step, with or without success.
+fn step(rig: &mut Rig, id: ChildId, succeeds: bool, random: &mut Pcg64) {
     let child = rig.child(id);
-    let number = child.inbox.front().and_then(Request::number);
-    if child.is_ending || (!is_well && random.random_ratio(1, 3)) {
+    let number = child.numbers().first().copied();
+    if child.is_ending || (!succeeds && random.random_ratio(1, 3)) {
         let signal = [libc::SIGSEGV, libc::SIGTERM][random.random_range(0..2)];
         return rig.die(id, Exit::Signal(signal));
     }
-    match (child.post, number) {
-        (WorkerKind::Compiler, _) if !child.is_paused => rig.answer_build(id, is_well, 100 << 20),
-        (WorkerKind::Worker { .. }, _) if !child.is_ready => rig.open_device(id),
-        (WorkerKind::Worker { .. }, Some(number)) if is_well => rig.measure(number, 1.0),
-        (WorkerKind::Worker { .. }, Some(number)) => {
-            rig.answer(number, measured(Measurement::new(Outcome::Crashed), true));
-        }
-        (WorkerKind::ProgramRunner { slot }, Some(number)) => {
-            let server_faulted = !is_well && slot.is_some_and(|it| rig.supervisor.has_server(it));
-            rig.end_job(number, Done { server_faulted, ..Done::new(took(1.0)) });
-        }
+    match (child.role, number) {
+        (Role::Compiler, _) if !child.is_paused => rig.answer_build(id, succeeds, 100 << 20),
+        (Role::Runner { .. }, _) if !child.is_ready => rig.open_device(id),
+        (Role::Runner { .. }, Some(number)) if succeeds => rig.measure(number, 1.0),
+        (Role::Runner { .. }, Some(number)) => rig.answer(number, poisoned()),
         _ => {}
     }
 }
@@ -56,9 +50,9 @@ fn disturb(rig: &mut Rig, serial: u64, random: &mut Pcg64) {
         }
         150..165 => {
             let some = rig.open.iter().copied().filter(|_| random.random());
-            rig.event(Event::Recall(some.collect()));
+            rig.tell(ToAgent::Recall(some.collect()));
         }
-        165..168 => rig.event(Event::Retire(vec![random.random_range(0..4)])),
+        165..168 => rig.tell(ToAgent::Retire(vec![random.random_range(0..4)])),
         168 => rig.event(Event::Signal(Notice::Terminate)),
         169..172 if rig.supervisor.has_server(0) && rig.restarting.is_empty() => {
             rig.event(Event::ServerDied(0));
@@ -66,7 +60,7 @@ fn disturb(rig: &mut Rig, serial: u64, random: &mut Pcg64) {
         172..185 => rig.pass(11.0),
         185..260 => rig.pass(0.001),
         260..300 => rig.replace_children(),
-        300..340 => rig.rule(|_| random.random_ratio(3, 4)),
+        300..340 => rig.decide(|_| random.random_ratio(3, 4)),
         _ if children.is_empty() => {}
         _ => {
             let child = children[random.random_range(0..children.len())];
@@ -77,26 +71,21 @@ fn disturb(rig: &mut Rig, serial: u64, random: &mut Pcg64) {
 
 #[test]
 fn every_task_gets_exactly_one_answer() {
-    let Subject::Kernels(spec, visibility) = kernels(&format!("{SPEC}{ARGUMENTS}{VERIFY}")) else {
-        unreachable!()
-    };
     for seed in 0..SEEDS {
         println!("seed {seed}");
         let random = &mut Pcg64::seed_from_u64(seed);
-        let subject = match seed % 3 {
-            0 => Subject::Jobs,
-            _ => Subject::Kernels(spec.clone(), visibility.clone()),
-        };
+        let workers = if seed % 3 == 0 { Workers::for_programs() } else { kernels() };
         let layouts = [(0, 1, Sharing::Alone), (4, 1, Sharing::Alone), (2, 2, MPS), (1, 4, MPS)];
         let (gpus, per_gpu, sharing) = layouts[random.random_range(0..4)];
-        let mut rig = Rig::new(subject, layout(gpus, per_gpu, sharing));
+        let mut rig = Rig::new(workers, layout(gpus, per_gpu, sharing));
+        rig.verifies = true;
         (0..STEPS).for_each(|serial| disturb(&mut rig, serial, random));
         for round in 0.. {
             assert!(round < 1000, "{:?} are stuck", rig.open);
             if rig.open.is_empty() {
                 break;
             }
-            rig.rule(|_| true);
+            rig.decide(|_| true);
             rig.replace_children();
             for child in rig.find(|_| true) {
                 step(&mut rig, child, true, random);

@@ -3,8 +3,9 @@
 use super::*;
 
 fn checked(number: u64) -> Task {
-    let placement = Placement { check_duplicates: true, ..Placement::default() };
-    Task { placement, ..trial(number) }
+    let mut task = trial(number);
+    task.needs.duplicate_check = true;
+    task
 }
 
 #[test]
@@ -26,10 +27,10 @@ fn a_checked_trial_waits_for_the_decision_and_a_forgotten_one_gets_no_report() {
     rig.assign([checked(7), checked(107), checked(8)]);
     rig.compile();
     assert!(rig.running().is_empty());
-    let [first, duplicate, other] = rig.claims.clone().try_into().unwrap();
+    let [first, duplicate, other] = rig.questions.clone().try_into().unwrap();
     assert!(first.fingerprint == duplicate.fingerprint && first.fingerprint != other.fingerprint);
     assert!(first.timeline.compile.is_some());
-    rig.rule(|number| number == 7);
+    rig.decide(|number| number == 7);
     assert_eq!(rig.running(), [7]);
     rig.measure(7, 3.0);
     assert_eq!(rig.report(7).fingerprint, Some(first.fingerprint));

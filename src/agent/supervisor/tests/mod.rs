@@ -1,4 +1,4 @@
-//! The supervisor on a pretend clock, with pretend children.
+//! The supervisor on a virtual clock, with fake children.
 
 mod building;
 mod chaos;
@@ -8,44 +8,28 @@ mod invariants;
 mod placing;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fs;
-use std::path::PathBuf;
+use std::time::Duration;
 
 use super::*;
-use crate::agent::exit::Exit;
-use crate::agent::program_messages::{Done, FromProgramRunner, ProgramKind};
-use crate::backend::build;
-use crate::protocol::child::{BuildRequest, FromCompiler, FromWorker, RunRequest};
-use crate::spec::{self, CommandLine, Config, Digest};
+use crate::agent::allocator::{Resources, SlotLayout};
+use crate::process::Exit;
+use crate::protocol::child::{
+    Build, Plan, PlanRequest, ReferencePlan, ReferenceVariant, SignalChance, ToChild, WorkRequest,
+    WorkResult,
+};
 use crate::task::{
-    Binary, BuiltTrial, DeviceClass, Effort, Isolation, Measurement, Outcome, Placement, Report,
-    Sharing, SubJob, Target, Task, Trial, Work,
+    BuiltTrial, DeviceClass, Goal, Isolation, Measurement, Needs, Outcome, Payload, Report,
+    Sharing, Target, Task, Timing,
 };
 
 const MPS: Sharing = Sharing::Mps { percent: 50 };
-const SOURCE: &str = "void k(float *out) { out[0] = x; }\nvoid right(float *out) { out[0] = 1; }\n";
-const SPEC: &str = "kernel: {name: k, file: k.c}
-parameters: {x: range(100), unseen: [0, 1]}
-timeout: 10s
-compile_timeout: 60s
-";
-const ARGUMENTS: &str = "arguments: [{name: out, type: f32, size: 4, output: true}]\n";
-const VERIFY: &str = "verify: {reference: right}\n";
 
-thread_local! {
-    /// Lasts as long as the test.
-    static SOURCES: tempfile::TempDir = tempfile::tempdir().unwrap();
-}
+/// What the fake planner asks to have built: whether it is the reference, `x` and the target.
+type Recipe = (bool, u64, Option<Target>);
 
-enum Request {
-    Build(BuildRequest),
-    Run(RunRequest),
-    ProgramRequest(u64, Resources),
-}
-
-struct Pretend {
-    post: WorkerKind,
-    inbox: VecDeque<Request>,
+struct FakeChild {
+    role: Role,
+    inbox: VecDeque<(WorkRequest, Option<Resources>)>,
     is_ready: bool,
     is_ending: bool,
     is_paused: bool,
@@ -54,106 +38,148 @@ struct Pretend {
 struct Rig {
     supervisor: Supervisor,
     now: f64,
-    children: BTreeMap<ChildId, Pretend>,
-    /// The tasks that the driver has had no answer for.
+    children: BTreeMap<ChildId, FakeChild>,
+    /// The fake planner gives every task a reference.
+    verifies: bool,
+    planner_is_stuck: bool,
+    /// The tasks that have been neither reported nor returned.
     open: BTreeSet<TaskId>,
     reports: Vec<Report>,
     returned: Vec<u64>,
-    /// Those that await a ruling.
-    claims: Vec<BuiltTrial>,
+    /// The trials that wait for the driver's decision.
+    questions: Vec<BuiltTrial>,
     messages: Vec<ToDriver>,
-    started: Vec<WorkerKind>,
-    builds: Vec<BuildRequest>,
+    started: Vec<Role>,
+    planned: Vec<PlanRequest>,
+    builds: Vec<WorkRequest>,
     deleted: Vec<PathBuf>,
     restarting: Vec<usize>,
 }
 
-/// `per_gpu` slots on each GPU in dealing order, or on the processor if there is none.
+/// `per_gpu` slots on each GPU, or on the processor if there is none. Each slot has one core.
 fn layout(gpus: usize, per_gpu: usize, sharing: Sharing) -> Layout {
     let slot = |at: usize| SlotLayout {
         gpu: at.checked_rem(gpus),
+        cores: vec![at],
         class: DeviceClass { model: "model".into(), sharing },
         target: Target("target".into()),
     };
     let slots = (0..gpus.max(1) * per_gpu).map(slot).collect();
-    Layout { slots, compilers: 2, cores: 2, builds: "/builds".into() }
+    let spare_cores = if gpus == 0 { (0..per_gpu).collect() } else { Vec::new() };
+    Layout { slots, core_tasks: 2, spare_cores }
 }
 
-fn kernels(yaml: &str) -> Subject {
-    let directory = tempfile::tempdir().unwrap();
-    for (name, text) in [("k.c", SOURCE), ("k.cu", SOURCE), ("spec.yaml", yaml)] {
-        fs::write(directory.path().join(name), text).unwrap();
-    }
-    let spec = spec::load(&directory.path().join("spec.yaml")).unwrap().spec;
-    let visibility = SOURCES.with(|sources| {
-        build::write_sources(&spec, sources.path()).unwrap();
-        Visibility::new(&spec, sources.path())
-    });
-    Subject::Kernels(Arc::new(spec), Arc::new(visibility))
+fn kernels() -> Workers {
+    Workers { build_timeout: Some(Duration::from_secs(60)), ..Workers::for_kernels() }
 }
 
-/// Trial `n` has x = n % 100, so trials 100 apart differ only in what the source cannot see.
+/// Trials whose numbers differ by 100 have the same build and launch.
 fn trial(number: u64) -> Task {
-    let config = Config::from_iter([number as u32 % 100, number as u32 / 100 % 2]);
-    let effort = Effort::Screen { may_cut_short: true, best_time: None };
-    let work = Work::Trial(Trial { number, config, size: 0, effort, baseline: None });
-    Task { id: TaskId(number), work, placement: Placement::default() }
+    Task {
+        id: TaskId(number),
+        needs: Needs { gpus: 1, timing: Timing::Normal, may_pipeline: true, ..Needs::default() },
+        payload: Payload::encode(&number),
+        goal: Goal::Run { timeout: Some(Duration::from_secs(10)), log: None },
+    }
 }
 
 fn careful(number: u64, isolation: Isolation) -> Task {
-    let mut task = trial(number);
-    if let Work::Trial(trial) = &mut task.work {
-        trial.effort = Effort::Careful;
+    Task {
+        needs: Needs { gpus: 1, isolation, timing: Timing::Careful, ..Needs::default() },
+        ..trial(number)
     }
-    task.placement.isolation = isolation;
-    task
 }
 
 fn job(number: u64, gpus: u32) -> Task {
-    let command = CommandLine { words: vec!["true".into()], environment: Vec::new() };
-    let (is_line, background) = (false, Default::default());
-    let job = SubJob { number, attempt: 1, command, is_line, background, gpus, timeout: None };
-    Task { id: TaskId(number), work: Work::Job(Box::new(job)), placement: Placement::default() }
+    let goal = Goal::Run { timeout: None, log: Some(number) };
+    Task { needs: Needs { gpus, ..Needs::default() }, goal, ..trial(number) }
 }
 
-fn measured(measurement: Measurement, poisoned: bool) -> FromWorker {
-    FromWorker::Measured { measurement, transfer: 0.0, verify: 0.0, measure: 0.0, poisoned }
+fn pinned(mut task: Task, slot: u32) -> Task {
+    task.needs.slots = vec![slot];
+    task
 }
 
-fn took(time: f64) -> Measurement {
-    Measurement { time: Some(time), samples: vec![time], ..Measurement::new(Outcome::Ok) }
+fn took(time: f64) -> WorkResult {
+    WorkResult::new(Measurement { time: Some(time), ..Measurement::new(Outcome::Ok) })
+}
+
+fn poisoned() -> WorkResult {
+    WorkResult { poisoned: true, ..WorkResult::new(Measurement::new(Outcome::Crashed)) }
+}
+
+fn recipe_of(request: &WorkRequest) -> Recipe {
+    request.payload.decode().unwrap()
+}
+
+/// The reference is built with x = 0, unless the task's own value is asked for.
+fn fake_plan(request: &PlanRequest, verifies: bool) -> Plan {
+    let x = request.payload.decode::<u64>().unwrap() % 100;
+    let build = |is_reference: bool, x: u64| {
+        let recipe: Recipe = (is_reference, x, request.target.clone());
+        Build { key: Digest::of(&recipe), payload: Payload::encode(&recipe) }
+    };
+    let reference_x = if request.own_reference { x } else { 0 };
+    let variant = ReferenceVariant {
+        label: Payload::encode(&reference_x),
+        build: Ok(build(true, reference_x)),
+    };
+    let reference =
+        ReferencePlan { id: Digest::of(&request.target), is_fixed: false, variant: Some(variant) };
+    let received =
+        request.received.as_ref().filter(|path| !path.ends_with("damaged")).map(Digest::of);
+    Plan {
+        build: received.is_none().then(|| build(false, x)),
+        received,
+        reference: verifies.then_some(reference),
+        error: None,
+        launch: Some(Payload::default()),
+        comparison: Some(Digest::of(&0)),
+    }
 }
 
 impl Rig {
-    fn new(subject: Subject, layout: Layout) -> Self {
+    fn new(workers: Workers, layout: Layout) -> Self {
         let slots = layout.slots.len() as u32;
-        let mut rig = Self::unallowed(subject, layout);
-        rig.event(Event::Allow(slots));
+        let mut rig = Self::without_allowed_slots(workers, layout);
+        rig.tell(ToAgent::Allow(slots));
         rig
     }
 
-    fn unallowed(subject: Subject, layout: Layout) -> Self {
+    fn without_allowed_slots(workers: Workers, layout: Layout) -> Self {
         Self {
-            supervisor: Supervisor::new(subject, layout, 0.0),
+            supervisor: Supervisor::new(workers, layout, 2, "/builds".into(), 0.0),
             now: 0.0,
             children: BTreeMap::new(),
+            verifies: false,
+            planner_is_stuck: false,
             open: BTreeSet::new(),
             reports: Vec::new(),
             returned: Vec::new(),
-            claims: Vec::new(),
+            questions: Vec::new(),
             messages: Vec::new(),
             started: Vec::new(),
+            planned: Vec::new(),
             builds: Vec::new(),
             deleted: Vec::new(),
             restarting: Vec::new(),
         }
     }
 
-    /// Unverified kernels, with the workers ready.
+    /// Unverified kernels, with the runners ready.
     fn of_kernels(layout: Layout) -> Self {
-        let mut rig = Self::new(kernels(&format!("{SPEC}{ARGUMENTS}")), layout);
+        let mut rig = Self::new(kernels(), layout);
         rig.open_devices();
         rig
+    }
+
+    fn of_jobs(layout: Layout) -> Self {
+        Self::new(Workers::for_programs(), layout)
+    }
+
+    fn with_compilers(mut self, count: usize) -> Self {
+        self.supervisor.compilers.resize_with(count, Default::default);
+        self
     }
 
     fn event(&mut self, event: Event) {
@@ -161,18 +187,22 @@ impl Rig {
         self.poll();
     }
 
+    fn tell(&mut self, message: ToAgent) {
+        self.event(Event::Driver(message));
+    }
+
     fn assign(&mut self, tasks: impl IntoIterator<Item = Task>) {
         let tasks: Vec<_> = tasks.into_iter().collect();
         self.open.extend(tasks.iter().map(|task| task.id));
-        self.event(Event::Assign(tasks));
+        self.tell(ToAgent::Assign(tasks));
     }
 
-    /// Answers every claim.
-    fn rule(&mut self, mut grants: impl FnMut(u64) -> bool) {
-        let claimed = self.claims.drain(..).map(|claim| claim.task);
-        let (measure, forget): (Vec<_>, Vec<_>) = claimed.partition(|task| grants(task.0));
+    /// Answers every question about duplicates.
+    fn decide(&mut self, mut is_measured: impl FnMut(u64) -> bool) {
+        let asked = self.questions.drain(..).map(|built| built.task);
+        let (measure, forget): (Vec<_>, Vec<_>) = asked.partition(|task| is_measured(task.0));
         self.open.retain(|task| !forget.contains(task));
-        self.event(Event::Decisions { measure, forget });
+        self.tell(ToAgent::Decisions { measure, forget });
     }
 
     /// Lets time pass, waking the supervisor only when it asked to be woken.
@@ -186,51 +216,59 @@ impl Rig {
     }
 
     fn poll(&mut self) {
-        for action in self.supervisor.poll(self.now) {
-            self.record(action);
-        }
+        let actions = self.supervisor.poll(self.now);
+        let answers: Vec<_> =
+            actions.into_iter().filter_map(|action| self.record(action)).collect();
         invariants::check(self);
+        answers.into_iter().for_each(|answer| self.event(answer));
     }
 
-    fn record(&mut self, action: Action) {
+    /// Returns the planner's answer.
+    fn record(&mut self, action: Action) -> Option<Event> {
         match action {
             Action::Send(ToDriver::Finished(reports)) => {
                 reports.into_iter().for_each(|report| self.record_report(report));
             }
-            Action::Ship(report, _) => self.record_report(*report),
+            Action::SendBinary(report, _) => {
+                self.record_report(Report { binary: Some(Vec::new()), ..*report })
+            }
             Action::Send(ToDriver::Returned(tasks)) => {
                 assert!(tasks.iter().all(|task| self.open.remove(task)), "{tasks:?} twice");
                 self.returned.extend(tasks.iter().map(|task| task.0));
             }
-            Action::Send(ToDriver::BuiltTrials(claims)) => self.claims.extend(claims),
+            Action::Send(ToDriver::BuiltTrials(trials)) => self.questions.extend(trials),
             Action::Send(message) => self.messages.push(message),
-            Action::Start(child, post) => {
-                self.started.push(post);
-                let (inbox, is_ready) =
-                    (VecDeque::new(), !matches!(post, WorkerKind::Worker { .. }));
-                let pretend = Pretend { post, inbox, is_ready, is_ending: false, is_paused: false };
-                self.children.insert(child, pretend);
+            Action::Start(child, role) => {
+                self.started.push(role);
+                let is_ready =
+                    !(matches!(role, Role::Runner { .. }) && self.supervisor.keeps_devices());
+                let inbox = VecDeque::new();
+                self.children.insert(
+                    child,
+                    FakeChild { role, inbox, is_ready, is_ending: false, is_paused: false },
+                );
             }
-            Action::Build(child, request) => {
-                self.builds.push(request.clone());
-                self.deliver(child, Request::Build(request));
+            Action::Tell(child, ToChild::Plan(requests)) => {
+                let plans = requests.iter().map(|it| (it.task, Ok(fake_plan(it, self.verifies))));
+                let answer = Event::Child(child, FromChild::Planned(plans.collect()));
+                self.planned.extend(requests);
+                return (!self.planner_is_stuck).then_some(answer);
             }
-            Action::Run(child, request) => self.deliver(child, Request::Run(request)),
-            Action::ProgramRequest(
-                child,
-                ProgramKind::Job { number, .. } | ProgramKind::Trial { number },
-                _,
-                at,
-            ) => {
-                self.deliver(child, Request::ProgramRequest(number, at));
+            Action::Tell(child, ToChild::Work(request)) => {
+                self.builds.push(request.as_ref().clone());
+                self.deliver(child, *request, None);
+            }
+            Action::Tell(_, message) => panic!("{message:?} is sent by the event loop"),
+            Action::Run { child, request, resources, .. } => {
+                self.deliver(child, *request, Some(resources))
             }
             Action::End { child, .. } => self.child(child).is_ending = true,
             Action::Pause(child) => self.child(child).is_paused = true,
             Action::Resume(child) => self.child(child).is_paused = false,
             Action::Delete(path) => self.deleted.push(path),
             Action::RestartServer(gpu) => self.restarting.push(gpu),
-            Action::ProgramRequest(..) => {}
         }
+        None
     }
 
     fn record_report(&mut self, report: Report) {
@@ -238,69 +276,73 @@ impl Rig {
         self.reports.push(report);
     }
 
-    fn deliver(&mut self, child: ChildId, request: Request) {
+    fn deliver(&mut self, child: ChildId, request: WorkRequest, resources: Option<Resources>) {
         let child = self.child(child);
         assert!(child.is_ready && !child.is_ending);
-        child.inbox.push_back(request);
+        child.inbox.push_back((request, resources));
     }
 
-    fn child(&mut self, child: ChildId) -> &mut Pretend {
+    fn child(&mut self, child: ChildId) -> &mut FakeChild {
         self.children.get_mut(&child).unwrap()
     }
 
-    fn find(&self, wanted: impl Fn(&Pretend) -> bool) -> Vec<ChildId> {
+    fn find(&self, wanted: impl Fn(&FakeChild) -> bool) -> Vec<ChildId> {
         self.children.iter().filter(|(_, child)| wanted(child)).map(|(id, _)| *id).collect()
     }
 
-    /// The numbers of the trials and jobs that children have been sent, in order.
+    /// The numbers of the trials and jobs that runners have been sent, in order.
     fn running(&self) -> Vec<u64> {
-        let requests = self.children.values().flat_map(|child| &child.inbox);
-        let mut numbers: Vec<_> = requests.filter_map(Request::number).collect();
+        let mut numbers: Vec<_> = self.children.values().flat_map(FakeChild::numbers).collect();
         numbers.sort_unstable();
         numbers
     }
 
     fn runner_of(&self, number: u64) -> ChildId {
-        let holds = |child: &Pretend| child.inbox.iter().any(|it| it.number() == Some(number));
-        *self.find(holds).first().unwrap_or_else(|| panic!("{number} is not running"))
+        let has_task = |child: &FakeChild| child.numbers().contains(&number);
+        *self.find(has_task).first().unwrap_or_else(|| panic!("{number} is not running"))
     }
 
-    fn open_device(&mut self, worker: ChildId) {
-        let WorkerKind::Worker { slot, whole } = self.child(worker).post else { return };
-        self.child(worker).is_ready = true;
+    fn request_of(&self, number: u64) -> &(WorkRequest, Option<Resources>) {
+        &self.children[&self.runner_of(number)].inbox[0]
+    }
+
+    fn open_device(&mut self, runner: ChildId) {
+        let Role::Runner { slot: Some(slot), whole } = self.child(runner).role else { return };
+        self.child(runner).is_ready = true;
         let facts = DeviceFacts {
             sm_count: Some(if whole { 132 } else { 66 }),
             under_mps: self.supervisor.has_server(slot),
             ..DeviceFacts::default()
         };
-        self.event(Event::Worker(worker, FromWorker::Ready(facts)));
+        self.event(Event::Child(runner, FromChild::Ready(facts)));
     }
 
     fn open_devices(&mut self) {
-        for worker in self.find(|child| !child.is_ready && !child.is_ending) {
-            self.open_device(worker);
+        for runner in self.find(|child| !child.is_ready && !child.is_ending) {
+            self.open_device(runner);
         }
     }
 
-    fn answer_build(&mut self, compiler: ChildId, accepts: bool, bytes: u64) {
-        let Some(Request::Build(request)) = self.child(compiler).inbox.pop_front() else { return };
-        let binary = Binary { path: request.destination, digest: Digest::of(&request.recipe) };
-        let answer = match accepts {
-            true => FromCompiler::Built { binary, cached: false },
-            false => FromCompiler::Rejected { log: "error: no".into(), lasting: true },
-        };
-        self.event(Event::Compiler(compiler, answer, bytes));
+    fn answer_build(&mut self, compiler: ChildId, accepts: bool, built_bytes: u64) {
+        if self.child(compiler).inbox.pop_front().is_none() {
+            return;
+        }
+        let result = WorkResult::new(match accepts {
+            true => Measurement::new(Outcome::Ok),
+            false => Measurement::lasting_failure(Outcome::CompileFailed, "error: no"),
+        });
+        let result = WorkResult { built_bytes, signal_chance: SignalChance::Slight, ..result };
+        self.event(Event::Child(compiler, result.into()));
     }
 
     fn busy_compilers(&self) -> Vec<ChildId> {
-        self.find(|it| it.post == WorkerKind::Compiler && !it.inbox.is_empty() && !it.is_ending)
+        self.find(|it| it.role == Role::Compiler && !it.inbox.is_empty() && !it.is_ending)
     }
 
     /// Answers builds until there are none.
-    fn compile_if(&mut self, accepts: impl Fn(&BuildRequest) -> bool) {
+    fn compile_if(&mut self, accepts: impl Fn(Recipe) -> bool) {
         while let Some(&compiler) = self.busy_compilers().first() {
-            let request = self.child(compiler).inbox.front();
-            let accepted = matches!(request, Some(Request::Build(request)) if accepts(request));
+            let accepted = accepts(recipe_of(&self.child(compiler).inbox[0].0));
             self.answer_build(compiler, accepted, 1000);
         }
     }
@@ -309,35 +351,32 @@ impl Rig {
         self.compile_if(|_| true);
     }
 
-    fn answer(&mut self, number: u64, answer: FromWorker) {
-        let worker = self.runner_of(number);
-        if matches!(answer, FromWorker::Measured { .. }) {
-            assert_eq!(self.child(worker).inbox.pop_front().unwrap().number(), Some(number));
+    fn answer(&mut self, number: u64, answer: impl Into<FromChild>) {
+        let (runner, answer) = (self.runner_of(number), answer.into());
+        if matches!(answer, FromChild::Done(_)) {
+            assert_eq!(self.child(runner).numbers()[0], number);
+            self.child(runner).inbox.pop_front();
         }
-        self.event(Event::Worker(worker, answer));
+        self.event(Event::Child(runner, answer));
     }
 
     fn measure(&mut self, number: u64, time: f64) {
-        self.answer(number, measured(took(time), false));
-    }
-
-    fn end_job(&mut self, number: u64, done: Done) {
-        let program_runner = self.runner_of(number);
-        self.child(program_runner).inbox.pop_front();
-        self.event(Event::ProgramRunner(program_runner, FromProgramRunner::Done(done)));
+        self.answer(number, took(time));
     }
 
     fn finish_job(&mut self, number: u64) {
-        self.end_job(number, Done::new(took(1.0)));
+        self.measure(number, 1.0);
     }
 
     fn die(&mut self, child: ChildId, exit: Exit) {
         self.children.remove(&child);
-        let child_exit = ChildExit { exit: Ok(exit), output: "last".into(), spoilt_server: false };
-        self.event(Event::Gone(child, child_exit));
+        self.event(Event::Exited(
+            child,
+            ChildExit { output: "last".into(), ..ChildExit::new(Ok(exit)) },
+        ));
     }
 
-    /// Those that were told to end do so, and new workers open their devices.
+    /// The children that were told to end do so, and new runners open their devices.
     fn replace_children(&mut self) {
         while let Some(&child) = self.find(|child| child.is_ending).first() {
             self.die(child, Exit::Signal(libc::SIGKILL));
@@ -348,7 +387,7 @@ impl Rig {
         self.open_devices();
     }
 
-    /// Once all that is held back has been sent.
+    /// Waits until delayed reports have been sent.
     fn report(&mut self, number: u64) -> Report {
         self.pass(1.1);
         let report = self.reports.iter().find(|report| report.task.0 == number);
@@ -360,12 +399,10 @@ impl Rig {
     }
 }
 
-impl Request {
-    fn number(&self) -> Option<u64> {
-        match self {
-            Self::Build(_) => None,
-            Self::Run(request) => Some(request.trial.number),
-            Self::ProgramRequest(number, _) => Some(*number),
-        }
+impl FakeChild {
+    /// The numbers of the tasks that it has been sent.
+    fn numbers(&self) -> Vec<u64> {
+        let tasks = self.inbox.iter().filter(|(_, resources)| resources.is_some());
+        tasks.map(|(request, _)| request.payload.decode().unwrap()).collect()
     }
 }

@@ -20,7 +20,7 @@ use super::verification::{Output, Verdict, verify};
 use super::{Call, Device, Fault, Purpose};
 use crate::backend::build::Access;
 use crate::backend::request::{RunRequest, Setup};
-use crate::protocol::child::{DeviceFacts, FromWorker};
+use crate::protocol::child::{DeviceFacts, FromChild, WorkResult};
 use crate::spec::{ArgumentData, Config, Expected, LaunchPlan, Memory, Point, Role};
 use crate::task::{Effort, Measurement, Outcome, Trial};
 
@@ -29,7 +29,7 @@ pub trait TrialRunner {
     fn facts(&self) -> &DeviceFacts;
 
     /// Returns the answer to a request. `notify` receives the messages that come before it.
-    fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromWorker)) -> FromWorker;
+    fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromChild)) -> FromChild;
 }
 
 /// Runs trials on one device, and keeps buffers and binaries for later trials.
@@ -67,7 +67,7 @@ impl<D: Device> TrialRunner for Runner<D> {
         &self.facts
     }
 
-    fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromWorker)) -> FromWorker {
+    fn run(&mut self, request: &RunRequest, notify: &mut dyn FnMut(FromChild)) -> FromChild {
         let mut progress = Progress::new(notify);
         self.buffers.begin_trial(self.device.spare_bytes());
         let mut result = self.attempt(request, &mut progress);
@@ -86,11 +86,11 @@ impl<D: Device> TrialRunner for Runner<D> {
             }
             // The device itself may be at fault, so a resumed run tries it again.
             Err(Fault::Crash(why)) => Measurement::failure(Outcome::Crashed, why),
-            Err(Fault::BadSpec(why)) => return FromWorker::BadSpec(why),
-            Err(Fault::Unable(why)) => return FromWorker::Unable(why),
+            Err(Fault::BadSpec(why)) => return FromChild::BadSpec(why),
+            Err(Fault::Unable(why)) => return FromChild::Unable(why),
         };
         let Seconds { transfer, verify, measure } = progress.seconds;
-        FromWorker::Measured { measurement, transfer, verify, measure, poisoned }
+        WorkResult { transfer, verify, measure, poisoned, ..WorkResult::new(measurement) }.into()
     }
 }
 

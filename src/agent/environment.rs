@@ -1,0 +1,92 @@
+//! Turns a child's role or a task's resources into environment variables and a set of cores.
+
+use super::allocator::Resources;
+use super::children::ChildEnvironment;
+use super::node::Node;
+use super::supervisor::Role;
+use super::survey::gpus_in_use;
+use crate::gpu::mps;
+use crate::process::Environment;
+
+impl Node {
+    pub fn environment_for(&self, role: Role) -> ChildEnvironment {
+        let unrestricted =
+            ChildEnvironment { cores: self.share.cores.clone(), ..Default::default() };
+        match role {
+            Role::Planner | Role::Runner { slot: None, .. } => unrestricted,
+            Role::Compiler => {
+                ChildEnvironment { variables: self.compiler_variables(), ..unrestricted }
+            }
+            // Each program gets its own environment, but the daemon is needed if the runner dies.
+            Role::Runner { slot: Some(slot), .. } if self.workers().runner.runs_programs => {
+                ChildEnvironment { daemon: self.in_slots(&[slot], false).daemon, ..unrestricted }
+            }
+            Role::Runner { slot: Some(slot), whole: false } => {
+                self.environment(&Resources::Slot(slot))
+            }
+            Role::Runner { slot: Some(slot), whole: true } => {
+                self.environment(&Resources::Devices(vec![slot]))
+            }
+        }
+    }
+
+    pub fn environment(&self, resources: &Resources) -> ChildEnvironment {
+        let mut environment = match resources {
+            Resources::Slot(slot) | Resources::SlotAlone(slot) => self.in_slots(&[*slot], false),
+            Resources::Devices(slots) => self.in_slots(slots, true),
+            Resources::Core { core, .. } => ChildEnvironment {
+                variables: self.survey.plan.environment(&[], true),
+                cores: core.map_or_else(|| self.share.cores.clone(), |core| vec![core]),
+                daemon: None,
+            },
+        };
+        let variables = &mut environment.variables;
+        variables.push(("KTUNE_SLOT".into(), Some(resources.position().to_string())));
+        if self.share.under_slurm {
+            // Programs take their number of threads from this, and the step's is the whole node's.
+            let cores = match resources {
+                Resources::Core { .. } => 1,
+                _ => environment.cores.len().min(self.share.core_count).max(1),
+            };
+            variables.push(("SLURM_CPUS_PER_TASK".into(), Some(cores.to_string())));
+        }
+        environment
+    }
+
+    fn in_slots(&self, slots: &[usize], whole: bool) -> ChildEnvironment {
+        let plan = &self.survey.plan;
+        let mut gpus: Vec<_> = slots.iter().filter_map(|&slot| plan.slots[slot].gpu).collect();
+        gpus.sort_unstable();
+        let is_included = |at: usize| {
+            let shares_device = |&slot: &usize| plan.slots[slot].gpu == plan.slots[at].gpu;
+            slots.contains(&at) || (whole && slots.iter().any(shares_device))
+        };
+        let included = (0..plan.slots.len()).filter(|&at| is_included(at));
+        let cores = included.flat_map(|at| plan.slots[at].cores.iter().copied()).collect();
+
+        let mut environment = plan.environment(&gpus, whole);
+        let daemon = match gpus[..] {
+            [gpu] => self.survey.daemons.get(gpu).cloned(),
+            _ => None,
+        };
+        if let Some(daemon) = &daemon {
+            let percent = environment.iter().find(|(name, _)| name == mps::THREAD_PERCENTAGE);
+            let percent = percent.and_then(|(_, value)| value.as_ref()?.parse().ok());
+            let memory = self.run_setup.slots.memory_limit.filter(|_| !whole);
+            environment.extend(daemon.client_environment(percent, memory));
+        } else if plan.needs_mps() {
+            // Each of our daemons serves one GPU, so a job on several GPUs runs without MPS.
+            environment.push(mps::bypass());
+        }
+        ChildEnvironment { variables: environment, cores, daemon }
+    }
+
+    fn compiler_variables(&self) -> Environment {
+        let (plan, extra) = (&self.survey.plan, &self.survey.compiler_environment);
+        let gpus = Vec::from_iter(0..if extra.is_some() { gpus_in_use(plan) } else { 0 });
+        let mut variables = plan.environment(&gpus, true);
+        variables.extend(extra.iter().flatten().cloned());
+        variables.extend(plan.needs_mps().then(mps::bypass));
+        variables
+    }
+}
