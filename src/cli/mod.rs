@@ -1,8 +1,8 @@
 //! The commands. Only this module prints or picks an exit code.
 //!
-//! Each command has the file of its name. The others serve several: `options` and `help` read the
-//! command line, `session` drives a run and `progress` shows it, `runs` opens one for reading,
-//! `rank` says which task speaks, and `output` and `exit` are the way out.
+//! Each command is in the file of its name. The other files are shared: `options` and `help` parse
+//! the command line, `session` runs the driver and `progress` displays the run, `runs` opens a run
+//! for reading, `rank` says which rank prints, `output` prints, and `exit` sets the exit code.
 
 mod agent;
 mod check;
@@ -94,7 +94,7 @@ enum Command {
 }
 
 impl Command {
-    /// The others would each print their own document, so `--json` leaves them to rank 0.
+    /// With `--json`, other commands run only on rank 0, so that only one document is printed.
     fn involves_every_rank(&self) -> bool {
         matches!(
             self,

@@ -21,7 +21,7 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// For work that needs no GPU.
+    /// An empty inventory, for work that needs no GPU.
     pub fn not_taken() -> Self {
         let driver = Err("it was not looked for".into());
         Self { gpus: vec![], driver, site_mps: false, unknown: vec![], is_unusable: false }

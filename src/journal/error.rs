@@ -41,7 +41,7 @@ pub enum JournalError {
 }
 
 impl JournalError {
-    /// Whether the user named the wrong place, as opposed to the machine failing.
+    /// Whether the cause is a wrong path from the user, and not a failure of the machine.
     pub fn is_bad_input(&self) -> bool {
         use io::ErrorKind::*;
         match self {

@@ -1,8 +1,8 @@
-//! Lets one run at a time write in a directory.
+//! Ensures that only one run at a time writes in a directory.
 //!
-//! The kernel's lock on `.lock` decides wherever it can be trusted. Cluster file systems are often
-//! mounted with no locks, or with locks that only one node sees, so there the run also rewrites
-//! `.owner` every second, and a newcomer watches that file for a sign of life.
+//! On a local file system, the kernel's lock on `.lock` is enough. Cluster file systems are often
+//! mounted without locks, or with locks that only one node sees. There, the run also rewrites
+//! `.owner` every second as a heartbeat, and a new run watches whether that file changes.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -25,9 +25,9 @@ use super::JournalError;
 const LOCK: &str = ".lock";
 const OWNER: &str = ".owner";
 const BEAT: Duration = Duration::from_secs(1);
-/// A newcomer takes over after this many missed beats.
+/// A new run takes over the directory after this many missed heartbeats.
 const PATIENCE: u32 = 8;
-/// A reader does not wait. It goes by the last beat's age, and allows for clocks that differ.
+/// A reader treats the run as dead if its last heartbeat is this old. This allows for clock skew.
 const STALE: Duration = Duration::from_secs(60);
 
 /// The process that writes a journal.
@@ -36,7 +36,7 @@ struct Owner {
     host: String,
     pid: u32,
     slurm_job: Option<String>,
-    /// The boot and the namespace in which `pid` has its meaning.
+    /// The boot id and the namespace in which `pid` is valid.
     pid_space: String,
 }
 
@@ -63,7 +63,7 @@ impl Owner {
                 .is_ok_and(|pid| kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH))
     }
 
-    /// A successor that has already ended has taken the file with it.
+    /// A missing file also counts: a run that took over and then ended has removed it.
     fn was_replaced(&self, file: &Path) -> bool {
         Self::of(file)
             .map_or_else(|| matches!(file.try_exists(), Ok(false)), |found| found != *self)
@@ -85,7 +85,7 @@ impl fmt::Display for Owner {
 pub struct Lock {
     owner_file: PathBuf,
     owner: Owner,
-    /// The thread ends when the sender is dropped, or when another run has taken over.
+    /// The heartbeat thread. It ends when the sender is dropped, or when another run takes over.
     heart: Option<(Sender<()>, JoinHandle<()>)>,
     checked: Instant,
     kernel_lock: Option<File>,
@@ -109,7 +109,7 @@ impl Lock {
         Ok(lock)
     }
 
-    /// Becomes the owner, and with a `beat` goes on showing it.
+    /// Writes the owner file. With `beat`, also rewrites it at that interval.
     fn claim(directory: &Path, beat: Option<Duration>) -> Result<Self, JournalError> {
         let failed = JournalError::io("write in", directory);
         let owner_file = directory.join(OWNER);
@@ -132,8 +132,8 @@ impl Lock {
         Ok(Self { owner_file, owner, heart, checked: Instant::now(), kernel_lock: None })
     }
 
-    /// Fails once another run has taken the directory, as after this one was suspended. That takes
-    /// many beats, so one look in each is enough.
+    /// Fails if another run has taken the directory, for example while this run was suspended. A
+    /// takeover needs many heartbeats, so one check per heartbeat is enough.
     pub fn check(&mut self) -> io::Result<()> {
         if self.heart.is_some() && self.checked.elapsed() > BEAT {
             if self.owner.was_replaced(&self.owner_file) {
@@ -154,14 +154,14 @@ impl Drop for Lock {
         if Owner::of(&self.owner_file).as_ref() == Some(&self.owner) {
             let _ = fs::remove_file(&self.owner_file);
         }
-        // Closing is not enough while a child that has yet to exec shares the file.
+        // Unlock explicitly: a forked child that has not called exec yet keeps the file open.
         if let Some(file) = &self.kernel_lock {
             let _ = fcntl(file, FcntlArg::F_OFD_SETLK(&whole_file(libc::F_UNLCK)));
         }
     }
 }
 
-/// Whether a run is writing in the directory. It only asks, so it never stands in a run's way.
+/// Whether a run is writing in the directory. This takes no lock, so it never blocks a run.
 pub fn is_held(directory: &Path) -> bool {
     let Ok(file) = File::open(directory.join(LOCK)) else { return false };
     let mut query = whole_file(libc::F_RDLCK);
@@ -172,7 +172,7 @@ pub fn is_held(directory: &Path) -> bool {
         }
     }
     let owner_file = directory.join(OWNER);
-    // Opening it makes NFS fetch the time afresh.
+    // Opening the file makes NFS refresh its modification time.
     let beaten = File::open(&owner_file).and_then(|file| file.metadata()?.modified());
     beaten.is_ok_and(|time| time.elapsed().unwrap_or_default() < STALE)
         && !Owner::of(&owner_file).is_some_and(|owner| owner.is_known_dead())
@@ -230,7 +230,7 @@ fn start_heart(
             && !owner.was_replaced(&owner_file)
         {
             count += 1;
-            // Opened and closed each time, which is when NFS shows a write to other nodes.
+            // Open and close the file each time, because NFS shows a write to other nodes on close.
             let file = File::options().write(true).open(&owner_file);
             let _ = file.and_then(|file| owner.write(file, count));
         }

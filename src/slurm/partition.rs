@@ -3,7 +3,7 @@
 use super::client::{self, Record};
 use super::hostlist;
 
-/// In MiB. A large kernel takes this much to compile.
+/// The memory that compiling a large kernel takes, in MiB.
 const MEMORY_PER_CPU: u64 = 2048;
 const MOST_CPUS_WITHOUT_GPU: u32 = 16;
 /// The default if Slurm does not report the nodes' sizes.

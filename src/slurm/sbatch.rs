@@ -41,9 +41,9 @@ type JobName<'a> = (&'a str, Option<&'a str>);
 pub struct Submission {
     /// None if `sbatch` succeeded, and did not say which job it made.
     pub job: Option<String>,
-    /// Only where the job went to another cluster.
+    /// Set only if the job went to another cluster.
     pub cluster: Option<String>,
-    /// What else it printed on stdout.
+    /// The other lines that `sbatch` printed on stdout.
     pub notices: Vec<String>,
 }
 

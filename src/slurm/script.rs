@@ -17,7 +17,7 @@ const DIRECTIVE: &str = "#SBATCH ";
 #[derive(Debug, Clone)]
 pub struct Request {
     pub nodes: u32,
-    /// For each node.
+    /// The GPUs of each node.
     pub gpus: Option<Gpus>,
     pub cpus_per_node: u32,
     /// In MiB; none leaves it to the site's default.
@@ -188,7 +188,7 @@ fn is_plain(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@%,+".contains(c))
 }
 
-/// For a shell. Unlike `shlex`, this leaves `--name=value` readable.
+/// Quotes a word for a shell. Unlike `shlex`, this leaves `--name=value` readable.
 pub fn quote(word: &str) -> String {
     if is_plain(word) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

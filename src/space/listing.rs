@@ -12,7 +12,8 @@ use super::sieve::{SLOWNESS, Sieve};
 use super::unlisted;
 use crate::spec::Config;
 
-/// In the sieve's operations: a few seconds. Not a time, so that every machine decides alike.
+/// The work limit, in sieve operations: a few seconds. It is not a time, so that every machine gets
+/// the same result.
 pub const MAX_WORK: u64 = 1_500_000_000;
 /// At 16 bytes each.
 const MAX_EDGES: usize = 4 << 20;
@@ -71,7 +72,8 @@ pub fn list(program: &Program, max_work: u64) -> Listing {
     }
 }
 
-/// The work of listing: at most, or as expected from the number of valid prefixes at each level.
+/// The work of listing: an upper bound, or with `prefixes`, an estimate from the number of valid
+/// prefixes at each level.
 fn work(program: &Program, prefixes: Option<&[f64]>) -> f64 {
     let levels = program.levels.iter().enumerate().map(|(at, level)| {
         let remembered = level.remembered.iter().map(|&earlier| &program.levels[earlier]);
@@ -139,8 +141,8 @@ impl Lister<'_> {
         Ok(())
     }
 
-    /// What the subtree at this level depends on. None where no two visits can share it, because
-    /// the level above forgot nothing.
+    /// The cache key of the subtree at this level. `None` if no two visits can have the same key,
+    /// because this level still needs every value that the level above needed.
     fn key(&self, at: usize) -> Option<(u32, u64)> {
         let levels = &self.program.levels;
         let remembered = &levels[at].remembered;

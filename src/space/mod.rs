@@ -1,11 +1,11 @@
 //! The valid configurations of a spec.
 //!
-//! Parameters that no restriction ties together form separate groups, and the space is the product
-//! of its groups. A group is listed as a decision diagram, or sampled where that would take too long.
+//! Parameters that no restriction connects form separate groups, and the space is the product of
+//! its groups. A group is listed as a decision diagram, or sampled if that would take too long.
 //!
-//! `grouping` finds the groups and `program` compiles each one's restrictions, for the `machine` and
-//! its faster `sieve` to run. With those, `listing` builds a `diagram`, or else `unlisted` samples.
-//! A `sweep` goes through either.
+//! `grouping` finds the groups, and `program` compiles each group's restrictions. `machine` runs a
+//! program, and `sieve` runs its innermost level faster. `listing` uses them to build a `diagram`,
+//! and `unlisted` to sample. `sweep` iterates over both kinds of group.
 
 mod diagram;
 mod empty;
@@ -59,7 +59,8 @@ impl Space {
             .into_iter()
             .map(|(members, rules)| Group::build(spec, &members, &rules, max_work));
         let mut groups = groups.collect::<Result<Vec<_>, _>>()?;
-        // A sweep goes through its first group only once.
+        // Put unlisted groups first: they are slow to sweep, and the first group is swept only
+        // once.
         groups.sort_by_key(|group| matches!(group, Group::Listed(_)));
         Ok(Self::of_groups(spec.clone(), groups))
     }
@@ -155,7 +156,8 @@ impl Space {
         config
     }
 
-    /// A random valid configuration: uniform, but for an unlisted group that is also sparse.
+    /// A random valid configuration. The distribution is uniform, except in a sparse unlisted
+    /// group.
     pub fn sample(&self, random: &mut impl Rng) -> Config {
         let mut config = self.blank();
         for group in &self.groups {

@@ -1,6 +1,6 @@
-//! Tests all values of the innermost parameter at once, which is where listing spends its time.
+//! Tests all values of the innermost parameter at once, because listing spends most time there.
 //!
-//! It knows integers only. Anything else, an error included, sends the caller back to the machine.
+//! It handles only integers. For any other value, or an error, the caller uses the `Machine`.
 
 use super::machine::Machine;
 use super::program::{Level, Register, Step};
@@ -27,7 +27,7 @@ enum Operation {
     Select,
 }
 
-/// Numbers in all rows together.
+/// The most numbers in all rows together.
 const MAX_CELLS: usize = 4 << 20;
 
 impl Sieve {
@@ -81,7 +81,7 @@ impl Sieve {
         self.checks.iter().any(|&row| self.bounds[row] == [0; 2])
     }
 
-    /// The choices that break no rule, given the outer levels as the machine has them.
+    /// The choices that break no rule, for the machine's current values of the outer levels.
     pub fn passing(&mut self, machine: &Machine) -> Option<impl Iterator<Item = u32> + use<'_>> {
         for &(register, row) in &self.inputs {
             self.rows[row].fill(machine.integer(register)?);

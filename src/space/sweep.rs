@@ -1,4 +1,4 @@
-//! A walk through a space in a fixed order, in steps that are short however sparse the space is.
+//! Iterates over a space in a fixed order. Each step is short, even in a very sparse space.
 
 use super::unlisted::{Advance, Cursor};
 use super::{Group, Space};
@@ -29,8 +29,8 @@ impl Sweep {
         self.state
     }
 
-    /// The next configuration. With none, it is worth asking again while the sweep is unfinished,
-    /// which happens only in a space that is not listed.
+    /// The next configuration. After `None`, call again if the state is still `Unfinished`. That
+    /// happens only in a space that is not listed.
     pub fn advance(&mut self, space: &Space) -> Option<Config> {
         if self.state != SweepState::Unfinished {
             return None;
@@ -59,7 +59,7 @@ impl Sweep {
                     cursor.next += 1;
                     Advance::Moved
                 }
-                // Below the last group lies one whole configuration.
+                // Every group has its values, so the configuration is complete.
                 None if cursor.next == 0 => {
                     (cursor.next, self.fruitless) = (1, 0);
                     return Some(config.clone());

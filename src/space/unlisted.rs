@@ -28,7 +28,7 @@ pub struct Unlisted {
     program: Program,
     estimate: f64,
     patience: u64,
-    /// Valid configurations; at least one.
+    /// Known valid configurations, called witnesses. There is at least one.
     witnesses: Vec<Config>,
 }
 
@@ -36,11 +36,11 @@ pub struct Unlisted {
 pub enum Advance {
     Moved,
     End,
-    /// The step's work is spent.
+    /// The step has used up `STEP_WORK`.
     Paused,
 }
 
-/// Where a sweep stands in a group: the level, and the choice there to try next.
+/// A sweep's position in a group: the level, and the next choice to try there.
 #[derive(Default)]
 pub struct Cursor {
     level: usize,
@@ -83,8 +83,8 @@ pub fn survey(program: &Program) -> Survey {
     survey
 }
 
-/// Picks at random among each level's allowed values, and reports how many there were. A dead end
-/// gives the rule to blame.
+/// Picks a random allowed value at each level, and reports how many were allowed. At a dead end,
+/// returns the rule that failed.
 fn descend(
     program: &Program,
     machine: &mut Machine,
@@ -181,7 +181,7 @@ impl Unlisted {
         }
         self.copy(self.witnesses.choose(random).unwrap_or(&self.witnesses[0]), config);
         for _ in 0..200 {
-            // Changing two at once can keep an equality that changing one always breaks.
+            // Changing two parameters at once can keep an equality that changing one always breaks.
             let mut moved = config.clone();
             let count = random.random_range(1..=2);
             for level in program.levels.sample(random, count) {
@@ -193,7 +193,7 @@ impl Unlisted {
         }
     }
 
-    /// The work without a find after which a sweep gives up.
+    /// A sweep gives up after this much work without finding a configuration.
     pub fn patience(&self) -> u64 {
         self.patience
     }
@@ -239,7 +239,8 @@ impl Unlisted {
         Advance::Paused
     }
 
-    /// Where descents all fail, the valid configurations tend to lie towards small or large values.
+    /// Looks for one valid configuration after all random descents failed. It favours small or
+    /// large values, where the valid configurations then tend to be.
     fn look_for_witness(&self) -> Option<Config> {
         let mut random = Pcg64Mcg::seed_from_u64(0);
         let (mut machine, mut config) = (Machine::new(&self.program), self.program.blank());

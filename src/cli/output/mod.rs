@@ -1,5 +1,5 @@
-//! Writes to the terminal or the log. A closed pipe loses the text, and never the run. Whatever
-//! people will read has its control characters spelled out, since it may quote users' text.
+//! Writes to the terminal or the log. If a pipe is closed, the text is lost but the run continues.
+//! Control characters are escaped in text for people, because it may quote users' input.
 
 mod queue;
 
@@ -19,7 +19,7 @@ use crate::report::text::printable;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
 static RESULT_LOST: AtomicBool = AtomicBool::new(false);
-/// The live view, which must make way for every other line.
+/// The live view. It is hidden while any other line is printed.
 static LIVE_VIEW: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 pub fn set_up(quiet: bool, verbose: u8) {
@@ -37,7 +37,7 @@ pub fn set_up(quiet: bool, verbose: u8) {
         .init();
 }
 
-/// What the command was run for, on stdout. A pipe or a file gets it exactly as it is.
+/// Prints a command's result on stdout. A pipe or a file gets it without escaping.
 pub fn result(text: impl Display) {
     let text = format!("{text}\n");
     to_stdout(&if io::stdout().is_terminal() { printable(&text) } else { text.as_str().into() });
@@ -48,7 +48,7 @@ pub fn json(document: &impl Serialize) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Stdout for a result too large to hold. The caller flushes it, and decides on `BrokenPipe`.
+/// Stdout for a result too large for memory. The caller flushes it and handles `BrokenPipe`.
 pub fn stream() -> Box<dyn Write> {
     match io::stdout().is_terminal() {
         true => Box::new(LineWriter::with_capacity(1 << 20, Printable(to_stdout))),
@@ -56,12 +56,12 @@ pub fn stream() -> Box<dyn Write> {
     }
 }
 
-/// A result from `report`, which makes users' text printable before it paints it.
+/// Prints a coloured result. `paint` must escape users' text itself, as `report` does.
 pub fn painted_result(paint: impl FnOnce(Palette) -> String) {
     to_stdout(&(paint(palette(&io::stdout())) + "\n"));
 }
 
-/// Likewise, on stderr, unless `--quiet`.
+/// Like `painted_result`, but on stderr, and silent under `--quiet`.
 pub fn painted_remark(paint: impl FnOnce(Palette) -> String) {
     if !QUIET.load(Ordering::Relaxed) {
         to_stderr(&(paint(palette(&io::stderr())) + "\n"));
@@ -83,7 +83,7 @@ pub fn error(text: impl Display) {
     to_stderr(&format!("{label} {}\n", printable(&text.to_string())));
 }
 
-/// Whether a write to stdout failed, other than for want of a reader.
+/// Whether a write to stdout failed for a reason other than a closed pipe.
 pub fn lost_a_result() -> bool {
     RESULT_LOST.load(Ordering::Relaxed)
 }
@@ -134,7 +134,7 @@ fn write_stderr(text: &str) {
     let _ = beside_live_view(|| io::stderr().write_all(text.as_bytes()));
 }
 
-/// Takes whole lines.
+/// A writer that escapes control characters. Write only whole lines to it.
 struct Printable(fn(&str));
 
 impl Write for Printable {

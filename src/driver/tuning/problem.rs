@@ -45,7 +45,7 @@ pub struct TuningSettings {
     pub builds_travel: bool,
     /// Configurations can be compiled without being run.
     pub probe_builds: bool,
-    /// In seconds. What timed out under a shorter limit gets another try.
+    /// In seconds. A trial that timed out under a shorter limit is retried.
     pub timeout: f64,
     pub compile_timeout: f64,
     /// `None` if the program is not a kernel.
