@@ -155,7 +155,8 @@ impl Supervisor {
 
     fn explain_death(&mut self, at: usize, exit: &ChildExit, has_answered: bool) -> Cause {
         let (is_kernel, preparing) = (self.keeps_devices(), self.runners[at].preparing);
-        let message = exit.describe(if is_kernel { "the worker" } else { "its supervisor" });
+        let message =
+            exit.describe(if is_kernel { "the worker" } else { "the process that started it" });
         let Some(state) = self.first_task(at).filter(|_| exit.exit.is_ok()) else {
             return Cause::Unable(message);
         };
