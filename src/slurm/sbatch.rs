@@ -81,11 +81,14 @@ pub fn submit(script: &str, options: &[String]) -> io::Result<Submission> {
     Ok(read_answer(&printed, client::newest_own_job))
 }
 
+/// Finds a job's name in one line of sbatch's output.
+type LineReader = fn(&str) -> Option<JobName<'_>>;
+
 /// Sites' wrappers and plug-ins print notices before and after the id, and some ignore
 /// `--parsable`. `choose` picks among several numbers that could be the id.
 fn read_answer(printed: &str, choose: impl Fn(&[&str]) -> Option<String>) -> Submission {
     let lines: Vec<_> = printed.lines().map(without_colours).collect();
-    let found = |read: fn(&str) -> Option<JobName<'_>>| -> Vec<_> {
+    let found = |read: LineReader| -> Vec<_> {
         lines.iter().enumerate().filter_map(|(at, line)| Some((at, read(line)?))).collect()
     };
     let candidates = Some(found(in_sentence)).filter(|found| !found.is_empty());

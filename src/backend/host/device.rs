@@ -2,9 +2,11 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::sys::mman::MapFlags;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -17,6 +19,9 @@ use crate::backend::request::Setup;
 use crate::backend::run::{Call, Comparison, Device, Fault, Purpose, Restore, differing_bytes};
 use crate::protocol::child::DeviceFacts;
 use crate::spec::{ArgumentData, BackendKind, ElementType, Fill, Tolerance};
+
+/// A kernel's time on its own outputs, over its time on restored ones, where only the caches differ.
+const CACHE_EFFECTS: Range<f64> = 0.6..1.5;
 
 pub struct HostDevice {
     loader: Loader,
@@ -44,6 +49,28 @@ impl HostDevice {
 fn map(bytes: usize, sharing: MapFlags) -> Result<Guarded, Fault> {
     Guarded::new(bytes, sharing)
         .map_err(|error| Fault::OutOfMemory(format!("cannot allocate {bytes} bytes: {error}")))
+}
+
+fn restore(restores: &[Restore<HostDevice>]) {
+    for Restore { from, to, bytes } in restores {
+        to.overwrite(bytes.start, &from.bytes()[bytes.clone()]);
+    }
+}
+
+/// Inverts about a thousand of the bytes that the kernel wrote. The positions are random, so that
+/// an element and a flag that guards it are seldom both changed.
+fn change_written_bytes(Restore { from, to, bytes }: &Restore<HostDevice>, random: &mut Pcg64Mcg) {
+    let length = (bytes.len() / 1024).max(256);
+    for start in bytes.clone().step_by(length) {
+        let part = start..bytes.end.min(start + length);
+        let (now, before) = (to.bytes(), from.bytes());
+        if now[part.clone()] != before[part.clone()] {
+            let middle = random.random_range(part.clone());
+            let mut positions = (middle..part.end).chain(part.start..middle);
+            let written = positions.find(|&at| now[at] != before[at]).map(|at| (at, !now[at]));
+            written.into_iter().for_each(|(at, inverted)| to.overwrite(at, &[inverted]));
+        }
+    }
 }
 
 impl Device for HostDevice {
@@ -131,6 +158,29 @@ impl Device for HostDevice {
         isolation::in_child(work)
     }
 
+    /// A kernel that only writes its outputs takes about as long on top of them as on fresh ones.
+    /// It also gives the same outputs again after bytes all over them have been changed. One that
+    /// adds to them, sorts them or skips what looks done fails one of the two tests.
+    fn only_writes(
+        &mut self,
+        call: &Call<Self>,
+        outputs: &[Restore<Self>],
+        limit: Duration,
+    ) -> bool {
+        let checksums = || Vec::from_iter(outputs.iter().map(|it| crc32fast::hash(it.to.bytes())));
+        isolation::probe(limit, || {
+            let mut launch = || self.launch(call, Purpose::First).unwrap_or(f64::NAN);
+            let expected = checksums();
+            restore(outputs);
+            let (fresh, again) = (launch(), launch());
+            let mut random = Pcg64Mcg::seed_from_u64(0);
+            outputs.iter().for_each(|output| change_written_bytes(output, &mut random));
+            CACHE_EFFECTS.contains(&(again / fresh))
+                && !launch().is_nan()
+                && checksums() == expected
+        })
+    }
+
     fn load(&mut self, artifact: &Artifact) -> Result<Library, Fault> {
         self.loader.load(artifact)
     }
@@ -159,9 +209,7 @@ impl Device for HostDevice {
     }
 
     fn launch(&mut self, call: &Call<Self>, _: Purpose) -> Result<f64, Fault> {
-        for Restore { from, to, bytes } in call.restores {
-            to.overwrite(bytes.start, &from.bytes()[bytes.clone()]);
-        }
+        restore(call.restores);
         let mut own_time = 0.0;
         call.program.float_mode.set();
         let start = Instant::now();

@@ -1,6 +1,7 @@
 //! What a back end provides for trials to run on it.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -161,6 +162,17 @@ pub trait Device {
         work: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         work()
+    }
+
+    /// Whether the call, which has just been launched, writes these `outputs` without reading
+    /// them. False where the device cannot find that out safely within `limit`.
+    fn only_writes(
+        &mut self,
+        _: &Call<Self>,
+        _outputs: &[Restore<Self>],
+        _limit: Duration,
+    ) -> bool {
+        false
     }
 
     fn load(&mut self, artifact: &Artifact) -> Result<Self::Program, Fault>;

@@ -132,3 +132,38 @@ fn a_sample_that_was_suspended_is_taken_again() {
     assert_eq!(samples(&tuning.results(), 0), [1.0]);
     resumer.join().unwrap();
 }
+
+/// The samples of a kernel whose time is 1 on freshly filled buffers, and 1.25 otherwise.
+fn times_with_large_buffers(body: &str) -> Vec<f64> {
+    let source = format!(
+        "enum {{ N = 1 << 21 }};
+         float k(float *out, int *done) {{
+             float time = out[N / 2] == 0 && out[N / 2 + 1] == 0 ? 1 : 1.25;
+             {body};
+             return time;
+         }}"
+    );
+    let spec = "kernel: {name: k, file: k.c, returns_time: true}\nparameters: {x: [0]}\niterations: 3\n\
+                arguments: [{type: f32, size: 2 ** 21}, {type: i32, size: 2 ** 21}]";
+    samples(&Tuning::new("k.c", &source, spec).results(), 0)
+}
+
+#[test]
+fn a_large_output_that_is_only_written_is_not_restored() {
+    let times = times_with_large_buffers("for (int i = 0; i < N; i++) out[i] = i");
+    assert_eq!(times, [1.25; 3]);
+}
+
+#[test]
+fn a_large_buffer_that_is_read_is_restored_whatever_the_kernel_does_with_it() {
+    for body in [
+        "for (int i = 0; i < N; i++) out[i] += i",
+        "for (int i = 0; i < N; i++) if (out[i] < i) out[i] = i",
+        "for (int i = 0; i < N; i++) if (done[i] != 1) out[i] = i, done[i] = 1",
+        "if (time > 1) time = 0.1; for (int i = 0; i < N; i++) out[i] = i",
+        "if (time > 1) __builtin_trap(); for (int i = 0; i < N; i++) out[i] = i",
+        "while (*(volatile float *)&time > 1) {} for (int i = 0; i < N; i++) out[i] = i",
+    ] {
+        assert_eq!(times_with_large_buffers(body), [1.0; 3], "{body}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Times a configuration whose outputs have been verified.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Candidate, Runner};
 use crate::backend::run::buffers::BufferIds;
@@ -11,6 +11,14 @@ use crate::backend::run::{Call, Device, Fault, Purpose, Restore, Sampler, Step};
 use crate::process::suspension;
 use crate::spec::Observer;
 use crate::task::{Effort, Measurement, Outcome};
+
+/// Restoring a range of this size changes what the caches hold, so the device is asked whether the
+/// kernel reads it at all.
+const COSTLY_BYTES: usize = 64 << 10;
+/// That takes three more launches. It is not done for a kernel that writes less than this in a
+/// second, for which restoring is cheaper.
+const NEGLIGIBLE_BYTES_PER_SECOND: f64 = 200e6;
+const PROBE_MARGIN: Duration = Duration::from_millis(500);
 
 /// What NVML adds to a measurement.
 pub struct Sensors {
@@ -59,6 +67,18 @@ impl<D: Device> Runner<D> {
             restores.extend((!bytes.is_empty()).then_some(Restore { from, to, bytes }));
         }
         let (program, plan) = (launched.loaded, &candidate.plan);
+        let is_costly = |restore: &mut Restore<D>| restore.bytes.len() >= COSTLY_BYTES;
+        let mut costly = Vec::from_iter(restores.extract_if(.., is_costly));
+        let first_launch = Duration::from_secs_f64(progress.seconds.measure);
+        let limit = (8 * first_launch + PROBE_MARGIN).min(self.setup.spec.measuring.timeout / 2);
+        let bytes: usize = costly.iter().map(|restore| restore.bytes.len()).sum();
+        let is_worth_a_launch =
+            bytes as f64 > first_launch.as_secs_f64() * NEGLIGIBLE_BYTES_PER_SECOND;
+        let call = Call { program, plan, buffers: &buffers, restores: &restores };
+        if !(is_worth_a_launch && self.device.only_writes(&call, &costly, limit)) {
+            restores.append(&mut costly);
+        }
+        progress.launch_returned();
         let call = Call { program, plan, buffers: &buffers, restores: &restores };
 
         let mut sampler = Sampler::new(self.setup.spec.measuring.iterations, effort);
