@@ -11,7 +11,8 @@ use super::{Exit, Options, bad_input, output, tune};
 use crate::report::text;
 use crate::search;
 use crate::space::Space;
-use crate::spec::{self, Config, Direction, EvalError, Point, SpaceSpec, Spec};
+use crate::spec::{self, Direction, EvalError, Point, SpaceSpec, Spec};
+use crate::task::Config;
 
 /// How many configurations the expressions are evaluated for, over all sizes.
 const SAMPLE: usize = 1000;

@@ -47,7 +47,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
             store: None,
             history: None,
         };
-        let end = session.perform(plan, options.time_limit.map(|t| t.as_secs_f64()))?;
+        let end = session.run(plan, options.time_limit.map(|t| t.as_secs_f64()))?;
         Ok(session::exit(&end, end.tally.outcomes.contains_key(&Outcome::Ok)))
     })
 }

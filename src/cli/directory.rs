@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use super::Cli;
 use crate::dependency::{is_at, locate};
 use crate::journal::{self, Location, Start};
-use crate::spec::Digest;
+use crate::task::Digest;
 
 /// A file in a default directory that says which spec or job file the directory belongs to.
 const ORIGIN: &str = ".origin";

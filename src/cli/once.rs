@@ -13,7 +13,8 @@ use crate::driver::{Stage, Tuning, TuningSettings, Workload};
 use crate::expr::{self, Value};
 use crate::journal;
 use crate::space::Space;
-use crate::spec::{Config, SpaceSpec, Spec, StrategySpec};
+use crate::spec::{SpaceSpec, Spec, StrategySpec};
+use crate::task::Config;
 
 /// A key in a journal's inputs that shows that `once` wrote the journal.
 const MARK: &str = "once";
@@ -57,7 +58,7 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
             workload: Workload::Tuning { spec: checked_spec.spec, stage: Stage::Measure },
             history: None,
         };
-        let end = session.perform(plan, None)?;
+        let end = session.run(plan, None)?;
         Ok(session::exit(&end, end.tally.best.is_some()))
     })
 }

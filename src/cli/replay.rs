@@ -19,8 +19,8 @@ use crate::recording::{self, Recording};
 use crate::search;
 use crate::simulation::{Replay, Simulation};
 use crate::space::Space;
-use crate::spec::{self, BackendKind, Config, Digest, Direction, SpaceSpec, StrategySpec};
-use crate::task::{Capacity, DeviceClass, Sharing, SlotInfo, Target};
+use crate::spec::{self, BackendKind, Direction, SpaceSpec, StrategySpec};
+use crate::task::{Capacity, Config, DeviceClass, Digest, Sharing, SlotInfo, Target};
 
 const MOST_SLOTS: u32 = 65_536;
 

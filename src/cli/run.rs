@@ -16,8 +16,7 @@ use crate::journal::Subject;
 use crate::launch;
 use crate::protocol::LogStream;
 use crate::spec::jobs::{self, Demand, JobList, JobSpec, Limit};
-use crate::spec::{Background, CommandLine, Digest};
-use crate::task::{GpuNeed, Outcome};
+use crate::task::{Background, CommandLine, Digest, GpuNeed, Outcome};
 
 /// Run many jobs over all the slots of an allocation
 #[derive(Debug, clap::Args)]
@@ -101,7 +100,7 @@ fn lead(session: RunSession<'_>, options: &Options, args: &Args) -> anyhow::Resu
     let workload = Workload::Batch(BatchKind { directory, output, marker: marker_name, gpu_need });
     let plan =
         RunPlan { task_source: Box::new(batch), workload, start, store: Some(store), history };
-    let end = session.perform(plan, options.time_limit.map(|limit| limit.as_secs_f64()))?;
+    let end = session.run(plan, options.time_limit.map(|limit| limit.as_secs_f64()))?;
     Ok(session::exit(&end, end.tally.outcomes.keys().all(|&outcome| outcome == Outcome::Ok)))
 }
 

@@ -141,7 +141,7 @@ impl RunSession<'_> {
         is_awaited.then_some(self.options.connect_timeout)
     }
 
-    pub fn perform(mut self, plan: RunPlan, time_limit: Option<f64>) -> anyhow::Result<End> {
+    pub fn run(mut self, plan: RunPlan, time_limit: Option<f64>) -> anyhow::Result<End> {
         let RunPlan { task_source, workload, mut start, mut store, history } = plan;
         let inbox = Inbox::open().context("cannot listen for signals")?;
         let directory = store.as_ref().map(|store| store.directory.clone());
@@ -158,7 +158,7 @@ impl RunSession<'_> {
         let mut scheduler = Scheduler::new(task_source, policy).with_workload(&workload, run_setup);
         let hub = self.lead.open(inbox.for_links()).map_err(launch_error)?;
         self.lead.remarks().into_iter().for_each(output::remark);
-        let shell = EventLoop {
+        let event_loop = EventLoop {
             began: self.began,
             hub: &hub,
             journal: store.as_mut().map(|store| &mut store.journal),
@@ -166,7 +166,7 @@ impl RunSession<'_> {
             data_files: &data_files,
             watch: &mut |record| watcher.see(record),
         };
-        let end = shell.run(&mut scheduler, inbox);
+        let end = event_loop.run(&mut scheduler, inbox);
 
         if let Some(Err(error)) = history.map(|history| history.add(scheduler.timings())) {
             tracing::debug!("cannot keep the timings: {error}");

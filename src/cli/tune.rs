@@ -15,9 +15,8 @@ use crate::gpu::Division;
 use crate::journal::{self, ParameterValues, SizeEntry, Start, Subject, TuningSubject};
 use crate::search::{self, Prior};
 use crate::space::Space;
-use crate::spec::{
-    self, BackendKind, CacheState, Digest, Hardware, Objective, Parameter, Point, Spec,
-};
+use crate::spec::{self, BackendKind, CacheState, Hardware, Objective, Parameter, Point, Spec};
+use crate::task::Digest;
 use crate::{expr, recording};
 
 /// Tune a kernel or a program, alone, under srun or in an sbatch script
@@ -74,7 +73,7 @@ fn lead(mut session: RunSession<'_>, options: &Options, path: &Path) -> anyhow::
     let workload = Workload::Tuning { spec, stage: Stage::Measure };
     let plan =
         RunPlan { task_source: Box::new(tuning), workload, start, store: Some(store), history };
-    let end = session.perform(plan, time_limit)?;
+    let end = session.run(plan, time_limit)?;
     Ok(session::exit(&end, end.tally.best.is_some()))
 }
 

@@ -13,7 +13,8 @@ use super::find::{Finder, Observer, is_compiler};
 use super::history::EVERY_TASK;
 use super::{Dependency, History, Role};
 use crate::space::Space;
-use crate::spec::{CommandLine, Config, Point, Spec};
+use crate::spec::{Point, Spec};
+use crate::task::{CommandLine, Config};
 
 /// How many configurations are examined, and for how many builds the outputs are compared.
 const MOST_SAMPLES: usize = 8192;

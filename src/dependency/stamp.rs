@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::is_system;
 use crate::journal::{FILE_NAME, Stamp};
-use crate::spec::Digest;
+use crate::task::Digest;
 
 /// A larger file is identified by its size and modification time.
 const LARGEST_READ: u64 = 256 << 20;

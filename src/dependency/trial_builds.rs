@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::find::{SOURCES, has_extension};
 use super::{Dependency, Role, stamp};
 use crate::process::deadline;
-use crate::spec::{CommandLine, Digest};
+use crate::task::{CommandLine, Digest};
 
 const MOST_FILES: usize = 100_000;
 

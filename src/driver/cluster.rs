@@ -46,7 +46,7 @@ pub enum AgentStatus {
 pub struct AgentState {
     pub hello: Hello,
     pub link: Option<LinkId>,
-    pub presence: AgentStatus,
+    pub status: AgentStatus,
     pub capacity: Capacity,
     /// How many of its slots `--parallel` lets it use.
     pub allowed: u32,
@@ -55,7 +55,7 @@ pub struct AgentState {
     /// Slots that get no tasks while their device is suspected of causing failures.
     pub paused: BTreeSet<u32>,
     /// Outliers: slots that work, but whose times differ from other devices of the same model.
-    pub doubted: BTreeSet<u32>,
+    pub outliers: BTreeSet<u32>,
     pub pools: Vec<PoolId>,
     pub leases: BTreeSet<TaskId>,
     /// How many of its leased tasks are suspected of killing agents.
@@ -66,7 +66,7 @@ pub struct AgentState {
 #[derive(Debug)]
 pub struct Pool {
     pub agent: AgentId,
-    pub lane: PoolKind,
+    pub kind: PoolKind,
     /// Its usable slots.
     pub slots: Vec<u32>,
     pub gpus: u32,
@@ -129,7 +129,7 @@ pub struct Location<'a> {
 
 #[derive(Debug)]
 pub struct Cluster {
-    members: Vec<AgentState>,
+    agents: Vec<AgentState>,
     pools: Vec<Pool>,
     classes: Vec<Class>,
     by_instance: BTreeMap<u64, AgentId>,
@@ -144,7 +144,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(awaits_gpus: bool, requires_gpus: bool) -> Self {
         Self {
-            members: Vec::new(),
+            agents: Vec::new(),
             pools: Vec::new(),
             classes: Vec::new(),
             by_instance: BTreeMap::new(),
@@ -154,16 +154,16 @@ impl Cluster {
         }
     }
 
-    pub fn member(&self, agent: AgentId) -> &AgentState {
-        &self.members[agent.0 as usize]
+    pub fn agent(&self, agent: AgentId) -> &AgentState {
+        &self.agents[agent.0 as usize]
     }
 
-    pub fn member_mut(&mut self, agent: AgentId) -> &mut AgentState {
-        &mut self.members[agent.0 as usize]
+    pub fn agent_mut(&mut self, agent: AgentId) -> &mut AgentState {
+        &mut self.agents[agent.0 as usize]
     }
 
-    pub fn members(&self) -> impl Iterator<Item = (AgentId, &AgentState)> {
-        (0..).map(AgentId).zip(&self.members)
+    pub fn agents(&self) -> impl Iterator<Item = (AgentId, &AgentState)> {
+        (0..).map(AgentId).zip(&self.agents)
     }
 
     pub fn pool(&self, pool: PoolId) -> &Pool {
@@ -197,17 +197,17 @@ impl Cluster {
     }
 
     pub fn add_agent(&mut self, hello: Hello) -> AgentId {
-        let agent = AgentId(self.members.len() as u32);
+        let agent = AgentId(self.agents.len() as u32);
         self.by_instance.insert(hello.instance, agent);
-        self.members.push(AgentState {
+        self.agents.push(AgentState {
             hello,
             link: None,
-            presence: AgentStatus::Preparing,
+            status: AgentStatus::Preparing,
             capacity: Capacity { slots: Vec::new(), compilers: 0, cores: 0, software: Vec::new() },
             allowed: 0,
             retired: BTreeSet::new(),
             paused: BTreeSet::new(),
-            doubted: BTreeSet::new(),
+            outliers: BTreeSet::new(),
             pools: Vec::new(),
             leases: BTreeSet::new(),
             suspects: 0,
@@ -218,16 +218,16 @@ impl Cluster {
 
     /// Marks an agent as working. Its pools are empty until `refresh`.
     pub fn set_capacity(&mut self, agent: AgentId, capacity: Capacity) {
-        let mut lanes: BTreeSet<PoolKind> =
+        let mut kinds: BTreeSet<PoolKind> =
             capacity.slots.iter().map(|slot| PoolKind::Slots(self.class_of(slot))).collect();
-        lanes.extend([PoolKind::Cores, PoolKind::Compilers]);
-        for lane in lanes {
-            if self.pool_of(agent, lane).is_none() {
+        kinds.extend([PoolKind::Cores, PoolKind::Compilers]);
+        for kind in kinds {
+            if self.pool_of(agent, kind).is_none() {
                 let pool = PoolId(self.pools.len());
-                self.member_mut(agent).pools.push(pool);
+                self.agent_mut(agent).pools.push(pool);
                 self.pools.push(Pool {
                     agent,
-                    lane,
+                    kind,
                     slots: Vec::new(),
                     gpus: 0,
                     places: 0,
@@ -238,9 +238,9 @@ impl Cluster {
                 });
             }
         }
-        let member = self.member_mut(agent);
-        member.capacity = capacity;
-        member.presence = AgentStatus::Working;
+        let state = self.agent_mut(agent);
+        state.capacity = capacity;
+        state.status = AgentStatus::Working;
     }
 
     fn class_of(&mut self, slot: &SlotInfo) -> ClassId {
@@ -259,8 +259,8 @@ impl Cluster {
         }))
     }
 
-    pub fn pool_of(&self, agent: AgentId, lane: PoolKind) -> Option<PoolId> {
-        self.member(agent).pools.iter().copied().find(|&pool| self.pool(pool).lane == lane)
+    pub fn pool_of(&self, agent: AgentId, kind: PoolKind) -> Option<PoolId> {
+        self.agent(agent).pools.iter().copied().find(|&pool| self.pool(pool).kind == kind)
     }
 
     /// Recomputes every pool's size and every class's totals from the agents' states.
@@ -271,18 +271,18 @@ impl Cluster {
             class.pools.clear();
         }
         for (id, pool) in self.pools.iter_mut().enumerate() {
-            let member = &self.members[pool.agent.0 as usize];
-            let capacity = &member.capacity;
-            let usable: Vec<(u32, &SlotInfo)> = member.usable_slots().collect();
-            pool.places = match pool.lane {
-                _ if member.presence != AgentStatus::Working => 0,
+            let state = &self.agents[pool.agent.0 as usize];
+            let capacity = &state.capacity;
+            let usable: Vec<(u32, &SlotInfo)> = state.usable_slots().collect();
+            pool.places = match pool.kind {
+                _ if state.status != AgentStatus::Working => 0,
                 PoolKind::Slots(class) => {
                     let class = &mut self.classes[class.0];
                     let own = usable.iter().filter(|(_, slot)| slot.class == class.class);
                     pool.slots = own.map(|(at, _)| *at).collect();
                     let places = pool.slots.len() as u32;
                     let devices: BTreeSet<DeviceId> =
-                        pool.slots.iter().filter_map(|&at| member.device(pool.agent, at)).collect();
+                        pool.slots.iter().filter_map(|&at| state.device(pool.agent, at)).collect();
                     pool.gpus = if class.is_gpu { devices.len() as u32 } else { 0 };
                     pool.compilers = capacity
                         .compilers
@@ -295,47 +295,47 @@ impl Cluster {
                     places
                 }
                 PoolKind::Cores if capacity.slots.iter().all(|slot| slot.gpu.is_none()) => 0,
-                PoolKind::Cores if is_limited => capacity.cores.min(member.allowed),
+                PoolKind::Cores if is_limited => capacity.cores.min(state.allowed),
                 PoolKind::Cores => capacity.cores.max(1),
                 PoolKind::Compilers => capacity.compilers,
             };
         }
     }
 
-    pub fn place(&self, pool: PoolId, slot: Option<u32>) -> Location<'_> {
+    pub fn location(&self, pool: PoolId, slot: Option<u32>) -> Location<'_> {
         let pool = self.pool(pool);
-        let member = self.member(pool.agent);
-        let info = slot.and_then(|slot| member.capacity.slots.get(slot as usize));
-        let class = match pool.lane {
+        let state = self.agent(pool.agent);
+        let info = slot.and_then(|slot| state.capacity.slots.get(slot as usize));
+        let class = match pool.kind {
             PoolKind::Slots(class) => &self.class(class).class,
             PoolKind::Cores | PoolKind::Compilers => &self.slotless,
         };
         Location {
             agent: pool.agent,
-            node: &member.hello.node,
+            node: &state.hello.node,
             gpu: info.and_then(|info| info.gpu.as_deref()),
             class,
-            device: slot.and_then(|slot| member.device(pool.agent, slot)),
+            device: slot.and_then(|slot| state.device(pool.agent, slot)),
         }
     }
 
     pub fn pool_with(&self, device: DeviceId) -> Option<PoolId> {
-        let member = self.member(device.agent);
-        let class = &member.capacity.slots.get(device.slot as usize)?.class;
+        let state = self.agent(device.agent);
+        let class = &state.capacity.slots.get(device.slot as usize)?.class;
         let (class, _) = self.classes().find(|(_, known)| known.class == *class)?;
         self.pool_of(device.agent, PoolKind::Slots(class))
     }
 
     pub fn slots_of(&self, device: DeviceId) -> Vec<u32> {
-        let member = self.member(device.agent);
-        let slots = 0..member.capacity.slots.len() as u32;
-        slots.filter(|&slot| member.device(device.agent, slot) == Some(device)).collect()
+        let state = self.agent(device.agent);
+        let slots = 0..state.capacity.slots.len() as u32;
+        slots.filter(|&slot| state.device(device.agent, slot) == Some(device)).collect()
     }
 
     pub fn describe(&self, device: DeviceId) -> String {
-        let member = self.member(device.agent);
-        let slot = member.capacity.slots.get(device.slot as usize);
-        device_name(&member.hello.node, slot.and_then(|slot| slot.gpu.as_deref()))
+        let state = self.agent(device.agent);
+        let slot = state.capacity.slots.get(device.slot as usize);
+        device_name(&state.hello.node, slot.and_then(|slot| slot.gpu.as_deref()))
     }
 }
 

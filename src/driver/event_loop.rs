@@ -18,7 +18,7 @@ use crate::backend::build::ReportedFiles;
 use crate::journal::{End, Ending, Journal, Record};
 use crate::protocol::{Hub, LinkEvent, LinkId, ToAgent, ToDriver};
 use crate::slurm::Signals;
-use crate::spec::DataFile;
+use crate::task::DataFile;
 
 const FILE_PART_BYTES: u64 = 1 << 20;
 /// The most queued events that are handled before messages are sent to the agents.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Parameters;
-use crate::spec::Digest;
+use crate::task::Digest;
 
 const VERSION: u32 = 1;
 pub const MOST_TIMINGS: usize = 2048;

@@ -54,7 +54,7 @@ impl Precompile {
         }
     }
 
-    fn new_order(&mut self) -> Option<PendingTask> {
+    fn new_task(&mut self) -> Option<PendingTask> {
         loop {
             let (size, search) = self.searches.front_mut()?;
             let Some(config) = search.ask() else {
@@ -84,35 +84,35 @@ impl Precompile {
 }
 
 impl TaskSource for Precompile {
-    fn cluster_changed(&mut self, _cluster: &Cluster, _ledger: &mut Recorder) {}
+    fn cluster_changed(&mut self, _cluster: &Cluster, _recorder: &mut Recorder) {}
 
-    fn uses(&self, lane: PoolKind) -> bool {
-        lane == PoolKind::Compilers
+    fn uses(&self, kind: PoolKind) -> bool {
+        kind == PoolKind::Compilers
     }
 
-    fn next(&mut self, opening: &FreeResources<'_>, _cluster: &Cluster) -> Offer {
+    fn next(&mut self, free: &FreeResources<'_>, _cluster: &Cluster) -> Offer {
         if self.is_stopping {
             return Offer::Nothing;
         }
-        let Some(order) = self.returned.take(opening, |_| true).or_else(|| self.new_order()) else {
+        let Some(task) = self.returned.take(free, |_| true).or_else(|| self.new_task()) else {
             return if self.returned.is_empty() { Offer::Nothing } else { Offer::NotHere };
         };
         self.in_flight += 1;
-        Offer::PendingTask(order)
+        Offer::PendingTask(task)
     }
 
     fn finished(
         &mut self,
-        order: &PendingTask,
+        task: &PendingTask,
         report: Report,
-        place: &Location<'_>,
+        location: &Location<'_>,
         recorder: &mut Recorder,
     ) -> bool {
         self.in_flight -= 1;
         self.finished += 1;
         self.spent = self.spent + Cost::of(&report.timeline);
-        let mut entry = recorder.entry(order, report, place);
-        if let Work::Build { trial, .. } = &order.work {
+        let mut entry = recorder.entry(task, report, location);
+        if let Work::Build { trial, .. } = &task.work {
             entry.parameters = recorder::parameters(trial.config.values(&self.parameters));
         }
         if entry.outcome != Outcome::Ok && !std::mem::replace(&mut self.has_failed, true) {
@@ -132,21 +132,21 @@ impl TaskSource for Precompile {
         true
     }
 
-    fn put_back(&mut self, order: PendingTask) {
+    fn put_back(&mut self, task: PendingTask) {
         self.in_flight -= 1;
-        self.returned.push(order);
+        self.returned.push(task);
     }
 
-    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder) {
+    fn reopen(&mut self, task: PendingTask, failure: Outcome, recorder: &mut Recorder) {
         recorder.uncount(failure);
-        self.returned.push(order);
+        self.returned.push(task);
     }
 
     fn wrap_up(&mut self, _urgency: Urgency) {
         self.is_stopping = true;
     }
 
-    fn give_up(&mut self, _ledger: &mut Recorder) -> Option<String> {
+    fn give_up(&mut self, _recorder: &mut Recorder) -> Option<String> {
         Some("no compiler is left".into())
     }
 
@@ -157,7 +157,7 @@ impl TaskSource for Precompile {
         }
     }
 
-    fn conclude(&mut self, _ledger: &mut Recorder) -> bool {
+    fn conclude(&mut self, _recorder: &mut Recorder) -> bool {
         self.has_work()
     }
 

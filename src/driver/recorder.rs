@@ -29,7 +29,7 @@ impl Recorder {
     }
 
     /// Makes an entry from a report and its location. The task source adds the parameters or job.
-    pub fn entry(&self, order: &PendingTask, report: Report, place: &Location<'_>) -> Entry {
+    pub fn entry(&self, task: &PendingTask, report: Report, location: &Location<'_>) -> Entry {
         let measurement = report.measurement;
         let finite = |(_, value): &(String, f64)| value.is_finite();
         Entry {
@@ -52,16 +52,16 @@ impl Recorder {
             verification: None,
             output_id: None,
             temporary: false,
-            agent: place.agent.0,
-            node: place.node.to_owned(),
-            gpu: place.gpu.map(str::to_owned),
+            agent: location.agent.0,
+            node: location.node.to_owned(),
+            gpu: location.gpu.map(str::to_owned),
             cores: None,
-            class: place.class.clone(),
-            sharing: (report.timeline.run.is_some() && report.sharing != place.class.sharing)
+            class: location.class.clone(),
+            sharing: (report.timeline.run.is_some() && report.sharing != location.class.sharing)
                 .then_some(report.sharing),
             timeline: report.timeline,
             other_slots: report.other_slots,
-            predicted: order.predicted,
+            predicted: task.predicted,
         }
     }
 

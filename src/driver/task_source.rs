@@ -16,13 +16,13 @@ pub const DEADLY_TRIES: usize = 3;
 #[derive(Debug)]
 pub struct PinnedTask {
     pub device: DeviceId,
-    pub order: PendingTask,
+    pub task: PendingTask,
 }
 
 /// Room for one more task in a pool.
 #[derive(Debug, Clone, Copy)]
 pub struct FreeResources<'a> {
-    pub lane: PoolKind,
+    pub kind: PoolKind,
     /// `None` for pools of cores and compilers, even if they build for a class of slots.
     pub target: Option<&'a Target>,
     /// The pool's usable GPUs, and its slots per GPU.
@@ -75,35 +75,35 @@ pub trait TaskSource {
     fn cluster_changed(&mut self, cluster: &Cluster, recorder: &mut Recorder);
 
     /// Whether it can ever have a task for this kind of pool. If not, `next` is not called for it.
-    fn uses(&self, lane: PoolKind) -> bool;
+    fn uses(&self, kind: PoolKind) -> bool;
 
-    fn next(&mut self, opening: &FreeResources<'_>, cluster: &Cluster) -> Offer;
+    fn next(&mut self, free: &FreeResources<'_>, cluster: &Cluster) -> Offer;
 
     /// Returns the tasks that are due on particular devices. They do not wait for free resources.
-    fn pinned_tasks(&mut self, _cluster: &Cluster, _ledger: &mut Recorder) -> Vec<PinnedTask> {
+    fn pinned_tasks(&mut self, _cluster: &Cluster, _recorder: &mut Recorder) -> Vec<PinnedTask> {
         Vec::new()
     }
 
     /// The devices that became outliers (true) or stopped being outliers (false) since the last
     /// call.
-    fn take_doubts(&mut self) -> Vec<(DeviceId, bool)> {
+    fn take_outlier_changes(&mut self) -> Vec<(DeviceId, bool)> {
         Vec::new()
     }
 
     /// Records a report. Returns whether it is the task's final result, with no retry to come.
     fn finished(
         &mut self,
-        order: &PendingTask,
+        task: &PendingTask,
         report: Report,
-        place: &Location<'_>,
+        location: &Location<'_>,
         recorder: &mut Recorder,
     ) -> bool;
 
     /// Takes back a task that did not run.
-    fn put_back(&mut self, order: PendingTask);
+    fn put_back(&mut self, task: PendingTask);
 
     /// Queues a failed task again, because its device may have caused the failure.
-    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder);
+    fn reopen(&mut self, task: PendingTask, failure: Outcome, recorder: &mut Recorder);
 
     fn wrap_up(&mut self, urgency: Urgency);
 
@@ -145,17 +145,16 @@ pub trait TaskSource {
 pub struct Returned(VecDeque<PendingTask>);
 
 impl Returned {
-    pub fn push(&mut self, order: PendingTask) {
-        self.0.push_back(order);
+    pub fn push(&mut self, task: PendingTask) {
+        self.0.push_back(task);
     }
 
     pub fn take(
         &mut self,
-        opening: &FreeResources<'_>,
+        free: &FreeResources<'_>,
         fits: impl Fn(&PendingTask) -> bool,
     ) -> Option<PendingTask> {
-        let allowed =
-            |order: &PendingTask| (opening.takes_suspects || !order.suspect) && fits(order);
+        let allowed = |task: &PendingTask| (free.takes_suspects || !task.suspect) && fits(task);
         self.0.remove(self.0.iter().position(allowed)?)
     }
 

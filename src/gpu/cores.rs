@@ -60,7 +60,7 @@ pub fn core_list(cores: &[usize]) -> String {
 
 /// Gives each GPU an equal share of the cores, preferring those on its socket. If there are fewer
 /// cores than GPUs, each GPU gets all the cores on its socket.
-pub fn deal(cores: &[usize], near: &[&[usize]]) -> Vec<Vec<usize>> {
+pub fn divide(cores: &[usize], near: &[&[usize]]) -> Vec<Vec<usize>> {
     if cores.len() < near.len() {
         let close = |near: &&[usize]| {
             let close: Vec<_> = cores.iter().copied().filter(|core| near.contains(core)).collect();
@@ -106,20 +106,20 @@ mod tests {
     #[test]
     fn each_gpu_gets_the_cores_of_its_socket() {
         let (first, second): (&[usize], &[usize]) = (&[0, 1, 2, 3], &[4, 5, 6, 7]);
-        let parts = deal(&[0, 1, 2, 3, 4, 5, 6, 7], &[second, second, first, first]);
+        let parts = divide(&[0, 1, 2, 3, 4, 5, 6, 7], &[second, second, first, first]);
         assert_eq!(parts, [[4, 5], [6, 7], [0, 1], [2, 3]]);
     }
 
     #[test]
     fn far_cores_are_used_when_the_near_ones_run_out() {
         let near: &[usize] = &[2, 3];
-        assert_eq!(deal(&[0, 1, 2, 3], &[near, near]), [[2, 3], [0, 1]]);
-        assert_eq!(deal(&[0, 1, 2], &[&[], &[]]), [vec![0, 1], vec![2]]);
+        assert_eq!(divide(&[0, 1, 2, 3], &[near, near]), [[2, 3], [0, 1]]);
+        assert_eq!(divide(&[0, 1, 2], &[&[], &[]]), [vec![0, 1], vec![2]]);
     }
 
     #[test]
     fn too_few_cores_are_shared() {
-        assert_eq!(deal(&[0, 4], &[&[0], &[4], &[9]]), [vec![0], vec![4], vec![0, 4]]);
+        assert_eq!(divide(&[0, 4], &[&[0], &[4], &[9]]), [vec![0], vec![4], vec![0, 4]]);
         assert_eq!(split(&[1, 2], 3), [[1, 2]; 3]);
     }
 }

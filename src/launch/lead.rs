@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use super::connect_info::{self, ConnectInfo};
-use super::member::Call;
+use super::rank::Call;
 use super::{LaunchError, Settings, host_name};
 use crate::protocol::{Hub, Key, LinkEvent};
 use crate::slurm::rendezvous::{AllCame, Publication};
@@ -20,7 +20,7 @@ const CLEAN_UP_LIMIT: Duration = Duration::from_secs(60);
 /// Publishes the address at once, so that the other ranks connect while the spec loads. If this is
 /// dropped before `open`, they find the port closed and exit.
 pub struct Lead {
-    place: SlurmContext,
+    context: SlurmContext,
     key: Key,
     lease: Duration,
     listener: Option<TcpListener>,
@@ -36,8 +36,8 @@ struct LocalAgent {
 }
 
 impl Lead {
-    pub(super) fn new(place: SlurmContext, settings: &Settings) -> Result<Self, LaunchError> {
-        let peers = place.job().zip(place.step()).filter(|(_, step)| step.tasks > 1);
+    pub(super) fn new(context: SlurmContext, settings: &Settings) -> Result<Self, LaunchError> {
+        let peers = context.job().zip(context.step()).filter(|(_, step)| step.tasks > 1);
         let other_nodes =
             peers.is_some_and(|(_, step)| step.local_ranks.len() < step.tasks as usize);
         let listener = match &settings.listen {
@@ -72,15 +72,15 @@ impl Lead {
         let works_here = settings.listen.is_none() || settings.local_agent || peers.is_some();
         let local = works_here.then(|| {
             LocalAgent::prepare(
-                Call::within_step(&connect_info, &key, &place, settings),
-                place.clone(),
+                Call::within_step(&connect_info, &key, &context, settings),
+                context.clone(),
             )
         });
-        if matches!(&place, SlurmContext::Job(_)) && works_here {
+        if matches!(&context, SlurmContext::Job(_)) && works_here {
             remarks.push("srun is not on the PATH, so only this machine is used".into());
         }
         Ok(Self {
-            place,
+            context,
             key,
             lease: settings.lease,
             listener: Some(listener),
@@ -123,13 +123,13 @@ impl Lead {
 
     /// Empty if all agents are started separately, with `agent --connect`.
     pub fn expected_ranks(&self) -> Vec<u32> {
-        let tasks = self.place.step().map_or(1, |step| step.tasks);
+        let tasks = self.context.step().map_or(1, |step| step.tasks);
         if self.local.is_some() { (0..tasks).collect() } else { Vec::new() }
     }
 
     /// One agent per node. More connect only if Slurm confines each task to its own GPUs.
     pub fn expected_agents(&self) -> usize {
-        match (&self.local, &self.place) {
+        match (&self.local, &self.context) {
             (None, _) => 0,
             (Some(_), SlurmContext::Step(job, _)) => job.nodes.len().max(1),
             (Some(_), _) => 1,
@@ -138,21 +138,21 @@ impl Lead {
 
     /// When Slurm will end the job. This may ask the controller.
     pub fn end_time(&self) -> Option<SystemTime> {
-        slurm::end_time(self.place.job()?)
+        slurm::end_time(self.context.job()?)
     }
 
     pub fn slurm_job(&self) -> Option<String> {
-        self.place.job().map(|job| job.id.to_string())
+        self.context.job().map(|job| job.id.to_string())
     }
 
     /// Whether Slurm requeued the job.
     pub fn is_restart(&self) -> bool {
-        self.place.job().is_some_and(|job| job.restarts > 0)
+        self.context.job().is_some_and(|job| job.restarts > 0)
     }
 
     /// The job array index, which gives each element its own default run directory.
     pub fn run_suffix(&self) -> Option<String> {
-        Some(self.place.job()?.array_element?.to_string())
+        Some(self.context.job()?.array_element?.to_string())
     }
 
     pub fn remarks(&self) -> Vec<String> {
@@ -175,12 +175,12 @@ impl Drop for Lead {
 
 impl LocalAgent {
     /// Contacts the node's other ranks at once, because they wait only briefly.
-    fn prepare(call: Call, place: SlurmContext) -> Result<Self, LaunchError> {
+    fn prepare(call: Call, context: SlurmContext) -> Result<Self, LaunchError> {
         let (start, started) = mpsc::channel();
         let (end, ended) = mpsc::channel();
         let thread = thread::Builder::new().name("agent".into()).spawn(move || {
-            let outcome = call.local_ranks(&place).and_then(|local_ranks| match started.recv() {
-                Ok(()) => call.answer(&place, local_ranks).map(drop),
+            let outcome = call.local_ranks(&context).and_then(|local_ranks| match started.recv() {
+                Ok(()) => call.answer(&context, local_ranks).map(drop),
                 Err(_) => Ok(()),
             });
             if let Err(error) = outcome {

@@ -33,16 +33,16 @@ pub struct LocalRanks {
     pub all_came: bool,
     /// Sockets that close when other ranks exit. A rank without an agent waits for them all.
     awaited: Vec<UnixStream>,
-    _bystanders: Vec<UnixStream>,
+    _waiting_ranks: Vec<UnixStream>,
 }
 
 impl LocalRanks {
     /// Also sets the calling thread's affinity, which children inherit, to all its agent's cores.
-    pub fn gather(place: &SlurmContext, key: &Key) -> io::Result<Self> {
-        let mut share = super::share(place);
-        let Some(step) = place.step().filter(|step| step.local_ranks.len() > 1) else {
-            let resources = Some((vec![place.step().map_or(0, |step| step.rank)], share));
-            return Ok(Self { resources, all_came: true, awaited: vec![], _bystanders: vec![] });
+    pub fn gather(context: &SlurmContext, key: &Key) -> io::Result<Self> {
+        let mut share = super::share(context);
+        let Some(step) = context.step().filter(|step| step.local_ranks.len() > 1) else {
+            let resources = Some((vec![context.step().map_or(0, |step| step.rank)], share));
+            return Ok(Self { resources, all_came: true, awaited: vec![], _waiting_ranks: vec![] });
         };
         let offer = RankResources {
             rank: step.rank,
@@ -51,10 +51,11 @@ impl LocalRanks {
             cores: share.cores.clone(),
             core_count: share.core_count,
         };
-        let purpose = format!("ktune-slurm muster {} {:?}", step.name, step.local_ranks.first());
+        let purpose =
+            format!("ktune-slurm local ranks {} {:?}", step.name, step.local_ranks.first());
         let address = SocketAddr::from_abstract_name(key.derive_name(&purpose))?;
         let gpus = std::env::var("SLURM_GPUS_ON_NODE").ok().and_then(|count| count.parse().ok());
-        let holding = Holding { cpus: place.job().and_then(|job| job.cpus_on_node), gpus };
+        let holding = Holding { cpus: context.job().and_then(|job| job.cpus_on_node), gpus };
         let (resources, mut local_ranks) = match UnixListener::bind_addr(&address) {
             Ok(listener) => host(listener, offer, step, holding)?,
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => visit(&address, &offer)?,
@@ -104,22 +105,22 @@ fn host(
     })?;
     let deadline = Instant::now() + PATIENCE;
     let next = || arrivals.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
-    let guests: Vec<_> = std::iter::from_fn(next).take(step.local_ranks.len() - 1).collect();
+    let others: Vec<_> = std::iter::from_fn(next).take(step.local_ranks.len() - 1).collect();
     drop(arrivals);
 
-    let offers: Vec<_> = guests.iter().map(|(offer, _)| offer.clone()).chain([own]).collect();
-    let resources_by_rank = resources::deal(&offers, holding);
-    let seat_of =
+    let offers: Vec<_> = others.iter().map(|(offer, _)| offer.clone()).chain([own]).collect();
+    let resources_by_rank = resources::divide(&offers, holding);
+    let resources_of =
         |rank| resources_by_rank.iter().find(|resources| resources.ranks.first() == Some(&rank));
-    let (mut awaited, mut bystanders) = (Vec::new(), Vec::new());
-    for (offer, stream) in guests {
-        let resources = seat_of(offer.rank);
+    let (mut awaited, mut waiting) = (Vec::new(), Vec::new());
+    for (offer, stream) in others {
+        let resources = resources_of(offer.rank);
         let _ = write(&stream, &resources);
-        if resources.is_some() { &mut awaited } else { &mut bystanders }.push(stream);
+        if resources.is_some() { &mut awaited } else { &mut waiting }.push(stream);
     }
     let all_came = offers.len() == step.local_ranks.len();
-    let local_ranks = LocalRanks { resources: None, all_came, awaited, _bystanders: bystanders };
-    Ok((seat_of(step.rank).cloned(), local_ranks))
+    let local_ranks = LocalRanks { resources: None, all_came, awaited, _waiting_ranks: waiting };
+    Ok((resources_of(step.rank).cloned(), local_ranks))
 }
 
 fn visit(
@@ -141,7 +142,12 @@ fn visit(
     let resources = write(&stream, offer).and_then(|()| read(&stream)).unwrap_or(None);
     Ok((
         resources,
-        LocalRanks { resources: None, all_came: false, awaited: vec![stream], _bystanders: vec![] },
+        LocalRanks {
+            resources: None,
+            all_came: false,
+            awaited: vec![stream],
+            _waiting_ranks: vec![],
+        },
     ))
 }
 

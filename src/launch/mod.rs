@@ -2,13 +2,13 @@
 //!
 //! In a job with no step, `srun` starts a step. Rank 0, or a process outside Slurm, is the `lead`:
 //! it runs the driver and sends the other ranks its `connect_info`. Every process is also a
-//! `member`. The ranks of a node connect through `local_ranks`, and `resources` decides which of
+//! `rank`. The ranks of a node connect through `local_ranks`, and `resources` decides which of
 //! them run an agent. The other ranks wait.
 
 mod connect_info;
 mod lead;
 mod local_ranks;
-mod member;
+mod rank;
 mod resources;
 mod srun;
 
@@ -78,24 +78,24 @@ impl LaunchError {
 
 /// Every process of a run calls this first. It returns at once only in the driver's process.
 pub fn take_part(settings: &Settings) -> Result<Part, LaunchError> {
-    let place = SlurmContext::of_process()?;
+    let context = SlurmContext::of_process()?;
     let works_here = settings.listen.is_none() || settings.local_agent;
-    if let SlurmContext::Job(job) = &place
+    if let SlurmContext::Job(job) = &context
         && works_here
         && let Some(code) = srun::run_as_step(job, Role::Run { reads_input: settings.reads_input })?
     {
         return Ok(Part::Done(code));
     }
-    match &place {
+    match &context {
         SlurmContext::Step(_, step) if step.rank != 0 => {
-            match member::serve_step(&place, step, settings) {
+            match rank::serve_step(&context, step, settings) {
                 Err(error @ (LaunchError::Agent(..) | LaunchError::NoKey(..))) => {
                     Ok(Part::Absent(error))
                 }
                 served => served.map(|()| Part::Done(0)),
             }
         }
-        _ => Ok(Part::Lead(Box::new(Lead::new(place, settings)?))),
+        _ => Ok(Part::Lead(Box::new(Lead::new(context, settings)?))),
     }
 }
 
@@ -113,27 +113,27 @@ pub fn join(
     settings: &Settings,
 ) -> Result<Joined, LaunchError> {
     addresses.iter().try_for_each(|address| connect_info::check_address(address))?;
-    let key = member::lasting_key(&settings.key_path()?)?;
-    let place = SlurmContext::of_process()?;
-    if let SlurmContext::Job(job) = &place
+    let key = rank::lasting_key(&settings.key_path()?)?;
+    let context = SlurmContext::of_process()?;
+    if let SlurmContext::Job(job) = &context
         && let Some(code) = srun::run_as_step(job, Role::Agents)?
     {
         return Ok(Joined::AsStep(code));
     }
-    member::serve_remote(&place, addresses, key, cache_dir, settings).map(Joined::Here)
+    rank::serve_remote(&context, addresses, key, cache_dir, settings).map(Joined::Here)
 }
 
 /// The nodes that a run would use, and what it would use of this one. It starts nothing.
 pub fn survey() -> Result<(Vec<String>, Share), LaunchError> {
-    let place = SlurmContext::of_process()?;
-    let nodes = place.job().map(|job| job.nodes.clone()).filter(|nodes| !nodes.is_empty());
-    Ok((nodes.unwrap_or_else(|| vec![node_name(&place)]), share(&place)))
+    let context = SlurmContext::of_process()?;
+    let nodes = context.job().map(|job| job.nodes.clone()).filter(|nodes| !nodes.is_empty());
+    Ok((nodes.unwrap_or_else(|| vec![node_name(&context)]), share(&context)))
 }
 
 /// The resources that this process may use on its node, according to its variables and Slurm.
-pub fn share(place: &SlurmContext) -> Share {
+pub fn share(context: &SlurmContext) -> Share {
     let mut share = Share::of_process();
-    let Some((job, node)) = place.job().and_then(|job| Some((job, job.node.as_ref()?))) else {
+    let Some((job, node)) = context.job().and_then(|job| Some((job, job.node.as_ref()?))) else {
         return share;
     };
     share.memory = share.memory.into_iter().chain(slurm::memory_on_node(job)).min();
@@ -154,8 +154,8 @@ impl Settings {
 }
 
 /// Slurm's name for this node, or else its own.
-pub fn node_name(place: &SlurmContext) -> String {
-    place.job().and_then(|job| job.node.clone()).unwrap_or_else(host_name)
+pub fn node_name(context: &SlurmContext) -> String {
+    context.job().and_then(|job| job.node.clone()).unwrap_or_else(host_name)
 }
 
 fn host_name() -> String {

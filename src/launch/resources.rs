@@ -37,7 +37,7 @@ pub struct Holding {
     pub gpus: Option<usize>,
 }
 
-pub fn deal(offers: &[RankResources], holding: Holding) -> Vec<AgentResources> {
+pub fn divide(offers: &[RankResources], holding: Holding) -> Vec<AgentResources> {
     let mut offers = offers.to_vec();
     offers.sort_by_key(|offer| offer.rank);
     if are_confined_to_unknown_devices(&offers, holding) {
@@ -70,12 +70,12 @@ pub fn deal(offers: &[RankResources], holding: Holding) -> Vec<AgentResources> {
 
     let everyone: Vec<_> = agents.iter().flat_map(|(group, _)| group).copied().collect();
     let usable = core_count(&everyone).min(holding.cpus.unwrap_or(usize::MAX));
-    let (mut seated, mut earlier_gpus, is_shared) = (0, 0, agents.len() > 1);
+    let (mut counted, mut earlier_gpus, is_shared) = (0, 0, agents.len() > 1);
     let resources_by_rank = agents.into_iter().map(|(group, gpus)| {
         // Rounding the running total leaves no core out.
-        let before = usable * seated / everyone.len();
-        seated += group.len();
-        let portion = usable * seated / everyone.len() - before;
+        let before = usable * counted / everyone.len();
+        counted += group.len();
+        let portion = usable * counted / everyone.len() - before;
         let first_gpu = is_shared.then_some(earlier_gpus);
         earlier_gpus += gpus.as_ref().map_or(group[0].devices.len(), Vec::len);
         AgentResources {
@@ -135,10 +135,10 @@ mod tests {
 
     /// Each task's GPUs (`*` for unlisted), device files and cores, by rank.
     fn resources_by_rank(tasks: &[(&str, &str, &[usize])], cpus: usize) -> Vec<String> {
-        seats_within(tasks, Holding { cpus: Some(cpus), gpus: None })
+        resources_within(tasks, Holding { cpus: Some(cpus), gpus: None })
     }
 
-    fn seats_within(tasks: &[(&str, &str, &[usize])], holding: Holding) -> Vec<String> {
+    fn resources_within(tasks: &[(&str, &str, &[usize])], holding: Holding) -> Vec<String> {
         let offers = (0..).zip(tasks).map(|(rank, &(gpus, devices, cores))| RankResources {
             rank,
             gpus: (gpus != "*").then(|| list(gpus)),
@@ -148,7 +148,7 @@ mod tests {
         });
         let mut offers: Vec<_> = offers.collect();
         offers.reverse();
-        let resources_by_rank = deal(&offers, holding).into_iter().map(|resources| {
+        let resources_by_rank = divide(&offers, holding).into_iter().map(|resources| {
             let gpus = resources.gpus.map_or("*".into(), |gpus| gpus.join(","));
             format!(
                 "ranks {:?} gpus {gpus} {} of {:?}",
@@ -180,21 +180,22 @@ mod tests {
     #[test]
     fn slurms_count_shows_confinement_where_no_device_file_does() {
         let tasks: [(_, _, &[usize]); 2] = [("0", "", &[0]), ("0", "", &[1])];
-        let agents = |gpus| seats_within(&tasks, Holding { cpus: Some(2), gpus: Some(gpus) }).len();
+        let agents =
+            |gpus| resources_within(&tasks, Holding { cpus: Some(2), gpus: Some(gpus) }).len();
         assert_eq!([1, 2].map(agents), [1, 2]);
     }
 
     #[test]
     fn a_gpu_that_two_confined_tasks_reach_goes_to_one() {
         for second in ["0,1", "*"] {
-            let dealt = resources_by_rank(&[("0,1", "a,b", &[0]), (second, "b,c", &[1])], 2);
-            assert_eq!(dealt, ["ranks [0] gpus 0,1 1 of [0]", "ranks [1] gpus 1 1 of [1]"]);
+            let divided = resources_by_rank(&[("0,1", "a,b", &[0]), (second, "b,c", &[1])], 2);
+            assert_eq!(divided, ["ranks [0] gpus 0,1 1 of [0]", "ranks [1] gpus 1 1 of [1]"]);
         }
     }
 
     #[test]
-    fn a_task_without_a_gpu_lends_its_cores() {
-        let dealt = resources_by_rank(&[("", "", &[0]), ("0", "a", &[1])], 2);
-        assert_eq!(dealt, ["ranks [1, 0] gpus 0 2 of [0, 1]"]);
+    fn the_cores_of_a_task_without_a_gpu_go_to_an_agent() {
+        let divided = resources_by_rank(&[("", "", &[0]), ("0", "a", &[1])], 2);
+        assert_eq!(divided, ["ranks [1, 0] gpus 0 2 of [0, 1]"]);
     }
 }

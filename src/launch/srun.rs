@@ -31,7 +31,8 @@ pub enum Role {
 /// error if any process of the step was killed for lack of memory, even if the run recovered.
 pub fn leave_exit_code(code: u8) {
     let Some(path) = std::env::var_os(EXIT_FILE) else { return };
-    if SlurmContext::of_process().is_ok_and(|place| place.step().is_some_and(|step| step.rank == 0))
+    if SlurmContext::of_process()
+        .is_ok_and(|context| context.step().is_some_and(|step| step.rank == 0))
     {
         // The file is not there if this node does not share the directory.
         let file = OpenOptions::new().write(true).open(path);

@@ -6,8 +6,7 @@ use super::Recorded;
 use super::json::{Object, first_name, names, numbers};
 use super::table::Table;
 use crate::expr::Value;
-use crate::spec::Config;
-use crate::task::Outcome;
+use crate::task::{Config, Outcome};
 
 pub fn declare_parameters(header: &Object, table: &mut Table) {
     table.objectives = names(header.get("objective"));

@@ -17,8 +17,8 @@ mod text;
 use std::path::{Path, PathBuf};
 
 use crate::journal::JournalError;
-use crate::spec::{Config, Objective, Parameter};
-use crate::task::{Outcome, Readings};
+use crate::spec::{Objective, Parameter};
+use crate::task::{Config, Outcome, Readings};
 
 #[derive(Debug, Clone)]
 pub struct Recording {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::table::Table;
 use super::{Recorded, RecordingError};
 use crate::journal::{self, Subject};
-use crate::spec::Config;
+use crate::task::Config;
 
 pub fn read(path: &Path) -> Result<Table, RecordingError> {
     let refuse =

@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 use super::table::ValueKey;
 use super::{Recorded, Recording, RecordingError};
 use crate::search::Prior;
-use crate::spec::{Config, Objective, Parameter};
+use crate::spec::{Objective, Parameter};
+use crate::task::Config;
 
 /// For one parameter of the spec: its index in the recording, and each recorded value's index in
 /// the spec.

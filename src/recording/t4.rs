@@ -6,8 +6,7 @@ use super::Recorded;
 use super::json::{Object, first_name, names, numbers};
 use super::kernel_tuner;
 use super::table::Table;
-use crate::spec::Config;
-use crate::task::{Outcome, Readings};
+use crate::task::{Config, Outcome, Readings};
 
 /// Times are stored in the file's unit, as if it were ms, until `read_header` scales them.
 pub fn add(result: &Object, table: &mut Table) -> Result<(), String> {

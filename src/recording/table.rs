@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 
 use super::{Recorded, Recording};
 use crate::expr::Value;
-use crate::spec::{Config, Direction, Objective, Parameter};
-use crate::task::Outcome;
+use crate::spec::{Direction, Objective, Parameter};
+use crate::task::{Config, Outcome};
 
 /// A file with more parameters is not a recording.
 const MAX_PARAMETERS: usize = 1000;

@@ -5,8 +5,8 @@ use flate2::write::GzEncoder;
 
 use super::{Recording, load};
 use crate::space::tests::spec_of;
-use crate::spec::{Config, Direction, Objective};
-use crate::task::Outcome;
+use crate::spec::{Direction, Objective};
+use crate::task::{Config, Outcome};
 
 const HEADER: &str = r#"{"device_name": "A", "kernel_name": "k", "problem_size": "callable",
 "tune_params_keys": ["x", "kind"], "tune_params": {"kind": ["NaN,}", "b"], "x": [1, 2, 4]},

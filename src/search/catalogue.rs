@@ -6,7 +6,8 @@ use super::strategies::ALL;
 use super::strategy::Strategy;
 use crate::expr::Value;
 use crate::space::Space;
-use crate::spec::{Config, Objective, StrategySpec};
+use crate::spec::{Objective, StrategySpec};
+use crate::task::Config;
 
 /// With no strategy named, a space up to this size is searched in full.
 const SMALL_SPACE: u64 = 1000;

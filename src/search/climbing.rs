@@ -8,7 +8,7 @@ use super::options::Options;
 use super::walkers::{Walk, Walker};
 use crate::expr::Value;
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// Kernel Tuner's default budget for every local search.
 pub const DEFAULT_BUDGET: u64 = 100;

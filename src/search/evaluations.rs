@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rustc_hash::FxHashMap;
 
 use crate::space::{Space, Sweep, SweepState};
-use crate::spec::Config;
+use crate::task::Config;
 
 pub type Random = rand_pcg::Pcg64Mcg;
 

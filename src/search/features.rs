@@ -10,7 +10,8 @@ use rand::SeedableRng;
 use super::evaluations::Random;
 use crate::expr::{BinaryOp, Node, Value};
 use crate::space::Space;
-use crate::spec::{Config, Parameter, SpaceSpec};
+use crate::spec::{Parameter, SpaceSpec};
+use crate::task::Config;
 
 /// Configurations drawn to find each feature's range, and to spot features that repeat others.
 const SAMPLES: usize = 256;

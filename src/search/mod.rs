@@ -37,7 +37,8 @@ pub use stop::Stop;
 use strategy::{Origin, Proposal, Strategy, Ticket};
 
 use crate::space::{Space, SweepState};
-use crate::spec::{Config, Objective, StrategySpec};
+use crate::spec::{Objective, StrategySpec};
+use crate::task::Config;
 
 /// How many known configurations in a row a strategy may propose before it counts as stalled.
 const MAX_REPEATS: usize = 400;

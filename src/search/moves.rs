@@ -7,7 +7,7 @@ use super::SearchError;
 use super::evaluations::Random;
 use super::options::Options;
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// A neighbourhood looks at no more of one parameter's values than this.
 const MAX_ALONG: u32 = 128;

@@ -8,7 +8,7 @@ use super::evaluations::{Evaluations, Random};
 use super::moves;
 use super::options::Options;
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 pub const DEFAULT_BUDGET: u64 = 1000;
 const MAX_SIZE: u64 = 2000;

@@ -3,7 +3,7 @@
 use super::SearchError;
 use super::evaluations::Evaluations;
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// A strategy's own id for a proposal, such as the number of a particle.
 pub type Ticket = u64;
@@ -34,17 +34,31 @@ pub trait Strategy {
     fn propose(&mut self, evaluations: &mut Evaluations) -> Proposal;
 
     /// The cost of a proposal that had a ticket. A failure costs infinity.
-    fn answer(&mut self, _ledger: &mut Evaluations, _ticket: Ticket, _config: &Config, _cost: f64) {
+    fn answer(
+        &mut self,
+        _evaluations: &mut Evaluations,
+        _ticket: Ticket,
+        _config: &Config,
+        _cost: f64,
+    ) {
     }
 
     /// Called once for every result, including those it did not propose. A failure has no costs.
-    fn record(&mut self, _ledger: &mut Evaluations, _config: &Config, _costs: Option<&[f64]>) {}
+    fn record(&mut self, _evaluations: &mut Evaluations, _config: &Config, _costs: Option<&[f64]>) {
+    }
 
     /// How long an evaluation took, compiling included.
-    fn timed(&mut self, _ledger: &Evaluations, _config: &Config, _seconds: f64) {}
+    fn timed(&mut self, _evaluations: &Evaluations, _config: &Config, _seconds: f64) {}
 
     /// A result from another run. The configuration may break this space's restrictions.
-    fn hint(&mut self, _ledger: &mut Evaluations, _origin: Origin, _config: &Config, _cost: f64) {}
+    fn hint(
+        &mut self,
+        _evaluations: &mut Evaluations,
+        _origin: Origin,
+        _config: &Config,
+        _cost: f64,
+    ) {
+    }
 
     /// The budget where the user sets neither evaluations nor time.
     fn default_budget(&self, space: &Space) -> Option<u64>;

@@ -9,7 +9,8 @@ use super::{Features, Prior, Search, Stop, choose, validate};
 use crate::expr::Value;
 use crate::space::Space;
 use crate::space::tests::{spec_of, swept};
-use crate::spec::{Config, Direction, Objective, StrategySpec};
+use crate::spec::{Direction, Objective, StrategySpec};
+use crate::task::Config;
 
 fn space(parameters: &[&str], restrictions: &[&str]) -> Arc<Space> {
     Arc::new(Space::new(&spec_of(parameters, restrictions)).unwrap())

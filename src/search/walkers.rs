@@ -18,7 +18,7 @@ use super::evaluations::{Evaluations, FAILED, Random};
 use super::moves;
 use super::strategy::{Proposal, Strategy, Ticket};
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// A walker that meets this many taken configurations in a row is replaced by a new one.
 const MAX_STALE: u32 = 150;

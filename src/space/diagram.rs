@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::spec::Config;
+use crate::task::Config;
 
 pub type NodeId = u32;
 

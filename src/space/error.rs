@@ -2,7 +2,8 @@
 
 use super::grouping::Rule;
 use crate::expr::Expr;
-use crate::spec::{Config, SpaceSpec};
+use crate::spec::SpaceSpec;
+use crate::task::Config;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpaceError {

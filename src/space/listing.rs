@@ -10,7 +10,7 @@ use super::machine::{Machine, Verdict};
 use super::program::Program;
 use super::sieve::{SLOWNESS, Sieve};
 use super::unlisted;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// The work limit, in sieve operations: a few seconds. It is not a time, so that every machine gets
 /// the same result.

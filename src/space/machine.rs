@@ -2,7 +2,7 @@
 
 use super::program::{Code, Program, Register, Step};
 use crate::expr::Value;
-use crate::spec::Config;
+use crate::task::Config;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {

@@ -31,7 +31,8 @@ pub use sweep::{Sweep, SweepState};
 use unlisted::Unlisted;
 
 use crate::expr::{Expr, Value};
-use crate::spec::{Config, SpaceSpec};
+use crate::spec::SpaceSpec;
+use crate::task::Config;
 
 /// A space is never empty.
 pub struct Space {

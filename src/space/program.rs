@@ -5,7 +5,8 @@
 
 use super::grouping::{self, Rule};
 use crate::expr::{BinaryOp, CompareOp, Node, UnaryOp, Value};
-use crate::spec::{Config, SpaceSpec};
+use crate::spec::SpaceSpec;
+use crate::task::Config;
 
 pub type Register = usize;
 

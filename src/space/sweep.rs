@@ -2,7 +2,7 @@
 
 use super::unlisted::{Advance, Cursor};
 use super::{Group, Space};
-use crate::spec::Config;
+use crate::task::Config;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum SweepState {

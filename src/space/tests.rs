@@ -6,7 +6,8 @@ use rand_pcg::Pcg64Mcg;
 
 use super::{Space, SpaceError, Sweep, SweepState, values_of};
 use crate::expr::{Expr, Scope, Value};
-use crate::spec::{Config, Parameter, SpaceSpec};
+use crate::spec::{Parameter, SpaceSpec};
+use crate::task::Config;
 
 /// Each parameter is written `name: expression`.
 pub fn spec_of(parameters: &[impl AsRef<str>], restrictions: &[&str]) -> SpaceSpec {

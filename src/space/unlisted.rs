@@ -9,7 +9,8 @@ use super::grouping::Rule;
 use super::machine::{Machine, Verdict};
 use super::program::Program;
 use super::sieve::{SLOWNESS, Sieve};
-use crate::spec::{Config, SpaceSpec};
+use crate::spec::SpaceSpec;
+use crate::task::Config;
 
 /// The operations that a survey may spend.
 const SURVEY_WORK: u64 = 2_000_000;

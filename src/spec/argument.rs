@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::bindings::{Bindings, fault};
-use super::{Argument, ArgumentData, Digest, ElementType, EvalError, Expected, Fill, Memory};
+use super::{Argument, ArgumentData, ElementType, EvalError, Expected, Fill, Memory};
 use crate::expr::Expr;
+use crate::task::Digest;
 
 /// Far beyond any device, and small enough that a size in bytes cannot overflow.
 const MOST_ELEMENTS: u64 = 1 << 40;

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::EvalError;
 use super::bindings::Bindings;
 use super::template::Template;
-use super::{CommandLine, EvalError};
+use crate::task::CommandLine;
 
 /// Each parameter is also in the environment, under its name after this prefix.
 pub const PARAMETER_PREFIX: &str = "KTUNE_PARAM_";

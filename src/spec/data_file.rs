@@ -6,7 +6,8 @@ use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
-use super::{DataFile, Digest, ElementType};
+use super::ElementType;
+use crate::task::{DataFile, Digest};
 
 const LONGEST_HEADER: u64 = 4096;
 

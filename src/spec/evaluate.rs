@@ -8,10 +8,9 @@ use super::command::PARAMETER_PREFIX;
 use super::kernel::{Define, KernelSpec, Program, Stage};
 use super::source::embedded::EmbeddedFile;
 use super::words::split_words;
-use super::{
-    ArgumentType, CommandLine, EvalError, KernelLaunch, LaunchPlan, Point, Recipe, Role, Spec,
-};
+use super::{ArgumentType, EvalError, KernelLaunch, LaunchPlan, Point, Recipe, Role, Spec};
 use crate::expr::Value;
+use crate::task::CommandLine;
 
 impl Spec {
     pub fn command(&self, point: Point, build_dir: &str) -> Result<CommandLine, EvalError> {

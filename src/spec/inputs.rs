@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::Spec;
 use super::argument::{BufferSpec, Check, FillSpec, Shape};
 use super::command::CommandSpec;
 use super::geometry::Grid;
@@ -14,8 +15,8 @@ use super::kernel::{Define, KernelSpec, Program};
 use super::metrics::Rule;
 use super::model::Subject;
 use super::template::{Piece, Template};
-use super::{Digest, Spec};
 use crate::expr::{Expr, Node, Value};
+use crate::task::Digest;
 
 struct Inputs<'a> {
     spec: &'a Spec,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Digest};
+use crate::task::{Config, Digest};
 
 /// A configuration and a problem size, at which a spec's expressions are evaluated.
 #[derive(Debug, Clone, Copy)]

@@ -61,7 +61,5 @@ pub use settings::{CacheState, Direction, Measuring, Objective, Observer, Strate
 pub use source::scan;
 pub use verification::Checks;
 
-pub use crate::task::{Background, CommandLine, Config, DataFile, Digest};
-
 /// The JSON Schema of a spec, for editors.
 pub const SCHEMA: &str = include_str!("schema.json");

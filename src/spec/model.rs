@@ -11,10 +11,10 @@ use super::command::CommandSpec;
 use super::kernel::KernelSpec;
 use super::metrics::Metric;
 use super::{
-    BackendKind, Config, DataFile, EvalError, Measuring, Objective, Parameter, Point, SourceFile,
-    StrategySpec,
+    BackendKind, EvalError, Measuring, Objective, Parameter, Point, SourceFile, StrategySpec,
 };
 use crate::expr::{Expr, Value};
+use crate::task::{Config, DataFile};
 
 /// All that agents and workers need: they never read the user's spec or sources.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! Chooses the configuration that a reference is built at.
 
-use super::{Config, SpaceSpec, Spec};
+use super::{SpaceSpec, Spec};
 use crate::expr::{Expr, Value};
+use crate::task::Config;
 
 /// Every node runs this search, so it must be quick. Building a `Space` could take seconds.
 const MOST_STEPS: usize = 100_000;

@@ -1,8 +1,9 @@
 //! Which checks a spec makes of a kernel's outputs.
 
+use super::Spec;
 use super::argument::{Check, Shape};
 use super::model::Subject;
-use super::{Digest, Spec};
+use crate::task::Digest;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Checks {

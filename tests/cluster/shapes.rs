@@ -135,7 +135,7 @@ fn tasks_confined_to_their_own_gpus_get_an_agent_for_each() {
 }
 
 #[test]
-fn idle_ranks_lend_their_cores_and_do_not_end_the_step() {
+fn idle_ranks_give_up_their_cores_and_do_not_end_the_step() {
     let Some(lab) = Lab::up(2, 1, &[]) else { return };
     let cores = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)).unwrap();
     let cores: Vec<_> = (0..1024).filter(|&core| cores.is_set(core).unwrap()).take(2).collect();

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::Digest;
-use crate::task::{Binary, Readings};
+use crate::task::{Binary, Digest, Readings};
 
 /// The first bytes of the file. The last of them is the version of the layout.
 const MAGIC: &[u8; 8] = b"ktunebn3";

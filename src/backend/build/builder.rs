@@ -13,8 +13,8 @@ use super::included::IncludedFiles;
 use super::scanner::{IncludeScanner, Purpose};
 use super::{Artifact, BuildError, Compiler, inject};
 use crate::backend;
-use crate::spec::{BackendKind, Digest, Recipe, SourceFile};
-use crate::task::Target;
+use crate::spec::{BackendKind, Recipe, SourceFile};
+use crate::task::{Digest, Target};
 
 /// Part of every cache key. Increase it when the same recipe would give a different cache entry.
 const GENERATION: u32 = 5;

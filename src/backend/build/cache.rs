@@ -12,7 +12,7 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 
 use super::Artifact;
-use crate::spec::Digest;
+use crate::task::Digest;
 
 /// The version of the layout. Caches of other versions can share the directory.
 const LAYOUT: &str = "v1";

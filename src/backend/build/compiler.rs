@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::included::{CompilerEnvironment, IncludedFiles};
 use super::{Artifact, BuildError};
-use crate::spec::{Digest, Recipe, SourceFile};
-use crate::task::Target;
+use crate::spec::{Recipe, SourceFile};
+use crate::task::{Digest, Target};
 
 /// Set for compilers that need a GPU which admits one process at a time. That must be the worker.
 pub const BUILD_IN_WORKER: &str = "KTUNE_OPENCL_BUILD_IN_WORKER";

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use crate::spec::Digest;
+use crate::task::Digest;
 
 /// Larger files, such as a vendor's libraries, are identified by size and modification time.
 pub const LARGEST_READ: u64 = 16 << 20;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::spec::Digest;
 use crate::spec::scan::Scan;
+use crate::task::Digest;
 
 #[derive(Debug, Default)]
 pub struct IncludedFiles {

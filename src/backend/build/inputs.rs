@@ -11,8 +11,8 @@ use super::dependencies::content_digest;
 use super::scanner::{IncludeScanner, Purpose};
 use super::{BuildError, write_sources};
 use crate::backend;
-use crate::spec::{BackendKind, Digest, Spec};
-use crate::task::Target;
+use crate::spec::{BackendKind, Spec};
+use crate::task::{Digest, Target};
 
 const HEADER_EXTENSIONS: [&str; 12] =
     ["h", "hh", "hpp", "hxx", "cuh", "inc", "inl", "def", "c", "cpp", "cu", "cl"];

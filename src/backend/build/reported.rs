@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::dependencies::content_digest;
-use crate::spec::Digest;
+use crate::task::Digest;
 
 const FILE_NAME: &str = "build-inputs.jsonl";
 

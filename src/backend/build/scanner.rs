@@ -9,8 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Compiler;
 use super::dependencies::{read_small, stamp};
 use super::included::{CompilerEnvironment, IncludedFiles};
+use crate::spec::Recipe;
 use crate::spec::scan::{self, Scan};
-use crate::spec::{Digest, Recipe};
+use crate::task::Digest;
 
 const MOST_LISTED_FILES: usize = 200_000;
 /// Options may hold parameters, and so may differ for every configuration.

@@ -16,8 +16,8 @@ use crate::backend::build::compiler::{Compilation, Versions};
 use crate::backend::build::included::CompilerEnvironment;
 use crate::backend::build::inject::macros;
 use crate::backend::build::{Artifact, BUILD_IN_WORKER, BuildError, Compiler};
-use crate::spec::{Digest, flags};
-use crate::task::Target;
+use crate::spec::flags;
+use crate::task::{Digest, Target};
 
 thread_local! {
     /// Reused, because creating a context often takes longer than a compilation.

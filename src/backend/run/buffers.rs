@@ -2,7 +2,8 @@
 
 use super::fill::{self, Origin};
 use super::{Device, Fault};
-use crate::spec::{Argument, ArgumentData, Digest, ElementType, Fill, Memory};
+use crate::spec::{Argument, ArgumentData, ElementType, Fill, Memory};
+use crate::task::Digest;
 
 /// Idle buffers beyond this many are freed, however small, which keeps look-ups short.
 const MOST_IDLE: usize = 128;

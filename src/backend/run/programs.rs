@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::{Device, Fault};
 use crate::backend::build::{Access, Artifact};
-use crate::spec::{Digest, LaunchPlan};
-use crate::task::Binary;
+use crate::spec::LaunchPlan;
+use crate::task::{Binary, Digest};
 
 /// Enough for the finalists, which are measured in turn.
 const MOST_KEPT: usize = 32;

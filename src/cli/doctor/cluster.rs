@@ -105,7 +105,7 @@ pub fn try_cluster(options: &Options, args: &Args) -> anyhow::Result<Option<Clus
 pub fn report_node(
     options: &Options,
     login_node: &str,
-    place: &SlurmContext,
+    context: &SlurmContext,
     share: &Share,
     examine: impl FnOnce() -> Vec<Check>,
 ) -> anyhow::Result<()> {
@@ -117,10 +117,10 @@ pub fn report_node(
     let login_node: ConnectInfo = serde_json::from_str(login_node)?;
     let gpus = gpu::discover(share).map(|inventory| inventory.gpus).unwrap_or_default();
     let report = NodeReport {
-        node: launch::node_name(place),
-        job: place.job().map(|job| job.id),
-        job_nodes: place.job().map(|job| job.nodes.clone()).unwrap_or_default(),
-        allocated_cores: place.job().and_then(|job| job.cpus_on_node),
+        node: launch::node_name(context),
+        job: context.job().map(|job| job.id),
+        job_nodes: context.job().map(|job| job.nodes.clone()).unwrap_or_default(),
+        allocated_cores: context.job().and_then(|job| job.cpus_on_node),
         cores: share.core_count,
         gpus: gpus.into_iter().map(|gpu| gpu.model).collect(),
         memory: share.memory,
@@ -130,7 +130,7 @@ pub fn report_node(
         reaches_login_node: login_node.addresses(false).iter().any(|address| greets(address)),
         checks: examine(),
     };
-    report.lines(place.step().map_or(0, |step| step.rank))?.into_iter().for_each(output::result);
+    report.lines(context.step().map_or(0, |step| step.rank))?.into_iter().for_each(output::result);
     Ok(())
 }
 

@@ -22,7 +22,7 @@ use std::rc::Rc;
 use std::{fs, mem};
 
 use super::{Dependency, Role, is_system, stamp};
-use crate::spec::CommandLine;
+use crate::task::CommandLine;
 pub use compiler::{SOURCES, is_compiler};
 use shell::{Scope, UNKNOWN};
 

@@ -27,7 +27,7 @@ impl PartialOrd for Need {
 
 /// A pool's free resources, and the facts that decide which jobs may use them.
 pub struct JobFilter<'a> {
-    pub opening: &'a FreeResources<'a>,
+    pub free: &'a FreeResources<'a>,
     pub model: &'a str,
     pub has_gpu: bool,
     /// No other kind of device could run the jobs that this pool runs.
@@ -37,8 +37,8 @@ pub struct JobFilter<'a> {
 }
 
 impl<'a> JobFilter<'a> {
-    pub fn new(opening: &'a FreeResources<'a>, cluster: &'a Cluster) -> Option<Self> {
-        let (model, has_gpu) = match opening.lane {
+    pub fn new(free: &'a FreeResources<'a>, cluster: &'a Cluster) -> Option<Self> {
+        let (model, has_gpu) = match free.kind {
             PoolKind::Slots(class) if cluster.class(class).is_gpu => {
                 (cluster.class(class).class.model.as_str(), true)
             }
@@ -48,7 +48,7 @@ impl<'a> JobFilter<'a> {
         let gpu_kinds =
             cluster.classes().filter(|(_, class)| class.is_gpu && class.slots > 0).count();
         Some(Self {
-            opening,
+            free,
             model,
             has_gpu,
             is_only_kind: gpu_kinds <= usize::from(has_gpu) && !cluster.awaits_gpus,
@@ -57,13 +57,13 @@ impl<'a> JobFilter<'a> {
     }
 
     pub fn weight(&self, gpus: u32) -> u32 {
-        if self.has_gpu && gpus > 1 { gpus.saturating_mul(self.opening.slots_per_gpu) } else { 1 }
+        if self.has_gpu && gpus > 1 { gpus.saturating_mul(self.free.slots_per_gpu) } else { 1 }
     }
 
     pub fn suits(&self, need: Need) -> bool {
         match (self.has_gpu, need.gpus) {
             (true, 0) => false,
-            (true, gpus) => gpus <= self.opening.gpus && self.weight(gpus) <= self.opening.room,
+            (true, gpus) => gpus <= self.free.gpus && self.weight(gpus) <= self.free.room,
             (false, 0) => true,
             (false, gpus) => need.has_cpu_alternative || (gpus == 1 && self.stands_in_for_gpu),
         }

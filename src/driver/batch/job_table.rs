@@ -1,9 +1,8 @@
 //! Gives a batch's jobs keys and numbers, so that they are recognised after their file is edited.
 
 use crate::journal::{Entry, Purpose};
-use crate::spec::Digest;
 use crate::spec::jobs::{Demand, JobList, JobSpec};
-use crate::task::Outcome;
+use crate::task::{Digest, Outcome};
 
 pub struct JobTable {
     jobs: JobList,

@@ -18,9 +18,10 @@ use super::task_source::{
     DEADLY_TRIES, FreeResources, Offer, Outlook, PendingTask, Returned, Status, TaskSource, Urgency,
 };
 use crate::journal::{Entry, JobEntry, Purpose};
-use crate::spec::Background;
 use crate::spec::jobs::{Demand, JobList, JobSpec};
-use crate::task::{DeviceClass, Measurement, Outcome, Report, Sharing, SubJob, TaskId, Work};
+use crate::task::{
+    Background, DeviceClass, Measurement, Outcome, Report, Sharing, SubJob, TaskId, Work,
+};
 use durations::Durations;
 use job_filter::{JobFilter, Need};
 use job_table::JobTable;
@@ -96,7 +97,7 @@ impl Batch {
         self.settings.need(self.job_table.demand(at))
     }
 
-    fn order(&self, at: usize, attempt: u32) -> PendingTask {
+    fn pending_task(&self, at: usize, attempt: u32) -> PendingTask {
         let job = self.job_table.job(at);
         let sub_job = SubJob {
             number: self.job_table.number(at),
@@ -111,25 +112,25 @@ impl Batch {
     }
 
     /// Sets a task's command, GPU count and weight for the pool that will run it.
-    fn fit(&self, mut order: PendingTask, seat: &JobFilter<'_>) -> PendingTask {
-        let job = self.job_table.job(order.tag);
-        let gpus = self.need(order.tag).gpus;
-        let alternative = job.cpu_alternative.as_ref().filter(|_| !seat.has_gpu);
-        if let Work::Job(sub_job) = &mut order.work {
+    fn fit(&self, mut task: PendingTask, filter: &JobFilter<'_>) -> PendingTask {
+        let job = self.job_table.job(task.tag);
+        let gpus = self.need(task.tag).gpus;
+        let alternative = job.cpu_alternative.as_ref().filter(|_| !filter.has_gpu);
+        if let Work::Job(sub_job) = &mut task.work {
             sub_job.command.clone_from(alternative.unwrap_or(&job.command));
             // An agent counts a CPU slot as one GPU.
-            sub_job.gpus = match (seat.has_gpu, seat.opening.lane) {
+            sub_job.gpus = match (filter.has_gpu, filter.free.kind) {
                 (true, _) => gpus,
                 (false, PoolKind::Slots(_)) => 1,
                 (false, _) => 0,
             };
         }
-        order.weight = seat.weight(gpus);
-        order.predicted = self.durations.predict(&job.display, seat.model);
-        order
+        task.weight = filter.weight(gpus);
+        task.predicted = self.durations.predict(&job.display, filter.model);
+        task
     }
 
-    fn take_waiting(&mut self, seat: &JobFilter<'_>, cluster: &Cluster) -> Option<usize> {
+    fn take_waiting(&mut self, filter: &JobFilter<'_>, cluster: &Cluster) -> Option<usize> {
         let (job_table, durations) = (&self.job_table, &mut self.durations);
         if self.settings.predict && durations.take_news() {
             for queue in self.waiting.values_mut() {
@@ -138,15 +139,15 @@ impl Batch {
         }
         let for_gpus = self.waiting.iter().filter(|(need, _)| need.gpus > 0);
         let backlog = for_gpus.map(|(_, queue)| queue.len()).sum();
-        let mut suitable = self.waiting.iter_mut().filter(|(need, _)| seat.suits(**need));
+        let mut suitable = self.waiting.iter_mut().filter(|(need, _)| filter.suits(**need));
         let taken = suitable.find_map(|(need, queue)| {
-            let has_choice = need.gpus == 1 && self.settings.predict && !seat.is_only_kind;
-            if !has_choice || durations.is_fastest(seat.model, cluster) {
+            let has_choice = need.gpus == 1 && self.settings.predict && !filter.is_only_kind;
+            if !has_choice || durations.is_fastest(filter.model, cluster) {
                 return queue.pop_front();
             }
             let shortest = &job_table.job(*queue.back()? as usize).display;
             durations
-                .finishes_sooner(shortest, seat.model, backlog, cluster)
+                .finishes_sooner(shortest, filter.model, backlog, cluster)
                 .then(|| queue.pop_back())?
         });
         taken.map(|at| at as usize)
@@ -154,21 +155,21 @@ impl Batch {
 
     fn entry(
         &self,
-        order: &PendingTask,
+        task: &PendingTask,
         job: &JobSpec,
         report: Report,
-        place: &Location<'_>,
+        location: &Location<'_>,
         recorder: &Recorder,
     ) -> Entry {
-        let mut entry = recorder.entry(order, report, place);
+        let mut entry = recorder.entry(task, report, location);
         entry.parameters =
             recorder::parameters(job.parameters.iter().map(|(name, value)| (name.as_str(), value)));
         entry.objective = entry.time.filter(|_| entry.outcome == Outcome::Ok);
         entry.job = Some(JobEntry {
-            number: self.job_table.number(order.tag),
-            key: self.job_table.key(order.tag, job),
+            number: self.job_table.number(task.tag),
+            key: self.job_table.key(task.tag, job),
             command: job.display.clone(),
-            attempt: attempt_of(order),
+            attempt: attempt_of(task),
         });
         entry
     }
@@ -182,8 +183,8 @@ fn why_unplaced(gpus: u32) -> String {
     }
 }
 
-fn attempt_of(order: &PendingTask) -> u32 {
-    match &order.work {
+fn attempt_of(task: &PendingTask) -> u32 {
+    match &task.work {
         Work::Job(job) => job.attempt,
         _ => 1,
     }
@@ -201,70 +202,70 @@ impl TaskSource for Batch {
         }
     }
 
-    fn uses(&self, lane: PoolKind) -> bool {
-        match lane {
+    fn uses(&self, kind: PoolKind) -> bool {
+        match kind {
             PoolKind::Slots(_) => true,
             PoolKind::Cores => self.uses_cores,
             PoolKind::Compilers => false,
         }
     }
 
-    fn next(&mut self, opening: &FreeResources<'_>, cluster: &Cluster) -> Offer {
-        let seat = JobFilter::new(opening, cluster)
-            .filter(|_| !self.is_stopping && self.waiting_count() > 0);
-        let Some(seat) = seat else { return Offer::Nothing };
+    fn next(&mut self, free: &FreeResources<'_>, cluster: &Cluster) -> Offer {
+        let filter =
+            JobFilter::new(free, cluster).filter(|_| !self.is_stopping && self.waiting_count() > 0);
+        let Some(filter) = filter else { return Offer::Nothing };
         let (job_table, settings) = (&self.job_table, &self.settings);
-        let returned = self.returned.take(opening, |order| {
-            let mut need = settings.need(job_table.demand(order.tag));
+        let returned = self.returned.take(free, |task| {
+            let mut need = settings.need(job_table.demand(task.tag));
             // Keep a returned job on a GPU: its CPU alternative may be slower.
-            need.has_cpu_alternative &= seat.is_only_kind;
-            seat.suits(need)
+            need.has_cpu_alternative &= filter.is_only_kind;
+            filter.suits(need)
         });
-        let Some(order) =
-            returned.or_else(|| self.take_waiting(&seat, cluster).map(|at| self.order(at, 1)))
+        let Some(task) = returned
+            .or_else(|| self.take_waiting(&filter, cluster).map(|at| self.pending_task(at, 1)))
         else {
             return Offer::NotHere;
         };
         self.in_flight += 1;
-        self.durations.started(seat.model);
-        Offer::PendingTask(self.fit(order, &seat))
+        self.durations.started(filter.model);
+        Offer::PendingTask(self.fit(task, &filter))
     }
 
     fn finished(
         &mut self,
-        order: &PendingTask,
+        task: &PendingTask,
         report: Report,
-        place: &Location<'_>,
+        location: &Location<'_>,
         recorder: &mut Recorder,
     ) -> bool {
         self.in_flight -= 1;
-        let job = self.job_table.job(order.tag);
-        let mut entry = self.entry(order, &job, report, place, recorder);
+        let job = self.job_table.job(task.tag);
+        let mut entry = self.entry(task, &job, report, location, recorder);
         if entry.outcome == Outcome::Ok {
-            let model = if place.gpu.is_some() { &place.class.model } else { durations::CPU };
+            let model = if location.gpu.is_some() { &location.class.model } else { durations::CPU };
             self.durations.observe(&job.display, model, Cost::of(&entry.timeline).run);
         }
         let is_retried = entry.outcome != Outcome::Ok
-            && attempt_of(order) <= job.retries.unwrap_or(self.settings.retries)
-            && order.lost_with.len() < DEADLY_TRIES
+            && attempt_of(task) <= job.retries.unwrap_or(self.settings.retries)
+            && task.lost_with.len() < DEADLY_TRIES
             && !self.is_stopping;
         if is_retried {
             entry.purpose = Purpose::Attempt;
-            self.returned.push(self.order(order.tag, attempt_of(order) + 1));
+            self.returned.push(self.pending_task(task.tag, attempt_of(task) + 1));
         }
         recorder.record(entry);
         !is_retried
     }
 
-    fn put_back(&mut self, order: PendingTask) {
+    fn put_back(&mut self, task: PendingTask) {
         self.in_flight -= 1;
-        self.returned.push(order);
+        self.returned.push(task);
     }
 
-    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder) {
+    fn reopen(&mut self, task: PendingTask, failure: Outcome, recorder: &mut Recorder) {
         recorder.uncount(failure);
-        let again = self.order(order.tag, attempt_of(&order) + 1);
-        self.returned.push(PendingTask { control_run_for: order.control_run_for, ..again });
+        let again = self.pending_task(task.tag, attempt_of(&task) + 1);
+        self.returned.push(PendingTask { control_run_for: task.control_run_for, ..again });
     }
 
     fn wrap_up(&mut self, _urgency: Urgency) {
@@ -280,17 +281,17 @@ impl TaskSource for Batch {
             return Some(format!("{count} jobs can run nowhere. Of the first: {why}"));
         }
         let waiting = std::mem::take(&mut self.waiting).into_values().flatten();
-        let mut orders: Vec<PendingTask> = self.returned.drain().collect();
-        orders.extend(waiting.map(|at| self.order(at as usize, 1)));
+        let mut tasks: Vec<PendingTask> = self.returned.drain().collect();
+        tasks.extend(waiting.map(|at| self.pending_task(at as usize, 1)));
         let class = DeviceClass { model: "none".into(), sharing: Sharing::Alone };
         let nowhere =
             Location { agent: AgentId(0), node: "", gpu: None, class: &class, device: None };
-        for order in orders {
-            let message = why_unplaced(self.need(order.tag).gpus);
+        for task in tasks {
+            let message = why_unplaced(self.need(task.tag).gpus);
             let failure = Measurement::failure(Outcome::LaunchFailed, message);
             let entry = self.entry(
-                &order,
-                &self.job_table.job(order.tag),
+                &task,
+                &self.job_table.job(task.tag),
                 Report::bare(TaskId(0), failure, class.sharing),
                 &nowhere,
                 recorder,
@@ -309,7 +310,7 @@ impl TaskSource for Batch {
         }
     }
 
-    fn conclude(&mut self, _ledger: &mut Recorder) -> bool {
+    fn conclude(&mut self, _recorder: &mut Recorder) -> bool {
         self.waiting_count() > 0
     }
 

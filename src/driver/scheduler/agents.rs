@@ -17,7 +17,7 @@ impl Scheduler {
         let agent = match self.cluster.known(&hello) {
             Some(agent) => {
                 // The agent noticed the broken link before the driver did.
-                if let Some(stale) = self.cluster.member(agent).link {
+                if let Some(stale) = self.cluster.agent(agent).link {
                     self.link_closed(stale, "it connected again");
                     self.actions.push(Action::Close(stale));
                 }
@@ -29,9 +29,9 @@ impl Scheduler {
             None => self.cluster.add_agent(hello),
         };
         self.links.insert(link.0, agent);
-        let state = self.cluster.member_mut(agent);
+        let state = self.cluster.agent_mut(agent);
         state.link = Some(link);
-        state.presence = AgentStatus::Preparing;
+        state.status = AgentStatus::Preparing;
         if self.closing.is_draining() {
             self.send(agent, ToAgent::Stop);
         } else if let Some(mut run_setup) = self.run_setup.clone() {
@@ -41,20 +41,20 @@ impl Scheduler {
     }
 
     pub(super) fn ready(&mut self, agent: AgentId, capacity: Capacity) {
-        if self.cluster.member(agent).presence != AgentStatus::Preparing {
+        if self.cluster.agent(agent).status != AgentStatus::Preparing {
             return;
         }
         if self.policy.expects_cores && capacity.cores == 1 && self.is_new_warning("one core") {
             self.recorder.warn(format!(
                 "Slurm gave {} only one core, and compiling is most of tuning. Ask for more with \
                  -c, such as `srun -c 16`, or with --exclusive",
-                self.cluster.member(agent).hello.node
+                self.cluster.agent(agent).hello.node
             ));
         }
         self.note_change(agent, AgentChange::Joined(capacity.clone()));
         self.cluster.set_capacity(agent, capacity);
         // An agent that has reconnected no longer knows which slots are retired.
-        let retired = Vec::from_iter(self.cluster.member(agent).retired.clone());
+        let retired = Vec::from_iter(self.cluster.agent(agent).retired.clone());
         if !retired.is_empty() {
             self.send(agent, ToAgent::Retire(retired));
         }
@@ -62,20 +62,20 @@ impl Scheduler {
 
     pub(super) fn unable(&mut self, agent: AgentId, why: String) {
         if self.policy.agents != 1 {
-            let node = &self.cluster.member(agent).hello.node;
+            let node = &self.cluster.agent(agent).hello.node;
             self.recorder.warn(format!("{node} cannot take part: {why}"));
         }
         self.note_change(agent, AgentChange::Unable(why.clone()));
-        self.cluster.member_mut(agent).presence = AgentStatus::Unable(why);
+        self.cluster.agent_mut(agent).status = AgentStatus::Unable(why);
         self.take_back_all(agent);
         // A rank of the step keeps running, because its exit may make srun end the other ranks.
-        if self.cluster.member(agent).hello.ranks.is_empty() {
+        if self.cluster.agent(agent).hello.ranks.is_empty() {
             self.send(agent, ToAgent::Stop);
         }
     }
 
     pub(super) fn leaving(&mut self, agent: AgentId) {
-        self.cluster.member_mut(agent).presence = AgentStatus::Leaving;
+        self.cluster.agent_mut(agent).status = AgentStatus::Leaving;
         self.cluster_changed = true;
     }
 
@@ -84,12 +84,12 @@ impl Scheduler {
         let draining = self.closing.is_draining();
         // Two copies of a program would write the same files. A kernel writes no files.
         let must_wait = !draining && self.runs_programs();
-        let state = self.cluster.member_mut(agent);
+        let state = self.cluster.agent_mut(agent);
         state.link = None;
         let lost =
-            !draining && matches!(state.presence, AgentStatus::Preparing | AgentStatus::Working);
+            !draining && matches!(state.status, AgentStatus::Preparing | AgentStatus::Working);
         if lost {
-            state.presence = AgentStatus::Lost;
+            state.status = AgentStatus::Lost;
             let when = if must_wait { " once its lease has run out" } else { "" };
             let moved = match state.leases.len() {
                 0 => String::new(),
@@ -98,8 +98,8 @@ impl Scheduler {
             };
             self.recorder.warn(format!("lost {} ({why}){moved}", state.hello.node));
             self.note_change(agent, AgentChange::Lost(why.to_owned()));
-        } else if !matches!(state.presence, AgentStatus::Unable(_)) {
-            state.presence = AgentStatus::Left;
+        } else if !matches!(state.status, AgentStatus::Unable(_)) {
+            state.status = AgentStatus::Left;
             self.note_change(agent, AgentChange::Left);
         }
         self.suspend_leases(agent, link, lost);
@@ -113,7 +113,7 @@ impl Scheduler {
     }
 
     pub(super) fn retire(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {
-        let state = self.cluster.member_mut(agent);
+        let state = self.cluster.agent_mut(agent);
         state.retired.extend(&slots);
         self.recorder.warn(format!("{}: {reason}", state.hello.node));
         self.closing.last_retirement = Some(format!("{}: {reason}", state.hello.node));
@@ -121,14 +121,14 @@ impl Scheduler {
     }
 
     fn note_change(&mut self, agent: AgentId, change: AgentChange) {
-        let node = self.cluster.member(agent).hello.node.clone();
+        let node = self.cluster.agent(agent).hello.node.clone();
         let event = AgentEvent { at: self.recorder.now, agent: agent.0, node, change };
         self.recorder.records.push(Record::Agent(event));
         self.cluster_changed = true;
     }
 
     pub(super) fn someone_is_preparing(&self) -> bool {
-        self.cluster.members().any(|(_, state)| state.presence == AgentStatus::Preparing)
+        self.cluster.agents().any(|(_, state)| state.status == AgentStatus::Preparing)
     }
 
     pub(super) fn wait_for_ranks(&mut self) {
@@ -173,12 +173,12 @@ impl Scheduler {
         };
         let gpus_first = self.policy.parallel.is_some()
             && (self.cluster.awaits_gpus
-                || self.cluster.members().any(|(_, m)| has_gpus(&m.capacity)));
-        for (agent, state) in self.cluster.members() {
+                || self.cluster.agents().any(|(_, m)| has_gpus(&m.capacity)));
+        for (agent, state) in self.cluster.agents() {
             spare = spare.saturating_sub(state.allowed);
             let wanted = most.min(state.capacity.slots.len() as u32);
             let eligible = !gpus_first || has_gpus(&state.capacity);
-            if state.presence == AgentStatus::Working && state.allowed < wanted && eligible {
+            if state.status == AgentStatus::Working && state.allowed < wanted && eligible {
                 working.push((agent, state.allowed, wanted));
             }
         }
@@ -192,7 +192,7 @@ impl Scheduler {
             }
         }
         for (agent, allowed, _) in working {
-            if std::mem::replace(&mut self.cluster.member_mut(agent).allowed, allowed) != allowed {
+            if std::mem::replace(&mut self.cluster.agent_mut(agent).allowed, allowed) != allowed {
                 self.send(agent, ToAgent::Allow(allowed));
             }
         }

@@ -18,13 +18,13 @@ type Priority = (bool, u64, u64);
 
 fn priority(pool: &Pool, cluster: &Cluster) -> Priority {
     let per_place = |tasks: u64| tasks * 1_000_000 / u64::from(pool.places.max(1));
-    let is_spare = !matches!(pool.lane, PoolKind::Slots(_));
-    (is_spare, per_place(pool.load.into()), per_place(cluster.member(pool.agent).assigned))
+    let is_spare = !matches!(pool.kind, PoolKind::Slots(_));
+    (is_spare, per_place(pool.load.into()), per_place(cluster.agent(pool.agent).assigned))
 }
 
 /// The pools of one kind that have too few tasks, or too many.
 #[derive(Debug, Default)]
-pub struct Openings {
+pub struct FreePools {
     underfilled: Index<Priority>,
     /// How many more tasks each pool could begin at once.
     idle: BTreeMap<PoolId, u32>,
@@ -36,7 +36,7 @@ impl Scheduler {
     pub(super) fn assign(&mut self) {
         let mut assignments = Assignments::new();
         self.deliver_binaries();
-        self.assign_openings(&mut assignments);
+        self.assign_to_free_pools(&mut assignments);
         self.assign_remote_builds(&mut assignments);
         self.assign_pinned_tasks(&mut assignments);
         for (agent, tasks) in assignments {
@@ -47,51 +47,51 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn index_openings(&mut self, agent: AgentId) {
-        for &id in &self.cluster.member(agent).pools {
+    pub(super) fn index_free_pools(&mut self, agent: AgentId) {
+        for &id in &self.cluster.agent(agent).pools {
             let pool = self.cluster.pool(id);
-            if !self.task_source.uses(pool.lane) {
+            if !self.task_source.uses(pool.kind) {
                 continue;
             }
             // Waiting until half the queue is gone lets tiny tasks travel in batches.
             let is_low = pool.load < pool.width() + pool.prefetch().div_ceil(2);
             let is_underfilled = is_low && self.is_within_share(agent);
-            let openings = self.openings.entry(pool.lane).or_default();
-            openings.underfilled.set(id, is_underfilled.then(|| priority(pool, &self.cluster)));
+            let free_pools = self.free_pools.entry(pool.kind).or_default();
+            free_pools.underfilled.set(id, is_underfilled.then(|| priority(pool, &self.cluster)));
             match pool.at_once().min(pool.width()).saturating_sub(pool.load) {
-                0 => openings.idle.remove(&id),
-                idle => openings.idle.insert(id, idle),
+                0 => free_pools.idle.remove(&id),
+                idle => free_pools.idle.insert(id, idle),
             };
         }
     }
 
-    fn assign_openings(&mut self, assignments: &mut Assignments) {
+    fn assign_to_free_pools(&mut self, assignments: &mut Assignments) {
         self.reindex();
         let mut exhausted: Vec<PoolKind> = Vec::new();
         loop {
-            let by_kind = self.openings.iter().filter(|(kind, _)| !exhausted.contains(kind));
+            let by_kind = self.free_pools.iter().filter(|(kind, _)| !exhausted.contains(kind));
             let Some((_, id)) =
-                by_kind.filter_map(|(_, openings)| openings.underfilled.first()).min()
+                by_kind.filter_map(|(_, free_pools)| free_pools.underfilled.first()).min()
             else {
                 return;
             };
-            let Pool { agent, lane: kind, .. } = *self.cluster.pool(id);
+            let Pool { agent, kind, .. } = *self.cluster.pool(id);
             let offer = if self.is_within_share(agent) { self.offer(id) } else { Offer::NotHere };
             match offer {
                 Offer::PendingTask(task) => {
                     self.assign_to(id, task, LeaseKind::Ordinary, assignments);
-                    let (pool, openings) =
-                        (self.cluster.pool(id), self.openings.entry(kind).or_default());
-                    openings
+                    let (pool, free_pools) =
+                        (self.cluster.pool(id), self.free_pools.entry(kind).or_default());
+                    free_pools
                         .underfilled
                         .set(id, (pool.room() > 0).then(|| priority(pool, &self.cluster)));
                     if pool.load > pool.at_once() {
-                        openings.queuing.insert(id);
+                        free_pools.queuing.insert(id);
                     }
                 }
                 // The pool is indexed again before the next round of assignments.
                 Offer::NotHere => {
-                    self.openings.entry(kind).or_default().underfilled.set(id, None);
+                    self.free_pools.entry(kind).or_default().underfilled.set(id, None);
                     self.stale.insert(agent);
                 }
                 Offer::Nothing => exhausted.push(kind),
@@ -108,23 +108,23 @@ impl Scheduler {
     ) {
         let agent = self.cluster.pool(id).agent;
         assignments.entry(agent).or_default().push(self.lease(id, task, kind));
-        self.cluster.member_mut(agent).assigned += 1;
+        self.cluster.agent_mut(agent).assigned += 1;
     }
 
     fn offer(&mut self, id: PoolId) -> Offer {
         let pool = self.cluster.pool(id);
-        let opening = FreeResources {
-            lane: pool.lane,
-            target: match pool.lane {
+        let free = FreeResources {
+            kind: pool.kind,
+            target: match pool.kind {
                 PoolKind::Slots(class) => Some(&self.cluster.class(class).target),
                 PoolKind::Cores | PoolKind::Compilers => None,
             },
             gpus: pool.gpus,
             slots_per_gpu: pool.places / pool.gpus.max(1),
             room: pool.room(),
-            takes_suspects: self.cluster.member(pool.agent).suspects == 0,
+            takes_suspects: self.cluster.agent(pool.agent).suspects == 0,
         };
-        self.task_source.next(&opening, &self.cluster)
+        self.task_source.next(&free, &self.cluster)
     }
 
     /// Until the other ranks have joined, an agent takes no more than its share of the run.
@@ -132,7 +132,7 @@ impl Scheduler {
         let total = if self.gathering { self.task_source.outlook().total } else { None };
         total.is_none_or(|total| {
             let left = total.saturating_sub(self.recorder.tally.reused);
-            self.cluster.member(agent).assigned < left.div_ceil(self.policy.agents.max(1) as u64)
+            self.cluster.agent(agent).assigned < left.div_ceil(self.policy.agents.max(1) as u64)
         })
     }
 
@@ -146,15 +146,15 @@ impl Scheduler {
                         self.cluster.slots_of(device).into_iter().find(|s| usable.contains(s));
                     let assigned = self.lease(
                         pool,
-                        pinned_task.order,
+                        pinned_task.task,
                         LeaseKind::PinnedTask(slot.unwrap_or(device.slot)),
                     );
                     assignments.entry(device.agent).or_default().push(assigned);
                 }
-                None => self.task_source.put_back(pinned_task.order),
+                None => self.task_source.put_back(pinned_task.task),
             }
         }
-        for (device, is_outlier) in self.task_source.take_doubts() {
+        for (device, is_outlier) in self.task_source.take_outlier_changes() {
             self.mark_outlier(device, is_outlier);
         }
     }
@@ -163,17 +163,17 @@ impl Scheduler {
     fn rebalance(&mut self) {
         self.reindex();
         let mut overloaded: Vec<(PoolId, u32)> = Vec::new();
-        for openings in self.openings.values_mut() {
-            let mut idle = openings.idle.values();
+        for free_pools in self.free_pools.values_mut() {
+            let mut idle = free_pools.idle.values();
             // The idle capacity found so far, minus the tasks that are recalled to fill it.
             let mut spare = 0;
-            while let Some(&id) = openings.queuing.first() {
+            while let Some(&id) = free_pools.queuing.first() {
                 if spare <= 0 {
                     let Some(&more) = idle.next() else { break };
                     spare += i64::from(more);
                     continue;
                 }
-                openings.queuing.remove(&id);
+                free_pools.queuing.remove(&id);
                 let pool = self.cluster.pool(id);
                 let queued = pool.load.saturating_sub(pool.at_once());
                 spare -= i64::from(queued);
@@ -193,7 +193,7 @@ impl Scheduler {
     fn recall(&mut self, pool: PoolId, most: usize) {
         let agent = self.cluster.pool(pool).agent;
         let mut tasks: Vec<TaskId> = Vec::new();
-        for &task in self.cluster.member(agent).leases.iter().rev().take(most) {
+        for &task in self.cluster.agent(agent).leases.iter().rev().take(most) {
             if let Some(lease) = self.leases.get_mut(task)
                 && (lease.pool, lease.kind) == (pool, LeaseKind::Ordinary)
                 && !std::mem::replace(&mut lease.task.recalled, true)

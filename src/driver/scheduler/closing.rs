@@ -134,7 +134,7 @@ impl Scheduler {
     fn end_if_stalled(&mut self) {
         let now = self.recorder.now;
         let idle_for = now - *self.closing.idle_since.get_or_insert(now);
-        let any = |presence| self.cluster.members().any(|(_, state)| state.presence == presence);
+        let any = |status| self.cluster.agents().any(|(_, state)| state.status == status);
         let (lost, left) =
             (any(AgentStatus::Lost), any(AgentStatus::Left) || any(AgentStatus::Leaving));
         let has_slots = self.cluster.classes().any(|(_, class)| class.slots > 0);
@@ -165,9 +165,9 @@ impl Scheduler {
 
     fn why_nobody_works(&self) -> String {
         let mut reasons: Vec<String> = Vec::new();
-        for (_, state) in self.cluster.members() {
+        for (_, state) in self.cluster.agents() {
             let no_gpu = state.capacity.software.iter().find(|(name, _)| name == NO_GPU);
-            let reason = match (&state.presence, no_gpu) {
+            let reason = match (&state.status, no_gpu) {
                 (AgentStatus::Unable(why), _) => why.clone(),
                 (AgentStatus::Lost, _) => {
                     format!("lost agents did not come back within {:.0} s", self.policy.patience)

@@ -109,7 +109,7 @@ impl Scheduler {
         else {
             return false;
         };
-        let PoolKind::Slots(class) = pool.lane else { return true };
+        let PoolKind::Slots(class) = pool.kind else { return true };
         let identity = (class, built.fingerprint);
         let is_cached = self.cached_result(identity, agent).is_some();
         if !is_cached && matches!(self.duplicates.cache.get((identity, None)), Some(None)) {
@@ -117,7 +117,7 @@ impl Scheduler {
         }
         if !is_cached && !self.duplicates.waiting.contains_key(&identity) {
             // No trial should wait for an outlier, whose results are not reused.
-            let outliers = &self.cluster.member(agent).doubted;
+            let outliers = &self.cluster.agent(agent).outliers;
             if pool.slots.iter().any(|slot| !outliers.contains(slot))
                 && let Some(lease) = self.leases.get_mut(built.task)
             {
@@ -141,8 +141,8 @@ impl Scheduler {
     fn cached_result(&self, identity: Identity, agent: AgentId) -> Option<&CachedResult> {
         let entries = [None, Some(agent)].map(|node| self.duplicates.cache.get((identity, node)));
         entries.into_iter().flatten().flatten().find(|cached| {
-            let source = self.cluster.member(self.cluster.pool(cached.pool).agent);
-            let excluded = [&source.doubted, &source.paused, &source.retired];
+            let source = self.cluster.agent(self.cluster.pool(cached.pool).agent);
+            let excluded = [&source.outliers, &source.paused, &source.retired];
             excluded.iter().all(|slots| !slots.contains(&cached.slot))
         })
     }
@@ -174,7 +174,7 @@ impl Scheduler {
     pub(super) fn cache_result(&mut self, lease: &Lease, report: &Report) {
         let pool = self.cluster.pool(lease.pool);
         let (PoolKind::Slots(class), Some(fingerprint), Some(slot), true) =
-            (pool.lane, report.fingerprint, report.slot, may_share_result(&lease.task))
+            (pool.kind, report.fingerprint, report.slot, may_share_result(&lease.task))
         else {
             return;
         };
@@ -220,7 +220,7 @@ impl Scheduler {
 
     pub(super) fn mark_outlier(&mut self, device: DeviceId, is_outlier: bool) {
         let slots = self.cluster.slots_of(device);
-        let outliers = &mut self.cluster.member_mut(device.agent).doubted;
+        let outliers = &mut self.cluster.agent_mut(device.agent).outliers;
         match is_outlier {
             true => outliers.extend(slots),
             false => outliers.retain(|slot| !slots.contains(slot)),

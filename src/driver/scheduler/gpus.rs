@@ -19,8 +19,8 @@ impl Scheduler {
         if self.policy.gpu_need == GpuNeed::None || may_get_some || self.someone_is_preparing() {
             return None;
         }
-        let members = self.cluster.members().filter(|(_, it)| it.presence == AgentStatus::Working);
-        let mut software = members.flat_map(|(_, state)| &state.capacity.software);
+        let agents = self.cluster.agents().filter(|(_, it)| it.status == AgentStatus::Working);
+        let mut software = agents.flat_map(|(_, state)| &state.capacity.software);
         let why = software.find(|(name, _)| name == NO_GPU)?.1.clone();
         if self.policy.gpu_need == GpuNeed::Required {
             return Some(format!("this work asks for a GPU, and {why}. {WITHOUT}"));

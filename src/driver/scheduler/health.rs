@@ -188,7 +188,7 @@ impl Scheduler {
     /// An agent has taken slots out of use. If that leaves a device none, its failures run again.
     pub(super) fn slots_lost(&mut self, agent: AgentId, slots: Vec<u32>, reason: String) {
         self.retire(agent, slots, reason);
-        let retired = &self.cluster.member(agent).retired;
+        let retired = &self.cluster.agent(agent).retired;
         let is_gone = |device: &DeviceId| {
             device.agent == agent
                 && self.cluster.slots_of(*device).iter().all(|slot| retired.contains(slot))
@@ -208,16 +208,16 @@ impl Scheduler {
 
     /// Whether another device of its class is in use.
     fn has_alternative(&self, device: DeviceId) -> bool {
-        let kind = self.cluster.pool_with(device).map(|pool| self.cluster.pool(pool).lane);
+        let kind = self.cluster.pool_with(device).map(|pool| self.cluster.pool(pool).kind);
         let Some(PoolKind::Slots(class)) = kind else { return false };
         let is_paused =
-            |other: &DeviceId| self.cluster.member(other.agent).paused.contains(&other.slot);
+            |other: &DeviceId| self.cluster.agent(other.agent).paused.contains(&other.slot);
         self.cluster.class(class).devices.iter().any(|other| *other != device && !is_paused(other))
     }
 
     fn pause(&mut self, device: DeviceId, paused: bool) {
         let slots = self.cluster.slots_of(device);
-        let state = self.cluster.member_mut(device.agent);
+        let state = self.cluster.agent_mut(device.agent);
         match paused {
             true => state.paused.extend(slots),
             false => state.paused.retain(|slot| !slots.contains(slot)),

@@ -40,7 +40,7 @@ impl Scheduler {
     /// Sorts again the pools of the agents that have changed.
     pub(super) fn reindex(&mut self) {
         for agent in mem::take(&mut self.stale) {
-            self.index_openings(agent);
+            self.index_free_pools(agent);
             if self.task_source.builds_travel() {
                 self.index_relay(agent);
             }

@@ -96,7 +96,7 @@ impl Scheduler {
         pool.prebuilt += u32::from(kind == LeaseKind::Prebuilt);
         let agent = pool.agent;
         self.stale.insert(agent);
-        let state = self.cluster.member_mut(agent);
+        let state = self.cluster.agent_mut(agent);
         state.leases.insert(id);
         state.suspects += u32::from(lease.task.suspect);
         self.leases.active.insert(id, lease);
@@ -117,7 +117,7 @@ impl Scheduler {
 
     fn slots_of(&self, lease: &Lease) -> Vec<u32> {
         let pool = self.cluster.pool(lease.pool);
-        let is_every_slot = pool.slots.len() == self.cluster.member(pool.agent).allowed as usize;
+        let is_every_slot = pool.slots.len() == self.cluster.agent(pool.agent).allowed as usize;
         match lease.kind {
             LeaseKind::PinnedTask(slot) => vec![slot],
             _ if is_every_slot => Vec::new(),
@@ -126,11 +126,11 @@ impl Scheduler {
     }
 
     pub(super) fn release(&mut self, agent: AgentId, task: TaskId) -> Option<Lease> {
-        if !self.cluster.member_mut(agent).leases.remove(&task) {
+        if !self.cluster.agent_mut(agent).leases.remove(&task) {
             return None;
         }
         let lease = self.leases.active.remove(&task)?;
-        self.cluster.member_mut(agent).suspects -= u32::from(lease.task.suspect);
+        self.cluster.agent_mut(agent).suspects -= u32::from(lease.task.suspect);
         let pool = self.cluster.pool_mut(lease.pool);
         pool.load -= lease.load();
         pool.prebuilt -= u32::from(lease.kind == LeaseKind::Prebuilt);
@@ -171,9 +171,9 @@ impl Scheduler {
         if timeline.compile.is_none() {
             return task;
         }
-        let place = self.cluster.place(pool, None);
-        let built = Report::bare(TaskId(0), Measurement::new(Outcome::Ok), place.class.sharing);
-        let entry = self.recorder.entry(&task, Report { timeline, ..built }, &place);
+        let location = self.cluster.location(pool, None);
+        let built = Report::bare(TaskId(0), Measurement::new(Outcome::Ok), location.class.sharing);
+        let entry = self.recorder.entry(&task, Report { timeline, ..built }, &location);
         self.recorder.record(Entry { purpose: Purpose::Build, ..entry });
         PendingTask { build: Some(Box::new(timeline)), ..task }
     }
@@ -197,15 +197,16 @@ impl Scheduler {
             LeaseKind::PinnedTask(slot) => Some(slot),
             _ => report.slot,
         };
-        let mut place = self.cluster.place(pool, slot);
+        let mut location = self.cluster.location(pool, slot);
         if let LeaseKind::BuildFor(class) = kind {
-            place.class = &self.cluster.class(class).class;
+            location.class = &self.cluster.class(class).class;
         }
-        let is_final = self.task_source.finished(&task, report, &place, &mut self.recorder);
+        let is_final = self.task_source.finished(&task, report, &location, &mut self.recorder);
         if let Some(suspect_device) = task.control_run_for {
             self.health.take_control_run(suspect_device, outcome == Outcome::Ok);
         }
-        let (Some(device), LeaseKind::Ordinary | LeaseKind::Prebuilt) = (place.device, kind) else {
+        let (Some(device), LeaseKind::Ordinary | LeaseKind::Prebuilt) = (location.device, kind)
+        else {
             return;
         };
         if outcome != Outcome::CompileFailed {
@@ -236,8 +237,8 @@ impl Scheduler {
     }
 
     fn release_all(&mut self, agent: AgentId) -> Vec<(TaskId, Lease)> {
-        self.cluster.member_mut(agent).allowed = 0;
-        let tasks = self.cluster.member(agent).leases.clone().into_iter();
+        self.cluster.agent_mut(agent).allowed = 0;
+        let tasks = self.cluster.agent(agent).leases.clone().into_iter();
         tasks.filter_map(|task| Some((task, self.release(agent, task)?))).collect()
     }
 
@@ -254,7 +255,7 @@ impl Scheduler {
             let lost_with = &mut lease.task.lost_with;
             // An agent that has reconnected did not die: only its link broke.
             lost_with.retain(|&other| {
-                other != agent && self.cluster.member(other).presence == AgentStatus::Lost
+                other != agent && self.cluster.agent(other).status == AgentStatus::Lost
             });
             lost_with.extend(died.then_some(agent));
             lease.task.suspect = lost_with.len() + 1 >= DEADLY_TRIES;
@@ -268,14 +269,14 @@ impl Scheduler {
 
     fn set_aside(&mut self, task: TaskId, lease: Lease) {
         let nodes: Vec<&str> = (lease.task.lost_with.iter())
-            .map(|&agent| self.cluster.member(agent).hello.node.as_str())
+            .map(|&agent| self.cluster.agent(agent).hello.node.as_str())
             .collect();
         let message = format!(
             "set aside after {DEADLY_TRIES} tries: the agents on {} each died while it was assigned to them",
             nodes.join(", ")
         );
         self.recorder.warn(format!("a task was {message}"));
-        let sharing = self.cluster.place(lease.pool, None).class.sharing;
+        let sharing = self.cluster.location(lease.pool, None).class.sharing;
         let report = Report::bare(task, Measurement::failure(Outcome::Crashed, message), sharing);
         self.close(lease, report);
     }

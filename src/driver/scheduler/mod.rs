@@ -29,7 +29,7 @@ use crate::journal::{End, Record};
 use crate::protocol::{LinkEvent, LinkId, RunSetup, ToAgent, ToDriver};
 use crate::slurm::Notice;
 use crate::task::{GpuNeed, TrialLimits};
-use assigning::Openings;
+use assigning::FreePools;
 use closing::Closing;
 use duplicates::Duplicates;
 use health::Health;
@@ -88,8 +88,8 @@ pub struct Scheduler {
     /// A search is still looking for its next configuration, and is asked again at once.
     is_looking: bool,
     leases: Leases,
-    openings: BTreeMap<PoolKind, Openings>,
-    /// The agents whose pools must be sorted again in `openings` and `relay`.
+    free_pools: BTreeMap<PoolKind, FreePools>,
+    /// The agents whose pools must be sorted again in `free_pools` and `relay`.
     stale: BTreeSet<AgentId>,
     recipes: Option<Recipes>,
     relay: Relay,
@@ -120,7 +120,7 @@ impl Scheduler {
             gathering: !policy.ranks.is_empty(),
             is_looking: false,
             leases: Leases::default(),
-            openings: BTreeMap::new(),
+            free_pools: BTreeMap::new(),
             stale: BTreeSet::new(),
             relay: Relay::default(),
             duplicates: Duplicates::default(),
@@ -174,8 +174,7 @@ impl Scheduler {
             ToDriver::SlotsLost { slots, reason } => self.slots_lost(agent, slots, reason),
             ToDriver::Warning(text) => {
                 if self.is_new_warning(&text) {
-                    self.recorder
-                        .warn(format!("{}: {text}", self.cluster.member(agent).hello.node));
+                    self.recorder.warn(format!("{}: {text}", self.cluster.agent(agent).hello.node));
                 }
             }
             ToDriver::Leaving => self.leaving(agent),
@@ -196,7 +195,7 @@ impl Scheduler {
         if std::mem::take(&mut self.cluster_changed) {
             self.distribute_slots();
             self.cluster.refresh(self.policy.parallel.is_some());
-            self.stale = self.cluster.members().map(|(agent, _)| agent).collect();
+            self.stale = self.cluster.agents().map(|(agent, _)| agent).collect();
             self.task_source.cluster_changed(&self.cluster, &mut self.recorder);
         }
         let empty_steps = self.task_source.empty_steps();
@@ -235,7 +234,7 @@ impl Scheduler {
     }
 
     fn send(&mut self, agent: AgentId, message: ToAgent) {
-        if let Some(link) = self.cluster.member(agent).link {
+        if let Some(link) = self.cluster.agent(agent).link {
             self.actions.push(Action::Send(link, message));
         }
     }
@@ -257,7 +256,7 @@ impl Scheduler {
         let mut loads = BTreeMap::<_, u32>::new();
         for (task, lease) in self.leases.iter() {
             *loads.entry(lease.pool).or_default() += lease.load();
-            let state = self.cluster.member(self.cluster.pool(lease.pool).agent);
+            let state = self.cluster.agent(self.cluster.pool(lease.pool).agent);
             assert!(state.link.is_some() && state.leases.contains(task));
         }
         for (id, pool) in self.cluster.pools() {
@@ -265,11 +264,11 @@ impl Scheduler {
         }
         let awaited = self.leases.iter().filter(|(_, lease)| lease.awaited_as.is_some());
         assert_eq!(awaited.count(), self.duplicates.awaited(), "duplicates wait for nothing");
-        assert!(self.openings.keys().all(|&kind| self.task_source.uses(kind)));
-        let members = || self.cluster.members().map(|(_, state)| state);
-        assert_eq!(members().map(|state| state.leases.len()).sum::<usize>(), self.leases.len());
-        assert!(members().all(|state| state.suspects <= 1));
-        let allowed: u32 = members().map(|state| state.allowed).sum();
+        assert!(self.free_pools.keys().all(|&kind| self.task_source.uses(kind)));
+        let agents = || self.cluster.agents().map(|(_, state)| state);
+        assert_eq!(agents().map(|state| state.leases.len()).sum::<usize>(), self.leases.len());
+        assert!(agents().all(|state| state.suspects <= 1));
+        let allowed: u32 = agents().map(|state| state.allowed).sum();
         assert!(allowed <= self.policy.parallel.unwrap_or(u32::MAX));
     }
 }

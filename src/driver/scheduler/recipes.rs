@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use crate::driver::workload::{Stage, Workload};
 use crate::journal::{BuiltWith, Entry, Parameters, Purpose, Record};
-use crate::spec::{BackendKind, Config, Point, Role, Spec};
-use crate::task::{DeviceClass, Outcome};
+use crate::spec::{BackendKind, Point, Role, Spec};
+use crate::task::{Config, DeviceClass, Outcome};
 
 pub struct Recipes {
     spec: Arc<Spec>,

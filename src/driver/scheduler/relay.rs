@@ -96,16 +96,15 @@ impl Scheduler {
         for class in waiting.map(|(&class, _)| class).collect::<Vec<_>>() {
             while let Some((_, helper)) = self.relay.helpers.first() {
                 // A task that may kill agents stays on one agent, so that the cause is clear.
-                let opening = FreeResources {
-                    lane: PoolKind::Slots(class),
+                let free = FreeResources {
+                    kind: PoolKind::Slots(class),
                     target: None,
                     gpus: 0,
                     slots_per_gpu: 0,
                     room: 1,
                     takes_suspects: false,
                 };
-                let Offer::PendingTask(task) = self.task_source.next(&opening, &self.cluster)
-                else {
+                let Offer::PendingTask(task) = self.task_source.next(&free, &self.cluster) else {
                     break;
                 };
                 self.assign_to(helper, task, LeaseKind::BuildFor(class), assignments);
@@ -115,12 +114,12 @@ impl Scheduler {
     }
 
     pub(super) fn index_relay(&mut self, agent: AgentId) {
-        let state = self.cluster.member(agent);
+        let state = self.cluster.agent(agent);
         let pools = || state.pools.iter().map(|&id| (id, self.cluster.pool(id)));
-        let slots = pools().filter(|(_, pool)| matches!(pool.lane, PoolKind::Slots(_)));
+        let slots = pools().filter(|(_, pool)| matches!(pool.kind, PoolKind::Slots(_)));
         let own_use: u32 = slots.map(|(_, pool)| pool.width() - pool.places).sum();
         for (id, pool) in pools() {
-            match pool.lane {
+            match pool.kind {
                 PoolKind::Slots(class) => {
                     let demand = self.relay.classes.entry(class).or_default();
                     demand.receivers.set(id, Need::of(pool));

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::standings::Standing;
 use crate::driver::cluster::{ClassId, Cluster, DeviceId};
 use crate::driver::recorder::Recorder;
-use crate::spec::Config;
+use crate::task::Config;
 
 const INTERVAL: f64 = 300.0;
 /// Healthy GPUs of one model differ by a few percent. CPUs that run other work differ by more.
@@ -25,7 +25,7 @@ struct Reading {
     /// None if the reference failed there.
     time: Option<f64>,
     at: f64,
-    is_judged: bool,
+    is_compared: bool,
     /// Consecutive timings that differed from the median. Always below `CONFIRMATIONS`.
     disagreements: u32,
 }
@@ -40,7 +40,7 @@ impl Reading {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Finding {
     /// An outlier: it is slower by this fraction, or (`None`) the reference failed on it.
-    Doubted(Option<f64>),
+    Outlier(Option<f64>),
     /// No longer an outlier, because devices that joined later agree with it.
     Cleared,
 }
@@ -48,9 +48,9 @@ pub enum Finding {
 impl Finding {
     fn tell(self, device: &str, recorder: &mut Recorder) {
         let how = match self {
-            Self::Doubted(Some(by)) if by > 0.0 => format!("is {:.0}% slower than", by * 100.0),
-            Self::Doubted(Some(by)) => format!("is {:.0}% faster than", by * -100.0),
-            Self::Doubted(None) => "fails a configuration that works on".into(),
+            Self::Outlier(Some(by)) if by > 0.0 => format!("is {:.0}% slower than", by * 100.0),
+            Self::Outlier(Some(by)) => format!("is {:.0}% faster than", by * -100.0),
+            Self::Outlier(None) => "fails a configuration that works on".into(),
             Self::Cleared => {
                 return recorder.warn(format!(
                     "{device} is trusted again: devices that joined later agree with it"
@@ -74,16 +74,16 @@ pub struct Calibration {
     /// The outliers, each with the time that made it an outlier. A device that recovers stays an
     /// outlier, because its earlier results are still unreliable. It is cleared only if the median
     /// comes to agree with that time, which is kept until the reference changes.
-    doubted: BTreeMap<DeviceId, Option<f64>>,
+    outliers: BTreeMap<DeviceId, Option<f64>>,
     /// Changes for the scheduler to collect: whether each device is now an outlier.
     pub news: Vec<(DeviceId, bool)>,
     awaited: usize,
     /// The earliest time at which `poll` may have work.
     due: f64,
     /// Once chosen, the device of the finals stays the same.
-    judge: Option<DeviceId>,
+    finals_device: Option<DeviceId>,
     /// The outliers of earlier invocations, with their names.
-    pub doubted_before: BTreeMap<DeviceId, String>,
+    pub earlier_outliers: BTreeMap<DeviceId, String>,
 }
 
 impl Calibration {
@@ -94,12 +94,12 @@ impl Calibration {
             reference: None,
             readings: BTreeMap::new(),
             has_newcomer: false,
-            doubted: BTreeMap::new(),
+            outliers: BTreeMap::new(),
             news: Vec::new(),
             awaited: 0,
             due: 0.0,
-            judge: None,
-            doubted_before: BTreeMap::new(),
+            finals_device: None,
+            earlier_outliers: BTreeMap::new(),
         }
     }
 
@@ -147,7 +147,7 @@ impl Calibration {
         {
             *reference = leader.clone();
             self.readings.clear();
-            self.doubted.values_mut().for_each(|time| *time = None);
+            self.outliers.values_mut().for_each(|time| *time = None);
         }
         reference.config.clone()
     }
@@ -166,23 +166,23 @@ impl Calibration {
         let agrees =
             |time| excess(time).is_some_and(|by| by.abs() <= self.tolerance || by.is_nan());
         let mut findings = Vec::new();
-        self.doubted.retain(|&device, time| {
+        self.outliers.retain(|&device, time| {
             let is_cleared = reviews_all && agrees(*time);
             findings.extend(is_cleared.then_some((device, Finding::Cleared)));
             !is_cleared
         });
         for (&device, reading) in &mut self.readings {
-            let is_new = !std::mem::replace(&mut reading.is_judged, true);
+            let is_new = !std::mem::replace(&mut reading.is_compared, true);
             // No timing counts twice against its device.
             if !(is_new || (reviews_all && reading.disagreements == 0)) {
                 continue;
             }
-            let is_settled = agrees(reading.time) || self.doubted.contains_key(&device);
+            let is_settled = agrees(reading.time) || self.outliers.contains_key(&device);
             reading.disagreements = if is_settled { 0 } else { reading.disagreements + 1 };
             if reading.disagreements == CONFIRMATIONS {
                 reading.disagreements = 0;
-                self.doubted.insert(device, reading.time);
-                findings.push((device, Finding::Doubted(excess(reading.time))));
+                self.outliers.insert(device, reading.time);
+                findings.push((device, Finding::Outlier(excess(reading.time))));
             }
         }
         findings
@@ -190,7 +190,7 @@ impl Calibration {
 
     /// Whether the next `compare` will evaluate this device's last timing.
     pub fn has_news_of(&self, device: DeviceId) -> bool {
-        self.readings.get(&device).is_some_and(|reading| !reading.is_judged || self.has_newcomer)
+        self.readings.get(&device).is_some_and(|reading| !reading.is_compared || self.has_newcomer)
     }
 
     pub fn take(&mut self, device: Option<DeviceId>, time: Option<f64>, now: f64) {
@@ -200,7 +200,7 @@ impl Calibration {
             self.has_newcomer |= last.is_none();
             let disagreements = last.map_or(0, |last| last.disagreements);
             self.readings
-                .insert(device, Reading { time, at: now, is_judged: false, disagreements });
+                .insert(device, Reading { time, at: now, is_compared: false, disagreements });
         }
     }
 
@@ -212,26 +212,25 @@ impl Calibration {
         self.awaited == 0
     }
 
-    pub fn doubts(&self, device: DeviceId) -> bool {
-        self.doubted_before.contains_key(&device) || self.doubted.contains_key(&device)
+    pub fn is_outlier(&self, device: DeviceId) -> bool {
+        self.earlier_outliers.contains_key(&device) || self.outliers.contains_key(&device)
     }
 
-    /// The device for the finals. `device_name_of_rounds` names the device on which they began, if
-    /// any.
-    pub fn judge(
+    /// The device for the finals. `device_name` names the device on which they began, if any.
+    pub fn finals_device(
         &mut self,
         cluster: &Cluster,
         class: ClassId,
-        device_name_of_rounds: Option<&str>,
+        device_name: Option<&str>,
     ) -> Option<DeviceId> {
         let devices = &cluster.class(class).devices;
-        if !self.judge.is_some_and(|judge| devices.contains(&judge)) {
-            self.judge = devices.iter().copied().min_by_key(|&device| {
+        if !self.finals_device.is_some_and(|device| devices.contains(&device)) {
+            self.finals_device = devices.iter().copied().min_by_key(|&device| {
                 let name = cluster.describe(device);
-                let was_doubted = self.doubted_before.values().any(|doubted| *doubted == name);
-                (self.doubts(device), was_doubted, device_name_of_rounds != Some(&name))
+                let was_outlier = self.earlier_outliers.values().any(|outlier| *outlier == name);
+                (self.is_outlier(device), was_outlier, device_name != Some(&name))
             });
         }
-        self.judge
+        self.finals_device
     }
 }

@@ -6,7 +6,7 @@ use super::group::Group;
 use super::problem::Problem;
 use super::standings::behind;
 use crate::journal::Compromise;
-use crate::spec::Config;
+use crate::task::Config;
 
 const ALL_ROUNDERS: usize = 3;
 

@@ -10,8 +10,8 @@ use super::vote::{Ballot, Step, Vote};
 use crate::driver::cluster::DeviceId;
 use crate::journal::{Entry, Verification};
 use crate::space::Space;
-use crate::spec::{Checks, Config};
-use crate::task::{Baseline, Measurement, Outcome};
+use crate::spec::Checks;
+use crate::task::{Baseline, Config, Measurement, Outcome};
 
 /// A vote starts after this many results at the latest, because they stay in memory until then.
 const MOST_UNCONFIRMED: usize = 1024;
@@ -107,12 +107,12 @@ impl Consensus {
     }
 
     /// Whether the configurations disagree, and it is not known which are right.
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn is_disputed(&self) -> bool {
         matches!(self.state, State::Voting(..) | State::Failed(_))
     }
 
     pub fn is_idle(&self) -> bool {
-        self.awaiting_check.is_empty() && !self.is_in_doubt()
+        self.awaiting_check.is_empty() && !self.is_disputed()
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -150,7 +150,7 @@ impl Consensus {
     }
 
     /// Returns whether the result is recorded at once.
-    pub fn judge(&mut self, mut evaluation: Evaluation, space: &Space) -> bool {
+    pub fn classify(&mut self, mut evaluation: Evaluation, space: &Space) -> bool {
         if evaluation.entry.outcome != Outcome::Ok {
             return self.record(evaluation);
         }
@@ -159,7 +159,7 @@ impl Consensus {
             State::Empty => {
                 self.state = State::Unconfirmed(evaluation.config.clone());
                 self.output_id = Some(rand::random());
-                return self.judge(evaluation, space);
+                return self.classify(evaluation, space);
             }
             State::Voting(..) | State::Failed(_) => {
                 self.awaiting_vote.push(evaluation);
@@ -204,7 +204,7 @@ impl Consensus {
             fail(&mut held.entry, check.outcome, check.message.clone());
             held.entry.temporary = !check.is_lasting;
         }
-        self.judge(held, space);
+        self.classify(held, space);
     }
 
     pub fn take_ballot(&mut self, ballot: Ballot, check: &Measurement, space: &Space) {
@@ -241,7 +241,7 @@ impl Consensus {
             }
         }
         for evaluation in std::mem::take(&mut self.awaiting_vote) {
-            self.judge(evaluation, space);
+            self.classify(evaluation, space);
         }
     }
 

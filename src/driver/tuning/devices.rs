@@ -48,7 +48,7 @@ impl Tuning {
             UsesCores::Always => true,
         };
         let device = cluster.class(id).devices.first().filter(|_| uses_cores);
-        let cores = device.map(|device| cluster.member(device.agent).capacity.cores);
+        let cores = device.map(|device| cluster.agent(device.agent).capacity.cores);
 
         let latest = self.last_restored.get(&class.model).copied();
         let latest = latest.filter(|&first| !self.groups[first].is_active);
@@ -80,7 +80,7 @@ impl Tuning {
 
         let mut calibration = Calibration::new(self.settings.calibrate, is_gpu);
         if let Some(past) = self.pasts.remove(class) {
-            calibration.doubted_before = past.into_doubted();
+            calibration.earlier_outliers = past.into_outliers();
         }
         self.searches
             .insert(id, ClassSearches { groups, calibration, turn: 0, slots: 0, in_finals: false });
@@ -113,7 +113,7 @@ impl Tuning {
             let groups = &mut self.groups[first..first + self.problem.sizes.len()];
             let mut calibration = Calibration::new(false, false);
             if let Some(past) = self.pasts.remove(&groups[0].class) {
-                calibration.doubted_before = past.into_doubted();
+                calibration.earlier_outliers = past.into_outliers();
             }
             groups.iter_mut().for_each(|group| group.restore_without_device(recorder));
             let extra_finalists = compromise::candidates(groups, &self.problem);

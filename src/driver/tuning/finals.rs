@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::rounds::{Rounds, SignificanceTest, rank_correlation};
 use super::standings::{Standing, behind};
-use crate::spec::Config;
+use crate::task::Config;
 
 const MOST_ENTRANTS: usize = 16;
 /// The search's times can be wrong by this fraction, so all results this close to the best enter.
@@ -34,7 +34,7 @@ pub struct Candidates {
     /// The search's results, best first.
     pub trusted: Vec<Standing>,
     /// The results from devices that are outliers.
-    pub doubted: Vec<Standing>,
+    pub of_outliers: Vec<Standing>,
     /// To be timed whatever their rank.
     pub extra_finalists: Vec<Config>,
     /// The spec's default, and its cost in the search.
@@ -47,7 +47,7 @@ pub struct Candidates {
 /// A round that the journal holds.
 #[derive(Debug)]
 pub struct EarlierRound {
-    pub device_name_of_rounds: String,
+    pub device_name: String,
     pub config: Config,
     pub result: Option<Standing>,
 }
@@ -56,7 +56,7 @@ pub struct EarlierRound {
 pub struct Finals {
     entrants: Candidates,
     /// The name of the device that measured the rounds.
-    device_name_of_rounds: Option<String>,
+    device_name: Option<String>,
     rounds: BTreeMap<Config, Rounds>,
     /// Configurations that failed when measured again.
     disqualified: BTreeSet<Config>,
@@ -75,7 +75,7 @@ impl Finals {
     pub fn new(entrants: Candidates, earlier: Vec<EarlierRound>) -> Self {
         let mut finals = Self {
             entrants,
-            device_name_of_rounds: None,
+            device_name: None,
             rounds: BTreeMap::new(),
             disqualified: BTreeSet::new(),
             awaited: 0,
@@ -87,23 +87,23 @@ impl Finals {
             is_void: false,
         };
         for round in earlier {
-            finals.move_to(&round.device_name_of_rounds);
+            finals.move_to(&round.device_name);
             finals.take(round.config, round.result);
             finals.is_resumed = true;
         }
         finals
     }
 
-    pub fn device_name_of_rounds(&self) -> Option<&str> {
-        self.device_name_of_rounds.as_deref()
+    pub fn device_name(&self) -> Option<&str> {
+        self.device_name.as_deref()
     }
 
     /// Switches to this device. Returns whether rounds from another device were discarded.
-    fn move_to(&mut self, device_name_of_rounds: &str) -> bool {
-        if self.device_name_of_rounds() == Some(device_name_of_rounds) {
+    fn move_to(&mut self, device_name: &str) -> bool {
+        if self.device_name() == Some(device_name) {
             return false;
         }
-        self.device_name_of_rounds = Some(device_name_of_rounds.to_owned());
+        self.device_name = Some(device_name.to_owned());
         (self.is_resumed, self.is_repeating) = (false, false);
         !std::mem::take(&mut self.rounds).is_empty()
     }
@@ -147,12 +147,7 @@ impl Finals {
 
     /// Returns the next round when the last is complete. `allowance` is the finals' time budget in
     /// seconds. If it is 0, only what is needed to name a winner is measured.
-    pub fn poll(
-        &mut self,
-        device_name_of_rounds: Option<&str>,
-        now: f64,
-        allowance: f64,
-    ) -> Vec<Config> {
+    pub fn poll(&mut self, device_name: Option<&str>, now: f64, allowance: f64) -> Vec<Config> {
         if self.is_over || self.awaited > 0 {
             return Vec::new();
         }
@@ -163,13 +158,11 @@ impl Finals {
             self.is_repeating = true;
             round = self.repeats(if self.is_resumed { f64::INFINITY } else { spent / allowance });
         }
-        match device_name_of_rounds {
+        match device_name {
             // Wait, because the device may come back.
             None if !round.is_empty() => return Vec::new(),
-            Some(device_name_of_rounds)
-                if !round.is_empty() && self.move_to(device_name_of_rounds) =>
-            {
-                return self.poll(Some(device_name_of_rounds), now, allowance);
+            Some(device_name) if !round.is_empty() && self.move_to(device_name) => {
+                return self.poll(Some(device_name), now, allowance);
             }
             _ => {}
         }
@@ -188,9 +181,9 @@ impl Finals {
 
     fn unmeasured(&self, has_time: bool) -> Vec<Config> {
         let trusted = self.eligible(&self.entrants.trusted);
-        let doubted = self.eligible(&self.entrants.doubted);
+        let of_outliers = self.eligible(&self.entrants.of_outliers);
         let mut wanted: Vec<&Config> = Vec::new();
-        for ranked in [&trusted, &doubted] {
+        for ranked in [&trusted, &of_outliers] {
             wanted.extend(ranked[..self.close_count(ranked)].iter().map(|s| &s.config));
         }
         wanted.extend(&self.entrants.extra_finalists);
@@ -275,9 +268,10 @@ impl Finals {
             self.entrants.wanted.unwrap_or(if spent < 1.0 { MOST_ENTRANTS } else { SHORTLIST });
         let contenders: Vec<_> = ranking.iter().copied().take(most).filter(is_contender).collect();
         let rivals = || contenders.iter().filter(|(config, _)| *config != leading);
-        let in_doubt = rivals().any(|(_, rounds)| significance.margin(rounds, leader) > NEGLIGIBLE);
+        let is_undecided =
+            rivals().any(|(_, rounds)| significance.margin(rounds, leader) > NEGLIGIBLE);
         let target = match () {
-            () if in_doubt && spent < 5.0 => MOST_ROUNDS,
+            () if is_undecided && spent < 5.0 => MOST_ROUNDS,
             () if rivals().next().is_some() && spent < 1.0 => USUAL_ROUNDS,
             () => FEWEST_ROUNDS,
         };

@@ -7,8 +7,7 @@ use crate::driver::cost::{Cost, TINY_SECONDS};
 use crate::driver::history::MOST_TIMINGS;
 use crate::search::Features;
 use crate::space::Space;
-use crate::spec::Config;
-use crate::task::TimeModel;
+use crate::task::{Config, TimeModel};
 
 /// Only a run's last tasks, at most this many, are sorted. The order of earlier ones does not
 /// matter.

@@ -15,8 +15,7 @@ use crate::driver::history::Timing;
 use crate::driver::task_source::{FreeResources, Offer, PendingTask, Returned, Urgency};
 use crate::journal::Entry;
 use crate::search::{Prior, Search, SearchError};
-use crate::spec::Config;
-use crate::task::{DeviceClass, Effort, Isolation, Sharing, Trial, Work};
+use crate::task::{Config, DeviceClass, Effort, Isolation, Sharing, Trial, Work};
 
 /// A search with fewer configurations than this is not reordered.
 const SHORTEST_REORDERED: u64 = 32;
@@ -108,27 +107,27 @@ impl Group {
 
     pub fn next(
         &mut self,
-        opening: &FreeResources<'_>,
+        free: &FreeResources<'_>,
         tag: usize,
         settings: &TuningSettings,
     ) -> Offer {
-        if self.is_abandoned || self.consensus.is_in_doubt() {
+        if self.is_abandoned || self.consensus.is_disputed() {
             return Offer::Nothing;
         }
-        match self.returned.take(opening, |_| true).or_else(|| self.new_order(tag, settings)) {
-            Some(mut order) => {
-                if let Work::Trial(trial) = &mut order.work {
+        match self.returned.take(free, |_| true).or_else(|| self.new_task(tag, settings)) {
+            Some(mut task) => {
+                if let Work::Trial(trial) = &mut task.work {
                     trial.baseline = self.consensus.baseline_for(&trial.config);
                 }
                 self.in_flight += 1;
-                Offer::PendingTask(order)
+                Offer::PendingTask(task)
             }
             None if self.returned.is_empty() => Offer::Nothing,
             None => Offer::NotHere,
         }
     }
 
-    fn new_order(&mut self, tag: usize, settings: &TuningSettings) -> Option<PendingTask> {
+    fn new_task(&mut self, tag: usize, settings: &TuningSettings) -> Option<PendingTask> {
         let left = self.search.planned().map(|planned| planned.saturating_sub(self.started));
         if settings.longest_first
             && left.is_some_and(|left| (SHORTEST_REORDERED..=LOOKAHEAD).contains(&left))
@@ -212,13 +211,13 @@ impl Group {
         }
     }
 
-    pub fn put_back(&mut self, order: PendingTask) {
+    pub fn put_back(&mut self, task: PendingTask) {
         self.in_flight = self.in_flight.saturating_sub(1);
-        self.returned.push(order);
+        self.returned.push(task);
     }
 
-    pub fn reopen(&mut self, order: PendingTask) {
-        self.returned.push(order);
+    pub fn reopen(&mut self, task: PendingTask) {
+        self.returned.push(task);
     }
 
     pub fn is_searched(&self, urgency: Urgency) -> bool {
@@ -296,11 +295,11 @@ impl Group {
         problem: &Problem,
         settings: &TuningSettings,
     ) {
-        let has_leader = self.standings.leader().is_some() && !self.consensus.is_in_doubt();
+        let has_leader = self.standings.leader().is_some() && !self.consensus.is_disputed();
         if settings.finalists == Some(0) || !has_leader {
             return;
         }
-        let (trusted, doubted) = self.standings.ranked(|device| calibration.doubts(device));
+        let (trusted, of_outliers) = self.standings.ranked(|device| calibration.is_outlier(device));
         let space = &problem.sizes[self.size].space;
         let default = self.default_config.clone().and_then(|config| match &self.default {
             Some(result) => result.as_ref().map(|result| (config, Some(result.cost()))),
@@ -308,10 +307,10 @@ impl Group {
         });
         let entrants = Candidates {
             trusted,
-            doubted,
+            of_outliers,
             extra_finalists: extra_finalists
                 .iter()
-                .filter(|guest| space.contains(guest))
+                .filter(|config| space.contains(config))
                 .cloned()
                 .collect(),
             default,

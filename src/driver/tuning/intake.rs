@@ -14,16 +14,16 @@ impl Tuning {
     /// Returns whether the report is a task's result, and has been recorded.
     pub(super) fn take_report(
         &mut self,
-        order: &PendingTask,
+        task: &PendingTask,
         report: Report,
-        place: &Location<'_>,
+        location: &Location<'_>,
         recorder: &mut Recorder,
     ) -> bool {
-        let (Work::Trial(trial) | Work::Build { trial, .. }) = &order.work else { return true };
-        let (aim, at) = TaskKind::of(order);
+        let (Work::Trial(trial) | Work::Build { trial, .. }) = &task.work else { return true };
+        let (kind, at) = TaskKind::of(task);
         let space = self.problem.sizes[trial.size].space.clone();
         let consensus = &mut self.groups[at].consensus;
-        match (aim, &trial.baseline) {
+        match (kind, &trial.baseline) {
             (TaskKind::Check, _) => {
                 consensus.take_check(&trial.config, &report.measurement, &space)
             }
@@ -35,32 +35,32 @@ impl Tuning {
         }
         let (compared_with, disagrees) =
             (report.measurement.baseline.clone(), report.measurement.disagrees);
-        let mut entry = self.entry(order, report, place, recorder);
+        let mut entry = self.entry(task, report, location, recorder);
         let mut is_recorded = true;
-        match aim {
+        match kind {
             TaskKind::Search => {
                 // A configuration's cost includes its build, even if another node compiled it.
                 let own = entry.timeline;
-                if let Some(build) = order.build.as_ref().filter(|_| own.compile.is_none()) {
+                if let Some(build) = task.build.as_ref().filter(|_| own.compile.is_none()) {
                     (entry.timeline.compile, entry.timeline.cached) = (build.compile, build.cached);
                 }
                 self.groups[at].note_end(&trial.config, &entry);
                 entry.timeline = own;
                 let is_over = self.groups[at].is_searched(self.urgency);
                 let probe = self.settings.probe_builds.then_some((trial, space.as_ref()));
-                self.sanity.observe(&entry, is_over, probe);
+                self.build_probe.observe(&entry, is_over, probe);
                 // The consensus decides whether a difference means that the output is wrong.
                 let difference = entry.message.take_if(|_| disagrees);
                 entry.outcome = if disagrees { Outcome::Ok } else { entry.outcome };
                 let evaluation = Evaluation {
                     config: trial.config.clone(),
                     entry,
-                    device: place.device,
+                    device: location.device,
                     compared_with,
                     difference,
                     is_recorded: false,
                 };
-                is_recorded = self.groups[at].consensus.judge(evaluation, &space);
+                is_recorded = self.groups[at].consensus.classify(evaluation, &space);
             }
             TaskKind::Check | TaskKind::Vote => {
                 recorder.record(Entry { purpose: Purpose::Check, ..entry });
@@ -84,12 +84,12 @@ impl Tuning {
                 self.problem.score(trial.size, &trial.config, &mut entry);
                 let time = entry.time.filter(|_| entry.outcome == Outcome::Ok);
                 if let Some(class_searches) = self.searches_of(at) {
-                    class_searches.calibration.take(place.device, time, recorder.now);
+                    class_searches.calibration.take(location.device, time, recorder.now);
                 }
                 recorder.record(Entry { purpose: Purpose::Calibration, ..entry });
             }
             TaskKind::Probe => {
-                self.sanity.probed(entry.outcome);
+                self.build_probe.probed(entry.outcome);
                 recorder.record(Entry { purpose: Purpose::Build, ..entry });
             }
         }
@@ -100,17 +100,18 @@ impl Tuning {
     /// The entry of a trial, under the class and cores of its search.
     pub(super) fn entry(
         &self,
-        order: &PendingTask,
+        task: &PendingTask,
         report: Report,
-        place: &Location<'_>,
+        location: &Location<'_>,
         recorder: &Recorder,
     ) -> Entry {
-        let group = &self.groups[TaskKind::of(order).1];
+        let group = &self.groups[TaskKind::of(task).1];
         // A timeout is tried again only under a longer limit.
         let is_temporary = !report.measurement.is_lasting
             && !matches!(report.measurement.outcome, Outcome::Ok | Outcome::TimedOut);
-        let mut entry = recorder.entry(order, report, &Location { class: &group.class, ..*place });
-        if let Work::Trial(trial) | Work::Build { trial, .. } = &order.work {
+        let mut entry =
+            recorder.entry(task, report, &Location { class: &group.class, ..*location });
+        if let Work::Trial(trial) | Work::Build { trial, .. } = &task.work {
             entry.parameters = self.problem.parameters_of(&trial.config);
             entry.size.clone_from(&self.problem.sizes[trial.size].label);
         }
@@ -124,7 +125,7 @@ impl Tuning {
     pub(super) fn carry_out_decisions(&mut self, at: usize, recorder: &mut Recorder) {
         for decision in std::mem::take(&mut self.groups[at].consensus.decisions) {
             let group = &mut self.groups[at];
-            let (aim, config, baseline) = match decision {
+            let (kind, config, baseline) = match decision {
                 Decision::Check(config) => {
                     let baseline = group.consensus.baseline_for(&config);
                     (TaskKind::Check, config, baseline)
@@ -148,7 +149,7 @@ impl Tuning {
             };
             let trial =
                 Trial { number: 0, config, size: group.size, effort: Effort::Check, baseline };
-            group.checks.push(PendingTask::new(Work::Trial(trial), aim.tag(at)));
+            group.checks.push(PendingTask::new(Work::Trial(trial), kind.tag(at)));
         }
     }
 

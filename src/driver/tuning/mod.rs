@@ -10,7 +10,7 @@
 //!
 //! - `consensus` checks outputs when there is no reference. `past` finds earlier runs' outliers.
 //!
-//! - `sanity` ends a run in which nothing compiles.
+//! - `probe` ends a run in which nothing compiles.
 
 mod calibration;
 mod compromise;
@@ -22,11 +22,11 @@ mod group;
 mod intake;
 mod past;
 mod pinned_tasks;
+mod probe;
 mod problem;
 mod restored;
 mod restoring;
 mod rounds;
-mod sanity;
 mod standings;
 mod verdict;
 mod vote;
@@ -47,8 +47,8 @@ use calibration::Calibration;
 use finals::Finals;
 use group::Group;
 use past::Past;
+use probe::BuildProbe;
 pub use problem::{Problem, Size, TuningSettings, UsesCores};
-use sanity::Sanity;
 
 /// The doubt for a time measured with other sharing or other cores than its search is stored under.
 const OTHER_CONDITIONS: &str = "other_conditions";
@@ -73,8 +73,8 @@ impl TaskKind {
         group * Self::ALL.len() + self as usize
     }
 
-    fn of(order: &PendingTask) -> (Self, usize) {
-        (Self::ALL[order.tag % Self::ALL.len()], order.tag / Self::ALL.len())
+    fn of(task: &PendingTask) -> (Self, usize) {
+        (Self::ALL[task.tag % Self::ALL.len()], task.tag / Self::ALL.len())
     }
 }
 
@@ -101,7 +101,7 @@ pub struct Tuning {
     /// For each model of device, the first group of its latest search in the journal.
     last_restored: BTreeMap<String, usize>,
     searches: BTreeMap<ClassId, ClassSearches>,
-    sanity: Sanity,
+    build_probe: BuildProbe,
     urgency: Urgency,
     /// This invocation has started a trial. A finished run that is started again has not, and so
     /// skips calibration.
@@ -126,7 +126,7 @@ impl Tuning {
             pasts: BTreeMap::new(),
             last_restored: BTreeMap::new(),
             searches: BTreeMap::new(),
-            sanity: Sanity::default(),
+            build_probe: BuildProbe::default(),
             urgency: Urgency::None,
             has_searched: false,
             finals_began: None,
@@ -157,7 +157,7 @@ impl Tuning {
         }
         let Ok(first) = self.groups_of(&entry.class, entry.cores) else { return true };
         self.last_restored.insert(entry.class.model.clone(), first);
-        self.sanity.restore(entry.outcome);
+        self.build_probe.restore(entry.outcome);
         let device = self.pasts.entry(entry.class.clone()).or_default().device_of(&entry);
         self.groups[first + size].restore(config, entry, device, &self.problem, &self.settings);
         true
@@ -212,38 +212,38 @@ impl TaskSource for Tuning {
         self.update_best(recorder);
     }
 
-    fn uses(&self, lane: PoolKind) -> bool {
-        matches!(lane, PoolKind::Slots(_))
+    fn uses(&self, kind: PoolKind) -> bool {
+        matches!(kind, PoolKind::Slots(_))
     }
 
-    fn next(&mut self, opening: &FreeResources<'_>, _cluster: &Cluster) -> Offer {
-        let PoolKind::Slots(class) = opening.lane else { return Offer::Nothing };
+    fn next(&mut self, free: &FreeResources<'_>, _cluster: &Cluster) -> Offer {
+        let PoolKind::Slots(class) = free.kind else { return Offer::Nothing };
         let Some(class_searches) = self.searches.get_mut(&class) else { return Offer::Nothing };
         // Results that are already measured still need their checks when the time is up.
         let mut groups = self.groups[class_searches.groups.clone()].iter_mut();
         if self.urgency < Urgency::Hurry
-            && let Some(check) = groups.find_map(|group| group.checks.take(opening, |_| true))
+            && let Some(check) = groups.find_map(|group| group.checks.take(free, |_| true))
         {
             return Offer::PendingTask(check);
         }
         if self.urgency != Urgency::None {
             return Offer::Nothing;
         }
-        if self.sanity.is_probing() {
+        if self.build_probe.is_probing() {
             let probe =
-                self.sanity.next_probe(opening, TaskKind::Probe.tag(class_searches.groups.start));
+                self.build_probe.next_probe(free, TaskKind::Probe.tag(class_searches.groups.start));
             return probe.map_or(Offer::Nothing, Offer::PendingTask);
         }
         let mut offer = Offer::Nothing;
         for _ in class_searches.groups.clone() {
             let at = class_searches.groups.start + class_searches.turn;
             class_searches.turn = (class_searches.turn + 1) % class_searches.groups.len();
-            match self.groups[at].next(opening, TaskKind::Search.tag(at), &self.settings) {
+            match self.groups[at].next(free, TaskKind::Search.tag(at), &self.settings) {
                 Offer::Nothing => {}
                 Offer::NotHere => offer = Offer::NotHere,
-                order => {
+                task => {
                     self.has_searched = true;
-                    return order;
+                    return task;
                 }
             }
         }
@@ -264,7 +264,7 @@ impl TaskSource for Tuning {
         pinned_tasks
     }
 
-    fn take_doubts(&mut self) -> Vec<(DeviceId, bool)> {
+    fn take_outlier_changes(&mut self) -> Vec<(DeviceId, bool)> {
         self.searches
             .values_mut()
             .flat_map(|class_searches| class_searches.calibration.news.drain(..))
@@ -273,20 +273,20 @@ impl TaskSource for Tuning {
 
     fn finished(
         &mut self,
-        order: &PendingTask,
+        task: &PendingTask,
         report: Report,
-        place: &Location<'_>,
+        location: &Location<'_>,
         recorder: &mut Recorder,
     ) -> bool {
-        self.take_report(order, report, place, recorder)
+        self.take_report(task, report, location, recorder)
     }
 
-    fn put_back(&mut self, order: PendingTask) {
-        let (aim, at) = TaskKind::of(&order);
-        match aim {
-            TaskKind::Search => self.groups[at].put_back(order),
-            TaskKind::Probe => self.sanity.put_back(order),
-            TaskKind::Check | TaskKind::Vote => self.groups[at].checks.push(order),
+    fn put_back(&mut self, task: PendingTask) {
+        let (kind, at) = TaskKind::of(&task);
+        match kind {
+            TaskKind::Search => self.groups[at].put_back(task),
+            TaskKind::Probe => self.build_probe.put_back(task),
+            TaskKind::Check | TaskKind::Vote => self.groups[at].checks.push(task),
             TaskKind::Final => self.groups[at].finals.iter_mut().for_each(Finals::missed),
             TaskKind::Calibration => {
                 self.searches_of(at).into_iter().for_each(|t| t.calibration.missed())
@@ -294,18 +294,18 @@ impl TaskSource for Tuning {
         }
     }
 
-    fn reopen(&mut self, order: PendingTask, failure: Outcome, recorder: &mut Recorder) {
-        if let (TaskKind::Search, at) = TaskKind::of(&order) {
+    fn reopen(&mut self, task: PendingTask, failure: Outcome, recorder: &mut Recorder) {
+        if let (TaskKind::Search, at) = TaskKind::of(&task) {
             recorder.uncount(failure);
             // This entry makes a resumed run try it again too.
             let why = Measurement::failure(failure, "its device may have caused the failure");
             let class = &self.groups[at].class;
-            let place =
+            let location =
                 Location { agent: past::DEPARTED, node: "", gpu: None, class, device: None };
             let entry =
-                self.entry(&order, Report::bare(TaskId(0), why, class.sharing), &place, recorder);
+                self.entry(&task, Report::bare(TaskId(0), why, class.sharing), &location, recorder);
             recorder.record(Entry { purpose: Purpose::Attempt, ..entry });
-            self.groups[at].reopen(order);
+            self.groups[at].reopen(task);
             self.searches_of(at)
                 .into_iter()
                 .for_each(|class_searches| class_searches.in_finals = false);
@@ -316,7 +316,7 @@ impl TaskSource for Tuning {
         self.urgency = urgency;
     }
 
-    fn give_up(&mut self, _ledger: &mut Recorder) -> Option<String> {
+    fn give_up(&mut self, _recorder: &mut Recorder) -> Option<String> {
         let mut models: Vec<String> = Vec::new();
         for group in self.groups.iter_mut().filter(|group| group.is_active) {
             let in_search = !group.is_searched(self.urgency);
@@ -333,13 +333,13 @@ impl TaskSource for Tuning {
     fn status(&self) -> Status {
         let disagreement = || self.active().find_map(|group| group.consensus.failure());
         if let Some(why) =
-            self.broken.clone().or_else(|| self.sanity.verdict()).or_else(disagreement)
+            self.broken.clone().or_else(|| self.build_probe.verdict()).or_else(disagreement)
         {
             return Status::Hopeless(why);
         }
-        let judged = self.searches.values().all(|class_searches| class_searches.in_finals)
+        let finals_are_over = self.searches.values().all(|class_searches| class_searches.in_finals)
             && self.active().all(|group| group.finals.as_ref().is_none_or(Finals::is_over));
-        if judged && self.searches_are_over() { Status::Done } else { Status::Working }
+        if finals_are_over && self.searches_are_over() { Status::Done } else { Status::Working }
     }
 
     fn conclude(&mut self, recorder: &mut Recorder) -> bool {
@@ -369,7 +369,7 @@ impl TaskSource for Tuning {
             remaining: self.active().try_fold(Cost::default(), remaining).filter(|_| started),
             phase: match self.active().any(|group| group.finals.is_some()) {
                 true => "timing the finalists",
-                _ if self.active().any(|group| group.consensus.is_in_doubt()) => {
+                _ if self.active().any(|group| group.consensus.is_disputed()) => {
                     "comparing outputs"
                 }
                 false => "searching",

@@ -16,7 +16,7 @@ pub struct Past {
     devices: BTreeMap<(u32, String), DeviceId>,
     /// The calibration that is being replayed, and its reference.
     replayed: Option<(Parameters, Calibration)>,
-    doubted: BTreeSet<DeviceId>,
+    outliers: BTreeSet<DeviceId>,
 }
 
 impl Past {
@@ -46,16 +46,16 @@ impl Past {
         let Some((_, replayed)) = &mut self.replayed else { return };
         for (device, finding) in replayed.compare() {
             match finding {
-                Finding::Doubted(_) => self.doubted.insert(device),
-                Finding::Cleared => self.doubted.remove(&device),
+                Finding::Outlier(_) => self.outliers.insert(device),
+                Finding::Cleared => self.outliers.remove(&device),
             };
         }
     }
 
     /// The outliers, with their names.
-    pub fn into_doubted(mut self) -> BTreeMap<DeviceId, String> {
+    pub fn into_outliers(mut self) -> BTreeMap<DeviceId, String> {
         self.compare();
         let named = self.devices.into_iter().map(|((_, name), device)| (device, name));
-        named.filter(|(device, _)| self.doubted.contains(device)).collect()
+        named.filter(|(device, _)| self.outliers.contains(device)).collect()
     }
 }

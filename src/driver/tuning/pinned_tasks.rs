@@ -5,8 +5,7 @@ use super::{TaskKind, Tuning, compromise};
 use crate::driver::cluster::{Cluster, DeviceId};
 use crate::driver::recorder::Recorder;
 use crate::driver::task_source::{PendingTask, PinnedTask, Urgency};
-use crate::spec::Config;
-use crate::task::{Effort, Isolation, Trial, Work};
+use crate::task::{Config, Effort, Isolation, Trial, Work};
 
 fn pinned_task(
     device: DeviceId,
@@ -19,7 +18,7 @@ fn pinned_task(
     let trial = Trial { number: 0, config, size: group.size, effort: Effort::Careful, baseline };
     PinnedTask {
         device,
-        order: PendingTask { isolation, ..PendingTask::new(Work::Trial(trial), tag) },
+        task: PendingTask { isolation, ..PendingTask::new(Work::Trial(trial), tag) },
     }
 }
 
@@ -69,22 +68,21 @@ impl Tuning {
                     );
                 }
             }
-            let device_name_of_rounds =
-                groups.iter().find_map(|group| group.finals.as_ref()?.device_name_of_rounds());
-            let judge = class_searches.calibration.judge(cluster, class, device_name_of_rounds);
-            let device_name_of_rounds = judge.map(|judge| cluster.describe(judge));
+            let device_name = groups.iter().find_map(|group| group.finals.as_ref()?.device_name());
+            let device = class_searches.calibration.finals_device(cluster, class, device_name);
+            let device_name = device.map(|device| cluster.describe(device));
             for (at, group) in class_searches.groups.clone().zip(groups) {
                 let isolation = group.final_isolation(&self.settings);
                 let Some(finals) = group.finals.as_mut() else { continue };
-                let round = finals.poll(device_name_of_rounds.as_deref(), now, allowance);
-                if judge.is_none() && group.is_abandoned {
+                let round = finals.poll(device_name.as_deref(), now, allowance);
+                if device.is_none() && group.is_abandoned {
                     finals.abandon();
                 }
                 let is_over = finals.is_over();
                 for config in round {
                     let tag = TaskKind::Final.tag(at);
                     pinned_tasks.extend(
-                        judge.map(|judge| pinned_task(judge, tag, config, group, isolation)),
+                        device.map(|device| pinned_task(device, tag, config, group, isolation)),
                     );
                 }
                 if !is_over {

@@ -10,8 +10,8 @@ use crate::driver::recorder;
 use crate::expr::Value;
 use crate::journal::{Best, Entry, Finalist, Parameters};
 use crate::space::Space;
-use crate::spec::{Checks, Config, Objective, Parameter, StrategySpec};
-use crate::task::{Outcome, Readings};
+use crate::spec::{Checks, Objective, Parameter, StrategySpec};
+use crate::task::{Config, Outcome, Readings};
 
 /// Computes readings and metrics from a configuration, its size, its time and its readings.
 pub type Metrics = Box<dyn Fn(&Config, usize, Option<f64>, &Readings) -> IndexMap<String, f64>>;

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::consensus::Evaluation;
 use super::standings::Standing;
 use crate::journal::Entry;
-use crate::spec::Config;
-use crate::task::Outcome;
+use crate::task::{Config, Outcome};
 
 /// The journal's results, kept until a device of the class joins.
 #[derive(Default)]

@@ -13,8 +13,7 @@ use crate::driver::cost::Cost;
 use crate::driver::history::Timing;
 use crate::driver::recorder::Recorder;
 use crate::journal::{Entry, Purpose, Record};
-use crate::spec::Config;
-use crate::task::{Outcome, Timeline};
+use crate::task::{Config, Outcome, Timeline};
 
 /// Failures that took longer than this many seconds are tried again only after the new work. A job
 /// that is requeued might otherwise spend all its time on them.
@@ -41,13 +40,13 @@ impl Group {
         let before = figures(&entry);
         let standing = problem.score(self.size, &config, &mut entry);
         if entry.purpose == Purpose::Finalist {
-            let device_name_of_rounds = device_name(&entry.node, entry.gpu.as_deref());
+            let device_name = device_name(&entry.node, entry.gpu.as_deref());
             let is_temporary = standing.is_none() && settings.retries(&entry);
             let is_unverified = settings.checks.is_some() && entry.verification.is_none();
             if std::mem::replace(&mut self.has_unverified_rounds, is_unverified) != is_unverified {
                 self.earlier_rounds.clear();
             }
-            let round = EarlierRound { device_name_of_rounds, config, result: standing };
+            let round = EarlierRound { device_name, config, result: standing };
             return self.earlier_rounds.extend((!is_temporary).then_some(round));
         }
         // A reused result may also have no timeline, but its `at` is not zero.
@@ -144,7 +143,7 @@ impl Group {
             }
         }
         for evaluation in unchecked {
-            self.consensus.judge(evaluation, &problem.sizes[self.size].space);
+            self.consensus.classify(evaluation, &problem.sizes[self.size].space);
         }
         let label = &problem.sizes[self.size].label;
         for timing in history {

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use crate::driver::cluster::DeviceId;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// The most that are kept, and so the most that can be timed again.
 const MOST_STANDINGS: usize = 256;
@@ -111,11 +111,11 @@ impl Standings {
     }
 
     /// Two lists, best first: the results of trusted devices, and the results of outliers.
-    pub fn ranked(&self, is_doubted: impl Fn(DeviceId) -> bool) -> (Vec<Standing>, Vec<Standing>) {
+    pub fn ranked(&self, is_outlier: impl Fn(DeviceId) -> bool) -> (Vec<Standing>, Vec<Standing>) {
         let mut boards = (Board::default(), Board::default());
         let per_device = self.by_device.values().flat_map(|board| &board.0);
         for (standing, device) in self.overall.0.iter().chain(per_device) {
-            let board = if device.is_some_and(&is_doubted) { &mut boards.1 } else { &mut boards.0 };
+            let board = if device.is_some_and(&is_outlier) { &mut boards.1 } else { &mut boards.0 };
             board.add(standing, *device, MOST_STANDINGS);
         }
         let standings = |board: Board| board.0.into_iter().map(|(standing, _)| standing).collect();
@@ -123,8 +123,8 @@ impl Standings {
     }
 
     /// The Pareto front of the trusted devices' results, or of all if those have none.
-    pub fn front(&self, is_doubted: impl Fn(DeviceId) -> bool) -> Vec<Standing> {
-        let is_trusted = |device: &Option<DeviceId>| !device.is_some_and(&is_doubted);
+    pub fn front(&self, is_outlier: impl Fn(DeviceId) -> bool) -> Vec<Standing> {
+        let is_trusted = |device: &Option<DeviceId>| !device.is_some_and(&is_outlier);
         let has_trusted = self.fronts.keys().any(is_trusted);
         let fronts = self.fronts.iter().filter(|(device, _)| is_trusted(device) || !has_trusted);
         let mut merged = Front::default();
@@ -140,7 +140,7 @@ mod tests {
     use crate::driver::cluster::AgentId;
 
     #[test]
-    fn a_doubted_device_neither_joins_the_front_nor_crowds_others_out() {
+    fn an_outlier_neither_joins_the_front_nor_crowds_others_out() {
         let mut standings = Standings::default();
         for (x, (agent, costs)) in
             [(0, [1.0, 4.0]), (1, [0.5, 0.5]), (2, [3.0, 2.0]), (2, [2.0, 5.0])]
@@ -156,8 +156,8 @@ mod tests {
             };
             standings.add(&standing, Some(DeviceId { agent: AgentId(agent), slot: 0 }));
         }
-        let front = |doubted: &[u32]| -> Vec<u32> {
-            let front = standings.front(|device| doubted.contains(&device.agent.0));
+        let front = |outliers: &[u32]| -> Vec<u32> {
+            let front = standings.front(|device| outliers.contains(&device.agent.0));
             front.iter().map(|standing| standing.config.0[0]).collect()
         };
         assert_eq!([front(&[]), front(&[1]), front(&[0, 1, 2])], [vec![1], vec![0, 2], vec![1]]);

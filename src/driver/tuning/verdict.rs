@@ -20,10 +20,11 @@ pub fn of(
     let finals = group.finals.as_ref().filter(|finals| finals.has_winner());
     let mut ranking = finals.map(|finals| finalists(finals, problem)).unwrap_or_default();
     let searched_alike = finals.is_none() || !group.can_be_alone();
-    if searched_alike && !group.consensus.is_in_doubt() {
-        let (trusted, doubted) = group.standings.ranked(|device| calibration.doubts(device));
+    if searched_alike && !group.consensus.is_disputed() {
+        let (trusted, of_outliers) =
+            group.standings.ranked(|device| calibration.is_outlier(device));
         let others =
-            if trusted.is_empty() { doubted } else { trusted }.into_iter().filter(|other| {
+            if trusted.is_empty() { of_outliers } else { trusted }.into_iter().filter(|other| {
                 finals.is_none_or(|finals| finals.rounds_of(&other.config).is_none())
                     && group.finals.as_ref().is_none_or(|c| !c.has_disqualified(&other.config))
             });
@@ -54,9 +55,9 @@ pub fn of(
         default,
         pareto: group
             .standings
-            .front(|device| calibration.doubts(device))
+            .front(|device| calibration.is_outlier(device))
             .iter()
-            .filter(|_| !group.consensus.is_in_doubt())
+            .filter(|_| !group.consensus.is_disputed())
             .map(|point| point.as_finalist(problem))
             .collect(),
         rank_agreement: finals.and_then(Finals::rank_agreement),

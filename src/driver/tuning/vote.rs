@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use rand::SeedableRng;
 
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// The first round's voters. Each later round doubles their number.
 const FIRST_ROUND: usize = 12;

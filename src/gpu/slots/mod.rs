@@ -178,7 +178,7 @@ impl SlotPlan {
         let near: Vec<_> =
             self.gpus[..used].iter().map(|gpu| near(gpu).unwrap_or_default()).collect();
         let near: Vec<_> = near.iter().map(Vec::as_slice).collect();
-        let of_gpu = cores::deal(&cores::siblings_together(&self.share.cores), &near);
+        let of_gpu = cores::divide(&cores::siblings_together(&self.share.cores), &near);
         let of_slot: Vec<_> = (of_gpu.iter().enumerate())
             .map(|(gpu, cores)| cores::split(cores, (count - gpu).div_ceil(used)))
             .collect();

@@ -36,7 +36,7 @@ fn variable(plan: &SlotPlan, gpus: &[usize], whole: bool, name: &str) -> Option<
 }
 
 #[test]
-fn slots_are_dealt_round_robin_with_cores_of_their_own() {
+fn slots_are_assigned_round_robin_with_cores_of_their_own() {
     let node = node("CUDA_VISIBLE_DEVICES=2,5");
     let plan = node.plan(Division::Mps { percent: 30 }, Some(5), Need::Jobs).unwrap();
     let gpus: Vec<_> = plan.slots.iter().map(|slot| slot.gpu.unwrap()).collect();

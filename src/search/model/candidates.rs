@@ -10,7 +10,7 @@ use crate::search::Features;
 use crate::search::evaluations::Evaluations;
 use crate::search::moves::{self, Reach};
 use crate::space::{Space, Sweep};
-use crate::spec::Config;
+use crate::task::Config;
 
 /// The most candidates in a round.
 const POOL: usize = 2048;

@@ -8,7 +8,7 @@ use super::{Covariance, History, Point};
 use crate::search::Features;
 use crate::search::evaluations::Random;
 use crate::search::strategy::Origin;
-use crate::spec::Config;
+use crate::task::Config;
 
 #[derive(Default)]
 pub struct Hints(BTreeMap<Origin, History>);

@@ -3,7 +3,7 @@
 use rand::seq::SliceRandom;
 
 use crate::search::evaluations::Random;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// The most results kept. The model's run time grows with the cube of this.
 const MAX_KEPT: usize = 224;

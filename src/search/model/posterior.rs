@@ -7,7 +7,7 @@ use super::cholesky::{Cholesky, add_scaled};
 use super::covariance::gap;
 use super::trend::{HUNCHES, Trend};
 use super::{Acquisition, Covariance, Point, Tariff};
-use crate::spec::Config;
+use crate::task::Config;
 
 /// Candidates are stored in tiles of this many, so that sums stay in vector registers.
 const LANES: usize = 32;

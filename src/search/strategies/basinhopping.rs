@@ -7,7 +7,7 @@ use crate::search::minimizers::Minimizer;
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::walkers::{Walk, Walker, Walkers};
-use crate::spec::Config;
+use crate::task::Config;
 
 #[derive(Clone)]
 struct BasinHopping {

@@ -14,7 +14,7 @@ use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::strategy::{Origin, Proposal, Strategy};
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// The model accounts for at most this many of the latest configurations in flight.
 const MAX_PENDING: usize = 48;

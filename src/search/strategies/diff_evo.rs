@@ -11,7 +11,7 @@ use crate::search::options::Options;
 use crate::search::population::{DEFAULT_BUDGET, Size, make_novel};
 use crate::search::strategy::{Proposal, Strategy, Ticket};
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 /// The most members that one mutation draws.
 const DONORS: usize = 5;

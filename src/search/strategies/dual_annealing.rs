@@ -11,7 +11,7 @@ use crate::search::minimizers::Minimizer;
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::walkers::{Walk, Walker, Walkers};
-use crate::spec::Config;
+use crate::task::Config;
 
 const VISITING: f64 = 2.62;
 const ACCEPTANCE: f64 = -5.0;

@@ -13,7 +13,7 @@ use crate::search::options::Options;
 use crate::search::population::{DEFAULT_BUDGET, Size};
 use crate::search::strategy::{Proposal, Strategy, Ticket};
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 struct Fireflies {
     size: Size,

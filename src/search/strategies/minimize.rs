@@ -5,7 +5,7 @@ use crate::search::minimizers::Minimizer;
 use crate::search::options::Options;
 use crate::search::walkers::{Walk, Walker, Walkers};
 use crate::search::{climbing, moves};
-use crate::spec::Config;
+use crate::task::Config;
 
 #[derive(Clone)]
 struct Minimize(Minimizer);

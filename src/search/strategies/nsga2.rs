@@ -11,7 +11,7 @@ use crate::search::options::Options;
 use crate::search::population::{Crossover, DEFAULT_BUDGET, Size, make_novel};
 use crate::search::strategy::{Proposal, Strategy};
 use crate::space::Space;
-use crate::spec::Config;
+use crate::task::Config;
 
 struct Nsga2 {
     size: Size,

@@ -7,7 +7,7 @@ use crate::search::evaluations::FAILED;
 use crate::search::moves;
 use crate::search::options::Options;
 use crate::search::walkers::{Walk, Walker, Walkers};
-use crate::spec::Config;
+use crate::task::Config;
 
 /// For each parameter, the chance that a move also takes one jump to any value.
 const JUMP_CHANCE: f64 = 0.2;

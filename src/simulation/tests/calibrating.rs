@@ -46,7 +46,7 @@ fn a_resumed_search_does_not_wait_for_a_new_result() {
 }
 
 #[test]
-fn later_rounds_take_a_much_quicker_reference_and_keep_their_doubts() {
+fn later_rounds_take_a_much_quicker_reference_and_keep_their_outliers() {
     let mut careful_there = 0;
     let world = |asked: Question<'_>| {
         let time = if asked.x == 50 { 1.0 } else { 10.0 };
@@ -77,7 +77,7 @@ fn outvoted(task_source: Box<Tuning>) -> Story {
 }
 
 #[test]
-fn gpus_that_join_later_can_overturn_a_doubt() {
+fn gpus_that_join_later_can_clear_an_outlier() {
     let story = outvoted(tuning(400, 1, in_order()));
     assert!(story.noted("GPU 0 of sim1 is 100% slower") && story.noted("sim1 is trusted again"));
     assert!(story.noted("GPU 0 of sim0 is 50% faster"));
@@ -87,7 +87,7 @@ fn gpus_that_join_later_can_overturn_a_doubt() {
     assert!(story.entries(Purpose::Finalist).all(|entry| entry.agent == 1));
     assert_eq!(story.verdicts()[0].ranking[0].objective, 1.0);
 
-    // The journal leads to the same doubts.
+    // The journal leads to the same outliers.
     let mut searched = story;
     searched.records.retain(
         |record| !matches!(record, Record::Result(entry) if entry.purpose == Purpose::Finalist),

@@ -22,9 +22,10 @@ use crate::protocol::Workers;
 use crate::slurm::Notice;
 use crate::space::Space;
 use crate::spec::jobs::JobSpec;
-use crate::spec::{CommandLine, Digest, Direction, Objective, Parameter, SpaceSpec, StrategySpec};
+use crate::spec::{Direction, Objective, Parameter, SpaceSpec, StrategySpec};
 use crate::task::{
-    Capacity, DeviceClass, Effort, Measurement, Outcome, Sharing, SlotInfo, Target, Work,
+    Capacity, CommandLine, DeviceClass, Digest, Effort, Measurement, Outcome, Sharing, SlotInfo,
+    Target, Work,
 };
 
 /// What a world is asked: a configuration's `x` or a job's number, and where it runs.

@@ -1,4 +1,4 @@
-//! What a run keeps of an earlier one's finals, doubts and probes.
+//! What a run keeps of an earlier one's finals, outliers and probes.
 
 use super::*;
 
@@ -15,7 +15,7 @@ fn skewed(best: u64, factor: f64) -> impl Fn(Question<'_>) -> Effect {
 }
 
 #[test]
-fn a_rerun_measures_nothing_though_a_gpu_was_in_doubt() {
+fn a_rerun_measures_nothing_though_a_gpu_was_an_outlier() {
     for best in 0..6 {
         let run = |earlier: &[Story]| {
             let task_source = resumed(tuning(60, 1, settings("brute_force", None)), earlier);

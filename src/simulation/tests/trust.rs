@@ -10,7 +10,7 @@ fn size_of(asked: &Question<'_>) -> usize {
 }
 
 #[test]
-fn a_gpu_that_disagrees_with_its_duplicates_does_not_decide() {
+fn a_gpu_that_disagrees_with_others_of_its_model_does_not_decide() {
     for (factor, words) in [(1.3, "30% slower"), (0.5, "50% faster")] {
         for best in 0..12 {
             let world = |asked: Question<'_>| {

@@ -8,10 +8,11 @@ use super::list::Source;
 use super::script::{self, Effect};
 use super::{JobList, JobSpec, LARGEST_FILE_MIB, LONGEST_LINE, Limit};
 use crate::expr::nearest;
+use crate::spec::SpecError;
 use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::text::TextFile;
 use crate::spec::words::is_in_word;
-use crate::spec::{CommandLine, SpecError};
+use crate::task::CommandLine;
 
 const MARK: &str = "#ktune";
 const SETTINGS: [&str; 5] = ["gpus", "timeout", "retries", "background", "cpu"];

@@ -1,8 +1,8 @@
 //! The jobs of a batch: their text and a few bytes each. A `JobSpec` is created on demand.
 
 use super::JobSpec;
-use crate::spec::Digest;
 use crate::spec::flaw::Checked;
+use crate::task::Digest;
 
 /// The most jobs in one run, with their repeats.
 pub const MOST_JOBS: usize = 10_000_000;

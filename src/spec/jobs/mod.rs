@@ -19,8 +19,9 @@ pub use lines::from_file;
 pub use list::{Demand, JobList, Limit};
 pub use table::from_table;
 
-use super::{Background, CommandLine, Digest, parse_duration};
+use super::parse_duration;
 use crate::expr::Value;
+use crate::task::{Background, CommandLine, Digest};
 
 const LARGEST_FILE_MIB: u64 = 256;
 /// Linux's limit on one argument, less its final NUL.

@@ -11,7 +11,8 @@ use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::template::{Part, placeholders, shell_script};
 use crate::spec::text::TextFile;
 use crate::spec::words::only_match;
-use crate::spec::{CommandLine, SpecError, yaml};
+use crate::spec::{SpecError, yaml};
+use crate::task::CommandLine;
 
 const SETTING_PREFIX: &str = "ktune_";
 const SETTINGS: [&str; 4] = ["ktune_gpus", "ktune_timeout", "ktune_retries", "ktune_background"];

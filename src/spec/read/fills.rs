@@ -7,7 +7,8 @@ use crate::spec::argument::FillSpec;
 use crate::spec::flaw::Checked;
 use crate::spec::source::gather::normalize;
 use crate::spec::yaml::Yaml;
-use crate::spec::{Digest, ElementType, data_file};
+use crate::spec::{ElementType, data_file};
+use crate::task::Digest;
 
 const KINDS_OF_FILL: &str =
     "a fill is a number, `random`, `normal`, `{file: NAME}`, or an expression in `i`";

@@ -11,7 +11,8 @@ use crate::spec::flaw::{Checked, Flaw};
 use crate::spec::template::{Part, Piece, Template, placeholders};
 use crate::spec::words::split_words;
 use crate::spec::yaml::{Quota, Yaml};
-use crate::spec::{BackendKind, DataFile, Digest, ElementType};
+use crate::spec::{BackendKind, ElementType};
+use crate::task::{DataFile, Digest};
 
 pub struct Reader {
     pub directory: PathBuf,

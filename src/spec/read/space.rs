@@ -6,7 +6,8 @@ use crate::spec::flaw::Checked;
 use crate::spec::geometry::Geometry;
 use crate::spec::yaml::Yaml;
 use crate::spec::yaml::values::read_value;
-use crate::spec::{BackendKind, Config, SpaceSpec};
+use crate::spec::{BackendKind, SpaceSpec};
+use crate::task::Config;
 
 pub fn at_size(
     reader: &mut Reader,

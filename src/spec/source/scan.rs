@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::spec::Digest;
 use crate::spec::text::with_plain_line_ends;
 use crate::spec::words::is_in_word;
+use crate::task::Digest;
 
 #[derive(Debug)]
 pub struct Scan {

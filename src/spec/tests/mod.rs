@@ -10,6 +10,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::*;
+use crate::task::{Config, Digest};
 
 /// A directory of files, which starts with an empty source in each language.
 struct Files(tempfile::TempDir);

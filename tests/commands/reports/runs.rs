@@ -95,12 +95,12 @@ metrics: {cost: x}
 objective: {minimize: cost}
 ";
     sandbox.write("spec.yaml", spec);
-    let twins =
+    let duplicates =
         "It has the same binary and launch as 2 other configurations, differing only in unused.";
     for command in ["tune -o out --finalists 0", "tune -o out --finalists 0", "status out"] {
-        sandbox.run(command).expect(0).says("Winner: x=1").says(twins);
+        sandbox.run(command).expect(0).says("Winner: x=1").says(duplicates);
     }
-    assert!(sandbox.read("out/report.html").contains(twins));
+    assert!(sandbox.read("out/report.html").contains(duplicates));
 }
 
 #[test]

@@ -114,7 +114,7 @@ fn mistakes_are_bad_input_with_a_cure() {
 }
 
 #[test]
-fn a_public_cache_and_its_t4_twin_replay_alike() {
+fn a_public_cache_and_its_t4_copy_replay_alike() {
     let Some(directory) = public_data("recorded/convolution") else { return };
     let sandbox = Sandbox::new();
     let [cache, t4] = ["A100.json.gz", "A100_T4.json.gz"].map(|name| {

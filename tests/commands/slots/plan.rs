@@ -85,7 +85,7 @@ fn a_cuda_spec_with_no_gpu_is_a_warning_in_a_plan_and_an_error_in_a_run() {
 }
 
 #[test]
-fn opaque_names_are_dealt_round_robin_and_nothing_starts() {
+fn opaque_names_are_assigned_round_robin_and_nothing_starts() {
     let sandbox = Sandbox::new();
     let mps = StandIn::install(&sandbox);
     let gpus =

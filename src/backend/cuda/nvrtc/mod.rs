@@ -22,8 +22,7 @@ use crate::backend::build::dependencies::identify_program;
 use crate::backend::build::included::CompilerEnvironment;
 use crate::backend::build::sources::write_below;
 use crate::backend::build::{Artifact, BuildError, Compiler, inject};
-use crate::spec::Digest;
-use crate::task::{Readings, Target};
+use crate::task::{Digest, Readings, Target};
 
 /// Compiles functions without `__device__` or `__host__` as device code.
 const DEFAULT_DEVICE: &str = "-default-device";

@@ -19,7 +19,8 @@ use crate::backend::build::dependencies::{in_link_trace, in_make_rules, read_sma
 use crate::backend::build::included::CompilerEnvironment;
 use crate::backend::build::{Artifact, BuildError, Compiler, inject};
 use crate::process::find_program;
-use crate::spec::{ArgumentType, Digest, ElementType, flags};
+use crate::spec::{ArgumentType, ElementType, flags};
+use crate::task::Digest;
 
 const ENTRY_PREFIX: &str = "ktune_entry_";
 /// How GCC, Clang and nvcc say that one of their programs was killed, or found no memory.

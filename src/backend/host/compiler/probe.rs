@@ -14,8 +14,8 @@ use crate::backend::build::BuildError;
 use crate::backend::build::dependencies::{identify_program, in_link_trace};
 use crate::backend::build::included::CompilerEnvironment;
 use crate::process::find_program;
-use crate::spec::{Digest, flags};
-use crate::task::Target;
+use crate::spec::flags;
+use crate::task::{Digest, Target};
 
 /// Counted in waits of one second, so that time in which the agent stops this process is not
 /// counted.

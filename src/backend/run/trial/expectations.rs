@@ -7,9 +7,9 @@ use crate::backend::run::fill::Origin;
 use crate::backend::run::programs::Program;
 use crate::backend::run::progress::Progress;
 use crate::backend::run::{Device, Fault};
-use crate::spec::{Argument, ArgumentData, Config, Digest, Expected, LaunchPlan, Point, Role};
+use crate::spec::{Argument, ArgumentData, Expected, LaunchPlan, Point, Role};
 
-use crate::task::Binary;
+use crate::task::{Binary, Config, Digest};
 
 /// The buffers for the outputs of a reference or a baseline.
 pub struct Answers {

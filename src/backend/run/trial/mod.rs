@@ -21,8 +21,8 @@ use super::{Call, Device, Fault, Purpose};
 use crate::backend::build::Access;
 use crate::backend::request::{RunRequest, Setup};
 use crate::protocol::child::{DeviceFacts, FromChild, WorkResult};
-use crate::spec::{ArgumentData, Config, Expected, LaunchPlan, Memory, Point, Role};
-use crate::task::{Effort, Measurement, Outcome, Trial};
+use crate::spec::{ArgumentData, Expected, LaunchPlan, Memory, Point, Role};
+use crate::task::{Config, Effort, Measurement, Outcome, Trial};
 
 /// A `Runner`, whatever its kind of device.
 pub trait TrialRunner {

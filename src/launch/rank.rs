@@ -28,10 +28,10 @@ impl Call {
     pub fn within_step(
         connect_info: &ConnectInfo,
         key: &Key,
-        place: &SlurmContext,
+        context: &SlurmContext,
         settings: &Settings,
     ) -> Self {
-        let beside_driver = place.step().is_none_or(|step| step.local_ranks.contains(&0));
+        let beside_driver = context.step().is_none_or(|step| step.local_ranks.contains(&0));
         Self {
             addresses: connect_info.addresses(beside_driver),
             key: key.for_this_driver(),
@@ -41,10 +41,10 @@ impl Call {
         }
     }
 
-    pub fn local_ranks(&self, place: &SlurmContext) -> Result<LocalRanks, LaunchError> {
-        let local_ranks = LocalRanks::gather(place, &self.key)
+    pub fn local_ranks(&self, context: &SlurmContext) -> Result<LocalRanks, LaunchError> {
+        let local_ranks = LocalRanks::gather(context, &self.key)
             .map_err(|error| LaunchError::Io("meet the other tasks on this node", error))?;
-        if let Some(step) = place.step().filter(|_| self.same_step && local_ranks.all_came) {
+        if let Some(step) = context.step().filter(|_| self.same_step && local_ranks.all_came) {
             Places::of(step).clear_node();
         }
         Ok(local_ranks)
@@ -53,13 +53,13 @@ impl Call {
     /// Returns when this node has no more to do.
     pub fn answer(
         self,
-        place: &SlurmContext,
+        context: &SlurmContext,
         mut local_ranks: LocalRanks,
     ) -> Result<AgentEnd, LaunchError> {
         let Some((ranks, share)) = local_ranks.resources.take() else {
             // Slurm signals every task. Ignore that, because this rank's exit could end the step.
             let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
-            let has_driver = self.same_step && place.step().is_none_or(|step| step.rank == 0);
+            let has_driver = self.same_step && context.step().is_none_or(|step| step.rank == 0);
             for drain in drains.into_iter().filter(|_| !has_driver) {
                 // SAFETY: no handler is installed, and none is replaced.
                 let _ = unsafe { signal(drain, SigHandler::SigIgn) };
@@ -67,7 +67,7 @@ impl Call {
             local_ranks.stand_by();
             return Ok(AgentEnd::Stopped);
         };
-        let node = node_name(place);
+        let node = node_name(context);
         let end = agent::run(AgentSettings {
             addresses: self.addresses,
             key: self.key,
@@ -82,7 +82,7 @@ impl Call {
 }
 
 pub fn serve_step(
-    place: &SlurmContext,
+    context: &SlurmContext,
     step: &Step,
     settings: &Settings,
 ) -> Result<(), LaunchError> {
@@ -94,7 +94,7 @@ pub fn serve_step(
     let (places, limit) = (Places::of(step), settings.connect_timeout);
     let note = places.wait::<ConnectInfo>(limit);
     let Note { body: connect_info, key } =
-        note.map_err(|error| LaunchError::NoWord(node_name(place), error))?;
+        note.map_err(|error| LaunchError::NoWord(node_name(context), error))?;
     let addresses = connect_info.addresses(step.local_ranks.contains(&0));
     let key = match places.key(key, step.rank, limit, || connect_info::is_closed(&addresses)) {
         Ok(Some(key)) => serde_json::from_slice(&key)
@@ -104,14 +104,14 @@ pub fn serve_step(
             places.clear_node();
             return match error {
                 NoKey::TooLate => Ok(()),
-                error => Err(LaunchError::NoKey(node_name(place), error)),
+                error => Err(LaunchError::NoKey(node_name(context), error)),
             };
         }
     };
-    let call = Call::within_step(&connect_info, &key, place, settings);
-    let local_ranks = call.local_ranks(place)?;
+    let call = Call::within_step(&connect_info, &key, context, settings);
+    let local_ranks = call.local_ranks(context)?;
     let all_came = local_ranks.all_came;
-    let served = call.answer(place, local_ranks);
+    let served = call.answer(context, local_ranks);
     if all_came {
         // sbcast may have delivered the note after it was read from a shared directory.
         places.clear_node();
@@ -120,7 +120,7 @@ pub fn serve_step(
 }
 
 pub fn serve_remote(
-    place: &SlurmContext,
+    context: &SlurmContext,
     addresses: &[String],
     key: Key,
     cache_dir: Option<PathBuf>,
@@ -129,8 +129,8 @@ pub fn serve_remote(
     let connect_timeout = settings.connect_timeout;
     let call =
         Call { addresses: addresses.into(), key, same_step: false, cache_dir, connect_timeout };
-    let local_ranks = call.local_ranks(place)?;
-    call.answer(place, local_ranks)
+    let local_ranks = call.local_ranks(context)?;
+    call.answer(context, local_ranks)
 }
 
 /// Reads the key file. Waits up to 2 s for it, because a new driver may not have written it yet.

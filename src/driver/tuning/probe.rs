@@ -11,14 +11,13 @@ use rand::SeedableRng;
 use crate::driver::task_source::{FreeResources, PendingTask};
 use crate::journal::Entry;
 use crate::space::Space;
-use crate::spec::Config;
-use crate::task::{Outcome, Trial, Work};
+use crate::task::{Config, Outcome, Trial, Work};
 
 const FAILURES_BEFORE_PROBING: usize = 4;
 const PROBES: usize = 32;
 
 #[derive(Debug, Default)]
-pub struct Sanity {
+pub struct BuildProbe {
     something_compiled: bool,
     failures: usize,
     /// The number of restored results. It seeds the probe, so that a rerun tries other
@@ -50,7 +49,7 @@ impl Probing {
     }
 }
 
-impl Sanity {
+impl BuildProbe {
     pub fn restore(&mut self, outcome: Outcome) {
         self.restored += 1;
         self.note(outcome);
@@ -89,15 +88,15 @@ impl Sanity {
         self.probing.is_some()
     }
 
-    pub fn next_probe(&mut self, opening: &FreeResources<'_>, tag: usize) -> Option<PendingTask> {
-        let (probing, target) = (self.probing.as_mut()?, opening.target?.clone());
+    pub fn next_probe(&mut self, free: &FreeResources<'_>, tag: usize) -> Option<PendingTask> {
+        let (probing, target) = (self.probing.as_mut()?, free.target?.clone());
         let trial = probing.waiting.pop()?;
         probing.awaited += 1;
         Some(PendingTask::new(Work::Build { trial, target, sm_count: None, ship: false }, tag))
     }
 
-    pub fn put_back(&mut self, order: PendingTask) {
-        if let (Some(probing), Work::Build { trial, .. }) = (&mut self.probing, order.work) {
+    pub fn put_back(&mut self, task: PendingTask) {
+        if let (Some(probing), Work::Build { trial, .. }) = (&mut self.probing, task.work) {
             probing.awaited = probing.awaited.saturating_sub(1);
             probing.waiting.push(trial);
         }
