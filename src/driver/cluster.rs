@@ -32,8 +32,9 @@ pub enum PoolKind {
     Compilers,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum AgentStatus {
+    #[default]
     Preparing,
     Working,
     Leaving,
@@ -42,7 +43,7 @@ pub enum AgentStatus {
     Left,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct AgentState {
     pub hello: Hello,
     pub link: Option<LinkId>,
@@ -199,20 +200,7 @@ impl Cluster {
     pub fn add_agent(&mut self, hello: Hello) -> AgentId {
         let agent = AgentId(self.agents.len() as u32);
         self.by_instance.insert(hello.instance, agent);
-        self.agents.push(AgentState {
-            hello,
-            link: None,
-            status: AgentStatus::Preparing,
-            capacity: Capacity { slots: Vec::new(), compilers: 0, cores: 0, software: Vec::new() },
-            allowed: 0,
-            retired: BTreeSet::new(),
-            paused: BTreeSet::new(),
-            outliers: BTreeSet::new(),
-            pools: Vec::new(),
-            leases: BTreeSet::new(),
-            suspects: 0,
-            assigned: 0,
-        });
+        self.agents.push(AgentState { hello, ..AgentState::default() });
         agent
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gpu {
     /// Its entry in the allocation's list.
     pub name: String,
@@ -25,16 +25,7 @@ pub struct Gpu {
 impl Gpu {
     /// A GPU of which only the name is known.
     pub fn named(name: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            index: None,
-            uuid: None,
-            model: "GPU".into(),
-            arch: None,
-            memory: None,
-            pci_address: None,
-            exclusive: false,
-        }
+        Self { name: name.into(), model: "GPU".into(), ..Self::default() }
     }
 
     /// A name that does not depend on how devices are numbered.

@@ -60,14 +60,13 @@ fn read(nvml: &Nvml) -> Result<Listing, NvmlError> {
 fn card(device: &Device) -> Result<Card, NvmlError> {
     let capability = device.cuda_compute_capability()?;
     let gpu = Gpu {
-        name: String::new(),
-        index: None,
         uuid: Some(device.uuid()?),
         model: device.name()?,
         arch: Some(format!("sm_{}{}", capability.major, capability.minor)),
         memory: device.memory_info().ok().map(|memory| memory.total),
         pci_address: device.pci_info().ok().map(|pci| pci.bus_id),
         exclusive: matches!(device.compute_mode(), Ok(ComputeMode::ExclusiveProcess)),
+        ..Gpu::default()
     };
     let instances = device.mig_mode().is_ok_and(|mode| mode.current == 1).then(|| {
         let indices = 0..device.mig_device_count().unwrap_or(0);

@@ -14,7 +14,7 @@ use crate::gpu::{Need, SlotRequest};
 use crate::task::{BuiltTrial, Capacity, DataFile, GpuNeed, Payload, Report, Task, TaskId};
 
 /// The first message on a link.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub node: String,
     /// The ranks of the driver's own step that this agent serves. Empty for an agent outside it.

@@ -41,7 +41,7 @@ pub struct Overview {
     several_searches: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Node {
     pub name: String,
     pub state: NodeState,
@@ -51,8 +51,9 @@ pub struct Node {
     pub last_result: Option<f64>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum NodeState {
+    #[default]
     Joined,
     Unable(String),
     Lost(String),
@@ -141,14 +142,10 @@ impl Overview {
 
     fn see_agent(&mut self, event: &AgentEvent) {
         self.tally.seconds.wall = self.wall().max(event.at);
-        let node = self.nodes.entry(event.agent).or_insert_with(|| Node {
-            name: event.node.clone(),
-            state: NodeState::Joined,
-            capacity: None,
-            retired_slots: Vec::new(),
-            finished: 0,
-            last_result: None,
-        });
+        let node = self
+            .nodes
+            .entry(event.agent)
+            .or_insert_with(|| Node { name: event.node.clone(), ..Node::default() });
         let before = node.workers();
         match &event.change {
             AgentChange::Joined(capacity) => {

@@ -72,7 +72,7 @@ pub struct SlotInfo {
     pub target: Target,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Capacity {
     /// Each GPU's first slot comes before any GPU's second. Empty on a node that can only compile.
     pub slots: Vec<SlotInfo>,

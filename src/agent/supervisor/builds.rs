@@ -39,6 +39,7 @@ struct Entry {
     unused_since: Option<u64>,
 }
 
+#[derive(Default)]
 pub struct Builds {
     directory: PathBuf,
     all: FxHashMap<Digest, Entry>,
@@ -53,15 +54,7 @@ pub struct Builds {
 
 impl Builds {
     pub fn new(directory: PathBuf) -> Self {
-        Self {
-            directory,
-            all: FxHashMap::default(),
-            queue: VecDeque::new(),
-            unused: BTreeMap::new(),
-            unused_bytes: 0,
-            serial: 0,
-            obsolete_files: Vec::new(),
-        }
+        Self { directory, ..Self::default() }
     }
 
     /// Increments the build's reference count. Call `release` to decrement it. Returns the product

@@ -13,6 +13,7 @@ use crate::task::{Binary, Digest, Payload};
 /// After this many failed builds, the reference itself is at fault.
 const MOST_TRIES: usize = 4;
 
+#[derive(Default)]
 pub struct Reference {
     id: Digest,
     is_fixed: bool,
@@ -40,11 +41,7 @@ impl Supervisor {
             self.references.push(Reference {
                 id: plan.id,
                 is_fixed: plan.is_fixed,
-                tried: Vec::new(),
-                build: None,
-                binary: None,
-                was_interrupted: false,
-                error: String::new(),
+                ..Reference::default()
             });
             self.references.len() - 1
         });

@@ -37,15 +37,10 @@ impl IncludedFiles {
 }
 
 /// What a compiler adds to a source and its options.
+#[derive(Default)]
 pub struct CompilerEnvironment {
     /// Changes with the compiler and with what `-march=native` means.
     pub identity: Digest,
     pub include_dirs: Vec<PathBuf>,
     pub implied_options: Vec<String>,
-}
-
-impl Default for CompilerEnvironment {
-    fn default() -> Self {
-        Self { identity: Digest([0; 32]), include_dirs: Vec::new(), implied_options: Vec::new() }
-    }
 }

@@ -42,7 +42,7 @@ impl JobTable {
 
     fn position(&self, key: &str) -> Option<usize> {
         let mut parts = key.split('-');
-        let mut digest = Digest([0; 32]);
+        let mut digest = Digest::default();
         hex::decode_to_slice(parts.next()?, &mut digest.0[..16]).ok()?;
         let at = self.jobs.find(&digest, parts.next()?.parse().ok()?)?;
         let repeat: usize = parts.next()?.parse().ok().filter(|&repeat| repeat < self.repeats)?;

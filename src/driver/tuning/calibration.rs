@@ -63,7 +63,7 @@ impl Finding {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Calibration {
     is_wanted: bool,
     tolerance: f64,
@@ -91,15 +91,7 @@ impl Calibration {
         Self {
             is_wanted,
             tolerance: if is_gpu { GPU_TOLERANCE } else { CPU_TOLERANCE },
-            reference: None,
-            readings: BTreeMap::new(),
-            has_newcomer: false,
-            outliers: BTreeMap::new(),
-            news: Vec::new(),
-            awaited: 0,
-            due: 0.0,
-            finals_device: None,
-            earlier_outliers: BTreeMap::new(),
+            ..Self::default()
         }
     }
 

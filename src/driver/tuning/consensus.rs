@@ -44,7 +44,9 @@ pub enum Decision {
     Remark(String),
 }
 
+#[derive(Default)]
 enum State {
+    #[default]
     Off,
     Empty,
     Unconfirmed(Config),
@@ -53,6 +55,7 @@ enum State {
     Failed(String),
 }
 
+#[derive(Default)]
 pub struct Consensus {
     checks: Option<Checks>,
     state: State,
@@ -72,17 +75,7 @@ impl Consensus {
     /// `checks` is `None` if the program is not a kernel.
     pub fn new(checks: Option<Checks>) -> Self {
         let is_on = checks.is_some_and(|checks| checks.compares_configurations);
-        Self {
-            checks,
-            state: if is_on { State::Empty } else { State::Off },
-            output_id: None,
-            awaiting_check: BTreeMap::new(),
-            awaiting_vote: Vec::new(),
-            unconfirmed: Vec::new(),
-            agreeing_binaries: HashSet::new(),
-            agreeing: 0,
-            decisions: Vec::new(),
-        }
+        Self { checks, state: if is_on { State::Empty } else { State::Off }, ..Self::default() }
     }
 
     /// What this configuration is to be compared with.

@@ -52,7 +52,7 @@ pub struct EarlierRound {
     pub result: Option<Standing>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Finals {
     entrants: Candidates,
     /// The name of the device that measured the rounds.
@@ -73,19 +73,7 @@ pub struct Finals {
 
 impl Finals {
     pub fn new(entrants: Candidates, earlier: Vec<EarlierRound>) -> Self {
-        let mut finals = Self {
-            entrants,
-            device_name: None,
-            rounds: BTreeMap::new(),
-            disqualified: BTreeSet::new(),
-            awaited: 0,
-            began: None,
-            is_repeating: false,
-            turns: 0,
-            is_resumed: false,
-            is_over: false,
-            is_void: false,
-        };
+        let mut finals = Self { entrants, ..Self::default() };
         for round in earlier {
             finals.move_to(&round.device_name);
             finals.take(round.config, round.result);

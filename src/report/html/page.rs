@@ -17,6 +17,7 @@ use crate::spec::{BackendKind, Direction};
 
 const FRONT_KEPT: usize = 2000;
 
+#[derive(Default)]
 pub struct Page {
     latest: Overview,
     /// The earlier invocation that did the most work, if it did more than the latest.
@@ -42,17 +43,11 @@ impl Page {
         let mut page = Self {
             rows: Rows::new(latest.tuning(), reader.task_count()),
             latest,
-            busiest: None,
-            invocations: 0,
-            course: Course::default(),
-            timeline: Timeline::default(),
-            failures: Failures::default(),
-            recipe: None,
-            winners_recipes: Vec::new(),
             live: reader.is_live(),
             damage: reader.damage(),
             logs: reader.logs(),
             task_count: reader.task_count(),
+            ..Self::default()
         };
         reader.records(|record, counts| page.see(record, counts))?;
         page.rows.finish();

@@ -53,7 +53,7 @@ pub struct Placed {
     pub cause: Option<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Rows {
     objective: Option<Objective>,
     total: usize,
@@ -79,13 +79,8 @@ impl Rows {
         Self {
             objective: tuning.and_then(|tuning| tuning.objectives.first().cloned()),
             total,
-            seen: 0,
-            kept: 0,
-            searches: IndexMap::new(),
             parameters: parameters.collect(),
-            metrics: IndexSet::new(),
-            words: IndexSet::new(),
-            json: Vec::new(),
+            ..Self::default()
         }
     }
 
