@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::{fs, thread};
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::SigSet;
 use serde::{Deserialize, Serialize};
 
 use super::scratch;
@@ -50,8 +50,7 @@ impl Drop for Cleanup {
 /// `ktune-slurm internal cleanup`.
 pub fn cleanup_main() -> io::Result<()> {
     // It must survive any signal that is sent to the agent's process group or to the whole step.
-    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
-    SigSet::from_iter(signals).thread_block()?;
+    SigSet::from_iter(process::INTERRUPTIONS).thread_block()?;
     let _ = nix::unistd::setsid();
 
     let (mut marks, mut daemons, mut directories) = (Vec::new(), Vec::new(), Vec::new());

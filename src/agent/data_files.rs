@@ -51,11 +51,8 @@ pub async fn gather(
 
 fn is_in_place(file: &DataFile) -> io::Result<bool> {
     let found = file.origin.metadata()?;
-    if !found.is_file() || found.len() != file.bytes {
-        return Ok(false);
-    }
-    let digest = blake3::Hasher::new().update_reader(File::open(&file.origin)?)?.finalize();
-    Ok(Digest::from(digest) == file.digest)
+    let has_same_size = found.is_file() && found.len() == file.bytes;
+    Ok(has_same_size && Digest::of_file(&file.origin)? == file.digest)
 }
 
 async fn fetch(

@@ -76,8 +76,7 @@ impl Watchdog {
 /// `ktune-slurm internal watchdog`.
 pub fn watchdog_main(args: &WatchdogArgs) -> io::Result<()> {
     // It must survive any signal that is sent to the whole step.
-    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
-    SigSet::from_iter(signals).thread_block()?;
+    SigSet::from_iter(process::INTERRUPTIONS).thread_block()?;
     let mut input = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     input.set_read_timeout(Some(TICK))?;
     let agent = std::os::unix::process::parent_id();

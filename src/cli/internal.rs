@@ -19,7 +19,7 @@ enum Child {
     ProgramRunner,
     Cleanup,
     Watchdog(crate::agent::WatchdogArgs),
-    Sharing { arguments: Vec<String> },
+    Sharing { artifact: std::path::PathBuf, uuid: String },
 }
 
 pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
@@ -32,7 +32,7 @@ pub fn run(_options: &Options, args: &Args) -> anyhow::Result<Exit> {
         Child::ProgramRunner => crate::worker::program::serve(),
         Child::Cleanup => crate::agent::cleanup_main(),
         Child::Watchdog(args) => crate::agent::watchdog_main(args),
-        Child::Sharing { arguments } => crate::doctor::sharing_main(arguments),
+        Child::Sharing { artifact, uuid } => crate::doctor::sharing_main(artifact, uuid),
     }?;
     Ok(Exit::Done)
 }

@@ -110,9 +110,7 @@ fn only(spec: &Spec, size: usize, config: &Config) -> anyhow::Result<Space> {
     let values: Vec<Value> = config.values(&spec.parameters).map(|(_, v)| v.clone()).collect();
     for restriction in &spec.space(size).restrictions {
         if !restriction.eval(&values).is_ok_and(|holds| holds.is_true()) {
-            let chosen =
-                config.values(&spec.parameters).map(|(name, value)| format!("{name}={value}"));
-            let chosen = chosen.collect::<Vec<_>>().join(" ");
+            let chosen = config.describe(&spec.parameters);
             bail!(
                 "{chosen} breaks the restriction `{restriction}`; choose other values with --set"
             );

@@ -1,6 +1,6 @@
 //! Takes the state of a file or a small directory, and compares two states.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -41,7 +41,8 @@ pub fn take(path: &Path, last: Option<&Stamp>, deadline: Instant) -> Option<Stam
     // Release 0.1.0 stored digests without times, so only a digest can be compared with those.
     let needs_digest = last.is_some_and(|last| last.ctime == 0.0);
     if needs_digest || (stamp.bytes <= LARGEST_READ && Instant::now() < deadline) {
-        let digest = if metadata.is_dir() { digest_all(path, &files) } else { digest(path) };
+        let digest =
+            if metadata.is_dir() { digest_all(path, &files) } else { Digest::of_file(path).ok() };
         stamp.digest = digest.map(|digest| Digest::of(&digest).to_string());
     }
     Some(stamp)
@@ -109,13 +110,10 @@ fn seconds(whole: i64, nanoseconds: i64) -> f64 {
     whole as f64 + nanoseconds as f64 / 1e9
 }
 
-pub fn digest(path: &Path) -> Option<Digest> {
-    Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize().into())
-}
-
 fn digest_all(directory: &Path, files: &[(PathBuf, Metadata)]) -> Option<Digest> {
     let one = |(path, _): &(PathBuf, _)| {
-        Some((path.strip_prefix(directory).ok()?.to_string_lossy().into_owned(), digest(path)))
+        let name = path.strip_prefix(directory).ok()?.to_string_lossy().into_owned();
+        Some((name, Digest::of_file(path).ok()))
     };
     Some(Digest::of(&files.iter().map(one).collect::<Option<Vec<_>>>()?))
 }

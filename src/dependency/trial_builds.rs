@@ -41,7 +41,7 @@ pub fn shared_output(
         let written = after.into_iter().filter(|(path, time)| before.get(path) != Some(time));
         let products =
             written.filter(|(path, _)| is_code(path) || used.clone().any(|it| it == path));
-        let digests = products.filter_map(|(path, _)| Some((stamp::digest(&path)?, path)));
+        let digests = products.filter_map(|(path, _)| Some((Digest::of_file(&path).ok()?, path)));
         digests.map(|(digest, path)| (path, digest)).collect::<BTreeMap<PathBuf, Digest>>()
     });
     let differs =

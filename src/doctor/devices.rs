@@ -1,6 +1,6 @@
 //! Checks NVIDIA's driver, the GPUs and MPS, by running a kernel where that is possible.
 
-use super::sharing::{Bench, Route, TidyDaemon};
+use super::sharing::{Bench, PrivateDaemon, Route};
 use super::{Verdict, broken, missing, ok};
 use crate::gpu::mps::{self, MpsError};
 use crate::gpu::{self, Gpu, Inventory, Share};
@@ -86,8 +86,8 @@ pub fn mps(share: &Share, inventory: &Inventory) -> Verdict {
     let Some(gpu) = inventory.gpus.first().filter(|_| !share.shared_gres) else {
         return ok(format!("{program}; there is no whole GPU to try it on{site}"));
     };
-    let tidy = match TidyDaemon::start(gpu) {
-        Ok(tidy) => tidy,
+    let private = match PrivateDaemon::start(gpu) {
+        Ok(private) => private,
         Err(MpsError::Start { what, .. }) => {
             return broken(format!("the daemon {what}"), WITHOUT_MPS);
         }
@@ -95,10 +95,10 @@ pub fn mps(share: &Share, inventory: &Inventory) -> Verdict {
     };
     let cure = format!("another user's MPS server may hold the GPU; {WITHOUT_MPS}");
     match Bench::new(share, inventory, gpu)
-        .map(|bench| bench.try_launch(Route::Through(&tidy, None)))
+        .map(|bench| bench.try_launch(Route::Through(&private, None)))
     {
         Ok(Ok(())) => ok(format!("{program}; a client of a private daemon ran a kernel{site}")),
-        Ok(Err(error)) => broken(format!("{error}; {}", tidy.daemon.control().log_tail()), cure),
+        Ok(Err(error)) => broken(format!("{error}; {}", private.daemon.control().log_tail()), cure),
         Err(_) => ok(format!("{program}; a private daemon started, with no client to try{site}")),
     }
 }

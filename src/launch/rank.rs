@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, thread};
 
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::{SigHandler, signal};
 
 use super::connect_info::{self, ConnectInfo};
 use super::local_ranks::LocalRanks;
 use super::{LaunchError, Settings, node_name};
 use crate::agent::{self, AgentEnd, AgentSettings};
+use crate::process::{INTERRUPTIONS, deadline};
 use crate::protocol::{Key, KeyError};
 use crate::slurm::rendezvous::{NoKey, Note, Places};
 use crate::slurm::{SlurmContext, Step};
@@ -58,9 +59,8 @@ impl Call {
     ) -> Result<AgentEnd, LaunchError> {
         let Some((ranks, share)) = local_ranks.resources.take() else {
             // Slurm signals every task. Ignore that, because this rank's exit could end the step.
-            let drains = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1];
             let has_driver = self.same_step && context.step().is_none_or(|step| step.rank == 0);
-            for drain in drains.into_iter().filter(|_| !has_driver) {
+            for drain in INTERRUPTIONS.into_iter().filter(|_| !has_driver) {
                 // SAFETY: no handler is installed, and none is replaced.
                 let _ = unsafe { signal(drain, SigHandler::SigIgn) };
             }
@@ -135,11 +135,6 @@ pub fn serve_remote(
 
 /// Reads the key file. Waits up to 2 s for it, because a new driver may not have written it yet.
 pub fn lasting_key(path: &Path) -> Result<Key, KeyError> {
-    for _ in 0..40 {
-        if path.exists() {
-            break;
-        }
-        thread::sleep(Duration::from_millis(50));
-    }
+    deadline::wait(Duration::from_secs(2), || path.exists());
     Key::read(path)
 }

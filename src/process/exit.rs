@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 use nix::sys::signal::Signal;
 
 /// What Slurm and a terminal send to end or warn a job.
-const INTERRUPTIONS: [Signal; 4] =
+pub const INTERRUPTIONS: [Signal; 4] =
     [Signal::SIGTERM, Signal::SIGINT, Signal::SIGUSR1, Signal::SIGHUP];
 /// A shell whose program died of a signal exits with this plus the signal's number.
 const SHELL_OFFSET: i32 = 128;

@@ -21,7 +21,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{AccessFlags, access};
 use serde::de::DeserializeOwned;
 
-pub use exit::Exit;
+pub use exit::{Exit, INTERRUPTIONS};
 pub use table::Process;
 pub use tail::Tail;
 

@@ -13,12 +13,13 @@ const SEPARATORS: &str = ",_'’\u{a0}\u{2009}\u{202f}:hm";
 /// Marks that may also stand between the numbers of a list.
 const LIST_SEPARATORS: [char; 2] = [',', ':'];
 
-fn built_in(pattern: &str) -> Option<Regex> {
-    Regex::new(&pattern.replace("SEPARATORS", SEPARATORS).replace(r"\d", "[0-9]")).ok()
+fn built_in(pattern: &str) -> Regex {
+    Regex::new(&pattern.replace("SEPARATORS", SEPARATORS).replace(r"\d", "[0-9]"))
+        .expect("it is valid")
 }
 
 /// A terminal's colour code, or the longest text that may be one number.
-static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     built_in(concat!(
         r"\x1b\[[0-9;]*[a-zA-Z]",
         r"|\b0[xX][[:xdigit:]]+(\.[[:xdigit:]]*)?([pP][-+]?\d+)?|\b0b[01]+\b|\b0o[0-7]+\b",
@@ -27,23 +28,19 @@ static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     ))
 });
 /// Digits in groups of three, where the mark between them cannot be a decimal point.
-static GROUPED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
     built_in(concat!(
         r"^(\d{1,3}([_'’\x{a0}\x{2009}\x{202f}]\d{3})+(\.\d+)?",
         r"|[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,}))$",
     ))
 });
 /// Text with commas or colons that is one number in some locale, or a time of day.
-static NO_LIST: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static NO_LIST: LazyLock<Regex> = LazyLock::new(|| {
     built_in(concat!(
         r"^(\d+(\.\d{3})*,\d+([eE][-+]?\d+)?|\d{1,3}(,\d\d\d?)*,\d{3}(\.\d+)?",
         r"|\d+(:[0-5]\d)+(\.\d+)?)$",
     ))
 });
-
-fn holds(regex: &Option<Regex>, text: &str) -> bool {
-    regex.as_ref().is_some_and(|regex| regex.is_match(text))
-}
 
 /// Why a match gives no value. Each holds the text as it was printed.
 #[derive(Debug, Clone, PartialEq)]
@@ -146,11 +143,11 @@ impl Pattern {
         }
         // `([0-9.]+),` expects a comma after the number, and not one within it.
         let written = &text[token.clone()];
-        let reach = if written.contains(',') && holds(&GROUPED, written) { 2 } else { 1 };
+        let reach = if written.contains(',') && GROUPED.is_match(written) { 2 } else { 1 };
         if matched.end >= taken.end + reach && text[taken.end..token.end].starts_with(is_named) {
             token.end = taken.end;
         }
-        if !holds(&NO_LIST, &text[token.clone()]) {
+        if !NO_LIST.is_match(&text[token.clone()]) {
             let (before, after) = (&text[token.start..taken.start], &text[taken.start..token.end]);
             token.end = after.find(LIST_SEPARATORS).map_or(token.end, |at| taken.start + at);
             token.start += before.rfind(LIST_SEPARATORS).map_or(0, |at| at + 1);
@@ -178,7 +175,7 @@ fn ends_with_colour(text: &str) -> bool {
 
 fn token_at(text: &str, at: usize) -> Option<Range<usize>> {
     let from = (at.saturating_sub(CONTEXT)..=at).find(|&from| text.is_char_boundary(from))?;
-    let tokens = TOKEN.as_ref()?.find_iter(&text[from..]);
+    let tokens = TOKEN.find_iter(&text[from..]);
     let token = tokens.map(|it| from + it.start()..from + it.end()).find(|it| it.end > at)?;
     (token.start <= at).then_some(token)
 }
@@ -190,7 +187,7 @@ fn parse(written: &str) -> Option<f64> {
             return u128::from_str_radix(digits, radix).ok().map(|number| number as f64);
         }
     }
-    if holds(&GROUPED, written) {
+    if GROUPED.is_match(written) {
         return written.replace(|c| SEPARATORS.contains(c), "").parse().ok();
     }
     // Fortran prints 1.5D+3, but 1d3 may be a day and three hours.

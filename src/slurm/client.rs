@@ -16,9 +16,9 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 pub fn end_time(job: &Job) -> Option<SystemTime> {
     // The variable is fixed when the job starts, but the limit can be changed.
     let asked = || {
-        let mut squeue = Command::new("squeue");
+        let mut squeue = command("squeue");
         squeue.args(["--noheader", "--format=%A %e", &format!("--jobs={}", job.id)]);
-        without_defaults(&mut squeue, "SQUEUE_").env("SLURM_TIME_FORMAT", "%s");
+        squeue.env("SLURM_TIME_FORMAT", "%s");
         let listing = ask(&mut squeue)?;
         // An array's id also lists its other elements.
         let prefix = format!("{} ", job.id);
@@ -35,10 +35,10 @@ pub(super) fn broadcast(
     to: &Path,
     mut give_up: impl FnMut() -> bool,
 ) -> io::Result<()> {
-    let mut sbcast = Command::new("sbcast");
+    let mut sbcast = command("sbcast");
     sbcast.arg(format!("--jobid={}.{}", job.id, step.id)).args([from, to]);
     sbcast.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut child = without_defaults(&mut sbcast, "SBCAST_").spawn()?;
+    let mut child = sbcast.spawn()?;
     deadline::wait(Duration::MAX, || !matches!(child.try_wait(), Ok(None)) || give_up());
     if child.try_wait()?.is_none() {
         child.kill()?;
@@ -51,15 +51,14 @@ pub(super) fn broadcast(
 }
 
 pub(super) fn terminate(steps: &[&str]) -> Option<()> {
-    let mut scancel = Command::new("scancel");
-    ask(without_defaults(&mut scancel, "SCANCEL_").arg("--signal=TERM").args(steps)).map(drop)
+    ask(command("scancel").arg("--signal=TERM").args(steps)).map(drop)
 }
 
 /// Cancels this user's jobs of this name.
 pub fn cancel_named(name: &str) {
-    let mut scancel = Command::new("scancel");
+    let mut scancel = command("scancel");
     scancel.args([format!("--user={}", nix::unistd::geteuid()), format!("--name={name}")]);
-    ask(without_defaults(&mut scancel, "SCANCEL_"));
+    ask(&mut scancel);
 }
 
 /// What `scontrol` shows of one node, partition, job or step, or of the configuration.
@@ -95,15 +94,14 @@ impl Record {
 }
 
 pub(super) fn show(what: &[&str]) -> Option<Vec<Record>> {
-    let mut scontrol = Command::new("scontrol");
+    let mut scontrol = command("scontrol");
     // Without --all, a hidden partition and its nodes and jobs are left out.
     scontrol.args(["--all", "--oneliner", "show"]).args(what);
-    Some(ask(without_defaults(&mut scontrol, "SCONTROL_"))?.lines().map(Record::of_line).collect())
+    Some(ask(&mut scontrol)?.lines().map(Record::of_line).collect())
 }
 
 pub(super) fn configuration() -> Record {
-    let mut scontrol = Command::new("scontrol");
-    let listing = ask(without_defaults(&mut scontrol, "SCONTROL_").args(["show", "config"]));
+    let listing = ask(command("scontrol").args(["show", "config"]));
     Record::of_pairs(listing.unwrap_or_default().lines())
 }
 
@@ -115,9 +113,7 @@ pub(super) fn job_record(job: &Job) -> Option<Record> {
 
 /// One line per kind of node: its partition (`*` marks the default), its GRES and its node names.
 pub(super) fn node_kinds() -> Option<String> {
-    let mut sinfo = Command::new("sinfo");
-    sinfo.args(["--all", "--noheader", "--exact", "--format=%P %G %N"]);
-    ask(without_defaults(&mut sinfo, "SINFO_"))
+    ask(command("sinfo").args(["--all", "--noheader", "--exact", "--format=%P %G %N"]))
 }
 
 /// The bytes allocated to the job or step on this node, for clusters without memory cgroups.
@@ -140,15 +136,16 @@ pub fn memory_on_node(job: &Job) -> Option<u64> {
 
 /// Of these numbers, the highest that is the id of one of this user's jobs.
 pub(super) fn newest_own_job(candidates: &[&str]) -> Option<String> {
-    let mut squeue = Command::new("squeue");
+    let mut squeue = command("squeue");
     squeue.args(["--noheader", "--me", "--states=all", "--format=%F"]);
-    let listing = ask(without_defaults(&mut squeue, "SQUEUE_"))?;
+    let listing = ask(&mut squeue)?;
     let own = listing.lines().filter(|id| candidates.contains(id));
     own.max_by_key(|id| id.parse::<u64>().ok()).map(String::from)
 }
 
-/// Drops the variables with which users set a command's default options.
-fn without_defaults<'a>(command: &'a mut Command, prefix: &str) -> &'a mut Command {
+/// One of Slurm's commands, without the variables with which users set its default options.
+fn command(program: &str) -> Command {
+    let (mut command, prefix) = (Command::new(program), program.to_uppercase() + "_");
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
             command.env_remove(name);

@@ -23,7 +23,7 @@ pub fn digest_file(path: &Path) -> io::Result<Digest> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().into())
+    Digest::of_file(path)
 }
 
 pub fn inspect(path: &Path) -> io::Result<Contents> {

@@ -22,4 +22,10 @@ impl Config {
             Some((parameter.name.as_str(), parameter.values.get(at as usize)?))
         })
     }
+
+    /// Such as `x=1 y=2`.
+    pub fn describe(&self, parameters: &[Parameter]) -> String {
+        let values = self.values(parameters).map(|(name, value)| format!("{name}={value}"));
+        values.collect::<Vec<_>>().join(" ")
+    }
 }

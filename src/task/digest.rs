@@ -1,6 +1,8 @@
 //! Content hashes, which name inputs, binaries and results.
 
-use std::fmt;
+use std::fs::File;
+use std::path::Path;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,10 @@ pub struct Digest(pub [u8; 32]);
 impl Digest {
     pub fn of_bytes(bytes: &[u8]) -> Self {
         blake3::hash(bytes).into()
+    }
+
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().into())
     }
 
     /// Hashes a value's postcard encoding, in which every list and string carries its length.

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::SharingError;
 use super::child::{Opened, Order, SmPartition, Timing};
+use crate::agent::{Cleanup, CleanupItem};
 use crate::backend::cuda;
 use crate::gpu::mps::{self, Daemon, MpsError};
 use crate::gpu::{Gpu, Inventory, Need, Share, SlotPlan, SlotRequest};
@@ -27,7 +28,7 @@ pub enum Route<'a> {
     /// The daemon that a run's workers would find.
     AsFound,
     NoDaemon,
-    Through(&'a TidyDaemon, Option<u32>),
+    Through(&'a PrivateDaemon, Option<u32>),
 }
 
 /// A GPU, and the kernel compiled for it.
@@ -54,12 +55,14 @@ impl Bench {
 
     /// Starts `count` processes. Also returns how many SMs the first process sees.
     pub fn start(&self, count: u32, route: Route) -> Result<(Vec<Loader>, u32), SharingError> {
-        let mut command = internal("load");
+        let mut command = process::internal("sharing");
+        // These children do not get Ctrl-C. They exit between two kernels when their stdin closes.
+        command.stdin(Stdio::piped()).process_group(0);
         process::apply(&self.environment, command.arg(self.artifact.path()).arg(&self.uuid));
         let routing = match route {
             Route::AsFound => Vec::new(),
             Route::NoDaemon => vec![mps::bypass()],
-            Route::Through(tidy, percent) => tidy.daemon.client_environment(percent, None),
+            Route::Through(private, percent) => private.daemon.client_environment(percent, None),
         };
         process::apply(&routing, command.stdout(Stdio::piped()));
         let loaders: Vec<_> =
@@ -104,20 +107,6 @@ pub fn time(
     Ok(answers.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
-/// These children do not get Ctrl-C. They exit between two kernels when their stdin closes.
-fn internal(role: &str) -> Command {
-    let mut command = process::internal("sharing");
-    command.arg(role).stdin(Stdio::piped()).process_group(0);
-    command
-}
-
-fn end(child: &mut Child) {
-    drop(child.stdin.take());
-    if !deadline::wait(EXIT_LIMIT, || !matches!(child.try_wait(), Ok(None))) {
-        let _ = child.kill();
-    }
-}
-
 pub struct Loader {
     child: Child,
     lines: Receiver<String>,
@@ -149,28 +138,24 @@ impl Loader {
 
 impl Drop for Loader {
     fn drop(&mut self) {
-        end(&mut self.child);
+        drop(self.child.stdin.take());
+        if !deadline::wait(EXIT_LIMIT, || !matches!(self.child.try_wait(), Ok(None))) {
+            let _ = self.child.kill();
+        }
     }
 }
 
 /// An MPS daemon, and a child process that stops the daemon even if this process is killed.
-pub struct TidyDaemon {
+pub struct PrivateDaemon {
     pub daemon: Daemon,
-    tidier: Option<Child>,
+    _cleanup: Option<Cleanup>,
 }
 
-impl TidyDaemon {
+impl PrivateDaemon {
     pub fn start(gpu: &Gpu) -> Result<Self, MpsError> {
         let daemon = Daemon::start(gpu)?;
-        let mut command = internal("tidy");
-        command.arg(daemon.directory()).arg(daemon.pid().to_string());
-        Ok(Self { tidier: command.stdout(Stdio::null()).spawn().ok(), daemon })
-    }
-}
-
-impl Drop for TidyDaemon {
-    fn drop(&mut self) {
-        self.daemon.quit();
-        self.tidier.iter_mut().for_each(end);
+        let item = CleanupItem::Daemon(daemon.directory().into(), daemon.pid());
+        let cleanup = Cleanup::start().ok().inspect(|cleanup| cleanup.register(&item));
+        Ok(Self { daemon, _cleanup: cleanup })
     }
 }

@@ -1,6 +1,6 @@
-//! Two child processes: `load` keeps a GPU busy, and `tidy` stops an MPS daemon.
+//! A child process that keeps a GPU busy.
 //!
-//! `load` reads one `Order` per line, and answers with lines of `Result<_, String>`.
+//! It reads one `Order` per line, and answers with lines of `Result<_, String>`.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use crate::backend::build::Artifact;
 use crate::backend::cuda::Context;
 use crate::backend::run::Fault;
-use crate::gpu::mps;
 
 /// How many kernels run at once: the measured kernel and its neighbours.
 pub const PARTIES: u32 = 8;
@@ -63,24 +62,13 @@ struct Signals {
     stopping: AtomicBool,
 }
 
-pub fn sharing_main(arguments: &[String]) -> io::Result<()> {
-    match arguments {
-        [role, artifact, uuid] if role == "load" => serve(Path::new(artifact), uuid),
-        [role, directory, pid] if role == "tidy" => {
-            io::copy(&mut io::stdin(), &mut io::sink())?;
-            mps::clean_up(Path::new(directory), pid.parse().map_err(io::Error::other)?);
-            Ok(())
-        }
-        _ => Err(io::Error::other("this command is started by `doctor`")),
-    }
-}
-
 fn answer<T: Serialize>(result: Result<T, Fault>) -> io::Result<()> {
     let line = serde_json::to_string(&result.map_err(|fault| fault.to_string()))?;
     writeln!(io::stdout(), "{line}")
 }
 
-fn serve(artifact: &Path, uuid: &str) -> io::Result<()> {
+/// `ktune-slurm internal sharing`.
+pub fn sharing_main(artifact: &Path, uuid: &str) -> io::Result<()> {
     let artifact = Artifact::read(artifact).map_err(io::Error::other)?;
     let context = match Context::open(Some(uuid)) {
         Ok(context) => context,

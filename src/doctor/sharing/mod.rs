@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use bench::Loader;
-pub(super) use bench::{Bench, Route, TidyDaemon};
+pub(super) use bench::{Bench, PrivateDaemon, Route};
 pub use child::{PARTIES, sharing_main};
 use child::{SmPartition, Timing};
 
@@ -131,7 +131,7 @@ pub fn study(share: &Share) -> Result<Study, SharingError> {
     let whole = bench::time(&mut first, &[vec![SmPartition::Anywhere]], blocks, SHARED_WINDOW)?;
     drop(first);
 
-    let daemon = TidyDaemon::start(gpu);
+    let daemon = PrivateDaemon::start(gpu);
     let mut rows = Vec::new();
     for cases in CASES.chunk_by(|a, b| a.setting == b.setting) {
         let started = match (cases[0].setting, &daemon) {

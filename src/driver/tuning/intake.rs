@@ -71,7 +71,7 @@ impl Tuning {
                 if standing.is_none() {
                     recorder.warn(format!(
                         "{} is out of the finals: measured again, it was {}",
-                        self.problem.describe(&trial.config),
+                        trial.config.describe(&self.problem.parameters),
                         entry.outcome
                     ));
                 }

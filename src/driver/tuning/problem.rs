@@ -96,11 +96,6 @@ impl Problem {
         recorder::parameters(config.values(&self.parameters))
     }
 
-    pub(super) fn describe(&self, config: &Config) -> String {
-        let values = config.values(&self.parameters).map(|(name, value)| format!("{name}={value}"));
-        values.collect::<Vec<_>>().join(" ")
-    }
-
     pub(super) fn config_of(&self, values: &Parameters) -> Option<Config> {
         let index =
             |parameter: &Parameter| parameter.values.iter().map(Value::to_json).zip(0..).collect();

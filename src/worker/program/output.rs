@@ -7,7 +7,6 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 
-use super::relay::Sink;
 use super::spool::{Printed, Spool};
 use crate::process::Tail;
 
@@ -47,10 +46,8 @@ impl Output {
             tail: self.tail,
         }
     }
-}
 
-impl Sink for Output {
-    fn take(&mut self, stream: usize, bytes: &[u8]) {
+    pub fn take(&mut self, stream: usize, bytes: &[u8]) {
         // After an error the program goes on, since its other work may still be of use.
         if let Some(log) = self.logs.get_mut(stream).filter(|log| log.error.is_none()) {
             log.is_empty = false;

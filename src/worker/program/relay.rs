@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, fcntl};
 
+use super::output::Output;
+
 /// What a new pipe holds.
 const USUAL_PIPE: usize = 64 << 10;
 /// What it holds once it has been full. A user's pipes have 64 MiB in all.
@@ -18,27 +20,22 @@ const LARGE_PIPE: usize = 256 << 10;
 /// After a short read, output gathers for this long. Waking for each line would slow the program.
 const GATHERING: Duration = Duration::from_micros(500);
 
-pub trait Sink: Send + 'static {
-    /// `stream` is the position of the pipe.
-    fn take(&mut self, stream: usize, bytes: &[u8]);
-}
-
-struct Pipes<S> {
+struct Pipes {
     pipes: [Option<PipeReader>; 2],
-    sink: S,
+    output: Output,
     buffer: Vec<u8>,
     was_full: [bool; 2],
 }
 
-pub struct Relay<S> {
-    idle: Option<Pipes<S>>,
+pub struct Relay {
+    idle: Option<Pipes>,
     /// Closing the pipe ends the thread.
-    moving: Option<(PipeWriter, JoinHandle<Option<Pipes<S>>>)>,
+    moving: Option<(PipeWriter, JoinHandle<Option<Pipes>>)>,
 }
 
-impl<S: Sink> Relay<S> {
-    pub fn new(pipes: [Option<PipeReader>; 2], sink: S) -> Self {
-        let pipes = Pipes { pipes, sink, buffer: Vec::new(), was_full: [false; 2] };
+impl Relay {
+    pub fn new(pipes: [Option<PipeReader>; 2], output: Output) -> Self {
+        let pipes = Pipes { pipes, output, buffer: Vec::new(), was_full: [false; 2] };
         Self { idle: Some(pipes), moving: None }
     }
 
@@ -51,7 +48,7 @@ impl<S: Sink> Relay<S> {
     /// Starts the thread. Where none can be started, each call does a step of its work.
     pub fn keep_moving(&mut self) {
         let Some(mut pipes) = self.idle.take() else { return };
-        let (sender, receiver) = mpsc::channel::<Pipes<S>>();
+        let (sender, receiver) = mpsc::channel::<Pipes>();
         let started = io::pipe().and_then(|(stop, stopper)| {
             let relay = move || {
                 let mut pipes = receiver.recv().ok()?;
@@ -73,8 +70,8 @@ impl<S: Sink> Relay<S> {
         }
     }
 
-    /// Takes what is still in the pipes. Returns the sink, and whether a pipe was ever full.
-    pub fn finish(self) -> Option<(S, bool)> {
+    /// Takes what is still in the pipes. Returns the output, and whether a pipe was ever full.
+    pub fn finish(self) -> Option<(Output, bool)> {
         let mut pipes = match self.moving {
             Some((stopper, thread)) => {
                 drop(stopper);
@@ -88,11 +85,11 @@ impl<S: Sink> Relay<S> {
                 break;
             }
         }
-        Some((pipes.sink, pipes.was_full.contains(&true)))
+        Some((pipes.output, pipes.was_full.contains(&true)))
     }
 }
 
-impl<S: Sink> Pipes<S> {
+impl Pipes {
     /// Reads once from each pipe that is ready, and counts the bytes. With `stop` it waits for
     /// some, and returns none when that pipe is closed.
     fn step(&mut self, stop: Option<RawFd>) -> Option<usize> {
@@ -130,7 +127,7 @@ impl<S: Sink> Pipes<S> {
         if count > USUAL_PIPE / 2 && !std::mem::replace(&mut self.was_full[stream], true) {
             let _ = fcntl(&*pipe, FcntlArg::F_SETPIPE_SZ(LARGE_PIPE as i32));
         }
-        self.sink.take(stream, &self.buffer[..count]);
+        self.output.take(stream, &self.buffer[..count]);
         count
     }
 }

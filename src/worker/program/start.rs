@@ -19,7 +19,7 @@ use crate::protocol::child::missing_directory;
 pub struct Started {
     pub tree: ProcessTree,
     pub clock: Clock,
-    pub relay: Relay<Output>,
+    pub relay: Relay,
     pub delay: Delay,
 }
 
@@ -118,7 +118,7 @@ impl ProgramRunner {
 }
 
 /// Returns the pipes for standard output and error. A build's output all goes to the error pipe.
-fn connect(kind: &ProgramKind, output: Output) -> io::Result<(Relay<Output>, [PipeWriter; 2])> {
+fn connect(kind: &ProgramKind, output: Output) -> io::Result<(Relay, [PipeWriter; 2])> {
     let (stderr, err) = io::pipe()?;
     let (stdout, out) = match kind {
         ProgramKind::Build { .. } => (None, err.try_clone()?),
