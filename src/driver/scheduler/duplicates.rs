@@ -23,6 +23,8 @@ const CACHED_RESULTS: usize = 65_536;
 const TINY_TRIAL: f64 = 0.001;
 /// Agents ask even about tiny trials, until this many in a row have had no duplicate.
 const UNIQUE_IN_A_ROW: u32 = 256;
+/// After that, one result in this many is cached. Caching all would cost a fifth of the rate.
+const SAMPLE_OF_TINY: u32 = 32;
 /// The mean time follows about this many of the latest trials.
 const MEAN_WINDOW: f64 = 64.0;
 
@@ -170,7 +172,7 @@ impl Scheduler {
         self.duplicates.unique_in_a_row = 0;
     }
 
-    /// Also caches trials that the agent did not ask about, to notice when duplicates begin.
+    /// Also caches some trials that the agent did not ask about, to notice when duplicates begin.
     pub(super) fn cache_result(&mut self, lease: &Lease, report: &Report) {
         let pool = self.cluster.pool(lease.pool);
         let (PoolKind::Slots(class), Some(fingerprint), Some(slot), true) =
@@ -187,7 +189,9 @@ impl Scheduler {
             Some(_) => 0,
             None => duplicates.unique_in_a_row.saturating_add(1),
         };
-        if is_cached {
+        let is_left_out = !duplicates.wants_check(&lease.task)
+            && !duplicates.unique_in_a_row.is_multiple_of(SAMPLE_OF_TINY);
+        if is_cached || is_left_out {
             return;
         }
         let Report { measurement, sharing, .. } = report;
