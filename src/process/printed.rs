@@ -42,6 +42,9 @@ static NO_LIST: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+/// A letter that multiplies the number before it, as in `1.5k`. It may mean 1000, 1024 or a unit.
+static MULTIPLIER: LazyLock<Regex> = LazyLock::new(|| built_in(r"^[kKMGT]i?\b"));
+
 /// Why a match gives no value. Each holds the text as it was printed.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Misread {
@@ -109,6 +112,12 @@ impl Pattern {
         let written = &text[token.clone()];
         if token.end < taken.end {
             return Err(no_number());
+        }
+        if let Some(suffix) = MULTIPLIER.find(&text[token.end..]).map(|it| it.as_str()) {
+            let is_demanded = matched.end() > token.end && self.regex.as_str().contains(suffix);
+            if !is_demanded {
+                return Err(Misread::Ambiguous(format!("{written}{suffix}")));
+            }
         }
         // A comma may separate two columns, unless the pattern's own text shows where the number
         // starts or ends.
@@ -271,6 +280,18 @@ mod tests {
         }
         assert!(matches!(read("([0-9.]+)$", "64,234.5"), Some(Err(Misread::Ambiguous(_)))));
         assert!(matches!(read("([0-9.]+)s", "1m23.4s"), Some(Err(Misread::Ambiguous(_)))));
+    }
+
+    #[test]
+    fn a_multiplier_is_refused_unless_the_pattern_names_it() {
+        for written in ["1.5k", "2M", "3Gi"] {
+            let refusal = Some(Err(Misread::Ambiguous(written.into())));
+            for pattern in ["n=([0-9.]+)", r"([0-9.]+)\w*/s"] {
+                assert_eq!(read(pattern, &format!("n={written}/s")), refusal);
+            }
+        }
+        assert_eq!(read("n=([0-9.]+)k", "n=1.5k"), Some(Ok(1.5)));
+        assert_eq!(read("n=([0-9.]+)", "n=1.5GB/s"), Some(Ok(1.5)));
     }
 
     #[test]

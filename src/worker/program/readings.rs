@@ -22,7 +22,8 @@ pub fn take(
                     "the regex of the metric `{name}` matches in `{text}`, which cannot be read as \
                      one number for certain. Have the program print plain numbers, for instance \
                      with LC_ALL=C under `environment`. If these are several numbers, put the \
-                     separator and the next digit in the regex, as in '(\\d+),\\d'"
+                     separator and the next digit in the regex, as in '(\\d+),\\d'. If every \
+                     number ends in the same letter, put that in the regex, as in '(\\d+)k'"
                 ));
             }
             Err(Misread::NoNumber(text)) if is_objective(&name) => {
