@@ -8,7 +8,7 @@ use super::node::Node;
 use super::supervisor::Role;
 use super::survey::gpus_in_use;
 use crate::gpu::mps::{self, Daemon};
-use crate::process::Environment;
+use crate::process::{Environment, tree};
 use crate::protocol::child::Placement;
 use crate::task::Amounts;
 
@@ -17,8 +17,14 @@ const CPUS_PER_TASK: &str = "SLURM_CPUS_PER_TASK";
 impl Node {
     pub fn environment_for(&self, role: Role) -> ChildEnvironment {
         let mut environment = self.resources_for(role);
-        if matches!(role, Role::Runner { .. }) && self.workers().runner.runs_programs {
-            environment.variables.extend(self.sub_allocations.common_variables());
+        match role {
+            Role::Runner { .. } if self.workers().runner.runs_programs => {
+                environment.variables.extend(self.sub_allocations.common_variables());
+            }
+            Role::Runner { .. } => {
+                environment.variables.push((tree::SERIES_MARK.into(), self.series_mark.clone()));
+            }
+            Role::Planner | Role::Compiler => {}
         }
         environment
     }

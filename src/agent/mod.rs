@@ -52,6 +52,8 @@ pub struct AgentSettings {
     pub connect_timeout: Duration,
     /// Overrides the driver's.
     pub cache_dir: Option<PathBuf>,
+    /// The value of `SERIES_MARK`, if the agent serves a script.
+    pub series_mark: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

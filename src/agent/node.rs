@@ -29,6 +29,7 @@ pub struct Node {
     pub share: Share,
     /// The prefix of the mark of every process that the agent starts.
     pub mark: String,
+    pub series_mark: Option<String>,
     /// The part of the setup that is the same for all children.
     pub setup: ChildSetup,
     /// The driver cannot see the directory of logs.
@@ -121,6 +122,7 @@ impl Node {
             run_setup,
             share,
             mark,
+            series_mark: settings.series_mark.clone(),
             setup,
             sends_logs,
             planner,

@@ -9,7 +9,7 @@ use nix::sys::signal::{SigHandler, signal};
 use super::connect_info::{self, ConnectInfo};
 use super::local_ranks::LocalRanks;
 use super::{LaunchError, Settings, node_name};
-use crate::agent::{self, AgentEnd, AgentError, AgentSettings};
+use crate::agent::{self, AgentEnd, AgentError, AgentSettings, Cleanup, CleanupItem};
 use crate::process::{INTERRUPTIONS, deadline};
 use crate::protocol::{Key, KeyError};
 use crate::slurm::rendezvous::{NoKey, Note, Places};
@@ -73,7 +73,10 @@ impl Call {
             return Ok(AgentEnd::Stopped);
         };
         let node = node_name(context);
+        let series = self.is_series.then(start_series).transpose();
+        let series = series.map_err(|error| LaunchError::Io("start a process", error))?;
         let settings = AgentSettings {
+            series_mark: series.as_ref().map(|(mark, _)| mark.clone()),
             addresses: self.addresses,
             key: self.key,
             node: node.clone(),
@@ -92,6 +95,14 @@ impl Call {
             }
         }
     }
+}
+
+/// A mark for processes that serve all calls of a script, and the cleanup that ends them.
+fn start_series() -> io::Result<(String, Cleanup)> {
+    let number = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+    let (mark, cleanup) = (format!("{number:x}."), Cleanup::start()?);
+    cleanup.register(&CleanupItem::Processes(mark.clone()));
+    Ok((mark, cleanup))
 }
 
 pub fn serve_step(

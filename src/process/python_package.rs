@@ -28,6 +28,7 @@ const FILES: &[(&str, &str)] = files![
     "ktune/triton/compiler.py",
     "ktune/triton/configs.py",
     "ktune/triton/early_start.py",
+    "ktune/triton/fork_server.py",
     "ktune/triton/pickling.py",
     "ktune/triton/runner.py",
     "ktune/triton/tuning.py",

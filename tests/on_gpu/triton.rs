@@ -40,6 +40,18 @@ fn bad_configurations_lose_hooks_work_and_plain_python_finds_the_winners() {
 }
 
 #[test]
+fn the_calls_of_a_script_share_one_import_of_pytorch_which_ends_with_the_script() {
+    let Some(has_gpu) = has_gpu() else { return };
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.command(&format!("python {}", script("triton_shapes.py")));
+    ours.env("TRITON_CACHE_DIR", sandbox.path("triton"));
+    ours.envs((!has_gpu).then_some(("TRITON_INTERPRET", "1")));
+    let seen = Finished::of(&mut ours).expect(0).json();
+    assert_eq!((&seen["imports"], &seen["calls"]), (&json!(1), &json!(["1024", "256", "512"])));
+    assert_eq!(sandbox.processes(), [0_u32; 0]);
+}
+
+#[test]
 fn the_mixture_of_experts_example_writes_its_winners() {
     if !crate::has_gpu() || has_gpu().is_none() {
         return;

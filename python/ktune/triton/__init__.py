@@ -1,7 +1,8 @@
 """Triton's autotuner, served by ktune-slurm.
 
 In the script, `autotuner` takes over each tuning, and `pickling` packs the kernel and its arguments.
-On each node, a `worker` unpacks them and is a `compiler` or a `runner`.
+On each node, a `worker` unpacks them and is a `compiler` or a `runner`. The `fork_server` saves
+the runners of later calls from importing PyTorch.
 """
 
 from __future__ import annotations

@@ -8,10 +8,12 @@ import importlib
 import threading
 
 
-def hash_triton() -> None:
+def hash_triton() -> threading.Thread:
     """Before its first launch, Triton hashes its own library, which has hundreds of megabytes."""
     cache = importlib.import_module("triton.runtime.cache")
-    threading.Thread(target=cache.triton_key, daemon=True).start()
+    thread = threading.Thread(target=cache.triton_key, daemon=True)
+    thread.start()
+    return thread
 
 
 def open_gpu() -> None:

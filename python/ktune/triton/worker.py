@@ -6,23 +6,68 @@ It answers each line of JSON on its standard input with one line. src/backend/tr
 from __future__ import annotations
 
 import base64
+import importlib
+import importlib.util
 import json
 import os
+import socket
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from . import early_start
+from ..client import digest
+from . import early_start, fork_server
+
+START_SERVER = "import sys; sys.path[:] = sys.argv[2:]; from ktune.triton import worker; worker.serve_runners()"
 
 
 def main() -> None:
+    role, source = sys.argv[1:3]
+    description = json.loads(Path(source).read_text())
+    sys.path[1:] = description["path"]
+    os.environ.update(description["environment"])
+    if role == "runner":
+        found = [importlib.util.find_spec(name) for name in ("torch", "triton")]
+        # Triton reads this variable as it is imported.
+        imports = ([it and it.origin for it in found], os.environ.get("TRITON_INTERPRET"))
+        fork_server.delegate(start_server, digest(sys.executable, imports)[:16])
+    work()
+
+
+def start_server(listener: socket.socket, environment: dict[str, str]) -> None:
+    subprocess.run(
+        [sys.executable, "-c", START_SERVER, str(listener.fileno()), *sys.path],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[listener.fileno()],
+        env=environment,
+        check=False,
+    )
+
+
+def serve_runners() -> None:
+    def prepare() -> None:
+        hashing = early_start.hash_triton()
+        # The package's files are removed after the first call.
+        for module in (".configs", ".runner"):
+            importlib.import_module(module, __package__)
+        hashing.join()
+
+    def work_in_copy() -> None:
+        importlib.import_module("triton.knobs").refresh_knobs()
+        work()
+
+    fork_server.serve(socket.socket(fileno=int(sys.argv[1])), prepare, work_in_copy)
+
+
+def work() -> None:
     role, source, *memory_files = sys.argv[1:]
     # What the kernel and its hooks print must not mix with the answers.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     description = json.loads(Path(source).read_text())
-    sys.path[1:] = description["path"]
-    os.environ.update(description["environment"])
     packed = base64.b64decode(description["call"])
 
     def answer(message: object) -> None:

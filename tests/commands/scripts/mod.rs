@@ -1,5 +1,6 @@
 //! `ktune-slurm python`, and `import ktune`.
 
+mod fork_server;
 mod kernel_tuner;
 mod lifetime;
 

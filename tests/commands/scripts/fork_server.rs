@@ -1,0 +1,53 @@
+//! The server that spares Triton's runners the import of PyTorch. These tests need neither.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+
+use crate::support::python::script;
+use crate::support::{Finished, Sandbox, project_path, wait_until};
+use crate::workload::{assert_no_process_is_left, send};
+
+fn runner(sandbox: &Sandbox, ending: &str) -> Command {
+    let mut command = Command::new("python3");
+    command.current_dir(sandbox.root()).env("KTUNE_TEST_SANDBOX", sandbox.root());
+    command.args([&script("forking.py"), ending]).env("PYTHONPATH", project_path("python"));
+    command.env("KTUNE_SERIES_MARK", sandbox.root().file_name().unwrap()).env("OWN", ending);
+    command.stdin(File::open(sandbox.write("input", "asked\n")).unwrap()).process_group(0);
+    command
+}
+
+fn end_server(sandbox: &Sandbox) {
+    wait_until("only the server is left", || sandbox.processes().len() == 1);
+    send(sandbox.processes()[0], Signal::SIGKILL);
+    assert_no_process_is_left(sandbox);
+}
+
+#[test]
+fn a_copy_stands_in_for_its_runner_and_they_end_together() {
+    let sandbox = Sandbox::new();
+    for (ending, code) in [("0", Some(0)), ("7", Some(7)), ("crash", None)] {
+        let said = Finished::of(&mut runner(&sandbox, ending));
+        assert_eq!((said.stdout, said.code), (format!("asked {ending} True\n"), code));
+    }
+    let mut hanging = runner(&sandbox, "hang").spawn().unwrap();
+    let copy = || fs::read_to_string(sandbox.path("copy")).unwrap_or_default();
+    wait_until("the copy hangs", || copy().ends_with('\n'));
+    hanging.kill().unwrap();
+    hanging.wait().unwrap();
+    end_server(&sandbox);
+    assert_eq!(sandbox.read("prepared"), "x");
+}
+
+#[test]
+fn a_runner_works_alone_if_the_server_cannot_import() {
+    let sandbox = Sandbox::new();
+    sandbox.write("cannot-prepare", "");
+    for _ in 0..2 {
+        assert_eq!(Finished::of(&mut runner(&sandbox, "0")).expect(0).stdout, "alone\n");
+    }
+    end_server(&sandbox);
+    assert_eq!(sandbox.read("prepared"), "x");
+}
