@@ -1,10 +1,16 @@
 //! Content hashes, which name inputs, binaries and results.
 
 use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::{fmt, io};
 
+use rayon_core::ThreadPoolBuilder;
 use serde::{Deserialize, Serialize};
+
+/// Data files may have gigabytes, so several threads hash each part of this size.
+const PARALLEL_BYTES: u64 = 16 << 20;
+const THREADS: usize = 8;
 
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
@@ -17,7 +23,18 @@ impl Digest {
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().into())
+        let (mut file, mut hasher) = (File::open(path)?, blake3::Hasher::new());
+        let (parts, mut part) = (file.metadata()?.len() / PARALLEL_BYTES, Vec::new());
+        // Unlike rayon's global pool, this one does not panic if threads are refused.
+        let pool = (parts > 0).then(|| ThreadPoolBuilder::new().num_threads(THREADS).build());
+        if let Some(Ok(pool)) = pool {
+            for _ in 0..parts {
+                part.clear();
+                file.by_ref().take(PARALLEL_BYTES).read_to_end(&mut part)?;
+                pool.install(|| hasher.update_rayon(&part));
+            }
+        }
+        Ok(hasher.update_reader(file)?.finalize().into())
     }
 
     /// Hashes a value's postcard encoding, in which every list and string carries its length.
@@ -57,6 +74,15 @@ mod tests {
         let of_path = |bytes: &[u8]| Digest::of(Path::new(OsStr::from_bytes(bytes)));
         assert_eq!(of_path(b"a\xff"), of_path(b"a\xff"));
         assert_ne!(of_path(b"a\xff"), of_path(b"a\xfe"));
+    }
+
+    #[test]
+    fn a_large_file_has_the_digest_of_its_bytes() {
+        let mut bytes = vec![7; 2 * PARALLEL_BYTES as usize + 5];
+        bytes[PARALLEL_BYTES as usize] = 8;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &bytes).unwrap();
+        assert_eq!(Digest::of_file(file.path()).unwrap(), Digest::of_bytes(&bytes));
     }
 
     #[test]

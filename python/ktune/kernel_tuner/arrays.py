@@ -44,7 +44,9 @@ def elements(array: Any) -> tuple[Any, str]:
 
 
 def fill(flat: Any, file: Path) -> Any:
-    if not flat.view("u1").any():
+    memory = flat.view("u1")
+    # Looking at all of a large array takes a second, and its start usually tells.
+    if not (memory[:4096].any() or memory.any()):
         return 0
     flat.tofile(file)
     return {"file": str(file)}
