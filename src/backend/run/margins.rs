@@ -12,7 +12,7 @@ use crate::task::{Effort, Measurement};
 const RISK: f64 = 0.02;
 const FIRST_CONTROLS: usize = 3;
 /// Later controls may take this share of the kernel time.
-const CONTROL_SHARE: f64 = 0.1;
+const CONTROL_SHARE: f64 = 0.05;
 /// A trial with fewer samples does not show what its final time is.
 const FEWEST_SAMPLES: usize = 3;
 /// Older errors are forgotten, so that the margins follow a device whose noise changes.

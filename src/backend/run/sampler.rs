@@ -12,13 +12,17 @@ const FAR_BEHIND: f64 = 10.0;
 /// ...and takes this long, in ms. Neither a warm-up nor a pause of the process explains that.
 const VERY_LONG_LAUNCH: f64 = 100.0;
 /// A kernel is not cut short before its samples add up to this many ms.
-const MIN_TIME_TO_CUT: f64 = 0.5;
+const MIN_TIME_TO_CUT: f64 = 0.25;
 /// A sample is an outlier beyond this many median deviations, unless it is within `AGREEMENT`.
 const OUTLIER: f64 = 3.0;
 /// An estimate is steady once its relative uncertainty is below this.
 const STEADY: f64 = 0.01;
 /// A final estimate with a larger relative uncertainty is marked `unsteady`.
 const UNSTEADY: f64 = 0.05;
+
+/// Screening ends after this many samples once they have taken this many ms. A time that is still
+/// uncertain then is usually drifting, and only the interleaved rounds of the finals help with that.
+const AMPLE: (usize, f64) = (7, 75.0);
 
 /// The limits of sampling for one `Effort`. Times are the sum of the kernel's times, in ms.
 struct Limits {
@@ -28,8 +32,8 @@ struct Limits {
     longest: f64,
 }
 
-const SCREENING: Limits = Limits { fewest: 5, most: 32, shortest: 1.0, longest: 1000.0 };
-const CAREFUL: Limits = Limits { fewest: 7, most: 100, shortest: 5.0, longest: 50.0 };
+const SCREENING: Limits = Limits { fewest: 5, most: 32, shortest: 0.25, longest: 1000.0 };
+const CAREFUL: Limits = Limits { fewest: 7, most: 100, shortest: 1.0, longest: 50.0 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -191,7 +195,8 @@ impl Sampler {
         };
         let count = self.samples.len();
         let is_long = self.samples.last().is_some_and(|&ms| ms >= LONG_LAUNCH);
-        if count >= limits.most || (is_long && self.has_settled()) {
+        let is_ample = count >= AMPLE.0 && self.spent >= AMPLE.1;
+        if count >= limits.most || is_ample || (is_long && self.has_settled()) {
             return true;
         }
         if self.spent >= limits.longest {
@@ -321,14 +326,16 @@ mod tests {
 
     #[test]
     fn noise_that_never_settles_is_marked_unsteady() {
-        let times: Vec<f64> = (0..40).map(|at| 1.0 + f64::from(at % 4)).collect();
-        let measurement = sample(None, against(1.0), &times);
-        assert_eq!((measurement.samples.len(), measurement.doubts), (32, vec!["unsteady".into()]));
+        for (fastest, count) in [(0.5, 32), (8.0, 7)] {
+            let times = Vec::from_iter((0..40).map(|at| fastest * f64::from(1 + at % 4)));
+            let Measurement { samples, doubts, .. } = sample(None, against(fastest), &times);
+            assert_eq!((samples.len(), doubts), (count, vec!["unsteady".into()]));
+        }
     }
 
     #[test]
-    fn a_careful_round_lasts_milliseconds_for_a_fast_kernel() {
-        assert_eq!(sample(None, Effort::Careful, &[0.5]).samples.len(), 10);
+    fn a_careful_round_lasts_a_millisecond_for_a_fast_kernel() {
+        assert_eq!(sample(None, Effort::Careful, &[0.0625]).samples.len(), 16);
         assert_eq!(sample(None, Effort::Careful, &[0.005]).samples.len(), 100);
     }
 

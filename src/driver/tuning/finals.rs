@@ -22,6 +22,8 @@ const IN_SIGHT: f64 = 0.25;
 /// launches enter this many at a time.
 const SHORTLIST: usize = 4;
 const FEWEST_ROUNDS: usize = 3;
+/// Where the search and two rounds agree within this fraction, a third round would add nothing.
+const CONFIRMATION: f64 = RESOLUTION / 4.0;
 const MOST_ROUNDS: usize = 25;
 /// While a rival may still beat the leader, the finals may take this multiple of their time.
 const OVERTIME: f64 = 5.0;
@@ -262,6 +264,15 @@ impl Finals {
         early.filter(|it| is_contradicted(it) == Some(true)).map(|it| it.config.clone()).collect()
     }
 
+    /// Whether several rounds all gave the search's figure.
+    fn confirms_search(&self, config: &Config, rounds: &Rounds) -> bool {
+        let searched = self.entrants.trusted.iter().find(|it| it.config == *config);
+        let agrees = |round: &Standing| {
+            searched.is_some_and(|it| behind(round.cost(), it.cost()).abs() <= CONFIRMATION)
+        };
+        rounds.count() > 1 && rounds.iter().all(agrees)
+    }
+
     /// How many of these are close enough to the first to be entrants.
     fn close_count(&self, ranked: &[&Standing]) -> usize {
         if let Some(wanted) = self.entrants.wanted {
@@ -309,12 +320,17 @@ impl Finals {
             rounds.count() < FEWEST_ROUNDS && behind(rounds.cost(), leader.cost()) <= CLOSE
         };
         let best_few = ranking.iter().take(self.entrants.wanted.unwrap_or(SHORTLIST));
-        let mut due: BTreeSet<Config> = best_few.filter(is_young).map(|it| it.0.clone()).collect();
-        if !due.is_empty() {
-            return due;
-        }
-        due.extend(self.underrated(leader).into_iter().chain(self.contradicted(leading, leader)));
+        let young: Vec<_> = best_few.filter(is_young).collect();
         let significance = self.significance();
+        let is_settled = |&&(config, rounds): &&(&Config, &Rounds)| {
+            self.confirms_search(config, rounds)
+                && significance.compare(rounds, leader) != Comparison::NotSeparated
+        };
+        if !young.iter().all(is_settled) {
+            return young.iter().map(|it| it.0.clone()).collect();
+        }
+        let mut due = BTreeSet::from_iter(self.underrated(leader));
+        due.extend(self.contradicted(leading, leader));
         let is_undecided = |(_, rounds): &&(&Config, &Rounds)| match spent {
             ..1.0 => significance.compare(rounds, leader) == Comparison::NotSeparated,
             ..OVERTIME => {
@@ -330,7 +346,8 @@ impl Finals {
         let rivals: Vec<_> = ranking.iter().take(most).skip(1).filter(is_undecided).collect();
         let compared = rivals.iter().copied().chain(ranking.first().filter(|_| !rivals.is_empty()));
         due.extend(compared.filter(|it| it.1.count() < MOST_ROUNDS).map(|it| it.0.clone()));
-        if due.is_empty() && spent < 1.0 {
+        // If the search's figures are exact, it has already shown that no other can win.
+        if due.is_empty() && spent < 1.0 && young.is_empty() {
             let trusted = self.eligible(&self.entrants.trusted);
             let close = trusted[..self.close_count(&trusted)].iter().map(|it| &it.config);
             due.extend(close.filter(|config| self.is_new(config)).take(SHORTLIST).cloned());

@@ -63,7 +63,7 @@ fn finals_and_calibration_really_measure() {
     let task_source = tuning(20, 1, settings("brute_force", None));
     let story = play(simulation(task_source, policy(3), vec![node(&["A"], 0); 3], world));
     assert_eq!(measured(&story).count(), 2);
-    for (purpose, count) in [(Purpose::Calibration, 3), (Purpose::Finalist, 6)] {
+    for (purpose, count) in [(Purpose::Calibration, 3), (Purpose::Finalist, 4)] {
         let real = story.entries(purpose).filter(|e| !e.borrowed && e.timeline.run.is_some());
         assert_eq!(real.count(), count, "{purpose:?}");
     }

@@ -197,7 +197,7 @@ fn finals_wait_for_their_only_device_and_a_run_without_them_is_not_done() {
         play(simulation)
     };
     let (resumed, lost) = (story(true), story(false));
-    assert_eq!((&resumed.end.ending, resumed.verdicts()[0].ranking[0].rounds), (&Ending::Done, 3));
+    assert_eq!((&resumed.end.ending, resumed.verdicts()[0].ranking[0].rounds), (&Ending::Done, 2));
     assert!(matches!(lost.end.ending, Ending::Unable(_)), "{:?}", lost.end);
 }
 
@@ -212,7 +212,7 @@ fn a_lost_kind_of_gpu_does_not_keep_the_others_from_their_finals() {
         let story = play(simulation);
         let ending = &story.end.ending;
         assert!(matches!(ending, Ending::Unable(why) if why.contains("on B")), "{ending:?}");
-        assert_eq!(story.verdicts()[0].ranking[0].rounds, 3);
+        assert_eq!(story.verdicts()[0].ranking[0].rounds, 2);
     }
 }
 
@@ -237,7 +237,7 @@ fn the_finals_are_held_before_slurms_time_limit() {
     let story = play(simulation(task_source, policy, vec![node(&["A"], 0); 2], world));
     assert_eq!(story.end.ending, Ending::Interrupted("Slurm's time limit".into()));
     assert!((570.0..595.0).contains(&story.end.tally.seconds.wall), "{:?}", story.end);
-    assert!(story.verdicts()[0].ranking[0].rounds >= 3);
+    assert!(story.verdicts()[0].ranking[0].rounds >= 2);
 }
 
 #[test]
@@ -273,7 +273,7 @@ fn a_time_limit_includes_the_finals_and_waits_for_no_compile_or_launch() {
         story.verdicts()[0].ranking[0].rounds
     };
     // A launch that never ends keeps the finals from the only GPU.
-    assert_eq!([run(0.5, 0.05), run(500.0, 0.05), run(0.5, 500.0)], [3, 3, 0]);
+    assert_eq!([run(0.5, 0.05), run(500.0, 0.05), run(0.5, 500.0)], [2, 2, 0]);
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn winner_and_ties(finals: &Finals) -> (usize, usize) {
 }
 
 #[test]
-fn long_kernels_that_are_within_a_hundredth_take_twelve_rounds_and_tie() {
+fn long_kernels_that_are_within_a_hundredth_take_eight_rounds_and_tie() {
     let times: Vec<f64> = (0..40).map(|index| 30.0 + f64::from(index) * 0.002).collect();
     let mut rounds = 0;
     let finals = hold_on(1, candidates(&times), 0.4, |_, index| {
@@ -59,7 +59,13 @@ fn long_kernels_that_are_within_a_hundredth_take_twelve_rounds_and_tie() {
     });
     let (ranking, significance) = (finals.ranking(), finals.significance());
     assert_eq!(significance.compare(ranking[3].1, ranking[0].1), Comparison::Tied);
-    assert_eq!(rounds, 12);
+    assert_eq!(rounds, 8);
+}
+
+#[test]
+fn rounds_that_agree_with_each_other_but_not_with_the_search_get_a_third() {
+    let finals = hold(&[1.0, 1.0], false, |index| Some([1.0, 1.005][index]));
+    assert!(finals.ranking().iter().all(|(_, rounds)| rounds.count() == 3));
 }
 
 #[test]
