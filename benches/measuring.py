@@ -5,14 +5,18 @@ The rows `convolution`, `stencil`, `gemm` and `sweeps` need an NVIDIA GPU and cu
 `pocl` needs PoCL and pyopencl, and `host` a C++ compiler.
 
 A row's limit is the time that no tuner can beat if it compiles and launches every configuration.
-On a GPU that is the larger of two times: the compiles spread over all cores, and one launch of each
-configuration after the fixed costs. On the processor, compiles and launches share the cores.
-The fixed costs are the time of a run with one configuration that is already compiled.
+On a GPU that is the larger of two times. One is the compiles spread over all cores, and then the time
+that the driver needs to close an empty context. The other is one launch of each configuration after
+the fixed costs, which are the time of a run with one configuration that is already compiled.
+On the processor, compiles and launches share the cores.
 """
 
 import json
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +29,12 @@ KERNELS = ROOT / "benches/kernels"
 # How many of each tuner's best are timed at length, and for how many ms in each of three runs.
 RIVALS = 4
 LONG_MS = 200
+OPEN_GPU = """
+import ctypes, os
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+print(cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), flush=True)
+os._exit(0)
+"""
 HEADER = """\
 | Kernel | Configurations | Kernel Tuner | ktune-slurm | Ratio | Without its verification \
 | Limit | Over the limit | Winner behind the best |
@@ -127,12 +137,23 @@ ON_A_GPU = {
 ROWS = ON_A_GPU | {"pocl": pocl(), "host": host()}
 
 
+def seconds_to_close_gpu() -> float:
+    """From the last line of a program that has only opened a context, until its process has gone."""
+    with subprocess.Popen([sys.executable, "-c", OPEN_GPU], stdout=subprocess.PIPE) as program:
+        assert program.stdout is not None and program.stdout.readline() == b"0 0\n"
+        began = time.perf_counter()
+    return time.perf_counter() - began
+
+
 def limit_of(name: str, ours: Ours, run: dict[str, Any], cache: Path) -> float:
     alone = only(ours.spec, [run["winner"]]) | {"iterations": 1}
     fixed = Ours(ours.binary, ours.scratch, alone).brute_force(cache, "--finalists", "0")[0]["wall"]
     launches = sum(run["times"].values()) / 1e3
     compiles = max(sum(run["compiles"]) / run["node"]["cores"], *run["compiles"])
-    return float(max(compiles, fixed + launches) if name in ON_A_GPU else compiles + launches)
+    if name not in ON_A_GPU:
+        return float(compiles + launches)
+    closing = min(seconds_to_close_gpu() for _ in range(3))
+    return float(max(compiles + closing, fixed + launches))
 
 
 def loss_of(ours: Ours, winner: str, timings: list[dict[str, float]], cache: Path) -> float:
