@@ -143,6 +143,7 @@ pub fn main() -> ExitCode {
         output::set_up(false, 0);
         return exit::finish(child.run());
     }
+    crate::process::reserve_open_files();
     let (cli, warnings) = help::parse();
     output::set_up(cli.options.quiet, cli.options.verbose);
     if rank::is_first_of_step() {

@@ -8,6 +8,7 @@ use clap::value_parser;
 
 use super::bad_input;
 use super::sharing::{self, MpsShare};
+use crate::backend::build::default_cache_dir;
 use crate::gpu::{Division, SlotRequest};
 pub use crate::spec::parse_duration as duration;
 
@@ -156,6 +157,11 @@ pub enum Partition {
 }
 
 impl Options {
+    /// None if the cache is turned off.
+    pub fn cache_directory(&self) -> Option<PathBuf> {
+        self.cache_dir.clone().or_else(default_cache_dir).filter(|_| self.cache_size > 0)
+    }
+
     pub fn slot_request(&self) -> anyhow::Result<SlotRequest> {
         let refuse = |why: &str| Err(bad_input(anyhow!("{why}")));
         let division = match (self.mps_share, self.jobs_per_gpu, self.partition) {

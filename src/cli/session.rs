@@ -17,7 +17,6 @@ use super::progress::Watcher;
 use super::search_logs::SearchLogs;
 use super::store::Store;
 use super::{Exit, Options, bad_input, output};
-use crate::backend::build::default_cache_dir;
 use crate::driver::{
     AllocationRequest, Allocations, EventLoop, History, Inbox, Inheritance, Policy, Scheduler,
     TaskSource, Workload,
@@ -103,9 +102,8 @@ pub fn launch_error(error: LaunchError) -> anyhow::Error {
 
 /// The timings of earlier runs of this file, unless there is no cache or no use for them.
 pub fn history(options: &Options, subject: &str) -> Option<History> {
-    let is_wanted = options.scheduler == SchedulerKind::Predictive && options.cache_size > 0;
-    let cache_dir = options.cache_dir.clone().or_else(default_cache_dir).filter(|_| is_wanted)?;
-    Some(History::new(&cache_dir, subject))
+    let is_wanted = options.scheduler == SchedulerKind::Predictive;
+    Some(History::new(&options.cache_directory().filter(|_| is_wanted)?, subject))
 }
 
 pub fn start_record(inputs: BTreeMap<String, String>, subject: Subject) -> Start {

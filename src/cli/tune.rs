@@ -139,7 +139,8 @@ pub fn prepare(options: &Options, loaded: spec::Loaded) -> anyhow::Result<Spec> 
         .map_err(|why| bad_input(anyhow!(why)))?;
     // The other ranks are waiting for the driver's address.
     let limit = options.connect_timeout / 2;
-    precheck::choose_compiler(&mut spec, limit).into_iter().for_each(output::remark);
+    let cache = options.cache_directory().map(|directory| (directory, options.cache_size));
+    precheck::choose_compiler(&mut spec, &cache, limit).into_iter().for_each(output::remark);
     Ok(spec)
 }
 

@@ -22,8 +22,9 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs, io, thread};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::{AccessFlags, access, close};
 use serde::de::DeserializeOwned;
 
 pub use descendants::Descendants;
@@ -31,6 +32,9 @@ pub use exit::{Exit, INTERRUPTIONS};
 pub use memory::Footprint;
 pub use table::Process;
 pub use tail::Tail;
+
+/// Enough for the children of 256 cores, and within the usual limit.
+const RESERVED_FILES: i32 = 1024;
 
 /// Changes to a child's environment: a value to set, or none to remove the variable.
 pub type Environment = Vec<(String, Option<String>)>;
@@ -54,6 +58,12 @@ pub fn allow_open_files(count: usize) {
     {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted.min(hard), hard);
     }
+}
+
+/// Grows the table of open files. Call it before any thread starts: afterwards the kernel makes each
+/// growth wait for all cores, which has held up the start of compilers for 40 ms.
+pub fn reserve_open_files() {
+    let _ = fcntl(io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(RESERVED_FILES - 1)).map(close);
 }
 
 /// The executable that a shell would start for this name, as an absolute path.

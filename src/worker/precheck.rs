@@ -3,7 +3,8 @@
 //! Each compilation has a child process of its own, because a compiler may crash or hang.
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
 
 use nix::sys::prctl::set_pdeathsig;
@@ -20,10 +21,14 @@ use crate::task::Payload;
 /// The value of `sm_count` while the GPU is not known: that of an H100.
 pub const SM_COUNT: u32 = 132;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// A compile cache's directory, and its limit in bytes.
+pub type Cache = Option<(PathBuf, u64)>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Depth {
-    /// Only errors in the source are found, which is quicker.
-    FrontEnd,
+    /// Only errors in the source are found. That is quicker, but large headers still take seconds,
+    /// so the outcome is cached for later runs.
+    FrontEnd(Cache),
     Binary,
 }
 
@@ -37,17 +42,18 @@ pub fn serve(directory: &Path) -> io::Result<()> {
     let sources = directory.join("sources");
     write_sources(&spec, &sources)?;
     let outcome = Builder::for_spec(&spec, &sources, directory).and_then(|mut builder| {
-        builder.enter_sources()?;
-        if depth == Depth::FrontEnd {
+        if let Depth::FrontEnd(cache) = depth {
             builder.stop_after_front_end();
+            cache.iter().for_each(|(directory, bytes)| builder.use_cache(directory, *bytes));
         }
+        builder.enter_sources()?;
         builder.build(&request.recipe, &request.target).map(drop)
     });
     println!("\n{}", serde_json::to_string(&outcome)?);
     Ok(())
 }
 
-/// Compiles without the cache. A compiler that crashes or passes the limit is `Unable`.
+/// A compiler that crashes or passes the limit is `Unable`.
 pub fn compile(
     spec: &Spec,
     request: &BuildRequest,
@@ -68,7 +74,7 @@ pub fn compile(
 /// Chooses nvcc for a CUDA kernel that names no compiler, if NVRTC cannot compile it and nvcc can.
 /// Returns a sentence that says why. The choice holds for every configuration on every node, so
 /// that times can be compared.
-pub fn choose_compiler(spec: &mut Spec, limit: Duration) -> Option<String> {
+pub fn choose_compiler(spec: &mut Spec, cache: &Cache, limit: Duration) -> Option<String> {
     if spec.backend != BackendKind::Cuda || spec.compiler.is_some() {
         return None;
     }
@@ -76,12 +82,17 @@ pub fn choose_compiler(spec: &mut Spec, limit: Duration) -> Option<String> {
     with_nvcc.compiler = Some("nvcc".into());
     backend::compiler_for(&with_nvcc).ok()?;
     let requests = samples(spec);
-    let compile = |spec, request: &_| compile(spec, request, Depth::FrontEnd, limit / 2);
-    let reason = if backend::compiler_for(spec).is_err() {
+    let compile =
+        |spec, request: &_| compile(spec, request, Depth::FrontEnd(cache.clone()), limit / 2);
+    // Loading NVRTC here takes about as long as the children do.
+    let (has_nvrtc, outcomes) = thread::scope(|scope| {
+        let outcomes = scope.spawn(|| process::in_parallel(&requests, |it| Ok(compile(spec, it))));
+        (backend::compiler_for(spec).is_ok(), outcomes.join())
+    });
+    let reason = if !has_nvrtc {
         "NVRTC was not found".into()
     } else {
-        let outcomes = process::in_parallel(&requests, |it| Ok(compile(spec, it))).ok()?;
-        requests.iter().zip(outcomes).find_map(|(request, outcome)| {
+        requests.iter().zip(outcomes.ok()?.ok()?).find_map(|(request, outcome)| {
             let Err(BuildError::Rejected { log, .. }) = outcome else { return None };
             // With host code, nvcc's errors are the ones to show.
             let is_certain = log.contains(NEEDS_NVCC);

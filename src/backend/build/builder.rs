@@ -89,7 +89,7 @@ impl Builder {
         self.cache = Some(Cache::new(directory, limit_bytes));
     }
 
-    /// Looks only for errors in the source. The binaries cannot run, so do not use a cache.
+    /// Looks only for errors in the source. The binaries cannot run.
     pub fn stop_after_front_end(&mut self) {
         self.front_end_only = true;
     }
@@ -119,7 +119,7 @@ impl Builder {
         self.select_compiler(target)?;
         self.scanner.forget_if_changed();
         let included = self.scanner.included_by(&*self.compiler, recipe);
-        let version = (GENERATION, env!("CARGO_PKG_VERSION"));
+        let version = (GENERATION, env!("CARGO_PKG_VERSION"), self.front_end_only);
         let key = included.digest.map(|files| {
             Digest::of(&(version, self.backend, files, &self.embedded, recipe, target))
         });

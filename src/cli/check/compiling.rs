@@ -44,7 +44,7 @@ pub fn check(
         return Ok(());
     };
     let limit = spec.measuring.compile_timeout;
-    findings.lines.extend(precheck::choose_compiler(spec, limit));
+    findings.lines.extend(precheck::choose_compiler(spec, &None, limit));
     let spec = &*spec;
     let tests_gpu = spec.sources.iter().any(|source| source.text.contains("_ARCH"));
     let roles = [(Role::Candidate, "kernel"), (Role::Reference, "reference")];
