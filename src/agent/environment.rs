@@ -21,10 +21,10 @@ impl Node {
             Role::Runner { .. } if self.workers().runner.runs_programs => {
                 environment.variables.extend(self.sub_allocations.common_variables());
             }
-            Role::Runner { .. } => {
+            Role::Runner { .. } | Role::Compiler => {
                 environment.variables.push((tree::SERIES_MARK.into(), self.series_mark.clone()));
             }
-            Role::Planner | Role::Compiler => {}
+            Role::Planner => {}
         }
         environment
     }

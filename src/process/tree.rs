@@ -10,7 +10,7 @@ use super::Process;
 
 /// Set to `AGENT.CHILD.` for each child, so that its descendants can be found after it has exited.
 pub const MARK: &str = "KTUNE_PROCESS_MARK";
-/// Given to the runners of a script's calls. A process that takes its value as its mark outlasts the
+/// Given to the workers of a script's calls. A process that takes its value as its mark outlasts the
 /// call, and is ended after the script.
 pub const SERIES_MARK: &str = "KTUNE_SERIES_MARK";
 

@@ -21,7 +21,7 @@ pub use command::{Background, CommandLine};
 pub use digest::Digest;
 pub use files::{Binary, DataFile, Target};
 pub use ledger::{Ledger, MOST_SHARES};
-pub use precision::{LONG_LAUNCH, RESOLUTION};
+pub use precision::{CONFIRMATION, LONG_LAUNCH, RESOLUTION};
 pub use programs::{DEFAULT_GRACE, MOST_LOG_FILES, Margins, ProgramOptions, Saving, TimeLimits};
 pub use result::{BuiltTrial, Measurement, Outcome, Readings, Report, Span, StartedTask, Timeline};
 pub use time_model::TimeModel;

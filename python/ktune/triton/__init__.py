@@ -2,7 +2,7 @@
 
 In the script, `autotuner` takes over each tuning, and `pickling` packs the kernel and its arguments.
 On each node, a `worker` unpacks them and is a `compiler` or a `runner`. The `fork_server` saves
-the runners of later calls from importing PyTorch.
+the workers of later calls their imports.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
-"""Lets the runners of all a script's calls share one import of PyTorch, which takes seconds.
+"""Lets the workers of all a script's calls share one import of Triton and PyTorch, which takes seconds.
 
-The first runner on a node starts a server, which does the imports and never opens a GPU. Each runner
-then has the server fork a copy of itself. That copy takes over the runner's files, environment, cores
-and process group, and does its work. The runner only waits, and ends in the same way as the copy.
+The first worker on a node starts a server, which does the imports and never opens a GPU. Each worker
+then has the server fork a copy of itself. That copy takes over the worker's files, environment, cores
+and process group, and does its work. The worker only waits, and ends in the same way as the copy.
 
 The agent ends the server when the script has ended. It finds the server by its mark.
 """
@@ -37,7 +37,7 @@ def delegate(start_server: Callable[[socket.socket, dict[str, str]], object], ke
     if mark is None:
         return
     address = f"\0ktune-{mark}{key}"
-    # Of several runners that start together, only one can bind the address.
+    # Of several workers that start together, only one can bind the address.
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen(socket.SOMAXCONN)
@@ -82,7 +82,7 @@ def serve(
     listener: socket.socket, prepare: Callable[[], object], work: Callable[[], object]
 ) -> None:
     """The server. It calls `prepare` once, and `work` in each copy."""
-    # As a child of the runner, or in its group, it would be ended with the runner.
+    # As a child of the worker, or in its group, it would be ended with the worker.
     os.setpgid(0, 0)
     if os.fork():
         os._exit(0)
@@ -90,7 +90,7 @@ def serve(
         prepare()
         can_fork = not has_opened_gpu()
     except Exception:  # noqa: BLE001
-        # Each runner meets the error again, and reports it.
+        # Each worker meets the error again, and reports it.
         can_fork = False
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
@@ -115,7 +115,7 @@ def run_and_exit(work: Callable[[], object]) -> NoReturn:
 
 
 def supervise(link: socket.socket, work: Callable[[], object]) -> None:
-    """Tells the runner how its copy has ended. Kills the copy if the runner ends first."""
+    """Tells the worker how its copy has ended. Kills the copy if the worker ends first."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     streams = socket.recv_fds(link, 1, len(STREAMS))[1]
     with link.makefile() as reader:

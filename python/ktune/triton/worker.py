@@ -6,6 +6,7 @@ It answers each line of JSON on its standard input with one line. src/backend/tr
 from __future__ import annotations
 
 import base64
+import functools
 import importlib
 import importlib.util
 import json
@@ -19,7 +20,9 @@ from typing import Any
 from ..client import digest
 from . import early_start, fork_server
 
-START_SERVER = "import sys; sys.path[:] = sys.argv[2:]; from ktune.triton import worker; worker.serve_runners()"
+START_SERVER = (
+    "import sys; sys.path[:] = sys.argv[3:]; from ktune.triton import worker; worker.serve()"
+)
 
 
 def main() -> None:
@@ -27,17 +30,17 @@ def main() -> None:
     description = json.loads(Path(source).read_text())
     sys.path[1:] = description["path"]
     os.environ.update(description["environment"])
-    if role == "runner":
-        found = [importlib.util.find_spec(name) for name in ("torch", "triton")]
-        # Triton reads this variable as it is imported.
-        imports = ([it and it.origin for it in found], os.environ.get("TRITON_INTERPRET"))
-        fork_server.delegate(start_server, digest(sys.executable, imports)[:16])
+    found = [importlib.util.find_spec(name) for name in ("torch", "triton")]
+    # Triton reads this variable as it is imported.
+    imports = ([it and it.origin for it in found], os.environ.get("TRITON_INTERPRET"))
+    key = digest(role, sys.executable, imports)[:16]
+    fork_server.delegate(functools.partial(start_server, role), key)
     work()
 
 
-def start_server(listener: socket.socket, environment: dict[str, str]) -> None:
+def start_server(role: str, listener: socket.socket, environment: dict[str, str]) -> None:
     subprocess.run(
-        [sys.executable, "-c", START_SERVER, str(listener.fileno()), *sys.path],
+        [sys.executable, "-c", START_SERVER, role, str(listener.fileno()), *sys.path],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -47,19 +50,22 @@ def start_server(listener: socket.socket, environment: dict[str, str]) -> None:
     )
 
 
-def serve_runners() -> None:
+def serve() -> None:
+    """The fork server of one role."""
+    role, listener = sys.argv[1:3]
+
     def prepare() -> None:
         hashing = early_start.hash_triton()
         # The package's files are removed after the first call.
-        for module in (".configs", ".runner"):
-            importlib.import_module(module, __package__)
+        for module in ("configs", role):
+            importlib.import_module(f".{module}", __package__)
         hashing.join()
 
     def work_in_copy() -> None:
         importlib.import_module("triton.knobs").refresh_knobs()
         work()
 
-    fork_server.serve(socket.socket(fileno=int(sys.argv[1])), prepare, work_in_copy)
+    fork_server.serve(socket.socket(fileno=int(listener)), prepare, work_in_copy)
 
 
 def work() -> None:

@@ -13,7 +13,7 @@ const RISK: f64 = 0.02;
 const FIRST_CONTROLS: usize = 3;
 /// Later controls may take this share of the kernel time.
 const CONTROL_SHARE: f64 = 0.05;
-/// A trial with fewer samples does not show what its final time is.
+/// A trial that was cut short with fewer samples does not show what its final time is.
 const FEWEST_SAMPLES: usize = 3;
 /// Older errors are forgotten, so that the margins follow a device whose noise changes.
 const REMEMBERED: usize = 4096;
@@ -59,7 +59,7 @@ impl MarginModel {
         let sampled: f64 = measurement.samples.iter().sum();
         self.total_ms += sampled + measurement.warm_up.unwrap_or(0.0);
         self.control_ms += if is_control { sampled } else { 0.0 };
-        if measurement.samples.len() < FEWEST_SAMPLES {
+        if measurement.cut_short && measurement.samples.len() < FEWEST_SAMPLES {
             return;
         }
         measurement.samples.iter().for_each(|ms| self.samples.add((ms - time).abs()));

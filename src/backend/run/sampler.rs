@@ -1,7 +1,7 @@
 //! Decides when a kernel has been timed enough, and what its time is. It reads no clock.
 
 use super::margins::Margins;
-use crate::task::{Effort, LONG_LAUNCH, Measurement, Outcome, RESOLUTION};
+use crate::task::{CONFIRMATION, Effort, LONG_LAUNCH, Measurement, Outcome, RESOLUTION};
 
 /// Samples within this fraction of each other show that a warm-up is over.
 const AGREEMENT: f64 = 0.05;
@@ -156,7 +156,9 @@ impl Sampler {
     /// Whether screening ended with under three samples, as for a very slow kernel before any best
     /// exists.
     fn has_few_samples(&self) -> bool {
-        matches!(self.effort, Effort::Screen { may_cut_short: true, .. }) && self.samples.len() < 3
+        matches!(self.effort, Effort::Screen { may_cut_short: true, .. })
+            && self.samples.len() < 3
+            && !self.has_needed_no_warm_up()
     }
 
     fn last_three_agree(&self, within: f64) -> bool {
@@ -184,8 +186,16 @@ impl Sampler {
     fn has_settled(&self) -> bool {
         match self.effort {
             Effort::Careful => self.last_two_agree(RESOLUTION) || self.last_three_agree(AGREEMENT),
-            _ => self.last_three_agree(RESOLUTION),
+            _ => self.last_three_agree(RESOLUTION) || self.has_needed_no_warm_up(),
         }
+    }
+
+    /// Whether the first launch was so like two samples that it is as good as a third.
+    fn has_needed_no_warm_up(&self) -> bool {
+        let (Some(first), &[second, third]) = (self.warm_up, &self.samples[..]) else {
+            return false;
+        };
+        agree(&[first, second, third], CONFIRMATION)
     }
 
     fn is_enough(&self) -> bool {
@@ -362,7 +372,8 @@ mod tests {
     #[test]
     fn a_long_kernel_is_launched_again_only_if_it_may_be_a_hundredth_faster_than_the_best() {
         let counts = [60.0, 30.0, 29.8].map(|ms| launches(against(30.0), &[ms]));
-        assert_eq!((counts, launches(Effort::Careful, &[30.0])), ([1, 1, 4], 1));
+        assert_eq!((counts, launches(Effort::Careful, &[30.0])), ([1, 1, 3], 1));
+        assert_eq!(launches(against(30.0), &[29.8, 29.6]), 4);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::round_table::RoundTable;
 use super::rounds::{Rounds, SignificanceTest, rank_correlation};
 use super::standings::{Standing, behind};
 use crate::journal::Comparison;
-use crate::task::{Config, LONG_LAUNCH, RESOLUTION};
+use crate::task::{CONFIRMATION, Config, LONG_LAUNCH, RESOLUTION};
 
 const MOST_ENTRANTS: usize = 16;
 /// The search's times can be wrong by this fraction, so all results this close to the best enter.
@@ -22,8 +22,6 @@ const IN_SIGHT: f64 = 0.25;
 /// launches enter this many at a time.
 const SHORTLIST: usize = 4;
 const FEWEST_ROUNDS: usize = 3;
-/// Where the search and two rounds agree within this fraction, a third round would add nothing.
-const CONFIRMATION: f64 = RESOLUTION / 4.0;
 const MOST_ROUNDS: usize = 25;
 /// While a rival may still beat the leader, the finals may take this multiple of their time.
 const OVERTIME: f64 = 5.0;
@@ -264,7 +262,7 @@ impl Finals {
         early.filter(|it| is_contradicted(it) == Some(true)).map(|it| it.config.clone()).collect()
     }
 
-    /// Whether several rounds all gave the search's figure.
+    /// Whether several rounds all gave the search's figure, so that a third would add nothing.
     fn confirms_search(&self, config: &Config, rounds: &Rounds) -> bool {
         let searched = self.entrants.trusted.iter().find(|it| it.config == *config);
         let agrees = |round: &Standing| {

@@ -1,4 +1,4 @@
-//! The server that spares Triton's runners the import of PyTorch. These tests need neither.
+//! The server that spares Triton's workers their imports. These tests need neither Triton nor PyTorch.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
