@@ -16,6 +16,7 @@ use crate::dependency::{
 };
 use crate::journal::{Purpose, Record, Start};
 use crate::process::tree::MARK;
+use crate::report::text::counted;
 use crate::space::Space;
 use crate::spec::jobs::JobList;
 use crate::spec::{self, BackendKind, Spec};
@@ -140,9 +141,9 @@ pub fn check_tuning(
         is_exact: inspected.as_ref().is_some_and(|it| it.programs.is_none()),
         keep: options.keep_results,
     };
-    let Decision { inputs, conditions, changed, results, resumes } =
-        dependency::decide(&mut history, request);
-    tell(&run, &changed, results, options.keep_results);
+    let decision = dependency::decide(&mut history, request);
+    tell_decision(&run, &decision, options.keep_results);
+    let Decision { inputs, conditions, resumes, .. } = decision;
     let limit = patience.map_or(Duration::MAX, |patience| patience / 4);
     let cleanup =
         inspected.filter(|_| !resumes).map(|it| it.try_builds(&files, limit)).transpose()?;
@@ -203,9 +204,9 @@ pub fn check_jobs<'a>(
         is_exact: false,
         keep,
     };
-    let Decision { inputs, conditions, changed, results, .. } =
-        dependency::decide(&mut history, request);
-    tell(&store.directory, &changed, results, keep);
+    let decision = dependency::decide(&mut history, request);
+    tell_decision(&store.directory, &decision, keep);
+    let Decision { inputs, conditions, .. } = decision;
 
     let mut jobs = Jobs::new(directory);
     for job in lists.flat_map(JobList::iter) {
@@ -271,12 +272,27 @@ fn warn_of_unlisted(causes: BTreeSet<String>) {
     }
 }
 
+fn tell_decision(run: &Path, decision: &Decision, keep: bool) {
+    let Decision { changed, results, restored, .. } = decision;
+    if *restored == 0 || changed.is_empty() {
+        return tell(run, changed, *results, keep);
+    }
+    output::remark(format_args!(
+        "{}. That is as in an earlier run, so this one goes on from its {}",
+        what_changed(run, changed),
+        counted(*restored, "result")
+    ));
+}
+
+fn what_changed(run: &Path, changed: &[String]) -> String {
+    format!("changed since the last run in {}: {}", run.display(), list(changed))
+}
+
 fn tell(run: &Path, changed: &[String], results: u64, keep: bool) {
     if changed.is_empty() {
         return;
     }
-    let what = format!("changed since the last run in {}: {}", run.display(), list(changed));
-    let results = if results == 1 { "1 result".into() } else { format!("{results} results") };
+    let (what, results) = (what_changed(run, changed), counted(results, "result"));
     if keep {
         output::remark(format_args!("{what}. Keeping {results}, as --keep-results asks"));
     } else {

@@ -43,6 +43,8 @@ pub struct Decision {
     pub changed: Vec<String>,
     /// The number of those results.
     pub results: u64,
+    /// The number of older results to which the change goes back, because it undoes another.
+    pub restored: u64,
     /// It adds to results that were made with the same files, as surveys show.
     pub resumes: bool,
 }
@@ -92,6 +94,7 @@ pub fn decide(history: &mut History, mut request: Request<'_>) -> Decision {
         inputs,
         changed: told.map(|at| changes[at].clone()).unwrap_or_default(),
         results: told.map_or(0, results),
+        restored: matching.filter(|_| kept.is_none()).map_or(0, results),
         resumes: kept.is_none() && matching.is_some_and(|at| members(at).any(is_surveyed)),
         conditions: Conditions {
             inputs: actual,
