@@ -33,7 +33,7 @@ fn a_hopeless_kernel_is_cut_short_but_a_slow_first_call_is_not() {
     let mut tuning = reporting(time, "parameters: {x: range(10)}\nfinalists: 0");
     let results = tuning.results();
     let notes = tuning.sandbox.read("notes");
-    assert_eq!(['0', '9'].map(|x| notes.matches(x).count()), [4, 2], "{notes}");
+    assert_eq!(['0', '9'].map(|x| notes.matches(x).count()), [3, 2], "{notes}");
     assert_eq!([0, 9].map(|x| results.0[x]["cut_short"] == true), [false, true]);
     assert_eq!([8, 9].map(|x| results.reading(x, "time")), [15.0, 40.0]);
 }

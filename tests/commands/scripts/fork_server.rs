@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
 
@@ -32,7 +32,7 @@ fn a_copy_stands_in_for_its_runner_and_they_end_together() {
         let said = Finished::of(&mut runner(&sandbox, ending));
         assert_eq!((said.stdout, said.code), (format!("asked {ending} True\n"), code));
     }
-    let mut hanging = runner(&sandbox, "hang").spawn().unwrap();
+    let mut hanging = runner(&sandbox, "hang").stdout(Stdio::null()).spawn().unwrap();
     let copy = || fs::read_to_string(sandbox.path("copy")).unwrap_or_default();
     wait_until("the copy hangs", || copy().ends_with('\n'));
     hanging.kill().unwrap();
