@@ -30,7 +30,7 @@ impl LateMetrics {
     pub fn see(&mut self, record: &Record) {
         if let Record::Result(entry) = record
             && let Some(job) = entry.job.as_ref().filter(|_| !self.lacking.is_empty())
-            && self.lacking.has_own_log(&job.key).is_some()
+            && self.lacking.get(&job.key).is_some()
         {
             match (entry.purpose, entry.outcome) {
                 (Purpose::Task, Outcome::Ok) => self.succeeded.insert(job.key.clone(), job.number),
@@ -50,13 +50,15 @@ impl LateMetrics {
         let patterns: Patterns = metrics.iter().filter_map(compile).collect();
         let directory = store.directory.join(LogStream::DIRECTORY);
         let mut logs = LogReader::new(&directory, self.succeeded.values().copied());
-        let (mut records, mut unread) = (Vec::<BTreeMap<_, _>>::new(), 0);
+        let (mut read, mut stale, mut unread) = (Vec::new(), Vec::new(), 0);
         let (mut matched, mut ambiguous) = (BTreeSet::new(), BTreeMap::new());
         for (key, number) in self.succeeded {
-            let log = logs.latest(number).ok().flatten();
-            let log = log.filter(|_| self.lacking.has_own_log(&key) == Some(true));
+            let Some(reading) = self.lacking.get(&key) else { continue };
+            let log = logs.latest(number).ok().flatten().filter(|_| reading.has_own_log);
             let Some(printed) = log.and_then(|log| scrape(&log, &patterns)) else {
                 unread += 1;
+                let removed = reading.redefined.iter().map(|name| (name.clone(), None));
+                stale.extend((!reading.redefined.is_empty()).then(|| (key, removed.collect())));
                 continue;
             };
             matched.extend(printed.keys().cloned());
@@ -64,10 +66,7 @@ impl LateMetrics {
             ambiguous.extend(readings::take_for_job(printed, &mut found));
             let values =
                 metrics.iter().map(|(name, _)| (name.clone(), found.readings.remove(name)));
-            match records.last_mut().filter(|last| last.len() < JOBS_IN_A_RECORD) {
-                Some(last) => drop(last.insert(key, values.collect())),
-                None => records.push([(key, values.collect())].into()),
-            }
+            read.push((key, values.collect()));
         }
         ambiguous.into_values().for_each(output::warning);
         for (name, regex) in metrics.iter().filter(|it| unread < jobs && !matched.contains(&it.0)) {
@@ -78,13 +77,22 @@ impl LateMetrics {
         if unread > 0 {
             output::warning(format_args!(
                 "--metric was not read for {}, whose log is gone or may be that of a later \
-                 attempt; any earlier value stays. `retry --force` runs a job again",
+                 attempt. A new or changed metric has no value there; `retry --force` runs a job again",
                 finished(unread)
             ));
         }
-        let record = |values| Record::Jobs(JobChange::Metrics(values));
-        store.write_after_start(records.into_iter().map(record).collect());
+        let changes = in_parts(read).map(JobChange::Metrics);
+        let changes = changes.chain(in_parts(stale).map(JobChange::StaleMetrics));
+        store.write_after_start(changes.map(Record::Jobs).collect());
     }
+}
+
+/// Keeps each line of the journal short.
+fn in_parts<T>(jobs: Vec<(String, T)>) -> impl Iterator<Item = BTreeMap<String, T>> {
+    let mut jobs = jobs.into_iter().peekable();
+    std::iter::from_fn(move || {
+        jobs.peek().is_some().then(|| jobs.by_ref().take(JOBS_IN_A_RECORD).collect())
+    })
 }
 
 fn finished(jobs: usize) -> String {

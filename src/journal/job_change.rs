@@ -24,6 +24,8 @@ pub enum JobChange {
     StillFailed(Vec<String>),
     /// These values were read from the jobs' logs, and belong to their results so far.
     Metrics(BTreeMap<String, LateValues>),
+    /// The logs of these jobs could not be read, so the values of redefined metrics are removed.
+    StaleMetrics(BTreeMap<String, LateValues>),
     /// The run no longer waits for more jobs.
     Closed,
 }

@@ -229,7 +229,9 @@ impl Index {
                 let (tasks, keys) = match line.parse() {
                     Some(Record::Jobs(JobChange::Outdated(keys))) => (&mut self.dropped, keys),
                     Some(Record::Jobs(JobChange::Retried(keys))) => (&mut self.retried, keys),
-                    Some(Record::Jobs(JobChange::Metrics(jobs))) => {
+                    Some(Record::Jobs(
+                        JobChange::Metrics(jobs) | JobChange::StaleMetrics(jobs),
+                    )) => {
                         return self.late_metrics.add(offset, line.inputs, jobs);
                     }
                     _ => return,

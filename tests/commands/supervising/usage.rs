@@ -106,8 +106,7 @@ fn a_new_or_changed_metric_is_read_from_the_logs_of_finished_jobs() {
         // The latest log under this job's number is that of its edited line.
         run(&jobs.replace("a=3", "a=4"), "");
         run(&jobs, "--metric 'n=a=(\\d+)'").says("was not read for 1 finished job");
-        assert_eq!(values()[..2], [Some(1.0), Some(2.0)]);
-        assert_ne!(values()[2], Some(4.0));
+        assert_eq!(values(), [Some(1.0), Some(2.0), None]);
     }
 }
 
@@ -132,11 +131,14 @@ fn a_late_metric_is_never_read_from_another_log_and_says_what_it_lacks() {
     std::fs::rename(sandbox.path("out/logs/0.out"), sandbox.path("kept")).unwrap();
     for _ in 0..2 {
         run("1", "--metric 'n=n=([0-9]+)'").says("was not read for 1 finished job");
+        assert_eq!(value(), None, "the other regex's value is removed");
     }
     std::fs::rename(sandbox.path("kept"), sandbox.path("out/logs/0.out")).unwrap();
+    run("1", "--metric 'n=n=([0-9]+)'");
     run("9", "");
-    run("1", "--metric 'n=n=([0-9]+)'").says("was not read for 1 finished job");
-    assert_eq!(value(), Some(1.0));
+    let returned = run("1", "--metric 'n=n=([0-9]+)' --metric 'm=n=(.)'");
+    returned.says("goes on from its 1 result").says("was not read for 1 finished job");
+    assert_eq!(value(), Some(1.0), "a metric that has not changed keeps its value");
 }
 
 #[test]
