@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import importlib
 import json
 import os
 import signal
@@ -86,12 +87,9 @@ def serve(
     os.setpgid(0, 0)
     if os.fork():
         os._exit(0)
-    try:
-        prepare()
-        can_fork = not has_opened_gpu()
-    except Exception:  # noqa: BLE001
-        # Each worker meets the error again, and reports it.
-        can_fork = False
+    # An exception ends the server. Its workers meet the error again, and report it.
+    prepare()
+    can_fork = not has_opened_gpu()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
         with listener.accept()[0] as link:
@@ -129,15 +127,19 @@ def supervise(link: socket.socket, work: Callable[[], object]) -> None:
     for stream in streams:
         os.close(stream)
 
+    may_kill = threading.Lock()
+
     def kill_when_closed() -> None:
         with contextlib.suppress(OSError):
             link.recv(1)
-        os.kill(copy, signal.SIGKILL)
+        with may_kill:
+            os.kill(copy, signal.SIGKILL)
 
     threading.Thread(target=kill_when_closed, daemon=True).start()
-    # The copy stays a zombie, so that no other process can get its id and be killed.
-    ended: Any = os.waitid(os.P_PID, copy, os.WEXITED | os.WNOWAIT)
-    link.sendall(b"%d" % (ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status))
+    # Once the copy has been reaped, another process may get its id.
+    os.waitid(os.P_PID, copy, os.WEXITED | os.WNOWAIT)
+    may_kill.acquire()
+    link.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1]))
 
 
 def become(process: dict[str, Any], streams: list[int]) -> None:
@@ -147,6 +149,8 @@ def become(process: dict[str, Any], streams: list[int]) -> None:
     os.environ.clear()
     os.environ.update(process["environment"])
     sys.argv, sys.path[:] = process["arguments"], process["path"]
+    # The script may have made directories and modules since the server looked.
+    importlib.invalidate_caches()
     for stream, number in zip(streams, STREAMS):
         os.dup2(stream, number)
         os.close(stream)

@@ -23,7 +23,7 @@ fn host_code_in_some_configurations_makes_nvcc_compile_all_of_them() {
     let holds = |entry: &Vec<u8>, text: &str| String::from_utf8_lossy(entry).contains(text);
     let entries = cache_entries(&sandbox).into_iter().map(|path| std::fs::read(path).unwrap());
     // The cache also holds what NVRTC's front end said.
-    let entries = Vec::from_iter(entries.filter(|entry| holds(entry, "\x7fELF")));
+    let entries = Vec::from_iter(entries.filter(|entry| holds(entry, ".text._ZN")));
     assert_eq!(entries.len(), 2);
     assert!(entries.iter().any(|entry| holds(entry, "_ZN1a3addILi2EEEvPf")));
     assert!(entries.iter().all(|entry| holds(entry, "sm_90a") && !holds(entry, "ktune_name")));

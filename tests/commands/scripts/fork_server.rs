@@ -42,12 +42,22 @@ fn a_copy_stands_in_for_its_runner_and_they_end_together() {
 }
 
 #[test]
-fn a_runner_works_alone_if_the_server_cannot_import() {
+fn a_copy_imports_from_a_directory_that_the_server_found_missing() {
+    let sandbox = Sandbox::new();
+    Finished::of(&mut runner(&sandbox, "0")).expect(0);
+    sandbox.write("generated/late.py", "print('found', flush=True)");
+    Finished::of(&mut runner(&sandbox, "import")).expect(0).says("found");
+    end_server(&sandbox);
+}
+
+#[test]
+fn a_runner_works_alone_if_the_server_cannot_import_and_the_next_starts_another() {
     let sandbox = Sandbox::new();
     sandbox.write("cannot-prepare", "");
-    for _ in 0..2 {
-        assert_eq!(Finished::of(&mut runner(&sandbox, "0")).expect(0).stdout, "alone\n");
-    }
+    let said = || Finished::of(&mut runner(&sandbox, "0")).expect(0).stdout;
+    assert_eq!(said(), "alone\n");
+    assert_no_process_is_left(&sandbox);
+    fs::remove_file(sandbox.path("cannot-prepare")).unwrap();
+    assert_eq!(said(), "asked 0 True\n");
     end_server(&sandbox);
-    assert_eq!(sandbox.read("prepared"), "x");
 }
