@@ -20,7 +20,7 @@ const STEADY: f64 = 0.01;
 /// A final estimate with a larger relative uncertainty is marked `unsteady`.
 const UNSTEADY: f64 = 0.05;
 
-/// Screening ends after this many samples once they have taken this many ms. A time that is still
+/// Sampling ends after this many samples once they have taken this many ms. A time that is still
 /// uncertain then is usually drifting, and only the interleaved rounds of the finals help with that.
 const AMPLE: (usize, f64) = (7, 75.0);
 

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::worker::Worker;
 use crate::backend::build::Artifact;
 use crate::backend::request::{RunRequest, Setup};
-use crate::backend::run::{Fault, Sampler, Step, TrialRunner};
+use crate::backend::run::{Fault, MarginModel, Sampler, Step, TrialRunner};
 use crate::protocol::child::{DeviceFacts, FromChild, WorkResult};
 use crate::spec::{ArgumentData, Fill, Point, Role};
-use crate::task::{Binary, Effort, Measurement, Outcome};
+use crate::task::{Binary, Effort, LONG_LAUNCH, Measurement, Outcome};
 
 /// Short launches are timed several at once, up to about this many ms, to save messages.
 const BATCH_MS: f64 = 1.0;
@@ -23,6 +23,7 @@ pub struct TritonRunner {
     worker: Worker,
     facts: DeviceFacts,
     iterations: Option<u32>,
+    margins: MarginModel,
 }
 
 impl TritonRunner {
@@ -41,7 +42,8 @@ impl TritonRunner {
         let worker = Worker::start("runner", &source, &Vec::from_iter(files), &setup.scratch_dir)?;
         let under_mps = std::env::var_os("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").is_some();
         let facts = DeviceFacts { under_mps, ..DeviceFacts::default() };
-        Ok(Self { worker, facts, iterations: spec.measuring.iterations })
+        let (iterations, margins) = (spec.measuring.iterations, MarginModel::default());
+        Ok(Self { worker, facts, iterations, margins })
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &Value) -> Result<T, Fault> {
@@ -69,13 +71,18 @@ impl TritonRunner {
         effort: Effort,
         notify: &mut dyn FnMut(FromChild),
     ) -> Result<Measurement, Fault> {
-        let mut sampler = Sampler::new(self.iterations, effort);
-        let mut count = 1;
+        let mut sampler =
+            Sampler::new(self.iterations, effort).with_margins(self.margins.margins(effort));
+        let (mut count, mut is_first) = (1, true);
         loop {
             notify(FromChild::Alive);
             for ms in self.ask::<Vec<f64>>(&json!({"sample": {"count": count}}))? {
-                if sampler.add(ms) == Step::Done {
-                    return Ok(sampler.finish());
+                // The launch that was compared also loaded the kernel, and so was not timed.
+                let may_be_enough = std::mem::take(&mut is_first) && ms >= LONG_LAUNCH;
+                if Step::Done == if may_be_enough { sampler.warm_up(ms) } else { sampler.add(ms) } {
+                    let measurement = sampler.finish();
+                    self.margins.learn(effort, &measurement);
+                    return Ok(measurement);
                 }
                 count = (BATCH_MS / ms).clamp(1.0, LARGEST_BATCH) as u32;
             }
