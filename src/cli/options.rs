@@ -130,6 +130,10 @@ pub struct Options {
     #[arg(long, global = true, value_name = "TIME", value_parser = duration, default_value = "60s",
           env = "KTUNE_CONNECT_TIMEOUT", help_heading = REMOTE)]
     pub connect_timeout: Duration,
+
+    /// Replaces a spec's `timeout`. Only `python` sets it, because a script has no spec to edit.
+    #[arg(skip)]
+    pub launch_timeout: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -135,6 +135,7 @@ pub fn prepare(options: &Options, loaded: spec::Loaded) -> anyhow::Result<Spec> 
         spec.skip_verification();
     }
     spec.measuring.finalists = options.finalists.or(spec.measuring.finalists);
+    spec.measuring.timeout = options.launch_timeout.unwrap_or(spec.measuring.timeout);
     check_sharing(&spec, options.slot_request()?.division)
         .map_err(|why| bad_input(anyhow!(why)))?;
     // The other ranks are waiting for the driver's address.

@@ -12,6 +12,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 
@@ -31,6 +32,9 @@ pub struct Args {
     /// The interpreter
     #[arg(long, value_name = "PROGRAM", env = "KTUNE_PYTHON", default_value = "python3")]
     python: OsString,
+    /// End a launch that takes longer, in every call [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = super::options::duration)]
+    timeout: Option<Duration>,
     /// The script and its arguments, or anything else that Python takes, such as -m MODULE
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     script: Vec<OsString>,
@@ -45,7 +49,8 @@ pub fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
     session::lead_or_serve(&settings, |lead| {
         let is_restart = lead.is_restart();
         // A requeued job has the same arguments, but must resume.
-        let options = &Options { fresh: options.fresh && !is_restart, ..options.clone() };
+        let (fresh, launch_timeout) = (options.fresh && !is_restart, args.timeout);
+        let options = &Options { fresh, launch_timeout, ..options.clone() };
         let mut series = Series::new(lead).map_err(session::launch_error)?;
         let home = std::path::absolute(options.output.as_deref().unwrap_or(Path::new(runs::HOME)))?;
         let mark = unfinished_mark(&home, args);

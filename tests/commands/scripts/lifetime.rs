@@ -79,3 +79,12 @@ fn a_script_that_dies_leaves_nothing_running_and_resumes() {
     assert_eq!(resumed.stdout, "[1.0, 2.0, 3.0]\n".repeat(2));
     assert!(!launched().contains(&format!("0 {stored} ")), "{}", launched());
 }
+
+#[test]
+fn the_timeout_of_the_command_line_holds_for_every_call() {
+    let Some(numpy) = with_numpy() else { return };
+    let sandbox = Sandbox::new();
+    let arguments = format!("--timeout 1s --finalists 0 {} 2 1", script("gated.py"));
+    let finished = Finished::of(&mut under_us(&sandbox, &numpy, &arguments)).expect(0);
+    assert_eq!(finished.says("had not finished after 1s").stdout, "[1.0, null]\n".repeat(2));
+}
