@@ -18,16 +18,22 @@ fn has_gpu() -> Option<bool> {
     Some(said.stdout.trim() == "True")
 }
 
+/// Runs a script, all of whose calls must be served.
+fn tune(sandbox: &Sandbox, name: &str, has_gpu: bool) -> Finished {
+    let mut ours = sandbox.command(&format!("python {}", script(name)));
+    ours.env("TRITON_CACHE_DIR", sandbox.path("triton"));
+    ours.envs((!has_gpu).then_some(("TRITON_INTERPRET", "1")));
+    let tuned = Finished::of(&mut ours).expect(0);
+    assert!(!tuned.stderr.contains("Triton itself"), "{}", tuned.stderr);
+    tuned
+}
+
 #[test]
 fn bad_configurations_lose_hooks_work_and_plain_python_finds_the_winners() {
     let Some(has_gpu) = has_gpu() else { return };
     let sandbox = Sandbox::new();
-    let mut ours = sandbox.command(&format!("python {}", script("triton_kernels.py")));
-    ours.env("TRITON_CACHE_DIR", sandbox.path("triton"));
-    ours.envs((!has_gpu).then_some(("TRITON_INTERPRET", "1")));
-    let tuned = Finished::of(&mut ours).expect(0);
+    let tuned = tune(&sandbox, "triton_kernels.py", has_gpu);
     assert_eq!(tuned.json(), json!([0, [1, 2, 3], [true, true]]));
-    assert!(!tuned.stderr.contains("Triton itself"), "{}", tuned.stderr);
     if !has_gpu {
         return;
     }
@@ -43,10 +49,7 @@ fn bad_configurations_lose_hooks_work_and_plain_python_finds_the_winners() {
 fn the_calls_of_a_script_share_one_import_of_pytorch_which_ends_with_the_script() {
     let Some(has_gpu) = has_gpu() else { return };
     let sandbox = Sandbox::new();
-    let mut ours = sandbox.command(&format!("python {}", script("triton_shapes.py")));
-    ours.env("TRITON_CACHE_DIR", sandbox.path("triton"));
-    ours.envs((!has_gpu).then_some(("TRITON_INTERPRET", "1")));
-    let seen = Finished::of(&mut ours).expect(0).json();
+    let seen = tune(&sandbox, "triton_shapes.py", has_gpu).json();
     assert_eq!((&seen["imports"], &seen["calls"]), (&json!(1), &json!(["1024", "256", "512"])));
     assert_eq!(sandbox.processes(), [0_u32; 0]);
 }

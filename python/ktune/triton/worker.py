@@ -56,14 +56,16 @@ def serve() -> None:
 
     def prepare() -> None:
         hashing = early_start.hash_triton()
-        # The package's files are removed after the first call.
-        for module in ("configs", role):
-            importlib.import_module(f".{module}", __package__)
+        if role == "runner":
+            importlib.import_module("torch")
         hashing.join()
 
     def work_in_copy() -> None:
         importlib.import_module("triton.knobs").refresh_knobs()
-        work()
+        # The server's files of this package were the first worker's, and have been removed.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "ktune"]:
+            del sys.modules[name]
+        importlib.import_module(__name__).work()
 
     fork_server.serve(socket.socket(fileno=int(listener)), prepare, work_in_copy)
 
