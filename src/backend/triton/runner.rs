@@ -79,7 +79,8 @@ impl TritonRunner {
             for ms in self.ask::<Vec<f64>>(&json!({"sample": {"count": count}}))? {
                 // The launch that was compared also loaded the kernel, and so was not timed.
                 let may_be_enough = std::mem::take(&mut is_first) && ms >= LONG_LAUNCH;
-                if Step::Done == if may_be_enough { sampler.warm_up(ms) } else { sampler.add(ms) } {
+                let step = if may_be_enough { sampler.warm_up(ms) } else { sampler.add(ms) };
+                if step == Step::Done {
                     let measurement = sampler.finish();
                     self.margins.learn(effort, &measurement);
                     return Ok(measurement);
